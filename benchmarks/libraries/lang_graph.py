@@ -1,0 +1,138 @@
+"""LangGraph, with plain channels or with DeltaChannel."""
+
+import operator
+from asyncio import Runner
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from itertools import chain
+from typing import Annotated, Any, TypedDict
+
+from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import StateGraph
+from langgraph.types import Command, interrupt
+
+from benchmarks.contenders import LANGGRAPH_DELTA
+from benchmarks.libraries import (
+    FULL_SYNC,
+    STEP_LIMIT,
+    App,
+    Builder,
+    Channels,
+    Library,
+    Node,
+    Router,
+    Setup,
+    State,
+)
+from benchmarks.stores import Store
+
+
+class LangGraphApp(App):
+    def __init__(self, compiled: Any, loop: Runner | None) -> None:
+        self._compiled = compiled
+        self._loop = loop
+
+    def invoke(self, inputs: object, thread: str) -> State:
+        state: State = self._compiled.invoke(inputs, _config(thread), durability="sync")
+        state.pop("__interrupt__", None)
+        return state
+
+    async def ainvoke(self, inputs: State, thread: str) -> State:
+        state: State = await self._compiled.ainvoke(inputs, _config(thread), durability="sync")
+        return state
+
+    def resume(self, answer: object, thread: str) -> State:
+        return self.invoke(Command(resume=answer), thread)
+
+    def saved_state(self, thread: str) -> State:
+        if self._loop is None:
+            return dict(self._compiled.get_state(_config(thread)).values)
+        return dict(self._loop.run(self._compiled.aget_state(_config(thread))).values)
+
+    def count_checkpoints(self, thread: str) -> int:
+        saver = self._compiled.checkpointer
+        if self._loop is None:
+            return len(list(saver.list(_config(thread))))
+
+        async def count() -> int:
+            return len([checkpoint async for checkpoint in saver.alist(_config(thread))])
+
+        return self._loop.run(count())
+
+
+class LangGraph(Library):
+    def __init__(self, setup: Setup) -> None:
+        self._delta = setup.contender is LANGGRAPH_DELTA
+        self._loop = setup.loop
+        self._saver = _open_saver(setup)
+
+    def describe(self) -> str:
+        return f'durability="sync", {"DeltaChannel" if self._delta else "operator.add"} for lists'
+
+    def graph(self, channels: Channels) -> Builder:
+        def appended() -> object:
+            return Annotated[list, DeltaChannel(_extend) if self._delta else operator.add]
+
+        fields = {key: appended() if kind == "append" else Any for key, kind in channels.items()}
+        graph: Builder = StateGraph(TypedDict("Schema", fields))  # type: ignore[operator]
+        return graph
+
+    def compile(self, graph: Any) -> App:
+        return LangGraphApp(graph.compile(self._saver), self._loop)
+
+    def asking_node(self, question: str, key: str) -> Node:
+        return lambda state: {key: interrupt(question)}
+
+    def put(self, thread: str, state: State) -> None:
+        versions = dict.fromkeys(state, 1)
+        checkpoint = empty_checkpoint() | {"channel_values": state, "channel_versions": versions}
+        self._saver.put(_config(thread, checkpoint_ns=""), checkpoint, {}, versions)
+
+    def get(self, thread: str) -> State:
+        state: State = self._saver.get(_config(thread))["channel_values"]
+        return state
+
+    def router(self, route: Router) -> Callable[[State], Any]:
+        # Under `ainvoke`, LangGraph would send a sync router to a thread pool.
+        async def route_inline(state: State) -> str:
+            return route(state)
+
+        return route if self._loop is None else route_inline
+
+
+def _config(thread: str, **configurable: str) -> dict[str, Any]:
+    return {"configurable": {"thread_id": thread, **configurable}, "recursion_limit": STEP_LIMIT}
+
+
+def _extend(items: list[object], writes: Sequence[list[object]]) -> list[object]:
+    return [*items, *chain.from_iterable(writes)]
+
+
+def _open_saver(setup: Setup) -> Any:
+    if setup.store is Store.MEMORY:
+        return InMemorySaver()
+    if setup.loop is not None:
+        loop, cleanup = setup.loop, AsyncExitStack()
+        setup.cleanup.callback(lambda: loop.run(cleanup.aclose()))
+        return loop.run(_open_async_saver(setup, cleanup))
+    kind = {Store.SQLITE: SqliteSaver, Store.POSTGRES: PostgresSaver}[setup.store]
+    saver = setup.cleanup.enter_context(kind.from_conn_string(setup.address))
+    saver.setup()
+    if setup.store is Store.SQLITE:
+        saver.conn.execute(FULL_SYNC)  # LangGraph leaves it to however SQLite was built.
+    return saver
+
+
+async def _open_async_saver(setup: Setup, cleanup: AsyncExitStack) -> Any:
+    kind = {Store.SQLITE: AsyncSqliteSaver, Store.POSTGRES: AsyncPostgresSaver}[setup.store]
+    saver = await cleanup.enter_async_context(kind.from_conn_string(setup.address))
+    await saver.setup()
+    if setup.store is Store.SQLITE:
+        await saver.conn.execute(FULL_SYNC)
+    return saver

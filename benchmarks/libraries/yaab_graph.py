@@ -1,0 +1,109 @@
+"""This project and upstream, which share an API and the import name `yaab`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaab
+from yaab import _core
+from yaab.graph import Channel, CompiledGraph, GraphContext, StateGraph
+
+from benchmarks.contenders import CHECKOUT, OURS, UPSTREAM_CORE, Contender
+from benchmarks.libraries import (
+    FULL_SYNC,
+    STEP_LIMIT,
+    App,
+    Builder,
+    Channels,
+    Library,
+    Node,
+    Setup,
+    State,
+)
+from benchmarks.stores import Store
+
+
+class YaabApp(App):
+    def __init__(self, compiled: CompiledGraph, saver: Any) -> None:
+        self._compiled = compiled
+        self._saver = saver
+
+    def invoke(self, inputs: State, thread: str) -> State:
+        return self._compiled.invoke(inputs, thread_id=thread, max_supersteps=STEP_LIMIT).state
+
+    async def ainvoke(self, inputs: State, thread: str) -> State:
+        result = await self._compiled.ainvoke(inputs, thread_id=thread, max_supersteps=STEP_LIMIT)
+        return result.state
+
+    def resume(self, answer: object, thread: str) -> State:
+        return self._compiled.invoke(thread_id=thread, resume=answer).state
+
+    def saved_state(self, thread: str) -> State:
+        _, snapshot = self._saver.get(thread)
+        return dict(snapshot["state"])
+
+    def count_checkpoints(self, thread: str) -> int:
+        return len(self._saver.history(thread))
+
+
+class Yaab(Library):
+    def __init__(self, setup: Setup) -> None:
+        _check_identity(setup.contender)
+        self._saver = _open_saver(setup)
+        self._saver.get("unused")  # A saver that connects lazily does so before the clock starts.
+
+    def describe(self) -> str:
+        return f"{_core.backend()} engine"
+
+    def graph(self, channels: Channels) -> Builder:
+        # Undeclared keys are last_value already, and upstream folds them faster that way.
+        return StateGraph(
+            channels={key: Channel(kind) for key, kind in channels.items() if kind != "last_value"}
+        )
+
+    def compile(self, graph: StateGraph) -> App:
+        return YaabApp(graph.compile(self._saver), self._saver)
+
+    def asking_node(self, question: str, key: str) -> Node:
+        def ask(state: State, ctx: GraphContext) -> State:
+            return {key: ctx.interrupt(question)}
+
+        return ask
+
+    def put(self, thread: str, state: State) -> None:
+        self._saver.put(thread, 0, state)
+
+    def get(self, thread: str) -> State:
+        state: State = self._saver.get(thread)[1]
+        return state
+
+
+def _check_identity(contender: Contender) -> None:
+    home = CHECKOUT / "yaab" if contender is OURS else Path(sys.prefix).resolve()
+    if not Path(yaab.__file__).resolve().is_relative_to(home):
+        raise ImportError(f"{contender.name} imported {yaab.__file__}, which is outside {home}")
+    backend: str = _core.backend()
+    if (backend == "rust") != (contender is UPSTREAM_CORE):
+        raise ImportError(f"{contender.name} is running on the {backend} engine")
+
+
+def _open_saver(setup: Setup) -> Any:
+    saver: Any
+    match setup.store:
+        case Store.MEMORY:
+            saver = yaab.graph.MemorySaver()
+        case Store.SQLITE:
+            saver = yaab.graph.SQLiteSaver(setup.address)
+        case Store.POSTGRES:
+            saver = yaab.graph.PostgresSaver(setup.address)
+        case Store.REDIS:
+            saver = yaab.graph.RedisSaver(setup.address)
+    if setup.contender is OURS:
+        setup.cleanup.callback(saver.close)
+    elif setup.store is not Store.MEMORY:
+        # Upstream has no close(), and leaves `synchronous` to however SQLite was built.
+        connection = saver._redis if setup.store is Store.REDIS else saver._conn
+        setup.cleanup.callback(connection.close)
+        if setup.store is Store.SQLITE:
+            connection.execute(FULL_SYNC)
+    return saver

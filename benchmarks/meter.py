@@ -1,0 +1,92 @@
+"""The instruments: a clock, an event-loop watchdog, and gauges for memory and files."""
+
+import asyncio
+import ctypes
+import gc
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from enum import StrEnum
+from pathlib import Path
+
+_HEARTBEAT_SECONDS = 0.001
+
+
+class Metric(StrEnum):
+    """What a repeat can report. Lower is better for all."""
+
+    TIME = "time_us"
+    READ_TIME = "read_time_us"
+    STALL = "stall_ms"
+    FILE_RATIO = "file_ratio"
+    HEAP_RATIO = "heap_ratio"
+
+
+class Meter:
+    """Collects the readings of one repeat."""
+
+    def __init__(self) -> None:
+        self.readings: dict[Metric, float] = {}
+        self.payload_bytes = 0  # what the ratios are relative to
+
+    @contextmanager
+    def timing(self, units: int, metric: Metric = Metric.TIME) -> Iterator[None]:
+        # The collector stays on, as it does for users, but owes nothing to the set-up.
+        gc.collect()
+        start = time.perf_counter()
+        yield
+        self.readings[metric] = (time.perf_counter() - start) * 1e6 / units
+
+    @asynccontextmanager
+    async def timing_with_stalls(self, units: int) -> AsyncIterator[None]:
+        """Also record the longest time for which a timer was overdue."""
+        loop = asyncio.get_running_loop()
+        longest = 0.0
+        timer: asyncio.TimerHandle
+
+        def beat() -> None:
+            nonlocal longest, timer
+            longest = max(longest, loop.time() - timer.when())
+            timer = loop.call_later(_HEARTBEAT_SECONDS, beat)
+
+        with self.timing(units):
+            timer = loop.call_later(_HEARTBEAT_SECONDS, beat)
+            try:
+                yield
+            finally:
+                timer.cancel()
+            # A block that never let the loop run has not been seen by any beat.
+            self.readings[Metric.STALL] = max(longest, loop.time() - timer.when()) * 1e3
+
+    @contextmanager
+    def heap_growth(self) -> Iterator[None]:
+        """Record what the block leaves allocated. Needs PYTHONMALLOC=malloc to see everything."""
+        before = _heap_bytes()
+        yield
+        self.readings[Metric.HEAP_RATIO] = (_heap_bytes() - before) / self.payload_bytes
+
+    def weigh_files(self, directory: Path) -> None:
+        if self.payload_bytes:
+            total = sum(path.stat().st_size for path in directory.iterdir())
+            self.readings[Metric.FILE_RATIO] = total / self.payload_bytes
+
+
+class _Mallinfo2(ctypes.Structure):
+    _fields_ = (
+        ("_before", ctypes.c_size_t * 4),
+        ("hblkhd", ctypes.c_size_t),  # bytes in blocks with a mapping of their own
+        ("_between", ctypes.c_size_t * 2),
+        ("uordblks", ctypes.c_size_t),  # bytes in all other live blocks
+        ("_after", ctypes.c_size_t * 2),
+    )
+
+
+def _heap_bytes() -> int:
+    # tracemalloc misses C and Rust, and RSS is too coarse for half a megabyte of chat.
+    mallinfo2 = getattr(ctypes.CDLL(None), "mallinfo2", None)
+    if mallinfo2 is None:
+        raise OSError("measuring the heap needs glibc 2.33 or later")
+    mallinfo2.restype = _Mallinfo2
+    gc.collect()
+    info = mallinfo2()
+    return int(info.hblkhd + info.uordblks)

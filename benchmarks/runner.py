@@ -1,0 +1,108 @@
+"""Starts a worker process for each measurement."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from benchmarks.contenders import Contender
+from benchmarks.job import Job, Outcome
+from benchmarks.rows import Case, Row
+from benchmarks.servers import ServerError
+from benchmarks.stores import empty_store
+
+Results = dict[Case, dict[Contender, Outcome]]
+
+_LAUNCH = Path(__file__).with_name("launch.py")
+_TIMEOUT_SECONDS = 300
+# These could show a peer our checkout, turn on LangGraph's tracing, or redirect libpq.
+_HIDDEN_VARIABLES = ("PYTHON", "LANGCHAIN_", "LANGGRAPH_", "LANGSMITH_", "PG")
+
+
+def run(rows: Sequence[Row], contenders: Sequence[Contender], quick: bool) -> Results:
+    """Measure row by row, so that the figures in a ratio are taken close together."""
+    entrants = [each for each in contenders if any(row.case.suits(each) for row in rows)]
+    interpreters = {contender: _interpreter(contender) for contender in entrants}
+    results: Results = {}
+    for row in rows:
+        if row.case in results:
+            continue
+        results[row.case] = {}
+        for contender in filter(row.case.suits, entrants):
+            start = time.monotonic()
+            python = interpreters[contender]
+            if isinstance(python, Outcome):
+                outcome = python
+            else:
+                outcome = _measure(python, contender, row.case, quick)
+            results[row.case][contender] = outcome
+            status = outcome.failure or f"done in {time.monotonic() - start:.1f} s"
+            print(f"{row.label}, {contender.name}: {status}", file=sys.stderr)
+    return results
+
+
+def _interpreter(contender: Contender) -> Path | Outcome:
+    """The contender's Python, or the failure that stands in for all its measurements."""
+    if contender.environment is None:
+        return Path(sys.executable)
+    try:
+        return contender.environment.install()
+    except subprocess.CalledProcessError as error:
+        return Outcome(failure=f"install failed: {_reason(error)}")
+
+
+def _measure(python: Path, contender: Contender, case: Case, quick: bool) -> Outcome:
+    try:
+        with empty_store(case.store) as address:
+            job = Job(
+                contender=contender.name,
+                workload=case.workload.__name__,
+                store=case.store,
+                address=address,
+                warm_up_size=case.small_size,
+                size=case.small_size if quick else case.size,
+                once=quick or case.heap,  # The heap's growth is the same every time.
+            )
+            return _run_worker(python, job, case.heap)
+    except ServerError as error:
+        return Outcome(failure=" ".join(str(error).split()))
+    except subprocess.CalledProcessError as error:
+        return Outcome(failure=_reason(error))
+    except subprocess.TimeoutExpired:
+        return Outcome(failure=f"still running after {_TIMEOUT_SECONDS} s")
+
+
+def _run_worker(python: Path, job: Job, heap: bool) -> Outcome:
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(_HIDDEN_VARIABLES)}
+    if heap:
+        variables["PYTHONMALLOC"] = "malloc"
+    os.sync()  # An fsync could otherwise wait on pages that someone else left dirty.
+    # With the variables hidden, -s and -P amount to -I, which would ignore PYTHONMALLOC too.
+    finished = subprocess.run(
+        [str(python), "-s", "-P", str(_LAUNCH), json.dumps(asdict(job))],
+        env=variables,
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=_TIMEOUT_SECONDS,
+    )
+    return Outcome(**json.loads(finished.stdout.splitlines()[-1]))
+
+
+def _reason(error: subprocess.CalledProcessError) -> str:
+    """Pass on all that a failed process said, and return one line of it for the report."""
+    output = str(error.stderr or "").strip()
+    print(output, file=sys.stderr)
+    if error.returncode < 0:
+        return f"killed by {signal.Signals(-error.returncode).name}"
+    lines = output.splitlines()
+    # In a traceback, the exception follows the last indented line; notes may follow it in turn.
+    frames = [index for index, line in enumerate(lines[:-1]) if line.startswith("  ")]
+    if lines:
+        return lines[frames[-1] + 1 if "Traceback" in output and frames else -1]
+    return f"exit status {error.returncode}"

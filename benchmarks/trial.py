@@ -1,0 +1,48 @@
+"""What a workload is given for one repeat, and how it checks its results."""
+
+import reprlib
+import uuid
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+
+from benchmarks.libraries import App, Library, State
+from benchmarks.meter import Meter
+
+
+class WrongResultError(Exception):
+    """A contender computed or stored something other than what the workload should give."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    library: Library
+    meter: Meter
+    size: int
+    warm_up: bool
+
+    def verify(self, app: App, thread: str, state: State, expected: State, steps: int) -> None:
+        expect("the returned state", state, expected)
+        self.verify_saved(app, thread, expected, steps)
+
+    def verify_saved(self, app: App, thread: str, expected: State, steps: int) -> None:
+        expect("the saved state", app.saved_state(thread), expected)
+        # Loading a whole history at full size would take longer than writing it did.
+        if self.warm_up and (count := app.count_checkpoints(thread)) < steps:
+            raise WrongResultError(f"{steps} steps left only {count} checkpoints")
+
+
+Checks = Callable[[], None]
+SyncWorkload = Callable[[Trial], None]
+# An async workload returns its checks, which call sync methods, to be run outside the loop.
+AsyncWorkload = Callable[[Trial], Coroutine[None, None, Checks]]
+
+
+def expect(what: str, actual: object, expected: object) -> None:
+    if actual != expected:
+        raise WrongResultError(f"{what} is {reprlib.repr(actual)}, not {reprlib.repr(expected)}")
+
+
+def new_threads(count: int) -> list[str]:
+    """Ids that no earlier repeat on the same server has used."""
+    prefix = uuid.uuid4().hex[:8]
+    return [f"{prefix}-{index}" for index in range(count)]

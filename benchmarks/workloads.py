@@ -1,0 +1,196 @@
+"""The measured programs, each written once for all libraries.
+
+To add one, write a function here and list it in `rows.py`. If the libraries spell something in it
+differently, give `Library` a method for that part.
+"""
+
+import asyncio
+from collections.abc import Callable
+from itertools import pairwise
+
+from benchmarks import payloads
+from benchmarks.libraries import END, START, App, Channels, Library, Node, State
+from benchmarks.meter import Metric
+from benchmarks.trial import Checks, Trial, expect, new_threads
+
+WIDE_KEYS = 200
+WINDOW = 50
+CONCURRENT_STEPS = 10
+SAVED_MESSAGES = 100
+_SIBLING_CALLS = 3
+
+
+def counter(trial: Trial) -> None:
+    app = _loop(trial.library, _increment, trial.size, {})
+    _time_loop(trial, app, {}, {})
+
+
+async def async_counter(trial: Trial) -> Checks:
+    return await _count_concurrently(trial, runs=1, steps=trial.size)
+
+
+async def concurrent_counters(trial: Trial) -> Checks:
+    return await _count_concurrently(trial, runs=trial.size, steps=CONCURRENT_STEPS)
+
+
+def chain(trial: Trial) -> None:
+    nodes = dict.fromkeys(["first", "second", "third"], _increment)
+    app = _sequence(trial.library, nodes, {"step": "last_value"})
+    threads = new_threads(trial.size)
+    with trial.meter.timing(trial.size):
+        states = [app.invoke({"step": 0}, thread) for thread in threads]
+    for thread, state in zip(threads, states, strict=True):
+        trial.verify(app, thread, state, {"step": 3}, steps=3)
+
+
+def siblings(trial: Trial) -> None:
+    def appending(item: int) -> Node:
+        return lambda state: {"items": [item]}
+
+    graph = trial.library.graph({"items": "append"})
+    # Upstream follows only one edge from START, so a node does the fanning out.
+    graph.add_node("fan", lambda state: None)
+    graph.add_edge(START, "fan")
+    for item in range(trial.size):
+        name = f"sibling{item:05}"  # LangGraph folds in the order of the names.
+        graph.add_node(name, appending(item))
+        graph.add_edge("fan", name)
+        graph.add_edge(name, END)
+    app = trial.library.compile(graph)
+    threads = new_threads(_SIBLING_CALLS)
+    with trial.meter.timing(trial.size * _SIBLING_CALLS):
+        states = [app.invoke({"items": []}, thread) for thread in threads]
+    for thread, state in zip(threads, states, strict=True):
+        trial.verify(app, thread, state, {"items": list(range(trial.size))}, steps=2)
+
+
+def wide_state(trial: Trial) -> None:
+    writes = [
+        (f"key{index % WIDE_KEYS}", payloads.text(index, 1024))
+        for index in range(WIDE_KEYS + trial.size)
+    ]
+    inputs, changes = dict(writes[:WIDE_KEYS]), writes[WIDE_KEYS:]
+
+    def change_one(state: State) -> State:
+        step = state["step"]
+        key, value = changes[step]
+        return {key: value, "step": step + 1}
+
+    app = _loop(trial.library, change_one, trial.size, dict.fromkeys(inputs, "last_value"))
+    _time_loop(trial, app, inputs, dict(writes))
+
+
+def chat(trial: Trial, alphabet: str = payloads.ASCII) -> None:
+    app = _chat(trial, payloads.messages(trial.size, alphabet).__getitem__)
+    _time_loop(trial, app, {"messages": []}, {"messages": payloads.messages(trial.size, alphabet)})
+
+
+def non_ascii_chat(trial: Trial) -> None:
+    chat(trial, payloads.NON_ASCII)
+
+
+def chat_heap(trial: Trial) -> None:
+    expected = {"messages": payloads.messages(trial.size), "step": trial.size}
+    # Messages are made during the run and the result is dropped, so that whatever the saver
+    # holds on to counts, and nothing else does.
+    app = _chat(trial, payloads.message)
+    [thread] = new_threads(1)
+    with trial.meter.heap_growth():
+        expect("the returned state", app.invoke({"messages": [], "step": 0}, thread), expected)
+    trial.verify_saved(app, thread, expected, trial.size)
+
+
+def sliding_chat(trial: Trial) -> None:
+    script = payloads.messages(trial.size)
+
+    def reply(state: State) -> State:
+        step = state["step"]
+        return {"messages": [*state["messages"], script[step]][-WINDOW:], "step": step + 1}
+
+    app = _loop(trial.library, reply, trial.size, {"messages": "last_value"})
+    _time_loop(trial, app, {"messages": []}, {"messages": payloads.messages(trial.size)[-WINDOW:]})
+
+
+def pause_and_resume(trial: Trial) -> None:
+    ask = trial.library.asking_node("Send it?", "answer")
+    nodes = {"draft": _increment, "approve": ask, "send": _increment}
+    app = _sequence(trial.library, nodes, {"step": "last_value", "answer": "last_value"})
+    threads = new_threads(trial.size)
+    with trial.meter.timing(trial.size):
+        paused = [app.invoke({"step": 0}, thread) for thread in threads]
+        states = [app.resume("yes", thread) for thread in threads]
+    expect("the paused states", paused, [{"step": 1}] * trial.size)
+    for thread, state in zip(threads, states, strict=True):
+        trial.verify(app, thread, state, {"step": 2, "answer": "yes"}, steps=3)
+
+
+def put_and_get(trial: Trial) -> None:
+    """Each state goes to a new thread, so that nobody can store a difference."""
+    library = trial.library
+    state = {"messages": payloads.messages(SAVED_MESSAGES)}
+    threads = new_threads(trial.size)
+    with trial.meter.timing(trial.size):
+        for thread in threads:
+            library.put(thread, state)
+    with trial.meter.timing(trial.size, Metric.READ_TIME):
+        loaded = [library.get(thread) for thread in threads]
+    expect("the loaded states", loaded, [state] * trial.size)
+
+
+def _increment(state: State) -> State:
+    return {"step": state["step"] + 1}
+
+
+async def _async_increment(state: State) -> State:
+    return _increment(state)
+
+
+def _sequence(library: Library, nodes: dict[str, Node], channels: Channels) -> App:
+    graph = library.graph(channels)
+    for name, node in nodes.items():
+        graph.add_node(name, node)
+    for src, dst in pairwise([START, *nodes, END]):
+        graph.add_edge(src, dst)
+    return library.compile(graph)
+
+
+def _loop(library: Library, node: Node, steps: int, channels: Channels) -> App:
+    """A graph whose router repeats `node` until that has counted "step" up to `steps`."""
+
+    def route(state: State) -> str:
+        return "again" if state["step"] < steps else "stop"
+
+    graph = library.graph({"step": "last_value", **channels})
+    graph.add_node("work", node)
+    graph.add_edge(START, "work")
+    graph.add_conditional_edges("work", library.router(route), {"again": "work", "stop": END})
+    return library.compile(graph)
+
+
+def _chat(trial: Trial, message_for: Callable[[int], object]) -> App:
+    def reply(state: State) -> State:
+        step = state["step"]
+        return {"messages": [message_for(step)], "step": step + 1}
+
+    trial.meter.payload_bytes = trial.size * payloads.MESSAGE_BYTES
+    return _loop(trial.library, reply, trial.size, {"messages": "append"})
+
+
+def _time_loop(trial: Trial, app: App, inputs: State, expected: State) -> None:
+    [thread] = new_threads(1)
+    with trial.meter.timing(trial.size):
+        state = app.invoke({**inputs, "step": 0}, thread)
+    trial.verify(app, thread, state, {**expected, "step": trial.size}, trial.size)
+
+
+async def _count_concurrently(trial: Trial, runs: int, steps: int) -> Checks:
+    app = _loop(trial.library, _async_increment, steps, {})
+    threads = new_threads(runs)
+    async with trial.meter.timing_with_stalls(runs * steps):
+        states = await asyncio.gather(*(app.ainvoke({"step": 0}, thread) for thread in threads))
+
+    def check() -> None:
+        for thread, state in zip(threads, states, strict=True):
+            trial.verify(app, thread, state, {"step": steps}, steps)
+
+    return check
