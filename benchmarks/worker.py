@@ -22,7 +22,7 @@ from benchmarks.trial import Trial
 
 _MOST_REPEATS = 21
 _ENOUGH_SECONDS = 1.0
-_TOO_LONG_SECONDS = 4.0
+_TOO_LONG_SECONDS = 6.0
 
 
 def main(job_json: str) -> None:
