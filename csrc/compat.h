@@ -1,0 +1,52 @@
+/* Python.h, plus what newer versions of CPython have and older ones lack. */
+#ifndef YAAB_COMPAT_H
+#define YAAB_COMPAT_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#if PY_VERSION_HEX < 0x030C0000
+static inline PyObject *PyErr_GetRaisedException(void) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback != NULL) {
+        PyException_SetTraceback(value, traceback);
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return value;
+}
+
+static inline void PyErr_SetRaisedException(PyObject *error) {
+    PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
+}
+#endif
+
+/* A new reference to `module.name`. */
+static inline PyObject *import_from(const char *module, const char *name) {
+    PyObject *imported = PyImport_ImportModule(module);
+    if (imported == NULL) {
+        return NULL;
+    }
+    PyObject *found = PyObject_GetAttrString(imported, name);
+    Py_DECREF(imported);
+    return found;
+}
+
+/* For METH_FASTCALL functions. */
+static inline int check_argument_count(const char *function, Py_ssize_t given, Py_ssize_t least,
+                                       Py_ssize_t most) {
+    if (given < least || given > most) {
+        PyErr_Format(PyExc_TypeError, "%s() takes %zd arguments, not %zd", function, most, given);
+        return -1;
+    }
+    return 0;
+}
+
+#define FASTCALL(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL
+
+#endif

@@ -1,0 +1,27 @@
+/* Compares live values with their shadows. Each predicate returns 1, 0 or -1, and may run Python
+ * code, which may change the containers being compared. */
+#ifndef YAAB_COMPARE_H
+#define YAAB_COMPARE_H
+
+#include "shadow.h"
+
+int container_intact(Core *core, PyObject *live, Shadow *shadow);
+
+/* Whether a slot's own object is as it was saved, with the same children in it. */
+static inline int slot_intact(Core *core, PyObject *live, Shadow *shadow) {
+    if (shadow == NULL || (shadow_version_holds(shadow) && shadow->mutable_count == 0)) {
+        return 1;
+    }
+    return container_intact(core, live, shadow);
+}
+
+/* Whether `value`, whichever object it is, would be saved just as the slot was. */
+int slot_matches(Core *core, PyObject *live, Shadow *shadow, PyObject *value);
+
+/* The first position from `start` on at which `list` does not hold its slot's intact object. */
+Py_ssize_t skip_intact_items(Core *core, Shadow *shadow, PyObject *list, Py_ssize_t start);
+
+/* The parts of `value`, if they have the Tag of an object's shadow. Otherwise returns 0. */
+int flatten_like(Core *core, const Shadow *shadow, PyObject *value, PyObject **parts);
+
+#endif

@@ -1,0 +1,39 @@
+/* The state of the yaab._native module.
+ *
+ * Throughout this folder, NULL or -1 means failure with an exception set, object arguments are
+ * borrowed, and returned objects are new references, unless a comment says otherwise. */
+#ifndef YAAB_CORE_H
+#define YAAB_CORE_H
+
+#include "../compat.h"
+
+enum { MAX_DEPTH = 500, STRING_CACHE_SIZE = 1024 };
+
+/* X(field, module, name) */
+#define CORE_IMPORTS(X)                                                                            \
+    X(serialization_error, "yaab.exceptions", "SerializationError")                                \
+    X(corrupt_error, "yaab.exceptions", "CorruptCheckpointError")                                  \
+    X(tag_type, "yaab._values", "Tag")                                                             \
+    X(overwrite_type, "yaab._values", "Overwrite")                                                 \
+    X(flatten, "yaab._values", "flatten")                                                          \
+    X(rebuild, "yaab._values", "rebuild")                                                          \
+    X(add_numbers, "yaab._values", "add_numbers")                                                  \
+    X(fold_error, "yaab._values", "fold_error")                                                    \
+    X(unknown_reducer, "yaab._values", "unknown_reducer")
+
+/* Interned strings: X(text) is the field `text##_name`. */
+#define CORE_NAMES(X) X(state) X(value) X(path) X(last_value) X(append) X(add)
+
+typedef struct {
+#define DECLARE_IMPORT(field, module, name) PyObject *field;
+    CORE_IMPORTS(DECLARE_IMPORT)
+#undef DECLARE_IMPORT
+#define DECLARE_NAME(text) PyObject *text##_name;
+    CORE_NAMES(DECLARE_NAME)
+#undef DECLARE_NAME
+    /* Short strings that were decoded lately, so that many dicts share their keys. */
+    PyObject *strings[STRING_CACHE_SIZE];
+    int dict_watcher;
+} Core;
+
+#endif

@@ -1,0 +1,207 @@
+#include "decode.h"
+
+#include "objects.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* The library's own unpacker stops at 32 levels and builds a tree of its own first. Its template
+ * builds Python objects directly. */
+#define MSGPACK_EMBED_STACK_SIZE 512
+#include <msgpack/unpack.h>
+#include <msgpack/unpack_define.h>
+
+enum { CACHED_STRING_SIZE = 32 };
+
+typedef struct {
+    Core *core;
+    size_t unclaimed;  /* every item takes a byte, so containers may claim no more than this */
+    const void *floor; /* the first stack entry that is too deep */
+    PyObject *tag;     /* owned: the last one seen, as the next is often the same */
+} Reader;
+
+static int malformed(const Reader *reader, const char *problem) {
+    PyErr_Format(reader->core->corrupt_error, "a record %s", problem);
+    return -1;
+}
+
+static inline int produce(PyObject *object, PyObject **out) {
+    *out = object;
+    return object == NULL ? -1 : 0;
+}
+
+static inline PyObject *on_root(Reader *Py_UNUSED(reader)) { return NULL; }
+
+#define ON_NUMBER(name, type, convert)                                                             \
+    static inline int on_##name(Reader *Py_UNUSED(reader), type number, PyObject **out) {          \
+        return produce(convert(number), out);                                                      \
+    }
+ON_NUMBER(uint8, uint8_t, PyLong_FromLong)
+ON_NUMBER(uint16, uint16_t, PyLong_FromLong)
+ON_NUMBER(uint32, uint32_t, PyLong_FromLongLong)
+ON_NUMBER(uint64, uint64_t, PyLong_FromUnsignedLongLong)
+ON_NUMBER(int8, int8_t, PyLong_FromLong)
+ON_NUMBER(int16, int16_t, PyLong_FromLong)
+ON_NUMBER(int32, int32_t, PyLong_FromLong)
+ON_NUMBER(int64, int64_t, PyLong_FromLongLong)
+ON_NUMBER(float, float, PyFloat_FromDouble)
+ON_NUMBER(double, double, PyFloat_FromDouble)
+
+#define ON_CONSTANT(name, constant)                                                                \
+    static inline int on_##name(Reader *Py_UNUSED(reader), PyObject **out) {                       \
+        return produce(Py_NewRef(constant), out);                                                  \
+    }
+ON_CONSTANT(nil, Py_None)
+ON_CONSTANT(true, Py_True)
+ON_CONSTANT(false, Py_False)
+
+static inline int claim(Reader *reader, size_t items, PyObject **entry) {
+    if ((const void *)entry >= reader->floor) {
+        return malformed(reader, "is nested more than 500 deep");
+    }
+    if (items > reader->unclaimed) {
+        return malformed(reader, "claims more items than it can hold");
+    }
+    reader->unclaimed -= items;
+    return 0;
+}
+
+static inline int on_array(Reader *reader, size_t count, PyObject **out) {
+    if (claim(reader, count, out) < 0 || produce(PyList_New((Py_ssize_t)count), out) < 0) {
+        return -1;
+    }
+    Py_SET_SIZE(*out, 0);
+    return 0;
+}
+
+static inline int on_array_item(Reader *Py_UNUSED(reader), PyObject **list, PyObject *item) {
+    Py_ssize_t filled = PyList_GET_SIZE(*list);
+    Py_SET_SIZE(*list, filled + 1);
+    PyList_SET_ITEM(*list, filled, item);
+    return 0;
+}
+
+static inline int on_map(Reader *reader, size_t count, PyObject **out) {
+    return claim(reader, 2 * count, out) < 0 ? -1 : produce(PyDict_New(), out);
+}
+
+/* On failure the key stays on the stack, to be released with it. */
+static inline int on_map_item(Reader *reader, PyObject **dict, PyObject *key, PyObject *value) {
+    int status = is_plain_key(key) ? PyDict_SetItem(*dict, key, value)
+                                   : malformed(reader, "has a map key that is not a str or an int");
+    Py_DECREF(value);
+    if (status == 0) {
+        Py_DECREF(key);
+    }
+    return status;
+}
+
+static int produce_text(Reader *reader, const char *data, size_t size, const char *errors,
+                        PyObject **out) {
+    if (produce(PyUnicode_DecodeUTF8(data, (Py_ssize_t)size, errors), out) == 0) {
+        return 0;
+    }
+    return PyErr_ExceptionMatches(PyExc_UnicodeDecodeError)
+               ? malformed(reader, "holds text that is not UTF-8")
+               : -1;
+}
+
+static inline int on_str(Reader *reader, const char *Py_UNUSED(base), const char *data, size_t size,
+                         PyObject **out) {
+    if (size == 0 || size > CACHED_STRING_SIZE) {
+        return produce_text(reader, size == 0 ? "" : data, size, NULL, out);
+    }
+    PyObject **cached = &reader->core->strings[XXH3_64bits(data, size) % STRING_CACHE_SIZE];
+    if (*cached != NULL && (size_t)PyUnicode_GET_LENGTH(*cached) == size &&
+        memcmp(PyUnicode_DATA(*cached), data, size) == 0) {
+        return produce(Py_NewRef(*cached), out);
+    }
+    if (produce_text(reader, data, size, NULL, out) < 0) {
+        return -1;
+    }
+    if (PyUnicode_IS_ASCII(*out)) {
+        Py_XSETREF(*cached, Py_NewRef(*out));
+    }
+    return 0;
+}
+
+static inline int on_bin(Reader *Py_UNUSED(reader), const char *Py_UNUSED(base), const char *data,
+                         size_t size, PyObject **out) {
+    return produce(PyBytes_FromStringAndSize(size == 0 ? "" : data, (Py_ssize_t)size), out);
+}
+
+static PyObject *big_int_from(const char *data, Py_ssize_t size) {
+    PyObject *number = NULL, *arguments = NULL, *keywords = NULL;
+    PyObject *method = PyObject_GetAttrString((PyObject *)&PyLong_Type, "from_bytes");
+    if (method != NULL && (arguments = Py_BuildValue("(y#s)", data, size, "big")) != NULL &&
+        (keywords = Py_BuildValue("{sO}", "signed", Py_True)) != NULL) {
+        number = PyObject_Call(method, arguments, keywords);
+    }
+    Py_XDECREF(method);
+    Py_XDECREF(arguments);
+    Py_XDECREF(keywords);
+    return number;
+}
+
+/* `data` starts with the type byte. A size of 0 means that the length wrapped around. */
+static int on_ext(Reader *reader, const char *Py_UNUSED(base), const char *data, size_t size,
+                  PyObject **out) {
+    if (size == 0 || (unsigned char)data[0] > INT8_MAX) {
+        return malformed(reader, "holds an unknown extension type");
+    }
+    if (data[0] == CODE_BIG_INT) {
+        return produce(big_int_from(data + 1, (Py_ssize_t)size - 1), out);
+    }
+    if (data[0] == CODE_SURROGATE_STR) {
+        return produce_text(reader, data + 1, size - 1, "surrogatepass", out);
+    }
+    if (reader->tag == NULL || (size_t)PyBytes_GET_SIZE(reader->tag) != size ||
+        memcmp(PyBytes_AS_STRING(reader->tag), data, size) != 0) {
+        Py_XSETREF(reader->tag,
+                   PyObject_CallFunction(reader->core->tag_type, "y#", data, (Py_ssize_t)size));
+    }
+    return produce(Py_XNewRef(reader->tag), out);
+}
+
+#define msgpack_unpack_struct(name) struct unpack##name
+#define msgpack_unpack_func(type, name) static inline type unpack##name
+#define msgpack_unpack_callback(name) on##name
+#define msgpack_unpack_object PyObject *
+#define msgpack_unpack_user Reader
+#include <msgpack/unpack_template.h>
+
+PyObject *decode_raw(Core *core, const char *data, size_t size, int wrappers, bool *tagged) {
+    struct unpack_context context;
+    context.user = (Reader){core, size, &context.stack[MAX_DEPTH + wrappers], NULL};
+    unpack_init(&context);
+    size_t used = 0;
+    PyObject *raw = NULL;
+    if (unpack_execute(&context, data, size, &used) > 0) {
+        raw = unpack_data(&context);
+        if (used != size) {
+            Py_CLEAR(raw);
+        }
+    } else {
+        for (unsigned int level = 0; level < context.top; level++) {
+            Py_DECREF(context.stack[level].obj);
+            if (context.stack[level].ct == MSGPACK_CT_MAP_VALUE) {
+                Py_DECREF(context.stack[level].map_key);
+            }
+        }
+    }
+    if (raw == NULL && !PyErr_Occurred()) {
+        malformed(&context.user, "is not one MessagePack value");
+    }
+    *tagged = *tagged || context.user.tag != NULL;
+    Py_XDECREF(context.user.tag);
+    return raw;
+}
+
+PyObject *decode_value(Core *core, const char *data, size_t size) {
+    bool tagged = false;
+    PyObject *value = decode_raw(core, data, size, 0, &tagged);
+    if (value != NULL && tagged) {
+        Py_SETREF(value, materialize(core, value, 0));
+    }
+    return value;
+}

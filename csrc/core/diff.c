@@ -1,0 +1,448 @@
+#include "diff.h"
+
+#include "compare.h"
+#include "decode.h"
+#include "encode.h"
+#include "frame.h"
+
+enum {
+    /* By how much a container's operations may exceed the container itself. */
+    PATCH_SLACK = 256,
+    /* Each splice moves the rest of its list, here and on loading. */
+    MAX_SPLICES = 256,
+    SEARCH_STEPS_PER_ITEM = 4,
+};
+
+/* The way to a container; the root's has depth 0 and no step. */
+typedef struct Path {
+    const struct Path *parent;
+    PyObject *key; /* NULL in a list */
+    Py_ssize_t index;
+    int depth;
+} Path;
+
+static Patch patch(Differ *differ, PyObject **live, Shadow *shadow, PyObject *value,
+                   const Path *path);
+
+static int write_path(Buffer *out, const Path *path) {
+    if (path->depth == 0) {
+        return 0;
+    }
+    if (write_path(out, path->parent) < 0) {
+        return -1;
+    }
+    return path->key != NULL ? encode_value(out, path->key, 0) : pack_int64(out, path->index);
+}
+
+static int begin_operation(Differ *differ, Operation operation, const Path *path, int operands) {
+    Buffer *out = &differ->out;
+    differ->operations++;
+    if (pack_array(out, 1 + (size_t)path->depth + (size_t)operands) < 0 ||
+        pack_uint8(out, (uint8_t)operation) < 0) {
+        return -1;
+    }
+    return write_path(out, path);
+}
+
+static bool outgrown(const Differ *differ, const Shadow *shadow, size_t start) {
+    return differ->out.size - start > shadow->size + PATCH_SLACK;
+}
+
+int adopt(Buffer *out, PyObject **live, Shadow **shadow, PyObject *value, int depth) {
+    size_t start = out->size;
+    if (encode_value(out, value, depth) < 0) {
+        return -1;
+    }
+    PyObject *copy = NULL;
+    Shadow *built = NULL;
+    if (is_leaf(value)) {
+        copy = Py_NewRef(value);
+    } else {
+        /* The copy is read back from the bytes, so it cannot differ from what is stored. */
+        bool tagged = false;
+        PyObject *raw = decode_raw(out->core, out->data + start, out->size - start, 0, &tagged);
+        if (raw != NULL) {
+            copy = shadow_build(out->core, raw, depth, &built);
+            Py_DECREF(raw);
+        }
+        if (copy == NULL) {
+            return -1;
+        }
+    }
+    shadow_free(*shadow);
+    *shadow = built;
+    Py_XSETREF(*live, copy);
+    return 0;
+}
+
+/* Makes a slot of `parent`, filled or empty, describe `value`. */
+static int update_slot(Differ *differ, Shadow *parent, PyObject *value, const Path *path) {
+    Py_ssize_t slot = path->index;
+    PyObject **live = &parent->values[slot];
+    Shadow **shadow = &parent->children[slot];
+    if (*live != NULL) {
+        if (*shadow == NULL && leaf_equal(*live, value)) {
+            return 0;
+        }
+        shadow_exclude(parent, slot);
+    }
+    size_t start = differ->out.size, operations = differ->operations;
+    Patch patched = *shadow == NULL ? PATCH_GAVE_UP : patch(differ, live, *shadow, value, path);
+    if (patched == PATCH_GAVE_UP) {
+        differ->out.size = start;
+        differ->operations = operations;
+        if (begin_operation(differ, OP_SET, path, 1) < 0 ||
+            adopt(&differ->out, live, shadow, value, path->depth) < 0) {
+            return -1;
+        }
+    } else if (patched == PATCH_FAILED) {
+        return -1;
+    }
+    shadow_include(parent, slot);
+    return 0;
+}
+
+/* ---- Lists, and the parts of objects ---- */
+
+/* Puts the slot's object where `item` was, unless the list has changed meanwhile. */
+static void put_item(PyObject *list, Py_ssize_t index, PyObject *item, PyObject *live) {
+    if (live != item && index < PyList_GET_SIZE(list) && PyList_GET_ITEM(list, index) == item) {
+        PyList_SetItem(list, index, Py_NewRef(live));
+    }
+}
+
+static int splice(Differ *differ, Shadow *shadow, PyObject *list, const Path *path,
+                  Py_ssize_t start, Py_ssize_t removed, Py_ssize_t added) {
+    Buffer *out = &differ->out;
+    if (begin_operation(differ, OP_SPLICE, path, 3) < 0 || pack_int64(out, start) < 0 ||
+        pack_int64(out, removed) < 0 || pack_array(out, (size_t)added) < 0 ||
+        shadow_splice(shadow, start, removed, added) < 0) {
+        return -1;
+    }
+    for (Py_ssize_t slot = start; slot < start + added; slot++) {
+        if (slot >= PyList_GET_SIZE(list)) {
+            return changed_while_saving(out);
+        }
+        PyObject *item = Py_NewRef(PyList_GET_ITEM(list, slot));
+        int status =
+            adopt(out, &shadow->values[slot], &shadow->children[slot], item, path->depth + 1);
+        if (status == 0) {
+            shadow_include(shadow, slot);
+            put_item(list, slot, item, shadow->values[slot]);
+        }
+        Py_DECREF(item);
+        if (status < 0) {
+            error_within_item(out->core, list, slot);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int item_matches(Core *core, Shadow *shadow, Py_ssize_t slot, PyObject *list,
+                        Py_ssize_t index) {
+    if (slot >= shadow->count || index >= PyList_GET_SIZE(list)) {
+        return 0;
+    }
+    return slot_matches(core, shadow->values[slot], shadow->children[slot],
+                        PyList_GET_ITEM(list, index));
+}
+
+/* One equal item may be chance, so the next must be equal too, if there is one. */
+static int run_matches(Core *core, Shadow *shadow, Py_ssize_t slot, PyObject *list,
+                       Py_ssize_t index) {
+    int matches = item_matches(core, shadow, slot, list, index);
+    if (matches <= 0 || slot + 1 == shadow->count || index + 1 >= PyList_GET_SIZE(list)) {
+        return matches;
+    }
+    return item_matches(core, shadow, slot + 1, list, index + 1);
+}
+
+typedef struct {
+    Py_ssize_t steps_left;
+    Py_ssize_t removed;
+    Py_ssize_t added;
+} Search;
+
+/* The item at `start` differs from its slot. Was it changed, or were items removed or inserted? */
+static int find_shift(Core *core, Shadow *shadow, PyObject *list, Py_ssize_t start,
+                      Search *search) {
+    search->removed = search->added = 0;
+    int found = run_matches(core, shadow, start + 1, list, start + 1);
+    Py_ssize_t end = Py_MAX(shadow->count, PyList_GET_SIZE(list));
+    for (Py_ssize_t at = start + 1; found == 0 && at < end && search->steps_left > 0; at++) {
+        search->steps_left--;
+        if ((found = run_matches(core, shadow, at, list, start)) > 0) {
+            search->removed = at - start;
+        } else if (found == 0 && (found = run_matches(core, shadow, start, list, at)) > 0) {
+            search->added = at - start;
+        }
+    }
+    return found < 0 ? -1 : 0;
+}
+
+static int update_item(Differ *differ, Shadow *shadow, PyObject *list, Py_ssize_t slot,
+                       const Path *path, bool matches) {
+    if (slot >= PyList_GET_SIZE(list)) {
+        return changed_while_saving(&differ->out);
+    }
+    Core *core = differ->out.core;
+    PyObject *item = Py_NewRef(PyList_GET_ITEM(list, slot));
+    /* An equal item gives way to the one we have, which saves copying it. */
+    int status = matches ? slot_intact(core, shadow->values[slot], shadow->children[slot]) : 0;
+    if (status == 0) {
+        status = update_slot(differ, shadow, item, &(Path){path, NULL, slot, path->depth + 1});
+    }
+    if (status >= 0) {
+        put_item(list, slot, item, shadow->values[slot]);
+    }
+    Py_DECREF(item);
+    if (status < 0) {
+        error_within_item(core, list, slot);
+        return -1;
+    }
+    return 0;
+}
+
+static Patch patch_items(Differ *differ, Shadow *shadow, PyObject *list, const Path *path) {
+    Core *core = differ->out.core;
+    size_t start = differ->out.size;
+    Search search = {.steps_left = SEARCH_STEPS_PER_ITEM * (shadow->count + PyList_GET_SIZE(list))};
+    int splices_left = MAX_SPLICES;
+    /* The slots before this one are up to date. An object's Tag is known to be. */
+    Py_ssize_t slot = shadow->kind == SHADOW_OBJECT;
+    while ((slot = skip_intact_items(core, shadow, list, slot)) >= 0 && slot < shadow->count &&
+           slot < PyList_GET_SIZE(list)) {
+        if (outgrown(differ, shadow, start)) {
+            return PATCH_GAVE_UP;
+        }
+        bool replaced = PyList_GET_ITEM(list, slot) != shadow->values[slot];
+        int matches = replaced ? item_matches(core, shadow, slot, list, slot) : 0;
+        bool may_have_shifted = replaced && matches == 0 && splices_left > 0;
+        if (matches < 0 ||
+            (may_have_shifted && find_shift(core, shadow, list, slot, &search) < 0)) {
+            return PATCH_FAILED;
+        }
+        if (may_have_shifted && search.removed + search.added > 0) {
+            if (splice(differ, shadow, list, path, slot, search.removed, search.added) < 0) {
+                return PATCH_FAILED;
+            }
+            splices_left--;
+            slot += search.added;
+        } else if (update_item(differ, shadow, list, slot++, path, matches) < 0) {
+            return PATCH_FAILED;
+        }
+    }
+    if (slot < 0) {
+        return PATCH_FAILED;
+    }
+    Py_ssize_t removed = shadow->count - slot, added = Py_MAX(PyList_GET_SIZE(list) - slot, 0);
+    if (removed + added > 0 && splice(differ, shadow, list, path, slot, removed, added) < 0) {
+        return PATCH_FAILED;
+    }
+    return PATCH_DONE;
+}
+
+/* ---- Dicts ---- */
+
+/* `slot` may be one past the last, for a new key. */
+static int update_entry(Differ *differ, Shadow *shadow, PyObject *dict, Py_ssize_t slot,
+                        PyObject *key, PyObject *value, const Path *path) {
+    Core *core = differ->out.core;
+    if (slot < shadow->count && value == shadow->values[slot] && shadow->children[slot] == NULL) {
+        return 0;
+    }
+    if (slot == shadow->count) {
+        if (shadow_splice(shadow, slot, 0, 1) < 0) {
+            return -1;
+        }
+        shadow->keys[slot] = Py_NewRef(key);
+    }
+    key = shadow->keys[slot];
+    Py_INCREF(value);
+    int status = value == shadow->values[slot] && shadow->children[slot] != differ->written.shadow
+                     ? slot_intact(core, value, shadow->children[slot])
+                     : 0;
+    if (status == 0) {
+        status = update_slot(differ, shadow, value, &(Path){path, key, slot, path->depth + 1});
+    }
+    if (status >= 0 && shadow->values[slot] != value) {
+        /* Our own write is no reason to walk the dict next time. Anyone else's is. */
+        bool untouched = shadow_version_holds(shadow);
+        status = PyDict_SetItem(dict, key, shadow->values[slot]);
+        if (untouched) {
+            shadow->saved_version = *shadow->version;
+        }
+    }
+    Py_DECREF(value);
+    if (status < 0) {
+        error_within_key(core, key);
+        return -1;
+    }
+    return 0;
+}
+
+/* Drops the entries from `*next` up to that of `key`, or to the end. */
+static Patch drop_entries(Differ *differ, Shadow *shadow, Py_ssize_t *next, PyObject *key,
+                          const Path *path, size_t start) {
+    for (; *next < shadow->count && (key == NULL || !leaf_equal(shadow->keys[*next], key));
+         ++*next) {
+        Path entry = {path, shadow->keys[*next], *next, path->depth + 1};
+        if (begin_operation(differ, OP_DROP, &entry, 0) < 0) {
+            return PATCH_FAILED;
+        }
+        shadow_clear(shadow, *next);
+        if (outgrown(differ, shadow, start)) {
+            return PATCH_GAVE_UP;
+        }
+    }
+    return PATCH_DONE;
+}
+
+static void move_entry(Shadow *shadow, Py_ssize_t from, Py_ssize_t to) {
+    shadow->keys[to] = shadow->keys[from];
+    shadow->values[to] = shadow->values[from];
+    shadow->children[to] = shadow->children[from];
+    shadow->keys[from] = shadow->values[from] = NULL;
+    shadow->children[from] = NULL;
+}
+
+/* Setting a new key appends it, so keys that moved are dropped and set again. Slots before `kept`
+ * are up to date, those from `next` on are not yet looked at, and those between are empty. */
+static Patch patch_all_entries(Differ *differ, Shadow *shadow, PyObject *dict, const Path *path) {
+    size_t start = differ->out.size;
+    Py_ssize_t kept = 0, next = 0, position = 0;
+    PyObject *key, *value;
+    Patch patched = PATCH_DONE;
+    while (patched == PATCH_DONE && PyDict_Next(dict, &position, &key, &value)) {
+        if (!is_plain_key(key) || outgrown(differ, shadow, start)) {
+            return PATCH_GAVE_UP;
+        }
+        Py_INCREF(key);
+        Py_INCREF(value);
+        patched = drop_entries(differ, shadow, &next, key, path, start);
+        if (patched == PATCH_DONE) {
+            if (next == shadow->count) {
+                shadow->count = next = kept;
+            } else if (next != kept) {
+                move_entry(shadow, next, kept);
+            }
+            next++;
+            if (update_entry(differ, shadow, dict, kept++, key, value, path) < 0) {
+                patched = PATCH_FAILED;
+            }
+        }
+        Py_DECREF(key);
+        Py_DECREF(value);
+    }
+    if (patched == PATCH_DONE &&
+        (patched = drop_entries(differ, shadow, &next, NULL, path, start)) == PATCH_DONE) {
+        shadow->count = kept;
+    }
+    return patched;
+}
+
+/* For a dict in which no entry was touched, except those of `keys`, which may be NULL. */
+static Patch patch_some_entries(Differ *differ, Shadow *shadow, PyObject *dict, PyObject *keys,
+                                const Path *path) {
+    size_t start = differ->out.size;
+    for (Py_ssize_t i = 0; keys != NULL && i < PyList_GET_SIZE(keys); i++) {
+        PyObject *key = PyList_GET_ITEM(keys, i);
+        if (!is_plain_key(key)) {
+            return PATCH_GAVE_UP;
+        }
+        Py_ssize_t slot = shadow_find(shadow, key);
+        PyObject *value = slot < 0 ? NULL : PyDict_GetItemWithError(dict, key);
+        if (value == NULL) {
+            return PyErr_Occurred() ? PATCH_FAILED : PATCH_GAVE_UP;
+        }
+        if (update_entry(differ, shadow, dict, slot, key, value, path) < 0) {
+            return PATCH_FAILED;
+        }
+    }
+    for (Py_ssize_t slot = 0; shadow->mutable_count > 0 && slot < shadow->count; slot++) {
+        if (shadow->children[slot] != NULL) {
+            if (update_entry(differ, shadow, dict, slot, shadow->keys[slot], shadow->values[slot],
+                             path) < 0) {
+                return PATCH_FAILED;
+            }
+            if (outgrown(differ, shadow, start)) {
+                return PATCH_GAVE_UP;
+            }
+        }
+    }
+    return PATCH_DONE;
+}
+
+static Patch patch_dict(Differ *differ, PyObject **live, Shadow *shadow, PyObject *value,
+                        const Path *path) {
+    if (value != *live) {
+        PyObject *copy = PyDict_Copy(value);
+        if (copy == NULL) {
+            return PATCH_FAILED;
+        }
+        shadow->version = NULL;
+        Py_SETREF(*live, copy);
+    } else if (shadow_version_holds(shadow)) {
+        return patch_some_entries(differ, shadow, value, NULL, path);
+    } else if (shadow == differ->written.shadow && *shadow->version == differ->written.version) {
+        shadow->saved_version = *shadow->version;
+        return patch_some_entries(differ, shadow, value, differ->written.keys, path);
+    }
+    if (shadow_attach(differ->out.core, shadow, *live) < 0) {
+        return PATCH_FAILED;
+    }
+    return patch_all_entries(differ, shadow, *live, path);
+}
+
+/* ---- Any container ---- */
+
+/* An object is never edited. It is built again from its patched parts. */
+static Patch patch_object(Differ *differ, PyObject **live, Shadow *shadow, PyObject *value,
+                          const Path *path) {
+    Core *core = differ->out.core;
+    PyObject *parts;
+    int alike = flatten_like(core, shadow, value, &parts);
+    if (alike <= 0) {
+        return alike < 0 ? PATCH_FAILED : PATCH_GAVE_UP;
+    }
+    Patch patched = patch_items(differ, shadow, parts, path);
+    if (patched == PATCH_DONE) {
+        PyObject *rebuilt = rebuild_object(core, parts);
+        if (rebuilt == NULL || shadow_attach(core, shadow, rebuilt) < 0) {
+            Py_XDECREF(rebuilt);
+            patched = PATCH_FAILED;
+        } else {
+            Py_SETREF(*live, rebuilt);
+        }
+    }
+    Py_DECREF(parts);
+    return patched;
+}
+
+/* A container that is not ours is copied, one level at a time, before anything is put into it. */
+static Patch patch(Differ *differ, PyObject **live, Shadow *shadow, PyObject *value,
+                   const Path *path) {
+    if (shadow->kind == SHADOW_OBJECT) {
+        return patch_object(differ, live, shadow, value, path);
+    }
+    if (shadow->kind == SHADOW_DICT) {
+        return PyDict_CheckExact(value) ? patch_dict(differ, live, shadow, value, path)
+                                        : PATCH_GAVE_UP;
+    }
+    if (!PyList_CheckExact(value)) {
+        return PATCH_GAVE_UP;
+    }
+    if (value != *live) {
+        PyObject *copy = PyList_GetSlice(value, 0, PY_SSIZE_T_MAX);
+        if (copy == NULL) {
+            return PATCH_FAILED;
+        }
+        Py_SETREF(*live, copy);
+    }
+    return patch_items(differ, shadow, *live, path);
+}
+
+Patch diff_root(Differ *differ, PyObject **live, Shadow *shadow, PyObject *value) {
+    return patch(differ, live, shadow, value, &(Path){0});
+}

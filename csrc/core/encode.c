@@ -1,0 +1,299 @@
+#include "encode.h"
+
+#include "objects.h"
+
+enum { MAX_HEADER_SIZE = 6 };
+
+void error_within_key(Core *core, PyObject *key) {
+    if (!PyErr_ExceptionMatches(core->serialization_error)) {
+        return;
+    }
+    PyObject *error = PyErr_GetRaisedException();
+    PyObject *path = PyObject_GetAttr(error, core->path_name);
+    if (path != NULL) {
+        PyList_Insert(path, 0, key);
+        Py_DECREF(path);
+    }
+    PyErr_SetRaisedException(error);
+}
+
+void error_within_item(Core *core, PyObject *list, Py_ssize_t index) {
+    if (is_tagged_list(core, list)) {
+        /* The position of a part means something to users only in a tuple. */
+        if (tag_code(PyList_GET_ITEM(list, 0)) != CODE_TUPLE) {
+            return;
+        }
+        index--;
+    }
+    PyObject *step = PyLong_FromSsize_t(index);
+    if (step != NULL) {
+        error_within_key(core, step);
+        Py_DECREF(step);
+    }
+}
+
+static int encode_extension(Buffer *out, int code, const char *data, Py_ssize_t size) {
+    if (buffer_reserve(out, (size_t)size) < 0 || pack_ext(out, (size_t)size, (int8_t)code) < 0) {
+        return -1;
+    }
+    return buffer_append(out, data, (size_t)size);
+}
+
+int encode_tag(Buffer *out, PyObject *tag) {
+    return encode_extension(out, tag_code(tag), PyBytes_AS_STRING(tag) + 1,
+                            PyBytes_GET_SIZE(tag) - 1);
+}
+
+/* Steals `payload`, which is NULL if making it failed. */
+static int encode_payload(Buffer *out, int code, PyObject *payload) {
+    if (payload == NULL) {
+        return -1;
+    }
+    int status = encode_extension(out, code, PyBytes_AS_STRING(payload), PyBytes_GET_SIZE(payload));
+    Py_DECREF(payload);
+    return status;
+}
+
+static PyObject *big_int_bytes(PyObject *number) {
+    PyObject *bytes = NULL, *method = NULL, *arguments = NULL, *keywords = NULL;
+    PyObject *bits = PyObject_CallMethod(number, "bit_length", NULL);
+    if (bits != NULL && (method = PyObject_GetAttrString(number, "to_bytes")) != NULL &&
+        (arguments = Py_BuildValue("(ns)", PyLong_AsSsize_t(bits) / 8 + 1, "big")) != NULL &&
+        (keywords = Py_BuildValue("{sO}", "signed", Py_True)) != NULL) {
+        bytes = PyObject_Call(method, arguments, keywords);
+    }
+    Py_XDECREF(bits);
+    Py_XDECREF(method);
+    Py_XDECREF(arguments);
+    Py_XDECREF(keywords);
+    return bytes;
+}
+
+static int encode_wide_int(Buffer *out, PyObject *number) {
+    unsigned long long magnitude = PyLong_AsUnsignedLongLong(number);
+    if (!PyErr_Occurred()) {
+        return pack_uint64(out, magnitude);
+    }
+    PyErr_Clear();
+    return encode_payload(out, CODE_BIG_INT, big_int_bytes(number));
+}
+
+static inline int encode_utf8(Buffer *out, const void *text, size_t size) {
+    return pack_str(out, size) < 0 ? -1 : buffer_append(out, text, size);
+}
+
+static int encode_wide_str(Buffer *out, PyObject *text) {
+    /* Before the conversion, so that an oversized text is refused without a copy. */
+    if (buffer_reserve(out, (size_t)PyUnicode_GET_LENGTH(text)) < 0) {
+        return -1;
+    }
+    Py_ssize_t size;
+    const char *utf8 = PyUnicode_AsUTF8AndSize(text, &size);
+    if (utf8 != NULL) {
+        return encode_utf8(out, utf8, (size_t)size);
+    }
+    if (!PyErr_ExceptionMatches(PyExc_UnicodeEncodeError)) {
+        return -1;
+    }
+    PyErr_Clear();
+    return encode_payload(out, CODE_SURROGATE_STR,
+                          PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass"));
+}
+
+static int encode_other(Buffer *out, PyObject *value, int depth);
+
+/* The commonest leaves run no Python code, so they need no reference of their own. */
+static inline int encode_item(Buffer *out, PyObject *value, int depth) {
+    if (PyUnicode_CheckExact(value) && PyUnicode_IS_COMPACT_ASCII(value)) {
+        return encode_utf8(out, PyUnicode_DATA(value), (size_t)PyUnicode_GET_LENGTH(value));
+    }
+    if (PyLong_CheckExact(value)) {
+        int overflow;
+        long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+        if (!overflow) {
+            return pack_int64(out, number);
+        }
+    } else if (PyFloat_CheckExact(value)) {
+        return pack_double(out, PyFloat_AS_DOUBLE(value));
+    }
+    Py_INCREF(value);
+    int status = encode_other(out, value, depth);
+    Py_DECREF(value);
+    return status;
+}
+
+int changed_while_saving(Buffer *out) {
+    PyErr_SetString(out->core->serialization_error, "the value changed while it was being saved");
+    return -1;
+}
+
+static int encode_list(Buffer *out, PyObject *list, bool tagged, int depth) {
+    Py_ssize_t count = PyList_GET_SIZE(list);
+    if (pack_array(out, (size_t)count) < 0 ||
+        (tagged && encode_tag(out, PyList_GET_ITEM(list, 0)) < 0)) {
+        return -1;
+    }
+    for (Py_ssize_t i = tagged; i < count; i++) {
+        if (encode_item(out, PyList_GET_ITEM(list, i), depth + 1) < 0) {
+            error_within_item(out->core, list, i);
+            return -1;
+        }
+        if (PyList_GET_SIZE(list) != count) {
+            return changed_while_saving(out);
+        }
+    }
+    return 0;
+}
+
+/* Swaps the map header in [start, entries) for that of a PAIRS list. The entries stay as they are:
+ * encoding them again would take time exponential in the nesting. */
+static int turn_into_pairs(Buffer *out, size_t start, size_t entries, Py_ssize_t count) {
+    size_t end = out->size;
+    if (pack_array(out, 2 * (size_t)count + 1) < 0 || pack_ext(out, 0, CODE_PAIRS) < 0) {
+        return -1;
+    }
+    char header[2 * MAX_HEADER_SIZE];
+    size_t header_size = out->size - end;
+    memcpy(header, out->data + end, header_size);
+    memmove(out->data + start + header_size, out->data + entries, end - entries);
+    memcpy(out->data + start, header, header_size);
+    out->size = start + header_size + (end - entries);
+    return 0;
+}
+
+static int encode_dict(Buffer *out, PyObject *dict, int depth) {
+    Py_ssize_t count = PyDict_GET_SIZE(dict), written = 0, position = 0;
+    size_t start = out->size;
+    if (pack_map(out, (size_t)count) < 0) {
+        return -1;
+    }
+    size_t entries = out->size;
+    bool plain = true;
+    PyObject *key, *value;
+    while (written < count && PyDict_Next(dict, &position, &key, &value)) {
+        plain = plain && is_plain_key(key);
+        Py_INCREF(key);
+        Py_INCREF(value);
+        int status = encode_item(out, key, depth + 1);
+        if (status == 0 && (status = encode_item(out, value, depth + 1)) < 0) {
+            error_within_key(out->core, key);
+        }
+        Py_DECREF(key);
+        Py_DECREF(value);
+        if (status < 0) {
+            return -1;
+        }
+        written++;
+    }
+    if (written != count || PyDict_GET_SIZE(dict) != count) {
+        return changed_while_saving(out);
+    }
+    return plain ? 0 : turn_into_pairs(out, start, entries, count);
+}
+
+static int encode_tuple(Buffer *out, PyObject *tuple, int depth) {
+    Py_ssize_t count = PyTuple_GET_SIZE(tuple);
+    if (pack_array(out, (size_t)count + 1) < 0 || pack_ext(out, 0, CODE_TUPLE) < 0) {
+        return -1;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (encode_item(out, PyTuple_GET_ITEM(tuple, i), depth + 1) < 0) {
+            error_within_item(out->core, tuple, i);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int encode_container(Buffer *out, PyObject *value, int depth) {
+    if (depth >= MAX_DEPTH) {
+        PyErr_SetString(out->core->serialization_error,
+                        "the value is nested more than 500 deep, or contains itself");
+        return -1;
+    }
+    if (PyDict_CheckExact(value)) {
+        return encode_dict(out, value, depth);
+    }
+    if (PyList_CheckExact(value)) {
+        return encode_list(out, value, false, depth);
+    }
+    if (PyTuple_CheckExact(value)) {
+        return encode_tuple(out, value, depth);
+    }
+    PyObject *parts = flatten_object(out->core, value);
+    if (parts == NULL) {
+        return -1;
+    }
+    int status = encode_list(out, parts, true, depth);
+    Py_DECREF(parts);
+    return status;
+}
+
+static int encode_other(Buffer *out, PyObject *value, int depth) {
+    if (value == Py_None) {
+        return pack_nil(out);
+    }
+    if (PyBool_Check(value)) {
+        return value == Py_True ? pack_true(out) : pack_false(out);
+    }
+    if (PyUnicode_CheckExact(value)) {
+        return encode_wide_str(out, value);
+    }
+    if (PyLong_CheckExact(value)) {
+        return encode_wide_int(out, value);
+    }
+    if (PyBytes_CheckExact(value)) {
+        size_t size = (size_t)PyBytes_GET_SIZE(value);
+        return pack_bin(out, size) < 0 ? -1 : buffer_append(out, PyBytes_AS_STRING(value), size);
+    }
+    return encode_container(out, value, depth);
+}
+
+int encode_value(Buffer *out, PyObject *value, int depth) { return encode_item(out, value, depth); }
+
+static size_t utf8_size(PyObject *text) {
+    size_t length = (size_t)PyUnicode_GET_LENGTH(text), size = length;
+    if (PyUnicode_IS_ASCII(text)) {
+        return size;
+    }
+#define COUNT_CONTINUATION_BYTES(characters)                                                       \
+    for (size_t i = 0; i < length; i++) {                                                          \
+        Py_UCS4 character = (characters)[i];                                                       \
+        size += (size_t)(character >= 0x80) + (character >= 0x800) + (character >= 0x10000);       \
+    }
+    if (PyUnicode_KIND(text) == PyUnicode_1BYTE_KIND) {
+        COUNT_CONTINUATION_BYTES(PyUnicode_1BYTE_DATA(text))
+    } else if (PyUnicode_KIND(text) == PyUnicode_2BYTE_KIND) {
+        COUNT_CONTINUATION_BYTES(PyUnicode_2BYTE_DATA(text))
+    } else {
+        COUNT_CONTINUATION_BYTES(PyUnicode_4BYTE_DATA(text))
+    }
+#undef COUNT_CONTINUATION_BYTES
+    return size + 2; /* the longer header of a text with surrogates */
+}
+
+static size_t int_size(PyObject *number) {
+    int overflow;
+    long long small = PyLong_AsLongLongAndOverflow(number, &overflow);
+    if (overflow) {
+        return _PyLong_NumBits(number) / 8 + 1 + MAX_HEADER_SIZE;
+    }
+    if (small >= -32 && small <= INT8_MAX) {
+        return 1;
+    }
+    return small == (int16_t)small ? 3 : small == (int32_t)small ? 5 : 9;
+}
+
+size_t leaf_size(PyObject *leaf) {
+    if (PyUnicode_CheckExact(leaf)) {
+        size_t size = utf8_size(leaf);
+        return size + (size < 32 ? 1 : MAX_HEADER_SIZE);
+    }
+    if (PyLong_CheckExact(leaf)) {
+        return int_size(leaf);
+    }
+    if (PyBytes_Check(leaf)) {
+        return (size_t)PyBytes_GET_SIZE(leaf) + MAX_HEADER_SIZE;
+    }
+    return PyFloat_CheckExact(leaf) ? 9 : 1;
+}

@@ -1,0 +1,31 @@
+/* The envelope around every stored body: a header in front, a checksum behind. */
+#ifndef YAAB_FRAME_H
+#define YAAB_FRAME_H
+
+#include "../layout.h"
+#include "buffer.h"
+
+/* What loading a record costs besides its bytes, in bytes. */
+enum { RECORD_COST = 64 };
+
+typedef enum { OP_SET, OP_DROP, OP_SPLICE } Operation;
+
+/* A checked frame; a base counts as a full one. `body` points into the bytes that it was opened
+ * from. */
+typedef struct {
+    FrameKind kind;
+    uint64_t parent;
+    uint64_t name;
+    const char *body;
+    size_t body_size;
+} Frame;
+
+/* Drops what `out` holds, and starts a frame there. */
+int frame_begin(Buffer *out, FrameKind kind, uint64_t parent);
+
+/* Finishes the frame and takes it out of `out`. */
+PyObject *frame_seal(Buffer *out);
+
+int frame_open(Core *core, const char *data, size_t size, Frame *frame);
+
+#endif

@@ -1,0 +1,153 @@
+/* yaab._native. Each function is specified by its namesake in yaab._reference. */
+#include "../store/memory.h"
+#include "decode.h"
+#include "encode.h"
+#include "fold.h"
+#include "frame.h"
+#include "replay.h"
+#include "tracker.h"
+#include "watch.h"
+
+static PyObject *native_reduce_channel(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (check_argument_count("reduce_channel", count, 3, 3) < 0) {
+        return NULL;
+    }
+    return reduce_channel(PyModule_GetState(module), args[0], args[1], args[2]);
+}
+
+static PyObject *native_advance_superstep(PyObject *module, PyObject *const *args,
+                                          Py_ssize_t count) {
+    if (check_argument_count("advance_superstep", count, 3, 3) < 0) {
+        return NULL;
+    }
+    Fold fold = {.core = PyModule_GetState(module), .reducers = args[1]};
+    fold.state = PyObject_CallOneArg((PyObject *)&PyDict_Type, args[0]);
+    if (fold.state != NULL && fold_updates(&fold, args[2]) < 0) {
+        Py_CLEAR(fold.state);
+    }
+    return fold.state;
+}
+
+static PyObject *native_encode_checkpoint(PyObject *module, PyObject *value) {
+    Buffer out = {.core = PyModule_GetState(module)};
+    PyObject *frame = NULL;
+    if (frame_begin(&out, FRAME_VALUE, 0) == 0 && encode_value(&out, value, 0) == 0) {
+        frame = frame_seal(&out);
+    }
+    buffer_release(&out);
+    return frame;
+}
+
+static PyObject *native_decode_checkpoint(PyObject *module, PyObject *blob) {
+    Core *core = PyModule_GetState(module);
+    Py_buffer view;
+    if (PyObject_GetBuffer(blob, &view, PyBUF_SIMPLE) < 0) {
+        return NULL;
+    }
+    PyObject *value = NULL;
+    Frame frame;
+    if (frame_open(core, view.buf, (size_t)view.len, &frame) == 0) {
+        if (frame.kind == FRAME_VALUE) {
+            value = decode_value(core, frame.body, frame.body_size);
+        } else {
+            PyErr_SetString(core->corrupt_error, "a record of a thread is read through its saver");
+        }
+    }
+    PyBuffer_Release(&view);
+    return value;
+}
+
+static PyObject *native_copy_value(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (check_argument_count("copy_value", count, 1, 2) < 0) {
+        return NULL;
+    }
+    long depth = count > 1 ? PyLong_AsLong(args[1]) : 0;
+    if (depth == -1 && PyErr_Occurred()) {
+        return NULL;
+    }
+    Buffer out = {.core = PyModule_GetState(module)};
+    PyObject *copy = encode_value(&out, args[0], (int)Py_MIN(Py_MAX(depth, 0), MAX_DEPTH)) < 0
+                         ? NULL
+                         : decode_value(out.core, out.data, out.size);
+    buffer_release(&out);
+    return copy;
+}
+
+static PyObject *native_materialize(PyObject *module, PyObject *raw) {
+    return materialize(PyModule_GetState(module), raw, 0);
+}
+
+static PyObject *native_replay(PyObject *module, PyObject *args) {
+    PyObject *thread_id, *frames, *visit = Py_None;
+    if (!PyArg_ParseTuple(args, "UO!|O:replay", &thread_id, &PyList_Type, &frames, &visit)) {
+        return NULL;
+    }
+    return replay(PyModule_GetState(module), thread_id, frames, visit);
+}
+
+static int add_type(PyObject *module, PyType_Spec *spec) {
+    PyObject *type = PyType_FromModuleAndSpec(module, spec, NULL);
+    if (type == NULL) {
+        return -1;
+    }
+    int status = PyModule_AddType(module, (PyTypeObject *)type);
+    Py_DECREF(type);
+    return status;
+}
+
+static int native_exec(PyObject *module) {
+    Core *core = PyModule_GetState(module);
+    watch_start(core);
+#define IMPORT(field, from, name)                                                                  \
+    if ((core->field = import_from(from, name)) == NULL) {                                         \
+        return -1;                                                                                 \
+    }
+    CORE_IMPORTS(IMPORT)
+#define INTERN(text)                                                                               \
+    if ((core->text##_name = PyUnicode_InternFromString(#text)) == NULL) {                         \
+        return -1;                                                                                 \
+    }
+    CORE_NAMES(INTERN)
+    return add_type(module, &tracker_spec) < 0 ? -1 : add_type(module, &memory_store_spec);
+}
+
+static int native_traverse(PyObject *module, visitproc visit, void *arg) {
+    Core *core = PyModule_GetState(module);
+#define VISIT_IMPORT(field, from, name) Py_VISIT(core->field);
+    CORE_IMPORTS(VISIT_IMPORT)
+    return 0;
+}
+
+/* There is no m_clear: a Tracker uses this state for as long as it lives. */
+static void native_free(void *module) {
+    Core *core = PyModule_GetState(module);
+    watch_stop(core);
+#define CLEAR_IMPORT(field, from, name) Py_CLEAR(core->field);
+    CORE_IMPORTS(CLEAR_IMPORT)
+#define CLEAR_NAME(text) Py_CLEAR(core->text##_name);
+    CORE_NAMES(CLEAR_NAME)
+    for (size_t i = 0; i < STRING_CACHE_SIZE; i++) {
+        Py_CLEAR(core->strings[i]);
+    }
+}
+
+static PyMethodDef native_functions[] = {
+    {"reduce_channel", FASTCALL(native_reduce_channel), NULL},
+    {"advance_superstep", FASTCALL(native_advance_superstep), NULL},
+    {"encode_checkpoint", native_encode_checkpoint, METH_O, NULL},
+    {"decode_checkpoint", native_decode_checkpoint, METH_O, NULL},
+    {"copy_value", FASTCALL(native_copy_value), NULL},
+    {"materialize", native_materialize, METH_O, NULL},
+    {"replay", native_replay, METH_VARARGS, NULL},
+    {NULL},
+};
+
+static PyModuleDef_Slot native_slots[] = {{Py_mod_exec, native_exec}, {0, NULL}};
+
+static PyModuleDef native_module = {
+    PyModuleDef_HEAD_INIT,         .m_name = "yaab._native", .m_size = sizeof(Core),
+    .m_methods = native_functions, .m_slots = native_slots,  .m_traverse = native_traverse,
+    .m_free = native_free,
+};
+
+PyMODINIT_FUNC PyInit__native(void) { return PyModuleDef_Init(&native_module); }

@@ -1,0 +1,131 @@
+/* What a database backend implements. It moves bytes and knows nothing of graphs.
+ *
+ * Every function here runs without the GIL, one call at a time for each store, and returns 0, or
+ * -1 after call_fail. A backend connects when it is first needed, and again after a disconnect or
+ * a failure that left the connection in doubt. yaab/_stores.py states what each operation means. */
+#ifndef YAAB_BACKEND_H
+#define YAAB_BACKEND_H
+
+#include "../compat.h"
+#include "../layout.h"
+
+#include <poll.h>
+
+typedef struct {
+    const char *data;
+    size_t size;
+} Bytes;
+
+typedef enum {
+    FAILURE_TRANSIENT, /* the same call is made again, until the saver's timeout */
+    FAILURE_PERMANENT,
+    FAILURE_CORRUPT,
+    FAILURE_MEMORY,
+    FAILURE_RAISED, /* a Python exception is set already */
+} Failure;
+
+/* One call into a backend. */
+typedef struct {
+    PyThreadState *thread;
+    Failure failure;
+    char message[512];
+} Call;
+
+/* Returns -1. */
+int call_fail(Call *call, Failure failure, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* poll(2) that answers Ctrl-C. It is a transient failure if nothing happens for `timeout_ms`. */
+int call_poll(Call *call, struct pollfd *sockets, nfds_t count, int64_t timeout_ms);
+
+/* Calls a Python function that returns a str, such as a password. Free `*text` by PyMem_RawFree. */
+int call_for_text(Call *call, PyObject *function, char **text);
+
+/* Results on their way to Python. Only store.c looks inside. */
+typedef struct {
+    char *data;
+    size_t size;
+    size_t capacity;
+    size_t count;
+} Pile;
+
+/* Frames for one thread, to be appended only if its head is `parent`, or 0 and it has none. */
+typedef struct {
+    Bytes thread_id;
+    const Bytes *frames;
+    size_t frame_count; /* at least 1 */
+    uint64_t parent;
+    uint64_t head; /* the name of the last frame */
+    Bytes status;
+    int64_t step;
+    int64_t lease_ms;
+    Bytes owner;
+    bool accepted; /* set by the backend */
+} Write;
+
+/* A thread's frames up to number `last`, from the nearest full frame on. Or, if `upstream` is set
+ * or the thread is unknown, upstream's blob with the highest step up to `last`. */
+typedef struct {
+    Bytes thread_id;
+    int64_t last; /* INT64_MAX for the newest */
+    bool upstream;
+    /* The backend sets the rest. */
+    bool found;
+    int64_t first; /* the number of the oldest frame here, or the blob's step */
+    uint64_t head; /* 0 for a blob of upstream's */
+    int64_t lease_left_ms;
+    Pile frames;
+} Segment;
+
+/* Copies a frame that is older than those added so far. */
+int segment_prepend(Call *call, Segment *segment, Bytes frame);
+
+/* Up to `limit` threads, in the order of their ids' bytes. */
+typedef struct {
+    Bytes status; /* any, if its data is NULL */
+    Bytes after;  /* from the start, if its data is NULL */
+    int64_t limit;
+    Pile rows;
+} Listing;
+
+typedef struct {
+    Bytes thread_id;
+    Bytes status;
+    Bytes owner;
+    int64_t step;
+    int64_t updated_ms; /* since the epoch */
+    int64_t lease_left_ms;
+} ThreadRow;
+
+/* Copies the row. */
+int listing_append(Call *call, Listing *listing, const ThreadRow *row);
+
+/* If frame number `sequence` ends with `checksum`, replaces it by `base` and removes all before. */
+typedef struct {
+    Bytes thread_id;
+    int64_t sequence;
+    uint64_t checksum;
+    Bytes base;
+    bool accepted; /* set by the backend */
+} Trim;
+
+/* Removes a thread and upstream's rows for it: if its head is `head`, or regardless if that is 0.
+ */
+typedef struct {
+    Bytes thread_id;
+    uint64_t head;
+    bool accepted; /* set by the backend: whether the thread is gone now */
+} Erasure;
+
+typedef struct {
+    int (*connect)(void *self, Call *call);
+    int (*commit)(void *self, Call *call, Write *writes, size_t count);
+    int (*read)(void *self, Call *call, Segment *segments, size_t count);
+    int (*list)(void *self, Call *call, Listing *listing);
+    int (*trim)(void *self, Call *call, Trim *trim);
+    int (*erase)(void *self, Call *call, Erasure *erasure);
+    void (*disconnect)(void *self); /* with or without the GIL */
+    void (*free)(void *self);       /* with the GIL, after disconnect */
+} Backend;
+
+#endif

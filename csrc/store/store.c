@@ -1,0 +1,315 @@
+#include "store.h"
+
+#include "call.h"
+
+typedef struct {
+    PyObject_HEAD
+    const Backend *backend;
+    void *state;
+    bool busy; /* callers take turns; this catches one who does not */
+} Store;
+
+static void raise_failure(const Store *self, const Call *call) {
+    if (call->failure == FAILURE_RAISED) {
+        return;
+    }
+    if (call->failure == FAILURE_MEMORY) {
+        PyErr_NoMemory();
+        return;
+    }
+    const StoreModule *module = PyType_GetModuleState(Py_TYPE(self));
+    PyObject *type =
+        call->failure == FAILURE_CORRUPT ? module->corrupt_error : module->storage_error;
+    PyObject *error = PyObject_CallFunction(
+        type, "N",
+        PyUnicode_DecodeUTF8(call->message, (Py_ssize_t)strlen(call->message), "replace"));
+    if (error == NULL) {
+        return;
+    }
+    if (call->failure != FAILURE_TRANSIENT ||
+        PyObject_SetAttrString(error, "transient", Py_True) == 0) {
+        PyErr_SetObject(type, error);
+    }
+    Py_DECREF(error);
+}
+
+/* Releases the GIL, if it succeeds. */
+static int begin_call(Store *self, Call *call) {
+    if (self->busy) {
+        PyErr_SetString(PyExc_RuntimeError, "the store is in use");
+        return -1;
+    }
+    self->busy = true;
+    call->thread = PyEval_SaveThread();
+    return 0;
+}
+
+static int end_call(Store *self, const Call *call, int status) {
+    PyEval_RestoreThread(call->thread);
+    self->busy = false;
+    if (status < 0) {
+        raise_failure(self, call);
+    }
+    return status;
+}
+
+/* Runs one of the backend's operations, given a local `call`. */
+#define CALL_BACKEND(self, operation, ...)                                                         \
+    (begin_call(self, &call) < 0                                                                   \
+         ? -1                                                                                      \
+         : end_call(self, &call, (self)->backend->operation((self)->state, __VA_ARGS__)))
+
+/* Converters for "O&". They point into immutable objects, which the call's arguments keep alive. */
+static int borrow_text(PyObject *text, void *to) {
+    Py_ssize_t size = 0;
+    const char *data = PyUnicode_AsUTF8AndSize(text, &size);
+    *(Bytes *)to = (Bytes){data, (size_t)size};
+    return data != NULL;
+}
+
+static int borrow_optional_text(PyObject *text, void *to) {
+    return text == Py_None || borrow_text(text, to);
+}
+
+static int borrow_frame(PyObject *frame, void *to) {
+    if (!PyBytes_Check(frame) || PyBytes_GET_SIZE(frame) < FRAME_OVERHEAD) {
+        PyErr_SetString(PyExc_TypeError, "a store takes whole frames");
+        return 0;
+    }
+    *(Bytes *)to = (Bytes){PyBytes_AS_STRING(frame), (size_t)PyBytes_GET_SIZE(frame)};
+    return 1;
+}
+
+static int take_int64(PyObject *number, void *to) {
+    *(int64_t *)to = PyLong_AsLongLong(number);
+    return !PyErr_Occurred();
+}
+
+static int take_checksum(PyObject *number, void *to) {
+    *(uint64_t *)to = PyLong_AsUnsignedLongLong(number);
+    return !PyErr_Occurred();
+}
+
+static int borrow_write(PyObject *tuple, Write *write) {
+    PyObject *frames;
+    if (!PyArg_ParseTuple(tuple, "O&O!O&O&O&O&:commit", borrow_text, &write->thread_id,
+                          &PyTuple_Type, &frames, borrow_text, &write->status, take_int64,
+                          &write->step, take_int64, &write->lease_ms, borrow_text, &write->owner)) {
+        return -1;
+    }
+    size_t count = write->frame_count = (size_t)PyTuple_GET_SIZE(frames);
+    if (count == 0) {
+        PyErr_SetString(PyExc_ValueError, "a write needs a frame");
+        return -1;
+    }
+    Bytes *borrowed = PyMem_Calloc(count, sizeof(Bytes));
+    if (borrowed == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    write->frames = borrowed;
+    for (size_t i = 0; i < count; i++) {
+        if (!borrow_frame(PyTuple_GET_ITEM(frames, i), &borrowed[i])) {
+            return -1;
+        }
+    }
+    write->parent = frame_parent(borrowed[0].data);
+    write->head = frame_name(borrowed[count - 1].data, borrowed[count - 1].size);
+    return 0;
+}
+
+static int borrow_read(PyObject *tuple, Segment *segment) {
+    PyObject *last;
+    int upstream;
+    if (!PyArg_ParseTuple(tuple, "O&Op:read", borrow_text, &segment->thread_id, &last, &upstream)) {
+        return -1;
+    }
+    segment->upstream = upstream;
+    segment->last = INT64_MAX;
+    return last == Py_None || take_int64(last, &segment->last) ? 0 : -1;
+}
+
+/* A private copy of the batch, and a zeroed struct for each of its items. */
+static PyObject *open_batch(PyObject *sequence, size_t item_size, void **items) {
+    PyObject *batch = PySequence_Tuple(sequence);
+    if (batch != NULL &&
+        (*items = PyMem_Calloc((size_t)PyTuple_GET_SIZE(batch), item_size)) == NULL) {
+        Py_DECREF(batch);
+        return PyErr_NoMemory();
+    }
+    return batch;
+}
+
+static PyObject *store_connect(Store *self, PyObject *Py_UNUSED(ignored)) {
+    Call call;
+    return CALL_BACKEND(self, connect, &call) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *store_commit(Store *self, PyObject *sequence) {
+    Write *writes;
+    PyObject *batch = open_batch(sequence, sizeof(Write), (void **)&writes);
+    if (batch == NULL) {
+        return NULL;
+    }
+    Py_ssize_t count = PyTuple_GET_SIZE(batch), ready = 0;
+    while (ready < count && borrow_write(PyTuple_GET_ITEM(batch, ready), &writes[ready]) == 0) {
+        ready++;
+    }
+    Call call;
+    bool done = ready == count && CALL_BACKEND(self, commit, &call, writes, (size_t)count) == 0;
+    PyObject *accepted = done ? PyList_New(count) : NULL;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (accepted != NULL) {
+            PyList_SET_ITEM(accepted, i, PyBool_FromLong(writes[i].accepted));
+        }
+        PyMem_Free((void *)writes[i].frames);
+    }
+    PyMem_Free(writes);
+    Py_DECREF(batch);
+    return accepted;
+}
+
+static PyObject *store_read(Store *self, PyObject *sequence) {
+    Segment *segments;
+    PyObject *batch = open_batch(sequence, sizeof(Segment), (void **)&segments);
+    if (batch == NULL) {
+        return NULL;
+    }
+    Py_ssize_t count = PyTuple_GET_SIZE(batch), ready = 0;
+    while (ready < count && borrow_read(PyTuple_GET_ITEM(batch, ready), &segments[ready]) == 0) {
+        ready++;
+    }
+    Call call;
+    bool done = ready == count && CALL_BACKEND(self, read, &call, segments, (size_t)count) == 0;
+    PyObject *results = done ? PyList_New(count) : NULL;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *result = results == NULL ? NULL : segment_to_python(&segments[i]);
+        if (result == NULL) {
+            Py_CLEAR(results);
+        } else {
+            PyList_SET_ITEM(results, i, result);
+        }
+        pile_free(&segments[i].frames);
+    }
+    PyMem_Free(segments);
+    Py_DECREF(batch);
+    return results;
+}
+
+static PyObject *store_threads(Store *self, PyObject *args) {
+    Listing listing = {0};
+    Call call;
+    PyObject *rows = NULL;
+    if (PyArg_ParseTuple(args, "O&O&O&:threads", borrow_optional_text, &listing.status,
+                         borrow_optional_text, &listing.after, take_int64, &listing.limit) &&
+        CALL_BACKEND(self, list, &call, &listing) == 0) {
+        rows = listing_to_python(&listing);
+    }
+    pile_free(&listing.rows);
+    return rows;
+}
+
+static PyObject *store_trim(Store *self, PyObject *args) {
+    Trim trim = {0};
+    Call call;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&:trim", borrow_text, &trim.thread_id, take_int64,
+                          &trim.sequence, take_checksum, &trim.checksum, borrow_frame,
+                          &trim.base) ||
+        CALL_BACKEND(self, trim, &call, &trim) < 0) {
+        return NULL;
+    }
+    return PyBool_FromLong(trim.accepted);
+}
+
+static PyObject *store_delete(Store *self, PyObject *args) {
+    Erasure erasure = {0};
+    Call call;
+    if (!PyArg_ParseTuple(args, "O&O&:delete", borrow_text, &erasure.thread_id, take_checksum,
+                          &erasure.head) ||
+        CALL_BACKEND(self, erase, &call, &erasure) < 0) {
+        return NULL;
+    }
+    return PyBool_FromLong(erasure.accepted);
+}
+
+static PyObject *store_disconnect(Store *self, PyObject *Py_UNUSED(ignored)) {
+    /* A signal handler may close a saver in the middle of that saver's own call. */
+    Call call;
+    if (!self->busy && begin_call(self, &call) == 0) {
+        self->backend->disconnect(self->state);
+        end_call(self, &call, 0);
+    }
+    Py_RETURN_NONE;
+}
+
+static void store_dealloc(Store *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    self->backend->disconnect(self->state);
+    self->backend->free(self->state);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+PyObject *store_new(PyObject *module, const Backend *backend, void *state) {
+    PyTypeObject *type = (PyTypeObject *)((StoreModule *)PyModule_GetState(module))->store_type;
+    Store *self = (Store *)type->tp_alloc(type, 0);
+    if (self == NULL) {
+        backend->free(state);
+        return NULL;
+    }
+    self->backend = backend;
+    self->state = state;
+    return (PyObject *)self;
+}
+
+static PyMethodDef store_methods[] = {
+    {"connect", (PyCFunction)store_connect, METH_NOARGS, NULL},
+    {"commit", (PyCFunction)store_commit, METH_O, NULL},
+    {"read", (PyCFunction)store_read, METH_O, NULL},
+    {"threads", (PyCFunction)store_threads, METH_VARARGS, NULL},
+    {"trim", (PyCFunction)store_trim, METH_VARARGS, NULL},
+    {"delete", (PyCFunction)store_delete, METH_VARARGS, NULL},
+    {"disconnect", (PyCFunction)store_disconnect, METH_NOARGS, NULL},
+    {NULL},
+};
+
+static PyType_Slot store_slots[] = {
+    {Py_tp_doc, "Specified by yaab._stores.Database."},
+    {Py_tp_dealloc, store_dealloc},
+    {Py_tp_methods, store_methods},
+    {0, NULL},
+};
+
+static PyType_Spec store_spec = {
+    .name = "yaab.Store",
+    .basicsize = sizeof(Store),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = store_slots,
+};
+
+static int store_module_exec(PyObject *module) {
+    StoreModule *state = PyModule_GetState(module);
+    if ((state->storage_error = import_from("yaab.exceptions", "StorageError")) == NULL ||
+        (state->corrupt_error = import_from("yaab.exceptions", "CorruptCheckpointError")) == NULL ||
+        (state->store_type = PyType_FromModuleAndSpec(module, &store_spec, NULL)) == NULL) {
+        return -1;
+    }
+    return 0;
+}
+
+PyModuleDef_Slot store_module_slots[] = {{Py_mod_exec, store_module_exec}, {0, NULL}};
+
+int store_module_traverse(PyObject *module, visitproc visit, void *arg) {
+    StoreModule *state = PyModule_GetState(module);
+    Py_VISIT(state->store_type);
+    Py_VISIT(state->storage_error);
+    Py_VISIT(state->corrupt_error);
+    return 0;
+}
+
+void store_module_free(void *module) {
+    StoreModule *state = PyModule_GetState(module);
+    Py_CLEAR(state->store_type);
+    Py_CLEAR(state->storage_error);
+    Py_CLEAR(state->corrupt_error);
+}

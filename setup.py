@@ -1,0 +1,76 @@
+"""Builds the C extensions. One is left out only if a header that it needs is missing."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError, ExecError
+
+CSRC = Path("csrc")
+FLAGS = ["-std=c11", "-O3", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-plt", "-flto"]
+LINK_FLAGS = ["-flto=auto"]
+
+
+class Native(Extension):
+    def __init__(
+        self, name: str, sources: list[str], headers: list[str], libraries: list[str], packages: str
+    ) -> None:
+        super().__init__(
+            f"yaab.{name}",
+            sorted(str(path) for pattern in sources for path in CSRC.glob(pattern)),
+            depends=sorted(str(path) for path in CSRC.rglob("*.h")),
+            libraries=libraries,
+            extra_compile_args=FLAGS,
+            extra_link_args=LINK_FLAGS,
+        )
+        self.headers = headers
+        self.packages = packages
+
+
+class BuildWhatIsPossible(build_ext):
+    def build_extensions(self) -> None:
+        self.extensions = [extension for extension in self.extensions if self._possible(extension)]
+        # Extensions share source files, so building them side by side would race.
+        self.parallel = None
+        super().build_extensions()
+
+    def _possible(self, extension: Native) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.write_text("".join(f"#include <{h}>\n" for h in ["Python.h", *extension.headers]))
+            try:
+                self.compiler.compile([str(probe)], output_dir=folder)
+            except (CCompilerError, ExecError) as error:
+                advice = (
+                    f"{extension.name} needs a C compiler and {', '.join(extension.headers)}. On "
+                    f"Debian or Ubuntu: apt-get install gcc python3-dev {extension.packages}"
+                )
+                if os.environ.get("YAAB_REQUIRE_NATIVE"):
+                    raise SystemExit(advice) from error
+                print(f"warning: not built: {advice}", file=sys.stderr)
+                return False
+        return True
+
+
+setup(
+    cmdclass={"build_ext": BuildWhatIsPossible},
+    ext_modules=[
+        Native(
+            "_native",
+            ["core/*.c", "store/memory.c"],
+            ["msgpack/unpack_define.h", "xxhash.h"],
+            [],
+            "libmsgpack-dev libxxhash-dev",
+        ),
+        Native(
+            "_native_sqlite",
+            ["sqlite/*.c", "store/store.c", "store/call.c"],
+            ["sqlite3.h"],
+            ["sqlite3"],
+            "libsqlite3-dev",
+        ),
+    ],
+)

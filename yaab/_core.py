@@ -1,0 +1,102 @@
+"""Picks the native engine or its Python reference, and offers the primitives of the one picked."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal
+
+from yaab._plan import plan_supersteps
+from yaab.exceptions import GraphBuildError
+
+if TYPE_CHECKING:
+    from yaab._native import Tracker
+
+__all__ = [
+    "NATIVE",
+    "Tracker",
+    "advance_superstep",
+    "backend",
+    "decode_checkpoint",
+    "encode_checkpoint",
+    "engine",
+    "plan_supersteps",
+    "reduce_channel",
+]
+
+EngineName = Literal["native", "python"]
+
+
+def extension(name: str) -> ModuleType | None:
+    """The C extension `yaab.<name>`, unless it was not built or is hidden. A broken one raises."""
+    if _hidden() or find_spec(f"yaab.{name}") is None:
+        return None
+    return import_module(f"yaab.{name}")
+
+
+def how_to_build(packages: str) -> str:
+    if _hidden():
+        return "YAAB_NO_NATIVE hides it; unset that variable"
+    return (
+        "install a C compiler and its headers (on Debian or Ubuntu: apt-get install gcc "
+        f"python3-dev {packages}), then reinstall yaab-sdk with pip's --no-cache-dir"
+    )
+
+
+def _hidden() -> bool:
+    return os.environ.get("YAAB_NO_NATIVE", "") not in ("", "0")
+
+
+NATIVE = extension("_native") is not None
+
+if TYPE_CHECKING:
+    from yaab import _native as engine
+else:
+    engine = import_module("yaab._native" if NATIVE else "yaab._reference")
+    Tracker = engine.Tracker
+
+encode_checkpoint = engine.encode_checkpoint
+decode_checkpoint = engine.decode_checkpoint
+
+
+def backend() -> EngineName:
+    return "native" if NATIVE else "python"
+
+
+def reduce_channel(reducer: Any, current: Any, update: Any) -> Any:
+    """What a channel holds after one update."""
+    return engine.reduce_channel(reducer, current, update)
+
+
+def advance_superstep(
+    state: Mapping[str, Any], reducers: Mapping[str, Any], updates: list[dict[str, Any] | None]
+) -> dict[str, Any]:
+    """A new state with `updates` folded in, in order. The arguments are left as they are."""
+    return engine.advance_superstep(state, dict(reducers), list(updates))
+
+
+def choose_engine(name: str) -> tuple[EngineName, Any]:
+    """The name and the module of the engine that `compile(engine=name)` means."""
+    if name not in ("auto", "native", "rust", "python"):
+        raise GraphBuildError(f"unknown engine {name!r}: use 'auto', 'native' or 'python'")
+    if name == "python":
+        return "python", import_module("yaab._reference")
+    if not NATIVE and name != "auto":
+        raise GraphBuildError(_native_is_missing())
+    if not NATIVE:
+        _warn_once()
+    return backend(), engine
+
+
+def _native_is_missing() -> str:
+    packages = "libmsgpack-dev libxxhash-dev libsqlite3-dev"
+    return f"yaab's native engine is not available: {how_to_build(packages)}"
+
+
+@cache
+def _warn_once() -> None:
+    message = f"{_native_is_missing()}. The much slower Python engine runs instead."
+    warnings.warn(message, RuntimeWarning, stacklevel=5)

@@ -1,0 +1,172 @@
+"""Live values to raw values to MessagePack, and back.
+
+A raw value is what a frame holds: leaves, lists, dicts keyed by str or int, and lists that start
+with a Tag, which stand for everything else.
+
+The walks use loops, not comprehensions, so that 500 levels take 500 Python frames.
+"""
+
+from typing import Any
+
+import msgpack
+
+from yaab._values import Tag, flatten, rebuild
+from yaab._values.standard import interleave
+from yaab._values.tags import Code
+from yaab.exceptions import CorruptCheckpointError, SerializationError
+
+MAX_DEPTH = 500
+MAX_FRAME_SIZE = 256 << 20
+
+LEAVES = frozenset({type(None), bool, int, float, str, bytes})
+PLAIN_KEYS = frozenset({str, int})
+
+_PAIRS = Tag.of(Code.PAIRS)
+
+
+def too_large() -> SerializationError:
+    return SerializationError("one record cannot exceed 256 MiB; keep large data outside the state")
+
+
+def corrupt(problem: str) -> CorruptCheckpointError:
+    return CorruptCheckpointError(f"a record {problem}")
+
+
+def is_tagged(raw: Any) -> bool:
+    return type(raw) is list and bool(raw) and type(raw[0]) is Tag
+
+
+def to_raw(value: Any, depth: int = 0) -> Any:
+    """`depth` counts the containers around `value`."""
+    return _Flattener().walk(value, depth)
+
+
+class _Flattener:
+    def __init__(self) -> None:
+        self._least_size = 0
+        # A container that is referred to many times is walked once at each depth, so that a small
+        # value which would encode to terabytes is refused before it fills the memory.
+        self._walked: dict[tuple[int, int], tuple[Any, Any, int]] = {}
+
+    def walk(self, value: Any, depth: int) -> Any:
+        cls = type(value)
+        if cls in LEAVES:
+            self._count(len(value) if cls is str or cls is bytes else 9 if cls is float else 1)
+            return value
+        if depth >= MAX_DEPTH:
+            raise SerializationError("the value is nested more than 500 deep, or contains itself")
+        if seen := self._walked.get((id(value), depth)):
+            self._count(seen[2])
+            return seen[1]
+
+        size_before = self._least_size
+        self._count(1)
+        parts = list(value) if cls is list else list(interleave(value)) if cls is dict else None
+        tag, parts = (None, parts) if parts is not None else _split(flatten(value))
+        raw: Any = []
+        for index, part in enumerate(parts):
+            try:
+                raw.append(self.walk(part, depth + 1))
+            except SerializationError as error:
+                if cls is list or cls is tuple:
+                    error.path.insert(0, index)
+                elif cls is dict and index % 2:
+                    error.path.insert(0, parts[index - 1])
+                raise
+        if cls is dict and PLAIN_KEYS.issuperset(map(type, value)):
+            raw = dict(zip(raw[::2], raw[1::2], strict=True))
+        elif cls is not list:
+            raw.insert(0, tag or _PAIRS)
+        self._walked[id(value), depth] = value, raw, self._least_size - size_before
+        return raw
+
+    def _count(self, size: int) -> None:
+        self._least_size += size
+        if self._least_size > MAX_FRAME_SIZE:
+            raise too_large()
+
+
+def _split(flat: list[Any]) -> tuple[Tag, list[Any]]:
+    return flat[0], flat[1:]
+
+
+def materialize(raw: Any, depth: int = 0, /) -> Any:
+    """The live value of `raw`, sharing no container with it."""
+    if type(raw) in LEAVES:
+        return raw
+    if type(raw) is Tag:
+        raise corrupt("holds a type tag in the wrong place")
+    if depth >= MAX_DEPTH:
+        raise corrupt("is nested more than 500 deep")
+    tagged = is_tagged(raw)
+    live = raw.copy()
+    for step in raw if type(raw) is dict else range(tagged, len(raw)):
+        live[step] = materialize(raw[step], depth + 1)
+    return rebuild(live) if tagged else live
+
+
+def copy_value(value: Any, depth: int = 0, /) -> Any:
+    """`value` as it would come back from a store."""
+    return materialize(to_raw(value, depth))
+
+
+def pack(raw: Any) -> bytes:
+    packed: bytes = msgpack.packb(_to_wire(raw))
+    return packed
+
+
+def _to_wire(raw: Any) -> Any:
+    cls = type(raw)
+    if cls is list:
+        return list(map(_to_wire, raw))
+    if cls is dict:
+        return dict(zip(map(_to_wire, raw), map(_to_wire, raw.values()), strict=True))
+    if cls is Tag:
+        return msgpack.ExtType(raw[0], raw[1:])
+    if cls is int and not -(2**63) <= raw < 2**64:
+        payload = raw.to_bytes(raw.bit_length() // 8 + 1, "big", signed=True)
+        return msgpack.ExtType(Code.BIG_INT, payload)
+    if cls is str and not raw.isascii():
+        try:
+            raw.encode()
+        except UnicodeEncodeError:
+            return msgpack.ExtType(Code.SURROGATE_STR, raw.encode(errors="surrogatepass"))
+    return raw
+
+
+def unpack(body: bytes, wrappers: int = 0) -> Any:
+    """`wrappers` is how many levels of nesting a record adds around its values."""
+    try:
+        raw = msgpack.unpackb(
+            body, ext_hook=_from_extension, object_pairs_hook=_from_pairs, strict_map_key=False
+        )
+    except CorruptCheckpointError:
+        raise
+    except ValueError as error:
+        raise corrupt("is not one MessagePack value") from error
+    _check_unpacked(raw, MAX_DEPTH + wrappers)
+    return raw
+
+
+def _from_extension(code: int, payload: bytes) -> Any:
+    if code == Code.BIG_INT:
+        return int.from_bytes(payload, "big", signed=True)
+    if code == Code.SURROGATE_STR:
+        return payload.decode(errors="surrogatepass")
+    return Tag(bytes([code]) + payload)
+
+
+def _from_pairs(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    if any(type(key) not in PLAIN_KEYS for key, _ in pairs):
+        raise corrupt("has a map key that is not a str or an int")
+    return dict(pairs)
+
+
+def _check_unpacked(raw: Any, levels_left: int) -> None:
+    if type(raw) is msgpack.Timestamp:
+        raise corrupt("holds an unknown extension type")
+    if type(raw) in (list, dict):
+        if levels_left == 0:
+            raise corrupt("is nested more than 500 deep")
+        for child in raw if type(raw) is list else raw.values():
+            _check_unpacked(child, levels_left - 1)

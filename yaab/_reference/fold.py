@@ -1,0 +1,51 @@
+"""Applies a superstep's updates to the state, one after another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from yaab._values import Overwrite, add_numbers, fold_error, unknown_reducer
+
+_ABSENT = object()
+
+
+def reduce_channel(reducer: Any, current: Any, update: Any, /) -> Any:
+    """What a channel holds after one update."""
+    _check(reducer)
+    if type(update) is Overwrite:
+        return update.value
+    if reducer == "last_value" or (callable(reducer) and current is _ABSENT):
+        return update
+    if current is _ABSENT:
+        current = None
+    if reducer == "append":
+        return [*([] if current is None else _items(current)), *_items(update)]
+    return (add_numbers if reducer == "add" else reducer)(current, update)
+
+
+def advance_superstep(
+    state: Mapping[str, Any], reducers: dict[str, Any], updates: list[dict[str, Any] | None], /
+) -> dict[str, Any]:
+    """A new state with `updates` folded in, in order. The arguments are left as they are."""
+    folded = dict(state)
+    if not isinstance(reducers, dict) or not isinstance(updates, list):
+        raise TypeError("a fold takes a dict of reducers and a list of updates")
+    for index, update in enumerate(updates):
+        if not isinstance(update, dict | None):
+            raise TypeError(f"an update is a dict or None, not {type(update).__name__}")
+        for key, value in dict.items(update or {}):
+            reducer = reducers.get(key, "last_value")
+            _check(reducer)
+            try:
+                folded[key] = reduce_channel(reducer, folded.get(key, _ABSENT), value)
+            except Exception as error:
+                raise fold_error(error, key, index) from error
+    return folded
+
+
+def _check(reducer: Any) -> None:
+    if not callable(reducer) and reducer not in ("last_value", "append", "add"):
+        raise unknown_reducer(reducer)
+
+
+def _items(value: Any) -> list[Any]:
+    return list.copy(value) if isinstance(value, list) else [value]

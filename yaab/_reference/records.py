@@ -1,0 +1,56 @@
+"""Rebuilds a thread's raw snapshot from its records."""
+
+from collections.abc import Callable
+from typing import Any
+
+from yaab._reference.codec import corrupt, unpack
+from yaab._reference.delta import apply
+from yaab._reference.frame import Kind, name_of, open_frame
+
+#: What loading a record costs besides its bytes, in bytes.
+RECORD_COST = 64
+
+
+def replay(
+    thread_id: str, frames: list[bytes], visit: Callable[[int, Any], object] | None = None, /
+) -> tuple[int, int, int, Any, list[Any], int, bool]:
+    """Check and apply `frames`, which start with a full frame.
+
+    `visit(step, raw)` is called after each record that is not a note. The result is the last
+    frame's name, step and time; the raw snapshot; the raw notes that follow it; what the chain
+    costs to load; and whether the raw values may hold Tags, and so need `materialize`.
+    """
+    if not frames:
+        raise corrupt("is missing or out of place")
+    head, raw, cost = None, None, 0
+    notes: list[Any] = []
+    for frame in frames:
+        kind, parent, packed = open_frame(frame)
+        if kind is not Kind.FULL if head is None else kind is Kind.VALUE or parent != head:
+            raise corrupt("is missing or out of place")
+        # A value in a delta is inside an operation, but the path to it is not.
+        step, time, *rest = _check_body(kind, unpack(packed, 2 if kind is Kind.DELTA else 1))
+        if kind is Kind.FULL:
+            if type(rest[0]) is not str or rest[0] != thread_id:
+                raise corrupt("belongs to another thread")
+            raw, cost = rest[1], 0
+        elif kind is Kind.DELTA:
+            for operation in rest:
+                apply(raw, operation)
+        if kind is Kind.NOTE:
+            notes += rest
+        else:
+            notes = []
+            if visit is not None:
+                visit(step, raw)
+        head = name_of(frame)
+        cost += len(frame) + RECORD_COST
+    return name_of(frames[-1]), step, time, raw, notes, cost, True
+
+
+def _check_body(kind: Kind, body: Any) -> list[Any]:
+    length = len(body) if type(body) is list else 0
+    fits = length >= 2 if kind is Kind.DELTA else length == (4 if kind is Kind.FULL else 3)
+    if not fits or type(body[0]) is not int or type(body[1]) is not int:
+        raise corrupt("has a malformed body")
+    return list(body)

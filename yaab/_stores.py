@@ -1,0 +1,69 @@
+"""What a store is.
+
+A store keeps each thread as a list of frames, numbered from 1, and knows nothing of their
+contents but the header. A thread's head is the name of its last frame. Every frame names the one
+before it, and is appended only if that is still the head: this is the fence that keeps a thread
+to one writer.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeAlias
+
+#: (thread id, the number of the last frame wanted or None for the newest, upstream's data only)
+Read: TypeAlias = tuple[str, int | None, bool]
+
+#: (frames from the nearest full one on, the number of the first, the thread's head, milliseconds
+#: left on its lease or None if the store has no leases)
+#:
+#: For upstream's data, which is also what a read of an unknown thread falls back to, it is
+#: ([the blob with the highest step up to the one wanted], that step, 0, 0).
+Segment: TypeAlias = tuple[list[bytes], int, int, int | None]
+
+#: (thread id, frames, status, step, lease in milliseconds, owner)
+Write: TypeAlias = tuple[str, tuple[bytes, ...], str, int, int, str]
+
+#: (thread id, status, owner, step, milliseconds from the epoch to its last write, milliseconds
+#: left on its lease)
+ThreadRow: TypeAlias = tuple[str, str, str, int, int, int]
+
+
+class Store(Protocol):
+    """Safe for any number of OS threads."""
+
+    def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
+        """False, with nothing written, if the frame's parent is not the head."""
+
+    def read(self, thread_id: str, last: int | None = None, /) -> Segment | None: ...
+
+    def delete(self, thread_id: str, /) -> None: ...
+
+
+class Database(Protocol):
+    """A connection to a durable store, for one caller at a time. It connects when it must."""
+
+    def connect(self) -> None: ...
+
+    def commit(self, writes: Sequence[Write], /) -> list[bool]:
+        """Append durably, in order, and say which writes passed the fence.
+
+        A write that is stored already counts as accepted, so a commit can be repeated.
+        """
+
+    def read(self, reads: Sequence[Read], /) -> list[Segment | None]: ...
+
+    def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
+        """In the order of their ids' code points, from an index."""
+
+    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
+        """If frame `number` ends with `checksum`, replace it by `base` and remove all before it.
+
+        This is atomic, and leaves the head, the other frames' numbers and the thread's row alone.
+        """
+
+    def delete(self, thread_id: str, head: int, /) -> bool:
+        """Remove the thread and upstream's rows for it, unless `head` is neither its head nor 0.
+
+        Returns whether the thread is gone.
+        """
+
+    def disconnect(self) -> None: ...

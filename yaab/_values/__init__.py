@@ -1,0 +1,22 @@
+"""What both engines know about Python values.
+
+The engines handle plain data themselves: None, bool, int, float, str, bytes, list, and dicts
+keyed by str or int. Any other value is flattened here into `[Tag, part, ...]`, and rebuilt here.
+"""
+
+from yaab._values.classes import register_annotations, register_type
+from yaab._values.convert import flatten, rebuild
+from yaab._values.reducers import Overwrite, add_numbers, fold_error, unknown_reducer
+from yaab._values.tags import Tag
+
+__all__ = [
+    "Overwrite",
+    "Tag",
+    "add_numbers",
+    "flatten",
+    "fold_error",
+    "rebuild",
+    "register_annotations",
+    "register_type",
+    "unknown_reducer",
+]

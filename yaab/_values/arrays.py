@@ -1,0 +1,33 @@
+"""Flat forms of numpy's arrays and scalars. Imported only once such a value turns up."""
+
+from typing import Any
+
+import numpy
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from yaab._values.tags import Code, Parts, Tag
+from yaab.exceptions import SerializationError
+
+
+def flatten_numpy(value: Any) -> Parts:
+    array = numpy.asarray(value)
+    if array.dtype.hasobject:
+        raise SerializationError(
+            f"cannot save a numpy array of dtype {array.dtype}; convert it with .tolist()"
+        )
+    # A structured scalar can be assigned to, like an array.
+    mutable = isinstance(value, numpy.ndarray | numpy.void)
+    return [
+        Tag.of(Code.NUMPY_ARRAY if mutable else Code.NUMPY_SCALAR),
+        dtype_to_descr(array.dtype),
+        array.shape if isinstance(value, numpy.ndarray) else None,
+        array.tobytes(),
+    ]
+
+
+def join_numpy(description: Any, shape: tuple[int, ...] | None, data: bytes) -> Any:
+    dtype = descr_to_dtype(description)
+    if dtype.hasobject:
+        raise ValueError("an array of pointers")
+    array: Any = numpy.ndarray(shape or (), dtype, buffer=bytearray(memoryview(data)))
+    return array[()] if shape is None else array

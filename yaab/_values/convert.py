@@ -1,0 +1,87 @@
+"""Turns a value that is not plain data into its parts, and back."""
+
+import sys
+from typing import Any
+
+from yaab._values.classes import known_class, known_name
+from yaab._values.records import record_form
+from yaab._values.standard import FORMS, interleave
+from yaab._values.tags import Code, Parts, Tag
+from yaab.exceptions import CorruptCheckpointError, SerializationError
+
+_TAGS = {cls: Tag.of(form.code) for cls, form in FORMS.items()}
+_JOINS = {_TAGS[cls]: form.join for cls, form in FORMS.items()}
+_NUMPY_TAGS = (Tag.of(Code.NUMPY_ARRAY), Tag.of(Code.NUMPY_SCALAR))
+
+
+def flatten(value: Any) -> Parts:
+    """A new list of `value`'s tag and parts. Equal values give equal parts, in any process."""
+    cls = type(value)
+    try:
+        if cls is set or cls is frozenset:
+            return [_TAGS[cls], *_in_fixed_order(value)]
+        if form := FORMS.get(cls):
+            return [_TAGS[cls], *form.split(value)]
+        if known := known_class(cls):
+            return [known.tag, *known.form.split(value)]
+        if _is_numpy(cls):
+            from yaab._values.arrays import flatten_numpy
+
+            return flatten_numpy(value)
+    except (SerializationError, MemoryError):
+        raise
+    except Exception as error:
+        raise SerializationError(f"saving a {cls.__qualname__} raised {error!r}") from error
+    name = cls.__qualname__
+    codec = "" if record_form(cls) else ", encode=..., decode=..."
+    raise SerializationError(
+        f"cannot save a value of type {name}; convert it to a supported type, "
+        f"or call yaab.graph.register_type({name}{codec})"
+    )
+
+
+def rebuild(parts: Parts) -> Any:
+    """The value that `flatten` made `parts` from. The parts themselves are rebuilt already."""
+    tag = parts[0]
+    try:
+        if join := _JOINS.get(tag):
+            return join(*parts[1:])
+        if tag in _NUMPY_TAGS:
+            from yaab._values.arrays import join_numpy
+
+            return join_numpy(*parts[1:])
+        if not tag.name:
+            raise ValueError("no such type")
+        known = known_name(tag.name)
+        if known is None or known.form.code != tag[0]:
+            raise SerializationError(
+                f"cannot load a {Code(tag[0]).name.lower()} {tag.name!r}, which this process does "
+                "not know; pass its class to yaab.graph.register_type, or name it in state_schema"
+            )
+        return known.form.join(*parts[1:])
+    except (SerializationError, MemoryError):
+        raise
+    except ImportError as error:
+        raise SerializationError(f"loading this value needs {error.name}; install it") from error
+    except Exception as error:
+        raise CorruptCheckpointError(f"a stored value of type {tag[0]} is malformed") from error
+
+
+def _is_numpy(cls: type) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and (cls is numpy.ndarray or cls in numpy.sctypeDict.values())
+
+
+def _in_fixed_order(members: set[Any] | frozenset[Any]) -> list[Any]:
+    sortable = set(map(type, members)) in ({str}, {int})
+    return sorted(members, key=None if sortable else _rank)
+
+
+def _rank(value: Any) -> tuple[str, Any]:
+    cls = type(value)
+    if cls in (str, int, bytes, Tag):
+        return cls.__name__, value
+    if cls in (type(None), bool, float):
+        return cls.__name__, repr(value)
+    parts = value if cls is list else interleave(value) if cls is dict else flatten(value)
+    return "parts", list(map(_rank, parts))

@@ -1,0 +1,156 @@
+"""Flat forms of enums, NamedTuples, dataclasses and pydantic models.
+
+Instances are rebuilt from their attributes, without `__init__` or validators, so that they come
+back as they were and not as their class would make them today.
+"""
+
+import dataclasses
+from enum import Enum, Flag
+from functools import cached_property
+from types import MemberDescriptorType
+from typing import Any
+
+from pydantic import BaseModel
+
+from yaab._values.standard import Form, pair_up
+from yaab._values.tags import Code
+from yaab.exceptions import SerializationError
+
+_HEAP_TYPE = 1 << 9
+
+
+def record_form(cls: type) -> Form | None:
+    """The form of `cls`, or None if it needs an encoder."""
+    if issubclass(cls, Enum):
+        return _enum_form(cls)
+    if issubclass(cls, BaseModel):
+        return _model_form(cls)
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return _named_tuple_form(cls)
+    # A built-in base, such as list, would hold data that no attribute shows.
+    if dataclasses.is_dataclass(cls) and all(b.__flags__ & _HEAP_TYPE for b in cls.__mro__[:-1]):
+        return _dataclass_form(cls)
+    return None
+
+
+def _missing_field(cls: type, name: str) -> SerializationError:
+    return SerializationError(
+        f"the saved {cls.__qualname__} has no field {name!r}; give that field a default"
+    )
+
+
+def _enum_form(cls: type[Enum]) -> Form:
+    if issubclass(cls, Flag):
+        return Form(Code.ENUM, lambda flags: (flags.value,), cls)
+
+    def join(name: str) -> Enum:
+        if name not in cls.__members__:
+            raise SerializationError(f"{cls.__qualname__} has no member {name!r}")
+        return cls[name]
+
+    return Form(Code.ENUM, lambda member: (member._name_,), join)
+
+
+def _named_tuple_form(cls: Any) -> Form:
+    def split(value: Any) -> list[Any]:
+        if getattr(value, "__dict__", None):
+            raise SerializationError(
+                f"cannot save a {cls.__qualname__} with attributes besides its fields; "
+                "give register_type encode= and decode="
+            )
+        return [part for pair in zip(cls._fields, value, strict=True) for part in pair]
+
+    def join(*parts: Any) -> Any:
+        fields = cls._field_defaults | pair_up(*parts)
+        for name in cls._fields:
+            if name not in fields:
+                raise _missing_field(cls, name)
+        return tuple.__new__(cls, [fields[name] for name in cls._fields])
+
+    return Form(Code.NAMED_TUPLE, split, join)
+
+
+def _dataclass_form(cls: Any) -> Form:
+    members = {name: member for base in cls.__mro__[::-1] for name, member in vars(base).items()}
+    slots = [name for name, member in members.items() if type(member) is MemberDescriptorType]
+    derived = {name for name, member in members.items() if isinstance(member, cached_property)}
+    derived.add("__orig_class__")
+    has_dict = "__dict__" in members
+    # An init=False field with a plain default lives on the class, not on the instance.
+    expected = [
+        field
+        for field in dataclasses.fields(cls)
+        if (field.init or field.default_factory is not dataclasses.MISSING)
+        and (field.name in slots or not hasattr(members.get(field.name), "__set__"))
+    ]
+
+    def split(value: Any) -> tuple[dict[str, Any]]:
+        attributes = {name: getattr(value, name) for name in slots if hasattr(value, name)}
+        if has_dict:
+            attributes.update(item for item in vars(value).items() if item[0] not in derived)
+        return (attributes,)
+
+    def join(saved: dict[str, Any]) -> Any:
+        added = {
+            field.name: _default_of(cls, field) for field in expected if field.name not in saved
+        }
+        value = object.__new__(cls)
+        for name, attribute in (saved | added).items():
+            if name in slots:
+                object.__setattr__(value, name, attribute)
+            elif has_dict:
+                vars(value)[name] = attribute
+        return value
+
+    return Form(Code.DATACLASS, split, join)
+
+
+def _default_of(cls: type, field: dataclasses.Field[Any]) -> Any:
+    if field.default_factory is not dataclasses.MISSING:
+        return field.default_factory()
+    if field.default is dataclasses.MISSING:
+        raise _missing_field(cls, field.name)
+    return field.default
+
+
+def _model_form(cls: type[BaseModel]) -> Form:
+    def split(model: BaseModel) -> tuple[Any, ...]:
+        fields, declared = model.__dict__, cls.__pydantic_fields__
+        if fields.keys() != declared.keys():
+            fields = {name: value for name, value in fields.items() if name in declared}
+        given = model.__pydantic_fields_set__
+        return (
+            fields,
+            None if given == fields.keys() else tuple(sorted(given)),
+            model.__pydantic_extra__,
+            model.__pydantic_private__,
+        )
+
+    def join(fields: dict[str, Any], given: Any, extra: Any, private: Any) -> BaseModel:
+        model = object.__new__(cls)
+        given = set(fields if given is None else given)
+        if fields.keys() != cls.__pydantic_fields__.keys():
+            fields = _fields_of_today(cls, fields)
+        object.__setattr__(model, "__dict__", fields)
+        object.__setattr__(model, "__pydantic_fields_set__", given)
+        if not cls.__pydantic_root_model__:
+            object.__setattr__(model, "__pydantic_extra__", extra)
+        if private is None and cls.__private_attributes__:
+            private = cls.model_construct(**fields).__pydantic_private__
+        if private is not None or not cls.__pydantic_root_model__:
+            object.__setattr__(model, "__pydantic_private__", private)
+        return model
+
+    return Form(Code.MODEL, split, join)
+
+
+def _fields_of_today(cls: type[BaseModel], saved: dict[str, Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, field in cls.__pydantic_fields__.items():
+        if name in saved:
+            fields[name] = saved[name]
+        elif field.is_required():
+            raise _missing_field(cls, name)
+        else:
+            fields[name] = field.get_default(call_default_factory=True, validated_data=fields)
+    return fields

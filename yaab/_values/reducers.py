@@ -1,0 +1,38 @@
+"""The parts of a fold that are not worth having twice: its rare cases and its errors."""
+
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+from yaab.exceptions import GraphBuildError, InvalidUpdateError
+
+
+@dataclass(frozen=True)
+class Overwrite:
+    """An update that sets its key to `value`, bypassing the key's reducer."""
+
+    value: Any
+
+
+def add_numbers(current: Any, update: Any) -> Any:
+    if current is None:
+        current = 0
+    if not (isinstance(current, Number) and isinstance(update, Number)):
+        culprit = update if isinstance(current, Number) else current
+        raise InvalidUpdateError(f"the 'add' reducer takes numbers, not {type(culprit).__name__}")
+    return current + update  # type: ignore[operator]
+
+
+def unknown_reducer(reducer: object) -> GraphBuildError:
+    return GraphBuildError(
+        f"unknown reducer {reducer!r}: use 'last_value', 'append', 'add' or a function"
+    )
+
+
+def fold_error(cause: Exception, key: object, update_index: int) -> InvalidUpdateError:
+    """The error for a reducer that raised `cause`."""
+    reason = cause if isinstance(cause, InvalidUpdateError) else f"its reducer raised {cause!r}"
+    error = InvalidUpdateError(f"cannot update key {key!r}: {reason}")
+    error.update_index = update_index
+    error.__cause__ = cause
+    return error

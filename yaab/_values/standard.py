@@ -1,0 +1,101 @@
+"""Flat forms of the standard library's types."""
+
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from itertools import chain
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
+from typing import Any, NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from pydantic import TypeAdapter
+
+from yaab._values.tags import Code
+from yaab.exceptions import SerializationError
+
+
+class Form(NamedTuple):
+    code: Code
+    split: Callable[[Any], Iterable[Any]]
+    #: Takes what `split` gave, as arguments.
+    join: Callable[..., Any]
+
+
+def interleave(mapping: Mapping[Any, Any]) -> Iterator[Any]:
+    return chain.from_iterable(mapping.items())
+
+
+def pair_up(*parts: Any) -> dict[Any, Any]:
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _split_moment(moment: datetime | time) -> tuple[Any, ...]:
+    return moment.replace(tzinfo=None).isoformat(), moment.tzinfo, moment.fold
+
+
+def _split_zone(zone: ZoneInfo) -> tuple[str]:
+    if zone.key is None:
+        raise SerializationError("cannot save a ZoneInfo that has no key; use ZoneInfo(name)")
+    return (zone.key,)
+
+
+def _join_zone(key: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(key)
+    except KeyError:
+        raise SerializationError(f"the time zone {key!r} is unknown here; install tzdata") from None
+
+
+_PATH_CLASSES: dict[str, type[PurePath]] = {
+    "local": type(Path()),
+    "posix": PurePosixPath,
+    "windows": PureWindowsPath,
+}
+_PATH_FLAVOURS = {cls: flavour for flavour, cls in _PATH_CLASSES.items()}
+_PATH = Form(
+    Code.PATH,
+    lambda path: (_PATH_FLAVOURS[type(path)], str(path)),
+    lambda flavour, text: _PATH_CLASSES[flavour](text),
+)
+
+# Pydantic gives the datetimes that it parses a tzinfo class of its own.
+_PydanticZone: Any = type(TypeAdapter(time).validate_python("00:00Z").tzinfo)
+
+FORMS: dict[type, Form] = {
+    tuple: Form(Code.TUPLE, iter, lambda *items: items),
+    frozenset: Form(Code.FROZENSET, iter, lambda *items: frozenset(items)),
+    set: Form(Code.SET, iter, lambda *items: set(items)),
+    dict: Form(Code.PAIRS, interleave, pair_up),
+    Counter: Form(Code.COUNTER, interleave, lambda *parts: Counter(pair_up(*parts))),
+    OrderedDict: Form(Code.ORDERED_DICT, interleave, lambda *parts: OrderedDict(pair_up(*parts))),
+    deque: Form(
+        Code.DEQUE,
+        lambda queue: (queue.maxlen, *queue),
+        lambda maxlen, *items: deque(items, maxlen),
+    ),
+    bytearray: Form(
+        Code.BYTEARRAY, lambda data: (bytes(data),), lambda d: bytearray(memoryview(d))
+    ),
+    date: Form(Code.DATE, lambda day: (day.isoformat(),), date.fromisoformat),
+    time: Form(
+        Code.TIME,
+        _split_moment,
+        lambda text, zone, fold: time.fromisoformat(text).replace(tzinfo=zone, fold=fold),
+    ),
+    datetime: Form(
+        Code.DATETIME,
+        _split_moment,
+        lambda text, zone, fold: datetime.fromisoformat(text).replace(tzinfo=zone, fold=fold),
+    ),
+    timedelta: Form(Code.TIMEDELTA, lambda t: (t.days, t.seconds, t.microseconds), timedelta),
+    timezone: Form(Code.TIMEZONE, lambda zone: zone.__getinitargs__(), timezone),
+    ZoneInfo: Form(Code.ZONE, _split_zone, _join_zone),
+    _PydanticZone: Form(
+        Code.PYDANTIC_TIMEZONE, lambda zone: (zone.utcoffset(None).total_seconds(),), _PydanticZone
+    ),
+    Decimal: Form(Code.DECIMAL, lambda number: (str(number),), Decimal),
+    UUID: Form(Code.UUID, lambda uuid: (uuid.bytes,), lambda data: UUID(bytes=data)),
+    **dict.fromkeys(_PATH_FLAVOURS, _PATH),
+}

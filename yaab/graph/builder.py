@@ -1,0 +1,104 @@
+"""Collects a graph's definition, and refuses what is wrong with any one part of it."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, Self
+
+from yaab.exceptions import GraphBuildError
+from yaab.graph.channel import Channel
+from yaab.graph.compiled import CompiledGraph
+from yaab.graph.retry import RetryPolicy
+from yaab.graph.savers.base import Checkpointer
+from yaab.graph.savers.journal import Durability
+from yaab.graph.topology import END, START, Branch
+
+
+class StateGraph:
+    """Nodes, the edges between them, and the channels of their state. Methods return the graph."""
+
+    def __init__(
+        self, state_schema: Any = None, *, channels: Mapping[str, Channel] | None = None
+    ) -> None:
+        self.state_schema = state_schema
+        self.channels: dict[str, Channel] = {}
+        self.nodes: dict[str, Callable[..., Any]] = {}
+        self.edges: dict[str, list[str]] = {}
+        self.conditional: dict[str, Branch] = {}
+        self.retries: dict[str, RetryPolicy] = {}
+        for key, channel in (channels or {}).items():
+            self.add_channel(key, channel)
+
+    @property
+    def entry(self) -> str | None:
+        """The first node that START leads to."""
+        return next(iter(self.edges.get(START, ())), None)
+
+    def add_channel(self, key: str, channel: Channel) -> Self:
+        if not isinstance(channel, Channel):
+            raise GraphBuildError(f"channel {key!r} must be a Channel, such as Channel('append')")
+        self.channels[key] = channel
+        return self
+
+    def add_node(
+        self, name: str, fn: Callable[..., Any], *, retry: RetryPolicy | None = None
+    ) -> Self:
+        """`fn` takes the state, and perhaps a GraphContext, and returns an update or None."""
+        name = _node_name(name)
+        if name in (START, END):
+            raise GraphBuildError(f"{name!r} is a reserved node name")
+        if name in self.nodes:
+            raise GraphBuildError(f"the graph already has a node {name!r}")
+        if not callable(fn):
+            raise GraphBuildError(f"node {name!r} must be callable, not {type(fn).__name__}")
+        if retry is not None:
+            if not isinstance(retry, RetryPolicy):
+                raise GraphBuildError(f"retry= of node {name!r} must be a RetryPolicy")
+            self.retries[name] = retry
+        self.nodes[name] = fn
+        return self
+
+    def add_edge(self, src: str, dst: str) -> Self:
+        self.edges.setdefault(_node_name(src), []).append(_node_name(dst))
+        return self
+
+    def add_conditional_edges(
+        self,
+        src: str,
+        router: Callable[..., Any],
+        mapping: Mapping[Any, str] | Iterable[str] | None = None,
+    ) -> Self:
+        """After `src`, go where `router(state)` says: a key of `mapping`, a node, or a list."""
+        src = _node_name(src)
+        if not callable(router):
+            raise GraphBuildError(f"the router of {src!r} must be callable")
+        if src in self.conditional:
+            raise GraphBuildError(f"{src!r} already has a router; one router may return a list")
+        pairs = mapping.items() if isinstance(mapping, Mapping) else ((n, n) for n in mapping or ())
+        targets: dict[Hashable, str] = {choice: _node_name(name) for choice, name in pairs}
+        self.conditional[src] = Branch(router, targets)
+        return self
+
+    def set_entry_point(self, name: str) -> Self:
+        return self.add_edge(START, name)
+
+    def set_finish_point(self, name: str) -> Self:
+        return self.add_edge(name, END)
+
+    def compile(
+        self,
+        checkpointer: Checkpointer | None = None,
+        *,
+        engine: str = "auto",
+        durability: Durability = "sync",
+        multi_turn: bool = False,
+    ) -> CompiledGraph:
+        """Check the graph as a whole and make it runnable. Later changes to it have no effect."""
+        return CompiledGraph(
+            self, checkpointer, engine=engine, durability=durability, multi_turn=multi_turn
+        )
+
+
+def _node_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise GraphBuildError(f"a node's name is a str, not {type(name).__name__}")
+    # The plain text of a str enum, or of any other subclass.
+    return str.__str__(name)

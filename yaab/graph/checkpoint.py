@@ -1,0 +1,7 @@
+"""The checkpointer protocol and the savers."""
+
+from yaab.graph.savers.base import Checkpointer
+from yaab.graph.savers.memory import MemorySaver
+from yaab.graph.savers.sqlite import SQLiteSaver
+
+__all__ = ["Checkpointer", "MemorySaver", "SQLiteSaver"]

@@ -1,0 +1,1 @@
+"""The savers. `yaab.graph.checkpoint` is their public home."""

@@ -1,0 +1,179 @@
+"""Lets many callers share one database connection, and with it their commits.
+
+Callers queue errands. Whoever gets the connection next takes the whole queue to the database, so
+a lone caller pays for no thread hop, and many pay for one sync of the disk.
+"""
+
+import os
+from collections import defaultdict
+from itertools import islice
+from threading import RLock
+from time import monotonic, sleep
+from typing import Any
+from weakref import WeakSet
+
+from yaab._stores import Database, Segment
+from yaab.exceptions import StorageError, YaabError
+from yaab.graph.savers.errands import Errand
+
+_MAX_BATCH = 1000
+_FIRST_PAUSE = 0.001
+_LONGEST_PAUSE = 0.25
+
+
+class Dispatcher:
+    """A Store on top of a Database. `name` starts its error messages."""
+
+    def __init__(self, database: Database, name: str, timeout: float) -> None:
+        self.closed = False
+        #: After a failure, when the next attempt is due.
+        self.retry_at = 0.0
+        self._database = database
+        self._name = name
+        self._timeout = timeout
+        self._pause = 0.0
+        self._start_afresh()
+        with _fork_lock:
+            _dispatchers.add(self)
+
+    def _start_afresh(self) -> None:
+        # Reentrant, because a signal handler or a finalizer may close us in the middle of a call.
+        self._connection_lock = RLock()
+        self._queues: defaultdict[str, dict[Errand, None]] = defaultdict(dict)
+
+    def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
+        return bool(self.run(Errand("commit", (thread_id, (frame,), status, step, 0, ""))))
+
+    def read(self, thread_id: str, last: int | None = None, /) -> Segment | None:
+        segment: Segment | None = self.run(Errand("read", (thread_id, last, False)))
+        return segment
+
+    def delete(self, thread_id: str, /) -> None:
+        self.run(Errand("delete", (thread_id, 0)))
+
+    def close(self) -> None:
+        self.closed = True
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        with self._connection_lock:
+            self._database.disconnect()
+
+    def enqueue(self, errand: Errand) -> None:
+        queue = self._queues[errand.operation]
+        if errand not in queue:
+            errand.waiting_since = monotonic()
+        queue[errand] = None
+
+    def withdraw(self, errand: Errand) -> None:
+        self._queues[errand.operation].pop(errand, None)
+
+    def run(self, errand: Errand) -> Any:
+        """Block until what has been asked of `errand` so far is done."""
+        asked = errand.asked
+        try:
+            while not errand.is_settled(asked):
+                self.enqueue(errand)
+                if self._pause:
+                    sleep(max(0.0, self.retry_at - monotonic()))
+                with self._connection_lock:
+                    if not errand.is_settled(asked):
+                        self._attempt(errand.operation)
+        except BaseException:
+            self.withdraw(errand)
+            raise
+        if errand.error is not None:
+            raise errand.error
+        return errand.result
+
+    def has_work(self) -> bool:
+        return any(list(self._queues.values()))
+
+    def attempt_all(self) -> None:
+        """Try once to do what is queued."""
+        for operation, queue in list(self._queues.items()):
+            if queue and monotonic() >= self.retry_at:
+                try:
+                    with self._connection_lock:
+                        self._attempt(operation)
+                except Exception as error:
+                    for errand in queue.copy():
+                        errand.error = error
+
+    def _attempt(self, operation: str) -> None:
+        queue = self._queues[operation]
+        taken = list(islice(queue.copy(), _MAX_BATCH if operation in ("commit", "read") else 1))
+        if batch := [errand for errand in taken if not errand.is_settled(errand.asked)]:
+            self._send(operation, batch)
+        for errand in taken:
+            # In this order, so that what another thread asks meanwhile is never left unqueued.
+            queue.pop(errand, None)
+            if not errand.is_settled(errand.asked):
+                queue[errand] = None
+
+    def _send(self, operation: str, batch: list[Errand]) -> None:
+        arguments = [errand.next_argument() for errand in batch]
+        method = getattr(self._database, operation)
+        try:
+            if self.closed:
+                raise StorageError("it is closed")
+            results = (
+                method(arguments) if operation in ("commit", "read") else [method(*arguments[0])]
+            )
+        except YaabError as error:
+            if isinstance(error, StorageError) and error.transient:
+                self._wait_out(error)
+            elif len(batch) == 1:
+                batch[0].error = type(error)(f"{self._name}: {error}")
+                batch[0].error.__cause__ = error.__cause__
+            else:
+                for errand in batch:
+                    self._send(operation, [errand])
+            return
+        self._pause = 0.0
+        for errand, result in zip(batch, results, strict=True):
+            errand.succeed(result)
+
+    def _wait_out(self, outage: StorageError) -> None:
+        now = monotonic()
+        self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
+        self.retry_at = now + self._pause
+        for queue in list(self._queues.values()):
+            for errand in queue.copy():
+                if now - errand.waiting_since >= self._timeout:
+                    errand.error = StorageError(
+                        f"{self._name}: {outage} (gave up after {self._timeout:g} s)"
+                    )
+
+
+# No connection may cross a fork: a child would share a socket with its parent, or believe that it
+# holds its parent's file locks. Both sides connect again when they next need to.
+
+_dispatchers: WeakSet[Dispatcher] = WeakSet()
+_held_for_fork: list[Dispatcher] = []
+_fork_lock = RLock()
+
+
+def _before_fork() -> None:
+    _fork_lock.acquire()
+    for dispatcher in list(_dispatchers):
+        dispatcher._connection_lock.acquire()
+        _held_for_fork.append(dispatcher)
+        dispatcher.disconnect()
+
+
+def _after_fork_in_parent() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop()._connection_lock.release()
+    _fork_lock.release()
+
+
+def _after_fork_in_child() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop()._start_afresh()
+    _fork_lock.release()
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

@@ -1,0 +1,166 @@
+"""A run's way into a database: shared commits, notes in the background, and the lease."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from time import monotonic, sleep
+from typing import Any
+
+from yaab._stores import Segment
+from yaab.exceptions import SerializationError
+from yaab.graph.savers.errands import Errand, Outbox
+from yaab.graph.savers.journal import Durability, Journal, checksum_of
+from yaab.graph.savers.writer import TICK, Writer
+
+# How far a run may get ahead of its store when it need not wait for each step.
+_MAX_UNSTORED_BYTES = 16 << 20
+_MAX_UNSTORED_FRAMES = {"sync": 0, "async": 1000, "exit": 100_000}
+# How long a cancelled run waits for its last write. The writer carries on after that.
+_HURRIED_SECONDS = 1.0
+
+
+class DurableJournal(Journal):
+    __slots__ = ("_blocking", "_durability", "_notes", "_outbox", "_slow_save", "_writer")
+
+    has_background = True
+
+    def __init__(
+        self, writer: Writer, thread_id: str, durability: Durability, blocking: bool
+    ) -> None:
+        super().__init__(writer.dispatcher, thread_id, keeps_notes=durability != "exit")
+        self._writer = writer
+        self._durability = durability
+        self._blocking = blocking
+        self._outbox = Outbox(thread_id, writer.lease_ms)
+        self._notes: dict[str, dict[str, Any]] = {}
+        self._slow_save: tuple[int, Callable[[], None]] | None = None
+
+    async def read(self) -> Segment | None:
+        if self._blocking:
+            return self.store.read(self.thread_id)
+        segment: Segment | None = await self._writer.submit(
+            Errand("read", (self.thread_id, None, False))
+        )
+        return segment
+
+    def save(self, step: int, status: str) -> Awaitable[None] | None:
+        outbox = self._outbox
+        claiming = outbox.asked == 0
+        self._add_record(step, status)
+        if claiming:
+            outbox.owner = self.owner
+            self._writer.watch(self)
+        if (
+            claiming
+            or status != "running"
+            or outbox.asked - outbox.done > _MAX_UNSTORED_FRAMES[self._durability]
+            or outbox.size > _MAX_UNSTORED_BYTES
+            or outbox.error is not None
+        ):
+            return self._flush()
+        if self._durability == "async":
+            self._writer.dispatcher.enqueue(outbox)
+        return None
+
+    def saved_step(self) -> int:
+        return self._outbox.step
+
+    def save_without_waiting(self, step: int) -> None:
+        self._add_record(step, "running")
+
+    def note(self, section: str, key: str, value: Any) -> None:
+        with self._outbox.lock:
+            self._notes.setdefault(section, {})[key] = value
+        self._writer.behind.add(self)
+
+    def keep_up(self, may_block: bool) -> Awaitable[None] | None:
+        outbox = self._outbox
+        if outbox.error is not None:
+            raise outbox.error
+        if self._durability != "sync" or monotonic() - outbox.stored_at < TICK:
+            return None
+        self._add_pending_notes()
+        return self._flush(may_block)
+
+    def save_if_slow(self, step: int, prepare: Callable[[], None]) -> None:
+        self._slow_save = step, prepare
+        if self.keeps_notes:
+            self._writer.behind.add(self)
+
+    def was_quick(self) -> bool:
+        with self._outbox.lock:
+            quick, self._slow_save = self._slow_save is not None, None
+        return quick
+
+    async def fail(self, note: dict[str, Any], *, hurry: bool) -> None:
+        outbox = self._outbox
+        with outbox.lock:
+            if outbox.error is not None or outbox.status != "running":
+                return
+            self._slow_save = None
+            self._add_pending_notes()
+            self._add_note(note, "failed")
+        if not hurry:
+            if waiting := self._flush():
+                await waiting
+        elif self._blocking:
+            self._writer.dispatcher.enqueue(outbox)
+            deadline = monotonic() + _HURRIED_SECONDS
+            while not outbox.is_settled(outbox.asked) and monotonic() < deadline:
+                sleep(TICK)
+        else:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._writer.submit(outbox), _HURRIED_SECONDS)
+
+    def close(self) -> None:
+        self._writer.forget(self)
+        super().close()
+
+    def catch_up(self) -> None:
+        """Called by the writer, a tick after there was something to write."""
+        # What cannot be saved here fails again on the run's own thread, which can report it.
+        with self._outbox.lock, suppress(Exception):
+            if self._slow_save is not None:
+                (step, prepare), self._slow_save = self._slow_save, None
+                prepare()
+                self._add_record(step, "running")
+            self._add_pending_notes()
+            self._send_in_background()
+
+    def renew_lease(self, if_before: float) -> None:
+        outbox = self._outbox
+        if outbox.stored_at < if_before:
+            with outbox.lock:
+                if outbox.status == "running" and outbox.done == outbox.asked:
+                    # A record, so that it also fences out whoever just saw the lease as lapsed.
+                    self._add_note({}, "running")
+                self._send_in_background()
+
+    def _send_in_background(self) -> None:
+        if not self._outbox.is_settled(self._outbox.asked):
+            self._writer.dispatcher.enqueue(self._outbox)
+
+    def _flush(self, may_block: bool = False) -> Awaitable[None] | None:
+        if not (self._blocking or may_block):
+            return self._writer.submit(self._outbox)
+        self._writer.dispatcher.run(self._outbox)
+        return None
+
+    def _add_record(self, step: int, status: str) -> None:
+        with self._outbox.lock:
+            self._outbox.add(self.tracker.record(step), status, step)
+            if self._notes:
+                self._notes = {}
+
+    def _add_pending_notes(self) -> None:
+        with self._outbox.lock:
+            notes, self._notes = self._notes, {}
+            # Too many for one record: they are only a head start for a run that crashes.
+            with suppress(SerializationError):
+                if notes:
+                    self._add_note(notes, "running")
+
+    def _add_note(self, note: dict[str, Any], status: str) -> None:
+        outbox = self._outbox
+        self.tracker.head = checksum_of(outbox.last_frame)
+        outbox.add(self.tracker.note(outbox.step, note), status, outbox.step)

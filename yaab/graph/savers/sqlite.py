@@ -1,0 +1,80 @@
+"""The saver that keeps threads in a SQLite file."""
+
+import os
+import sqlite3
+from functools import cache
+
+from yaab._core import engine, extension
+from yaab._stores import Database
+from yaab.exceptions import InvalidArgumentError
+from yaab.graph.savers.base import Saver
+from yaab.graph.savers.durable import DurableSaver
+from yaab.graph.savers.journal import Durability, Journal
+
+# AUTOINCREMENT keeps a new thread from taking over the records of one whose row was lost.
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS yaab_records (key INTEGER PRIMARY KEY, frame BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS yaab_threads (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    thread_id TEXT NOT NULL UNIQUE,
+    sequence INTEGER NOT NULL,
+    head INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    step INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    lease_until INTEGER NOT NULL,
+    owner TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS yaab_threads_by_status ON yaab_threads (status, thread_id);
+COMMIT;
+"""
+
+
+class SQLiteSaver(DurableSaver):
+    """Syncs each commit to disk. Any number of processes on one host can share the file.
+
+    A run's claim on its thread lapses `lease_seconds` after its process last showed life. While
+    the file is locked by others, a call waits up to `timeout` seconds.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] = "yaab_checkpoints.db",
+        *,
+        lease_seconds: float = 30.0,
+        timeout: float = 30.0,
+    ) -> None:
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
+            raise InvalidArgumentError(f"SQLiteSaver takes the path of a file, not {path!r}")
+        self.path = os.fspath(path)
+        # Resolved now, so that a later chdir, or a second name for the file, changes nothing.
+        database = _open(os.path.realpath(os.path.expanduser(self.path)))
+        super().__init__(database, f"SQLiteSaver({self.path!r})", lease_seconds, timeout)
+        if self.path == ":memory:":
+            # A private database would be lost whenever its connection is, as at a fork.
+            self._store = engine.MemoryStore()
+        else:
+            self._connect()
+
+    def _journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
+        kind = Saver if self.path == ":memory:" else DurableSaver
+        return kind._journal(self, thread_id, durability, blocking)
+
+
+def _open(path: str) -> Database:
+    if _native_is_safe():
+        from yaab._native_sqlite import open_store
+
+        return open_store(path, _SCHEMA)
+    from yaab._reference.sqlite import SqliteStore
+
+    return SqliteStore(path, _SCHEMA)
+
+
+@cache
+def _native_is_safe() -> bool:
+    """Two copies of SQLite in one process ignore each other's locks, and can lose commits."""
+    native = extension("_native_sqlite")
+    return native is not None and native.shares_library(lambda: sqlite3.connect(":memory:").close())

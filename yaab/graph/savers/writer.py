@@ -1,0 +1,129 @@
+"""The OS thread that waits for a database on behalf of event loops and of busy runs."""
+
+import asyncio
+import os
+from collections import defaultdict
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Lock, Thread
+from time import monotonic
+from typing import Any, NamedTuple, Protocol
+
+from yaab.graph.savers.dispatcher import Dispatcher
+from yaab.graph.savers.errands import Errand
+
+#: How long finished work may wait for the next write.
+TICK = 0.005
+_LINGER = 0.5
+
+
+class Leaseholder(Protocol):
+    def catch_up(self) -> None: ...
+    def renew_lease(self, if_before: float) -> None: ...
+
+
+class _Waiter(NamedTuple):
+    errand: Errand
+    asked: int
+    future: asyncio.Future[Any]
+
+
+class Writer:
+    """Starts when there is work, and ends once there has been none for a moment."""
+
+    def __init__(self, dispatcher: Dispatcher, lease_seconds: float) -> None:
+        self.dispatcher = dispatcher
+        self.lease_ms = max(1, round(lease_seconds * 1000))
+        #: The runs that have something to write at the next tick.
+        self.behind: set[Leaseholder] = set()
+        self._renew_after = lease_seconds / 4
+        self._leaseholders: set[Leaseholder] = set()
+        self._requests: SimpleQueue[_Waiter] = SimpleQueue()
+        self._lifecycle = Lock()
+        self._running = False
+        self._pid = os.getpid()
+
+    def was_forked(self) -> bool:
+        return self._pid != os.getpid()
+
+    def watch(self, run: Leaseholder) -> None:
+        self._leaseholders.add(run)
+        self._ensure_running()
+
+    def forget(self, run: Leaseholder) -> None:
+        self._leaseholders.discard(run)
+        self.behind.discard(run)
+
+    def submit(self, errand: Errand) -> asyncio.Future[Any]:
+        """Resolves when what has been asked of `errand` so far is done."""
+        future = asyncio.get_running_loop().create_future()
+        self.dispatcher.enqueue(errand)
+        self._requests.put(_Waiter(errand, errand.asked, future))
+        self._ensure_running()
+        return future
+
+    def _ensure_running(self) -> None:
+        with self._lifecycle:
+            if not self._running:
+                Thread(target=self._serve, name="yaab-writer", daemon=True).start()
+                self._running = True
+
+    def _serve(self) -> None:
+        waiters: list[_Waiter] = []
+        worked_at = tick_at = renew_at = monotonic()
+        while True:
+            due = self.dispatcher.retry_at if self.dispatcher.has_work() and waiters else tick_at
+            with suppress(Empty):
+                waiters.append(
+                    self._requests.get(timeout=max(0.0, min(due, tick_at) - monotonic()))
+                )
+                while True:
+                    waiters.append(self._requests.get_nowait())
+
+            now = monotonic()
+            if now >= tick_at:
+                tick_at = now + TICK
+                while self.behind:
+                    with suppress(KeyError):
+                        self.behind.pop().catch_up()
+            if now >= renew_at:
+                renew_at = now + self._renew_after / 2
+                for run in self._leaseholders.copy():
+                    run.renew_lease(now - self._renew_after)
+            self.dispatcher.attempt_all()
+
+            if waiters or self._leaseholders or self.dispatcher.has_work():
+                worked_at = now
+                waiters = _wake_settled(waiters)
+            elif (now - worked_at > _LINGER or self.dispatcher.closed) and self._stop_if_idle():
+                return
+
+    def _stop_if_idle(self) -> bool:
+        with self._lifecycle:
+            self._running = bool(self._leaseholders) or not self._requests.empty()
+            return not self._running
+
+
+def _wake_settled(waiters: list[_Waiter]) -> list[_Waiter]:
+    """Wakes each event loop once, and returns who must wait on."""
+    unsettled = []
+    by_loop = defaultdict(list)
+    for waiter in waiters:
+        if waiter.errand.is_settled(waiter.asked):
+            by_loop[waiter.future.get_loop()].append(waiter)
+        else:
+            unsettled.append(waiter)
+    for loop, settled in by_loop.items():
+        with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
+            loop.call_soon_threadsafe(_resolve, settled)
+    return unsettled
+
+
+def _resolve(waiters: list[_Waiter]) -> None:
+    for errand, _, future in waiters:
+        if future.cancelled():
+            continue
+        if errand.error is None:
+            future.set_result(errand.result)
+        else:
+            future.set_exception(errand.error)
