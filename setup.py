@@ -1,6 +1,7 @@
 """Builds the C extensions. One is left out only if a header that it needs is missing."""
 
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,13 +17,22 @@ LINK_FLAGS = ["-flto=auto"]
 
 class Native(Extension):
     def __init__(
-        self, name: str, sources: list[str], headers: list[str], libraries: list[str], packages: str
+        self,
+        name: str,
+        sources: list[str],
+        headers: list[str],
+        libraries: list[str],
+        packages: str,
+        include_dirs: list[str] | None = None,
+        library_dirs: list[str] | None = None,
     ) -> None:
         super().__init__(
             f"yaab.{name}",
             sorted(str(path) for pattern in sources for path in CSRC.glob(pattern)),
             depends=sorted(str(path) for path in CSRC.rglob("*.h")),
             libraries=libraries,
+            include_dirs=include_dirs,
+            library_dirs=library_dirs,
             extra_compile_args=FLAGS,
             extra_link_args=LINK_FLAGS,
         )
@@ -42,7 +52,7 @@ class BuildWhatIsPossible(build_ext):
             probe = Path(folder, "probe.c")
             probe.write_text("".join(f"#include <{h}>\n" for h in ["Python.h", *extension.headers]))
             try:
-                self.compiler.compile([str(probe)], output_dir=folder)
+                self.compiler.compile([str(probe)], folder, include_dirs=extension.include_dirs)
             except (CCompilerError, ExecError) as error:
                 advice = (
                     f"{extension.name} needs a C compiler and {', '.join(extension.headers)}. On "
@@ -53,6 +63,13 @@ class BuildWhatIsPossible(build_ext):
                 print(f"warning: not built: {advice}", file=sys.stderr)
                 return False
         return True
+
+
+def pg_config(option: str) -> list[str]:
+    try:
+        return [subprocess.check_output(["pg_config", option], text=True).strip()]
+    except (OSError, subprocess.CalledProcessError):
+        return []
 
 
 setup(
@@ -71,6 +88,15 @@ setup(
             ["sqlite3.h"],
             ["sqlite3"],
             "libsqlite3-dev",
+        ),
+        Native(
+            "_native_postgres",
+            ["postgres/*.c", "store/store.c", "store/call.c"],
+            ["libpq-fe.h"],
+            ["pq"],
+            "libpq-dev",
+            pg_config("--includedir"),
+            pg_config("--libdir"),
         ),
     ],
 )

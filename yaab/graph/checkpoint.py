@@ -2,6 +2,7 @@
 
 from yaab.graph.savers.base import Checkpointer
 from yaab.graph.savers.memory import MemorySaver
+from yaab.graph.savers.postgres import PostgresSaver
 from yaab.graph.savers.sqlite import SQLiteSaver
 
-__all__ = ["Checkpointer", "MemorySaver", "SQLiteSaver"]
+__all__ = ["Checkpointer", "MemorySaver", "PostgresSaver", "SQLiteSaver"]

@@ -1,0 +1,10 @@
+/* Turns a batch of writes into calls of the server's commit function. */
+#ifndef YAAB_POSTGRES_COMMIT_H
+#define YAAB_POSTGRES_COMMIT_H
+
+#include "session.h"
+
+/* Backend.commit, where `sql` calls that function. */
+int commit_writes(Session *session, Call *call, const char *sql, Write *writes, size_t count);
+
+#endif

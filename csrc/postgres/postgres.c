@@ -1,0 +1,201 @@
+/* yaab._native_postgres: the Postgres backend. Each operation calls one function on the server;
+ * yaab/graph/savers/postgres_schema.py defines those. */
+#include "../store/store.h"
+
+#include "commit.h"
+
+typedef struct {
+    Session session;
+    struct {
+        const char *commit, *read, *list, *trim, *erase;
+    } sql;
+    PyObject *arguments; /* of open_store, which own every string here */
+} Postgres;
+
+static int postgres_connect(void *state, Call *call) {
+    return session_connect(&((Postgres *)state)->session, call);
+}
+
+static int postgres_commit(void *state, Call *call, Write *writes, size_t count) {
+    Postgres *self = state;
+    return commit_writes(&self->session, call, self->sql.commit, writes, count);
+}
+
+static int take_frame(Call *call, const PGresult *rows, int row, Segment *segment) {
+    enum { HEAD = 1, LEASE_LEFT, NUMBER, FRAME };
+    segment->found = true;
+    segment->head = (uint64_t)field_number(rows, row, HEAD);
+    segment->lease_left_ms = field_number(rows, row, LEASE_LEFT);
+    if (PQgetisnull(rows, row, NUMBER)) { /* a thread with no record in the range */
+        return 0;
+    }
+    segment->first = field_number(rows, row, NUMBER);
+    return segment_prepend(call, segment, field_bytes(rows, row, FRAME));
+}
+
+static int postgres_read(void *state, Call *call, Segment *segments, size_t count) {
+    Postgres *self = state;
+    Parameters in = {0};
+    int thread_ids = add_array(&in, TYPE_BYTEA);
+    int lasts = add_array(&in, TYPE_BIGINT);
+    int upstream_only = add_array(&in, TYPE_BIGINT);
+    for (size_t i = 0; i < count; i++) {
+        push_bytes(&in, thread_ids, segments[i].thread_id);
+        push_number(&in, lasts, segments[i].last);
+        push_number(&in, upstream_only, segments[i].upstream);
+    }
+    PGresult *rows = session_query(&self->session, call, self->sql.read, &in);
+    int status = rows == NULL ? -1 : 0;
+    for (int row = 0; status == 0 && row < PQntuples(rows); row++) {
+        size_t index = (size_t)field_number(rows, row, 0) - 1;
+        if (index < count) {
+            status = take_frame(call, rows, row, &segments[index]);
+        }
+    }
+    PQclear(rows);
+    return status;
+}
+
+static int postgres_list(void *state, Call *call, Listing *listing) {
+    Postgres *self = state;
+    Parameters in = {0};
+    add_bytes(&in, TYPE_TEXT, listing->status);
+    add_bytes(&in, TYPE_BYTEA, listing->after);
+    add_number(&in, listing->limit);
+    PGresult *rows = session_query(&self->session, call, self->sql.list, &in);
+    int status = rows == NULL ? -1 : 0;
+    for (int row = 0; status == 0 && row < PQntuples(rows); row++) {
+        ThreadRow thread = {
+            .thread_id = field_bytes(rows, row, 0),
+            .status = field_bytes(rows, row, 1),
+            .owner = field_bytes(rows, row, 2),
+            .step = field_number(rows, row, 3),
+            .updated_ms = field_number(rows, row, 4),
+            .lease_left_ms = field_number(rows, row, 5),
+        };
+        status = listing_append(call, listing, &thread);
+    }
+    PQclear(rows);
+    return status;
+}
+
+static int ask(Postgres *self, Call *call, const char *sql, Parameters *in, bool *answer) {
+    PGresult *result = session_query(&self->session, call, sql, in);
+    if (result == NULL) {
+        return -1;
+    }
+    *answer = field_number(result, 0, 0) != 0;
+    PQclear(result);
+    return 0;
+}
+
+static int postgres_trim(void *state, Call *call, Trim *trim) {
+    Postgres *self = state;
+    Parameters in = {0};
+    add_bytes(&in, TYPE_BYTEA, trim->thread_id);
+    add_number(&in, trim->sequence);
+    add_number(&in, (int64_t)trim->checksum);
+    add_bytes(&in, TYPE_BYTEA, trim->base);
+    return ask(self, call, self->sql.trim, &in, &trim->accepted);
+}
+
+static int postgres_erase(void *state, Call *call, Erasure *erasure) {
+    Postgres *self = state;
+    Parameters in = {0};
+    add_bytes(&in, TYPE_BYTEA, erasure->thread_id);
+    add_number(&in, (int64_t)erasure->head);
+    return ask(self, call, self->sql.erase, &in, &erasure->accepted);
+}
+
+static void postgres_disconnect(void *state) { session_disconnect(&((Postgres *)state)->session); }
+
+static void postgres_free(void *state) {
+    Postgres *self = state;
+    Py_DECREF(self->arguments);
+    PyMem_Free((void *)self->session.servers);
+    PyMem_Free(self);
+}
+
+static const Backend BACKEND = {
+    .connect = postgres_connect,
+    .commit = postgres_commit,
+    .read = postgres_read,
+    .list = postgres_list,
+    .trim = postgres_trim,
+    .erase = postgres_erase,
+    .disconnect = postgres_disconnect,
+    .free = postgres_free,
+};
+
+static int borrow_servers(Session *session, PyObject *servers) {
+    session->server_count = (size_t)PyTuple_GET_SIZE(servers);
+    if (session->server_count == 0) {
+        PyErr_SetString(PyExc_ValueError, "a store needs a server");
+        return -1;
+    }
+    session->servers = (const char **)PyMem_Calloc(session->server_count, sizeof(char *));
+    if (session->servers == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    for (size_t i = 0; i < session->server_count; i++) {
+        if (!PyArg_Parse(PyTuple_GET_ITEM(servers, i), "s", &session->servers[i])) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static PyObject *open_store(PyObject *module, PyObject *args) {
+    Postgres *self = PyMem_Calloc(1, sizeof(Postgres));
+    if (self == NULL) {
+        return PyErr_NoMemory();
+    }
+    self->arguments = Py_NewRef(args);
+    Session *session = &self->session;
+    PyObject *servers, *password;
+    long long connect_ms, silence_ms;
+    if (!PyArg_ParseTuple(args, "O!OLLssssss:open_store", &PyTuple_Type, &servers, &password,
+                          &connect_ms, &silence_ms, &session->setup, &self->sql.commit,
+                          &self->sql.read, &self->sql.list, &self->sql.trim, &self->sql.erase) ||
+        borrow_servers(session, servers) < 0) {
+        postgres_free(self);
+        return NULL;
+    }
+    session->password = password == Py_None ? NULL : password;
+    session->connect_ms = connect_ms;
+    session->silence_ms = silence_ms;
+    return store_new(module, &BACKEND, self);
+}
+
+/* None if it is malformed. libpq's explanation is dropped, since it may quote the password. */
+static PyObject *parse_dsn(PyObject *Py_UNUSED(module), PyObject *argument) {
+    const char *dsn;
+    if (!PyArg_Parse(argument, "s", &dsn)) {
+        return NULL;
+    }
+    PQconninfoOption *options = PQconninfoParse(dsn, NULL);
+    if (options == NULL) {
+        Py_RETURN_NONE;
+    }
+    PyObject *settings = PyDict_New();
+    for (const PQconninfoOption *option = options; settings && option->keyword; option++) {
+        if (option->val != NULL) {
+            PyObject *value = PyBytes_FromString(option->val);
+            if (value == NULL || PyDict_SetItemString(settings, option->keyword, value) < 0) {
+                Py_CLEAR(settings);
+            }
+            Py_XDECREF(value);
+        }
+    }
+    PQconninfoFree(options);
+    return settings;
+}
+
+static PyMethodDef functions[] = {
+    {"open_store", open_store, METH_VARARGS, NULL},
+    {"parse_dsn", parse_dsn, METH_O, NULL},
+    {NULL},
+};
+
+STORE_MODULE(_native_postgres, functions)

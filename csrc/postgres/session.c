@@ -1,0 +1,149 @@
+#include "session.h"
+
+#include "failure.h"
+
+#include <unistd.h>
+
+enum { BINARY = 1 };
+
+void session_disconnect(Session *self) {
+    /* A child that said goodbye on an inherited connection would end its parent's session. */
+    if (self->pid == getpid()) {
+        PQfinish(self->connection);
+    }
+    self->connection = NULL;
+}
+
+static int wait_for(const Session *self, Call *call, short events, int64_t timeout_ms) {
+    struct pollfd socket = {.fd = PQsocket(self->connection), .events = events};
+    return call_poll(call, &socket, 1, timeout_ms);
+}
+
+static void ignore_notice(void *Py_UNUSED(argument), const char *Py_UNUSED(message)) {}
+
+static int start_connecting(Session *self, Call *call) {
+    char *password = NULL;
+    if (self->password != NULL && call_for_text(call, self->password, &password) < 0) {
+        return -1;
+    }
+    const char *keywords[] = {"dbname", "password", NULL};
+    const char *values[] = {self->servers[self->server], password, NULL};
+    self->connection = PQconnectStartParams(keywords, values, true);
+    self->pid = getpid();
+    PyMem_RawFree(password);
+    if (self->connection == NULL) {
+        return call_fail(call, FAILURE_MEMORY, "out of memory");
+    }
+    PQsetNoticeProcessor(self->connection, ignore_notice, NULL);
+    PQsetErrorVerbosity(self->connection, PQERRORS_VERBOSE);
+    return 0;
+}
+
+static int finish_connecting(Session *self, Call *call) {
+    PostgresPollingStatusType status =
+        PQstatus(self->connection) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
+    while (status == PGRES_POLLING_READING || status == PGRES_POLLING_WRITING) {
+        short events = status == PGRES_POLLING_READING ? POLLIN : POLLOUT;
+        if (wait_for(self, call, events, self->connect_ms) < 0) {
+            return -1;
+        }
+        status = PQconnectPoll(self->connection);
+    }
+    if (status != PGRES_POLLING_OK || PQsetnonblocking(self->connection, true) < 0) {
+        return fail_to_connect(call, self->connection);
+    }
+    return 0;
+}
+
+int session_connect(Session *self, Call *call) {
+    if (self->connection != NULL && self->pid == getpid()) {
+        return 0;
+    }
+    self->connection = NULL;
+    if (start_connecting(self, call) == 0 && finish_connecting(self, call) == 0 &&
+        session_execute(self, call, self->setup) == 0) {
+        return 0;
+    }
+    session_disconnect(self);
+    self->server = (self->server + 1) % self->server_count;
+    return -1;
+}
+
+/* Sends what is queued, and reads until PQgetResult would not block. */
+static int await_result(const Session *self, Call *call) {
+    for (;;) {
+        int unsent = PQflush(self->connection);
+        if (unsent < 0) {
+            return fail_in_transit(call, self->connection);
+        }
+        if (!PQisBusy(self->connection)) {
+            return 0;
+        }
+        if (wait_for(self, call, unsent ? POLLIN | POLLOUT : POLLIN, self->silence_ms) < 0) {
+            return -1;
+        }
+        if (!PQconsumeInput(self->connection)) {
+            return fail_in_transit(call, self->connection);
+        }
+    }
+}
+
+static bool is_success(const PGresult *result) {
+    return PQresultStatus(result) == PGRES_TUPLES_OK || PQresultStatus(result) == PGRES_COMMAND_OK;
+}
+
+/* The commit comes after the rows and can still fail, so only the last result counts. */
+static PGresult *collect(const Session *self, Call *call, bool *reconnect) {
+    PGresult *last = NULL, *next;
+    int status;
+    while ((status = await_result(self, call)) == 0 &&
+           (next = PQgetResult(self->connection)) != NULL) {
+        PQclear(last);
+        last = next;
+    }
+    if (status < 0) {
+        *reconnect = true;
+    } else if (is_success(last)) {
+        return last;
+    } else {
+        fail_statement(call, last, reconnect);
+    }
+    PQclear(last);
+    return NULL;
+}
+
+/* An unnamed statement that travels with its values is the one kind that every pooler keeps whole.
+ */
+static int send_query(const Session *self, Call *call, const char *sql,
+                      const Parameters *parameters) {
+    if (parameters->out_of_memory) {
+        return call_fail(call, FAILURE_MEMORY, "out of memory");
+    }
+    int formats[MAX_PARAMETERS];
+    for (int i = 0; i < MAX_PARAMETERS; i++) {
+        formats[i] = BINARY;
+    }
+    return PQsendQueryParams(self->connection, sql, parameters->count, parameters->types,
+                             (const char *const *)parameters->values, parameters->sizes, formats,
+                             BINARY)
+               ? 0
+               : fail_in_transit(call, self->connection);
+}
+
+PGresult *session_query(Session *self, Call *call, const char *sql, Parameters *parameters) {
+    bool sent = session_connect(self, call) == 0 && send_query(self, call, sql, parameters) == 0;
+    parameters_free(parameters);
+    bool reconnect = !sent;
+    PGresult *result = sent ? collect(self, call, &reconnect) : NULL;
+    if (result == NULL && (reconnect || PQtransactionStatus(self->connection) != PQTRANS_IDLE)) {
+        session_disconnect(self);
+    }
+    return result;
+}
+
+int session_execute(Session *self, Call *call, const char *sql) {
+    PGresult *result = session_query(self, call, sql, &(Parameters){0});
+    int status = result == NULL ? -1 : 0;
+    PQclear(result);
+    return status;
+}
