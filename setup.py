@@ -98,5 +98,12 @@ setup(
             pg_config("--includedir"),
             pg_config("--libdir"),
         ),
+        Native(
+            "_native_redis",
+            ["redis/*.c", "store/store.c", "store/call.c"],
+            ["hiredis/hiredis.h", "openssl/ssl.h"],
+            ["hiredis", "ssl", "crypto"],
+            "libhiredis-dev libssl-dev",
+        ),
     ],
 )

@@ -1,0 +1,52 @@
+/* The server's time, so that hosts whose clocks differ agree on leases. ElastiCache Serverless
+ * allows no TIME in a script, so we sample it, and count on from there with a steady clock. */
+#include "redis.h"
+
+#include <time.h>
+
+enum { GOOD_FOR_MS = 60000, SLOW_SAMPLE_MS = 100, SLOW_GOOD_FOR_MS = 1000 };
+
+static int64_t read_us(clockid_t which) {
+    struct timespec now;
+    clock_gettime(which, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* This one also runs while the machine sleeps. */
+static int64_t steady_us(void) { return read_us(CLOCK_BOOTTIME); }
+
+static int64_t time_in(const redisReply *reply) {
+    int64_t seconds, microseconds;
+    if (reply_number(reply, 0, &seconds) && reply_number(reply, 1, &microseconds)) {
+        return (int64_t)(uint32_t)seconds * 1000000 + (uint32_t)microseconds;
+    }
+    return read_us(CLOCK_REALTIME); /* This user may not ask. */
+}
+
+int clock_sync(Redis *self, Call *call) {
+    Cluster *cluster = &self->cluster;
+    if (cluster_connect(cluster, call, cluster->home) < 0) {
+        return -1;
+    }
+    int64_t asked = steady_us();
+    if (self->clock.connections_made == cluster->connections_made &&
+        asked < self->clock.good_until_us) {
+        return 0;
+    }
+    batch_begin(&self->batch, (Request){.slot = NO_SLOT, .flags = MAY_BE_REFUSED});
+    BATCH_ADD(&self->batch, LITERAL("TIME"));
+    if (batch_run(&self->batch, call, cluster) < 0) {
+        return -1;
+    }
+    int64_t took = steady_us() - asked;
+    int64_t good_for_ms = took / 1000 < SLOW_SAMPLE_MS ? GOOD_FOR_MS : SLOW_GOOD_FOR_MS;
+    self->clock = (ServerClock){
+        .offset_us = time_in(self->batch.requests[0].reply) - (asked + took / 2),
+        .good_until_us = asked + took + good_for_ms * 1000,
+        .connections_made = cluster->connections_made,
+    };
+    batch_clear(&self->batch);
+    return 0;
+}
+
+int64_t clock_now_ms(const Redis *self) { return (steady_us() + self->clock.offset_us) / 1000; }

@@ -1,0 +1,141 @@
+/* yaab._native_redis: the Redis backend. */
+#include "../store/store.h"
+#include "redis.h"
+
+static int enter(Redis *self, Call *call) {
+    /* A fork that skipped Python's hooks left us with the parent's sockets. */
+    pid_t pid = getpid();
+    if (self->pid != pid) {
+        self->pid = pid;
+        cluster_disconnect(&self->cluster);
+    }
+    return clock_sync(self, call);
+}
+
+static int leave(Redis *self, int status) {
+    batch_clear(&self->batch);
+    return status;
+}
+
+static int redis_connect(void *self, Call *call) { return leave(self, enter(self, call)); }
+
+static int redis_commit(void *self, Call *call, Write *writes, size_t count) {
+    return leave(self, enter(self, call) < 0 ? -1 : threads_commit(self, call, writes, count));
+}
+
+static int redis_read(void *self, Call *call, Segment *segments, size_t count) {
+    return leave(self, enter(self, call) < 0 ? -1 : threads_read(self, call, segments, count));
+}
+
+static int redis_list(void *self, Call *call, Listing *listing) {
+    return leave(self, enter(self, call) < 0 ? -1 : index_list(self, call, listing));
+}
+
+static int redis_trim(void *self, Call *call, Trim *trim) {
+    return leave(self, enter(self, call) < 0 ? -1 : threads_trim(self, call, trim));
+}
+
+static int redis_erase(void *self, Call *call, Erasure *erasure) {
+    return leave(self, enter(self, call) < 0 ? -1 : threads_erase(self, call, erasure));
+}
+
+static void redis_disconnect(void *self) { cluster_disconnect(&((Redis *)self)->cluster); }
+
+static void redis_free(void *state) {
+    Redis *self = state;
+    cluster_free(&self->cluster);
+    batch_free(&self->batch);
+    Py_XDECREF(self->arguments);
+    PyMem_Free(self);
+}
+
+static const Backend BACKEND = {
+    .connect = redis_connect,
+    .commit = redis_commit,
+    .read = redis_read,
+    .list = redis_list,
+    .trim = redis_trim,
+    .erase = redis_erase,
+    .disconnect = redis_disconnect,
+    .free = redis_free,
+};
+
+/* Converters for "O&". Only tuples are taken, since what we point into must not change. */
+static int borrow_bytes(PyObject *bytes, void *to) {
+    char *data = NULL;
+    Py_ssize_t size = 0;
+    int status = PyBytes_AsStringAndSize(bytes, &data, &size);
+    *(Bytes *)to = (Bytes){data, (size_t)size};
+    return status == 0;
+}
+
+static int borrow_tls(PyObject *tuple, void *to) {
+    Settings *settings = to;
+    TlsSettings *tls = &settings->tls;
+    settings->uses_tls = tuple != Py_None;
+    return tuple == Py_None ||
+           PyArg_ParseTuple(tuple, "zzzzzzzipp:tls", &tls->ca_file, &tls->ca_folder, &tls->ca_text,
+                            &tls->certificate_file, &tls->key_file, &tls->key_password,
+                            &tls->ciphers, &tls->min_version, &tls->checks_certificate,
+                            &tls->checks_host);
+}
+
+static int borrow_scripts(PyObject *tuple, void *to) {
+    Script *scripts = to;
+    for (int i = 0; i < SCRIPT_COUNT; i++) {
+        PyObject *pair = PyTuple_GetItem(tuple, i);
+        if (pair == NULL || !PyArg_ParseTuple(pair, "O&O&:script", borrow_bytes, &scripts[i].digest,
+                                              borrow_bytes, &scripts[i].source)) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+static int take_seeds(PyObject *tuple, void *to) {
+    Cluster *cluster = to;
+    Py_ssize_t i = 0;
+    do {
+        PyObject *pair = PyTuple_GetItem(tuple, i);
+        Bytes host;
+        int port;
+        if (pair == NULL || !PyArg_ParseTuple(pair, "O&i:address", borrow_bytes, &host, &port)) {
+            return 0;
+        }
+        Node *node = cluster_node(cluster, host, port);
+        if (node == NULL) {
+            PyErr_NoMemory();
+            return 0;
+        }
+        node->is_seed = true;
+    } while (++i < PyTuple_GET_SIZE(tuple));
+    cluster->home = cluster->nodes;
+    return 1;
+}
+
+static PyObject *open_store(PyObject *module, PyObject *args) {
+    Redis *self = PyMem_Calloc(1, sizeof(Redis));
+    if (self == NULL) {
+        return PyErr_NoMemory();
+    }
+    Settings *settings = &self->settings;
+    self->arguments = Py_NewRef(args);
+    self->cluster.settings = settings;
+    choose_buckets(self->buckets);
+    if (!PyArg_ParseTuple(args, "O&LzO&OO&O&O&LL:open_store", take_seeds, &self->cluster,
+                          &settings->database, &settings->client_name, borrow_tls, settings,
+                          &settings->login, borrow_scripts, self->scripts, borrow_bytes,
+                          &self->prefix, borrow_bytes, &self->upstream_prefix, &self->ttl_ms,
+                          &settings->patience_ms)) {
+        redis_free(self);
+        return NULL;
+    }
+    return store_new(module, &BACKEND, self);
+}
+
+static PyMethodDef functions[] = {
+    {"open_store", open_store, METH_VARARGS, NULL},
+    {NULL},
+};
+
+STORE_MODULE(_native_redis, functions)
