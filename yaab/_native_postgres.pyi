@@ -8,6 +8,7 @@ def open_store(
     connect_ms: int,
     silence_ms: int,
     setup: str,
+    shortcut: str,
     commit: str,
     read: str,
     threads: str,

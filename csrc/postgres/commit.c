@@ -111,10 +111,8 @@ static int send_in_one_transaction(Session *session, Call *call, const char *sql
     return status < 0 ? -1 : session_execute(session, call, "COMMIT");
 }
 
-int commit_writes(Session *session, Call *call, const char *sql, Write *writes, size_t count) {
-    if (count == 0) {
-        return 0;
-    }
+static int commit_batch(Session *session, Call *call, const char *sql, Write *writes,
+                        size_t count) {
     size_t frame_count = 0, piece_count = 0;
     for (size_t i = 0; i < count; i++) {
         frame_count += writes[i].frame_count;
@@ -131,4 +129,39 @@ int commit_writes(Session *session, Call *call, const char *sql, Write *writes, 
     int status = send_in_one_transaction(session, call, sql, pieces, piece_count);
     PyMem_RawFree(pieces);
     return status;
+}
+
+/* A lone run's usual write is one more frame for a known thread, and a prepared statement does that
+ * with far less work. It leaves `accepted` unset whenever it cannot tell. */
+static int try_shortcut(Session *session, Call *call, Write *write) {
+    if (!session->has_shortcut || write->parent == 0 || write->frame_count > 1) {
+        return 0;
+    }
+    Parameters in = {0};
+    add_bytes(&in, TYPE_BYTEA, write->thread_id);
+    add_number(&in, (int64_t)write->parent);
+    add_number(&in, (int64_t)write->head);
+    add_bytes(&in, TYPE_TEXT, write->status);
+    add_number(&in, write->step);
+    add_number(&in, write->lease_ms);
+    add_bytes(&in, TYPE_TEXT, write->owner);
+    add_bytes(&in, TYPE_BYTEA, write->frames[0]);
+    PGresult *result = session_query(session, call, NULL, &in);
+    if (result == NULL) {
+        return -1;
+    }
+    write->accepted = strcmp(PQcmdTuples(result), "1") == 0;
+    PQclear(result);
+    return 0;
+}
+
+int commit_writes(Session *session, Call *call, const char *sql, Write *writes, size_t count) {
+    if (count == 1 &&
+        (session_connect(session, call) < 0 || try_shortcut(session, call, writes) < 0)) {
+        return -1;
+    }
+    if (count == 0 || (count == 1 && writes->accepted)) {
+        return 0;
+    }
+    return commit_batch(session, call, sql, writes, count);
 }

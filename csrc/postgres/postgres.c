@@ -155,9 +155,10 @@ static PyObject *open_store(PyObject *module, PyObject *args) {
     Session *session = &self->session;
     PyObject *servers, *password;
     long long connect_ms, silence_ms;
-    if (!PyArg_ParseTuple(args, "O!OLLssssss:open_store", &PyTuple_Type, &servers, &password,
-                          &connect_ms, &silence_ms, &session->setup, &self->sql.commit,
-                          &self->sql.read, &self->sql.list, &self->sql.trim, &self->sql.erase) ||
+    if (!PyArg_ParseTuple(args, "O!OLLsssssss:open_store", &PyTuple_Type, &servers, &password,
+                          &connect_ms, &silence_ms, &session->setup, &session->shortcut,
+                          &self->sql.commit, &self->sql.read, &self->sql.list, &self->sql.trim,
+                          &self->sql.erase) ||
         borrow_servers(session, servers) < 0) {
         postgres_free(self);
         return NULL;

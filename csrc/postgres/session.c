@@ -6,6 +6,8 @@
 
 enum { BINARY = 1 };
 
+static const char SHORTCUT_NAME[] = "yaab_shortcut";
+
 void session_disconnect(Session *self) {
     /* A child that said goodbye on an inherited connection would end its parent's session. */
     if (self->pid == getpid()) {
@@ -55,20 +57,6 @@ static int finish_connecting(Session *self, Call *call) {
     return 0;
 }
 
-int session_connect(Session *self, Call *call) {
-    if (self->connection != NULL && self->pid == getpid()) {
-        return 0;
-    }
-    self->connection = NULL;
-    if (start_connecting(self, call) == 0 && finish_connecting(self, call) == 0 &&
-        session_execute(self, call, self->setup) == 0) {
-        return 0;
-    }
-    session_disconnect(self);
-    self->server = (self->server + 1) % self->server_count;
-    return -1;
-}
-
 /* Sends what is queued, and reads until PQgetResult would not block. */
 static int await_result(const Session *self, Call *call) {
     for (;;) {
@@ -112,22 +100,63 @@ static PGresult *collect(const Session *self, Call *call, bool *reconnect) {
     return NULL;
 }
 
-/* An unnamed statement that travels with its values is the one kind that every pooler keeps whole.
- */
-static int send_query(const Session *self, Call *call, const char *sql,
-                      const Parameters *parameters) {
-    if (parameters->out_of_memory) {
+static int discard(PGresult *result) {
+    int status = result == NULL ? -1 : 0;
+    PQclear(result);
+    return status;
+}
+
+/* A pooler may pick another server process for each transaction, which would lack our statement.
+ * So it has to make up the process id that it greets clients with, and that gives it away. */
+static int prepare_shortcut(Session *self, Call *call) {
+    PGresult *result = session_query(self, call, "SELECT pg_backend_pid()", &(Parameters){0});
+    if (result == NULL) {
+        return -1;
+    }
+    self->has_shortcut = field_number(result, 0, 0) == PQbackendPID(self->connection);
+    PQclear(result);
+    if (!self->has_shortcut) {
+        return 0;
+    }
+    /* The plan is kept, and must still be good when a nearly empty table has grown. */
+    if (session_execute(self, call, "SET enable_seqscan = off") < 0) {
+        return -1;
+    }
+    if (!PQsendPrepare(self->connection, SHORTCUT_NAME, self->shortcut, 0, NULL)) {
+        return fail_in_transit(call, self->connection);
+    }
+    bool reconnect;
+    return discard(collect(self, call, &reconnect));
+}
+
+int session_connect(Session *self, Call *call) {
+    if (self->connection != NULL && self->pid == getpid()) {
+        return 0;
+    }
+    self->connection = NULL;
+    if (start_connecting(self, call) == 0 && finish_connecting(self, call) == 0 &&
+        session_execute(self, call, self->setup) == 0 && prepare_shortcut(self, call) == 0) {
+        return 0;
+    }
+    session_disconnect(self);
+    self->server = (self->server + 1) % self->server_count;
+    return -1;
+}
+
+static int send_query(const Session *self, Call *call, const char *sql, const Parameters *in) {
+    if (in->out_of_memory) {
         return call_fail(call, FAILURE_MEMORY, "out of memory");
     }
     int formats[MAX_PARAMETERS];
     for (int i = 0; i < MAX_PARAMETERS; i++) {
         formats[i] = BINARY;
     }
-    return PQsendQueryParams(self->connection, sql, parameters->count, parameters->types,
-                             (const char *const *)parameters->values, parameters->sizes, formats,
-                             BINARY)
-               ? 0
-               : fail_in_transit(call, self->connection);
+    const char *const *values = (const char *const *)in->values;
+    int sent = sql == NULL ? PQsendQueryPrepared(self->connection, SHORTCUT_NAME, in->count, values,
+                                                 in->sizes, formats, BINARY)
+                           : PQsendQueryParams(self->connection, sql, in->count, in->types, values,
+                                               in->sizes, formats, BINARY);
+    return sent ? 0 : fail_in_transit(call, self->connection);
 }
 
 PGresult *session_query(Session *self, Call *call, const char *sql, Parameters *parameters) {
@@ -142,8 +171,5 @@ PGresult *session_query(Session *self, Call *call, const char *sql, Parameters *
 }
 
 int session_execute(Session *self, Call *call, const char *sql) {
-    PGresult *result = session_query(self, call, sql, &(Parameters){0});
-    int status = result == NULL ? -1 : 0;
-    PQclear(result);
-    return status;
+    return discard(session_query(self, call, sql, &(Parameters){0}));
 }

@@ -36,10 +36,20 @@ CREATE TABLE {records} (
 ALTER TABLE {records} ALTER frame SET STORAGE EXTERNAL;
 """
 
+# The fence. It takes an id, a parent, a head, a status, a step, a lease, an owner and a count.
+_MOVE_HEAD = """
+SET head = {2}, status = {3}, step = {4}, owner = {6}, sequence = t.sequence + {7},
+    updated_at = clock_timestamp(), lease_until = clock_timestamp() + {5} * interval '1 ms'
+WHERE t.thread_id = {0} AND t.head = {1}
+RETURNING t.id, t.sequence"""
+
 # Frames are stored uncompressed, so these fetch only the bytes that they name (see csrc/layout.h).
 _IS_BASE = "substr(r.frame, 6, 1) = decode('04', 'hex')"
 _CHECKSUM = "substr(r.frame, length(r.frame) - 7)"
 _EXPRESSIONS = {
+    "move_head": _MOVE_HEAD.format(
+        *(f"{array}[i]" for array in "ids parents heads statuses steps leases owners counts".split())
+    ),
     "is_full": f"(substr(r.frame, 6, 1) = decode('01', 'hex') OR {_IS_BASE})",
     "checksum": _CHECKSUM,
     "frame_name": f"CASE WHEN {_IS_BASE} THEN substr(r.frame, 11, 8) ELSE {_CHECKSUM} END",
@@ -80,12 +90,7 @@ BEGIN
             ON CONFLICT DO NOTHING
             RETURNING t.id, t.sequence INTO key, newest;
         ELSE
-            UPDATE {threads} t
-            SET sequence = t.sequence + counts[i], head = heads[i], status = statuses[i],
-                step = steps[i], owner = owners[i], updated_at = clock_timestamp(),
-                lease_until = clock_timestamp() + leases[i] * interval '1 ms'
-            WHERE t.thread_id = ids[i] AND t.head = parents[i]
-            RETURNING t.id, t.sequence INTO key, newest;
+            UPDATE {threads} t {move_head} INTO key, newest;
         END IF;
         IF FOUND THEN
             FOR j IN 1 .. counts[i] LOOP
@@ -291,14 +296,19 @@ _QUALIFIED = re.compile(
 
 
 def statements(table: str) -> list[str]:
-    """The SQL that sets a connection up, then one call for each operation."""
+    """The SQL that sets a connection up, the shortcut for a lone frame, and each operation's call."""
     schema, name = _parse(table)
     prefix = "" if schema is None else f"{_identifier(schema)}."
+    move_head = _MOVE_HEAD.format("$1", "$2", "$3", "$4", "$5", "$6::bigint", "$7", 1)
+    shortcut = (
+        f"WITH moved AS (UPDATE {prefix}{_derived(name, 'threads')} t {move_head})"
+        f" INSERT INTO {prefix}{_derived(name, 'records')} SELECT id, sequence, $8 FROM moved"
+    )
     calls = []
     for suffix, function in _OPERATIONS.items():
         marks = ", ".join(f"${n + 1}" for n in range(len(function.parameters.split(","))))
         calls.append(f"SELECT * FROM {prefix}{_derived(name, suffix)}({marks})")
-    return [_setup(schema, name), *calls]
+    return [_setup(schema, name), shortcut, *calls]
 
 
 def _parse(table: str) -> tuple[str | None, str]:
