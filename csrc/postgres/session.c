@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 enum { BINARY = 1 };
+/* A server says nothing while it writes to disk, and a slow one may write no faster than this. */
+enum { BYTES_PER_MS = 10000 };
 
 static const char SHORTCUT_NAME[] = "yaab_shortcut";
 
@@ -57,8 +59,8 @@ static int finish_connecting(Session *self, Call *call) {
     return 0;
 }
 
-/* Sends what is queued, and reads until PQgetResult would not block. */
-static int await_result(const Session *self, Call *call) {
+/* Sends what is queued, about `size` bytes, and reads until PQgetResult would not block. */
+static int await_result(const Session *self, Call *call, size_t size) {
     for (;;) {
         int unsent = PQflush(self->connection);
         if (unsent < 0) {
@@ -67,7 +69,8 @@ static int await_result(const Session *self, Call *call) {
         if (!PQisBusy(self->connection)) {
             return 0;
         }
-        if (wait_for(self, call, unsent ? POLLIN | POLLOUT : POLLIN, self->silence_ms) < 0) {
+        int64_t timeout_ms = self->silence_ms + (unsent ? 0 : (int64_t)(size / BYTES_PER_MS));
+        if (wait_for(self, call, unsent ? POLLIN | POLLOUT : POLLIN, timeout_ms) < 0) {
             return -1;
         }
         if (!PQconsumeInput(self->connection)) {
@@ -81,10 +84,10 @@ static bool is_success(const PGresult *result) {
 }
 
 /* The commit comes after the rows and can still fail, so only the last result counts. */
-static PGresult *collect(const Session *self, Call *call, bool *reconnect) {
+static PGresult *collect(const Session *self, Call *call, size_t size, bool *reconnect) {
     PGresult *last = NULL, *next;
     int status;
-    while ((status = await_result(self, call)) == 0 &&
+    while ((status = await_result(self, call, size)) == 0 &&
            (next = PQgetResult(self->connection)) != NULL) {
         PQclear(last);
         last = next;
@@ -126,7 +129,7 @@ static int prepare_shortcut(Session *self, Call *call) {
         return fail_in_transit(call, self->connection);
     }
     bool reconnect;
-    return discard(collect(self, call, &reconnect));
+    return discard(collect(self, call, 0, &reconnect));
 }
 
 int session_connect(Session *self, Call *call) {
@@ -161,9 +164,10 @@ static int send_query(const Session *self, Call *call, const char *sql, const Pa
 
 PGresult *session_query(Session *self, Call *call, const char *sql, Parameters *parameters) {
     bool sent = session_connect(self, call) == 0 && send_query(self, call, sql, parameters) == 0;
+    size_t size = parameters->total_size;
     parameters_free(parameters);
     bool reconnect = !sent;
-    PGresult *result = sent ? collect(self, call, &reconnect) : NULL;
+    PGresult *result = sent ? collect(self, call, size, &reconnect) : NULL;
     if (result == NULL && (reconnect || PQtransactionStatus(self->connection) != PQTRANS_IDLE)) {
         session_disconnect(self);
     }

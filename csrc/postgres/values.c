@@ -21,6 +21,7 @@ static void extend(Parameters *self, int index, const char *data, size_t size) {
     }
     memcpy(self->values[index] + used, data, size);
     self->sizes[index] = (int)needed;
+    self->total_size += size;
 }
 
 void add_bytes(Parameters *self, Type type, Bytes bytes) {

@@ -21,6 +21,7 @@ enum { MAX_PARAMETERS = 9 };
 /* Start from all zeros. Everything that is added is copied. */
 typedef struct {
     int count;
+    size_t total_size;
     bool out_of_memory; /* checked once, when they are sent */
     Oid types[MAX_PARAMETERS];
     char *values[MAX_PARAMETERS];

@@ -36,20 +36,19 @@ CREATE TABLE {records} (
 ALTER TABLE {records} ALTER frame SET STORAGE EXTERNAL;
 """
 
-# The fence. It takes an id, a parent, a head, a status, a step, a lease, an owner and a count.
+# The fence. A batch fills it in from its arrays, and the shortcut from its parameters.
 _MOVE_HEAD = """
 SET head = {2}, status = {3}, step = {4}, owner = {6}, sequence = t.sequence + {7},
     updated_at = clock_timestamp(), lease_until = clock_timestamp() + {5} * interval '1 ms'
 WHERE t.thread_id = {0} AND t.head = {1}
 RETURNING t.id, t.sequence"""
+_FENCE_ARRAYS = ("ids", "parents", "heads", "statuses", "steps", "leases", "owners", "counts")
 
 # Frames are stored uncompressed, so these fetch only the bytes that they name (see csrc/layout.h).
 _IS_BASE = "substr(r.frame, 6, 1) = decode('04', 'hex')"
 _CHECKSUM = "substr(r.frame, length(r.frame) - 7)"
 _EXPRESSIONS = {
-    "move_head": _MOVE_HEAD.format(
-        *(f"{array}[i]" for array in "ids parents heads statuses steps leases owners counts".split())
-    ),
+    "move_head": _MOVE_HEAD.format(*(f"{array}[i]" for array in _FENCE_ARRAYS)),
     "is_full": f"(substr(r.frame, 6, 1) = decode('01', 'hex') OR {_IS_BASE})",
     "checksum": _CHECKSUM,
     "frame_name": f"CASE WHEN {_IS_BASE} THEN substr(r.frame, 11, 8) ELSE {_CHECKSUM} END",
@@ -258,8 +257,8 @@ _OPERATIONS = {"commit": _COMMIT, "read": _READ, "list": _LIST, "trim": _TRIM, "
 _FUNCTIONS = {"stored": _STORED, "old_id": _OLD_ID, **_OPERATIONS}
 _TABLE_SUFFIXES = ("threads", "records")
 
-# Runs on each new connection, and changes nothing when all is there. Whoever waited for the lock
-# fails to create what the first has just made, and then finds it.
+# Runs on each new connection, and needs no rights when all is there. Locking a catalog makes the
+# session refresh its caches, so that whoever waited for its turn sees what the first has made.
 _SETUP = """
 DECLARE
     home text := {home};
@@ -268,11 +267,14 @@ BEGIN
     IF home IS NULL THEN
         RAISE invalid_schema_name USING MESSAGE = 'the search_path has no schema for the tables';
     END IF;
-    IF {has_tables} AND {has_functions} THEN
-        RETURN;
-    END IF;
     upstream := format('%I.%I', home, {table});
-    PERFORM pg_advisory_xact_lock({lock});
+    FOR turn IN 1 .. 2 LOOP
+        IF {has_tables} AND {has_functions} THEN
+            RETURN;
+        END IF;
+        PERFORM pg_advisory_xact_lock({lock});
+        LOCK pg_catalog.pg_namespace IN ACCESS SHARE MODE;
+    END LOOP;
     IF to_regnamespace(quote_ident(home)) IS NULL THEN
         EXECUTE format('CREATE SCHEMA IF NOT EXISTS %I', home);
     END IF;
@@ -280,13 +282,9 @@ BEGIN
         EXECUTE {create_tables};
     END IF;
     {create_functions}
-EXCEPTION WHEN duplicate_table THEN
-    IF NOT ({has_tables} AND {has_functions}) THEN
-        RAISE;
-    END IF;
 END
 """
-_SETUP_LOCK = int.from_bytes(b"yaab.ddl")
+SETUP_LOCK = int.from_bytes(b"yaab.ddl")
 
 _PLAIN = r"[A-Za-z_\x80-\U0010ffff][A-Za-z0-9_$\x80-\U0010ffff]*"
 _QUOTED = r'"(?:[^"]|"")+"'
@@ -296,7 +294,7 @@ _QUALIFIED = re.compile(
 
 
 def statements(table: str) -> list[str]:
-    """The SQL that sets a connection up, the shortcut for a lone frame, and each operation's call."""
+    """A new connection's setup, the shortcut for a lone frame, and each operation's call."""
     schema, name = _parse(table)
     prefix = "" if schema is None else f"{_identifier(schema)}."
     move_head = _MOVE_HEAD.format("$1", "$2", "$3", "$4", "$5", "$6::bigint", "$7", 1)
@@ -360,7 +358,7 @@ def _setup(schema: str | None, name: str) -> str:
     block = _SETUP.format(
         home="current_schema()" if schema is None else _literal(schema),
         table=_literal(name),
-        lock=_SETUP_LOCK,
+        lock=SETUP_LOCK,
         has_tables=exist("to_regclass", _TABLE_SUFFIXES),
         has_functions=exist("to_regproc", tuple(_FUNCTIONS)),
         create_tables=on_server(_TABLES.format_map(fields)),
