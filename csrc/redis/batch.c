@@ -115,7 +115,9 @@ static int amend(Request *request, Call *call, Cluster *cluster) {
         reply_has_code(error, "CLUSTERDOWN") || reply_has_code(error, "NOAUTH")) {
         return cluster_give_up(cluster, call, request->node);
     }
-    return request->flags & MAY_BE_REFUSED && call->failure != FAILURE_TRANSIENT ? 0 : -1;
+    bool expected = (call->failure == FAILURE_PERMANENT && request->flags & MAY_BE_REFUSED) ||
+                    (call->failure == FAILURE_CORRUPT && request->flags & MAY_BE_DAMAGED);
+    return expected ? 0 : -1;
 }
 
 /* 1 if there are requests to send again, 0 if not, or -1. */

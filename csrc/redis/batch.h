@@ -15,8 +15,9 @@ typedef struct {
 typedef enum {
     /* The second key is left out while a slot migration keeps it apart from the first. */
     SECOND_KEY_OPTIONAL = 1,
-    /* An error that would not pass with time is a reply like any other. */
+    /* These take an error as the reply: a permanent one, and one that means corruption. */
     MAY_BE_REFUSED = 2,
+    MAY_BE_DAMAGED = 4,
 } RequestFlag;
 
 typedef struct {

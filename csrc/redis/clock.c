@@ -2,25 +2,14 @@
  * allows no TIME in a script, so we sample it, and count on from there with a steady clock. */
 #include "redis.h"
 
-#include <time.h>
-
 enum { GOOD_FOR_MS = 60000, SLOW_SAMPLE_MS = 100, SLOW_GOOD_FOR_MS = 1000 };
-
-static int64_t read_us(clockid_t which) {
-    struct timespec now;
-    clock_gettime(which, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
-/* This one also runs while the machine sleeps. */
-static int64_t steady_us(void) { return read_us(CLOCK_BOOTTIME); }
 
 static int64_t time_in(const redisReply *reply) {
     int64_t seconds, microseconds;
     if (reply_number(reply, 0, &seconds) && reply_number(reply, 1, &microseconds)) {
         return (int64_t)(uint32_t)seconds * 1000000 + (uint32_t)microseconds;
     }
-    return read_us(CLOCK_REALTIME); /* This user may not ask. */
+    return read_clock_us(CLOCK_REALTIME); /* This user may not ask. */
 }
 
 int clock_sync(Redis *self, Call *call) {

@@ -104,7 +104,7 @@ static int take_rows(Redis *self, Call *call, Merge *merge) {
     for (size_t i = 0; i < merge->entry_count; i++) {
         Bytes thread_id = thread_id_in(merge->entries[i]);
         const Bucket *bucket = bucket_of(self, thread_id);
-        batch_begin(batch, (Request){.slot = bucket->slot});
+        batch_begin(batch, (Request){.slot = bucket->slot, .flags = MAY_BE_DAMAGED});
         BATCH_ADD(batch, LITERAL("HMGET"));
         add_thread_key(self, batch, bucket, thread_id);
         BATCH_ADD(batch, LITERAL("status"));

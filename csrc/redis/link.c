@@ -5,9 +5,10 @@
 
 #include <errno.h>
 #include <openssl/err.h>
+#include <sched.h>
 #include <sys/socket.h>
 
-enum { CHUNK_SIZE = 16 << 10 };
+enum { CHUNK_SIZE = 16 << 10, SPIN_US = 100, REST_FACTOR = 20, LONGEST_REST_US = 1000000 };
 
 /* After a read or a write that moved nothing: the poll events to wait for, or -1. */
 static int setback(Link *link, Call *call, ssize_t result, int events) {
@@ -51,6 +52,28 @@ static ssize_t transmit(Link *link, const char *data, size_t size) {
 static int wait_on(Link *link, Call *call, int events) {
     return events <= 0 ? events
                        : wait_for(call, link->descriptor, events, link->settings->patience_ms);
+}
+
+/* Being put to sleep and woken takes as long as a server on this host needs to answer. So while
+ * its answers come that fast, we stay awake for them, and let others use the CPU meanwhile. */
+static int receive_soon(Link *link, Call *call) {
+    int events = receive(link, call);
+    if (events <= 0) {
+        return events;
+    }
+    int64_t start = steady_us(), spent = 0;
+    while (events > 0 && link->is_quick && start >= link->spin_from_us && spent < SPIN_US) {
+        sched_yield();
+        events = receive(link, call);
+        spent = steady_us() - start;
+    }
+    if (spent >= SPIN_US) {
+        /* On a busy machine, one yield can cost a whole time slice. */
+        link->spin_from_us = start + Py_MIN(spent * REST_FACTOR, LONGEST_REST_US);
+    }
+    int status = wait_on(link, call, events);
+    link->is_quick = steady_us() - start < SPIN_US;
+    return status;
 }
 
 void link_begin(Link *link, size_t word_count) {
@@ -103,7 +126,7 @@ redisReply *link_reply(Link *link, Call *call) {
             link->has_answered = true;
             return reply;
         }
-        if (wait_on(link, call, receive(link, call)) < 0) {
+        if (receive_soon(link, call) < 0) {
             return NULL;
         }
     }

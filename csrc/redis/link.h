@@ -6,6 +6,7 @@
 #include "tls.h"
 
 #include <hiredis/hiredis.h>
+#include <time.h>
 
 typedef struct {
     const Settings *settings;
@@ -15,7 +16,18 @@ typedef struct {
     Text unsent;
     size_t owed; /* replies that are still to come */
     bool has_answered;
+    bool is_quick; /* the last wait for a reply was very short */
+    int64_t spin_from_us;
 } Link;
+
+static inline int64_t read_clock_us(clockid_t which) {
+    struct timespec now;
+    clock_gettime(which, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* This clock also runs while the machine sleeps. */
+static inline int64_t steady_us(void) { return read_clock_us(CLOCK_BOOTTIME); }
 
 /* Connects and logs in. `context` is NULL for no TLS. */
 int link_open(Link *link, Call *call, const char *host, int port, SSL_CTX *context);

@@ -1,5 +1,9 @@
 #include "reply.h"
 
+/* What a server appends to an error in a script, followed by the script's digest. */
+static const char PLACE[] = " script: ";
+enum { DIGEST_SIZE = 40 };
+
 static const struct {
     const char *code;
     Failure failure;
@@ -43,7 +47,10 @@ int reply_fail(Call *call, const redisReply *reply) {
         return call_fail(call, FAILURE_PERMANENT, "the server's reply has an unexpected form");
     }
     /* Where in which script it happened is of no use to the reader. */
-    const char *place = strstr(reply->str, " script: ");
+    const char *place = strstr(reply->str, PLACE);
+    while (place != NULL && strspn(place + strlen(PLACE), "0123456789abcdef") != DIGEST_SIZE) {
+        place = strstr(place + 1, PLACE);
+    }
     int size = (int)(place == NULL ? reply->len : (size_t)(place - reply->str));
     return call_fail(call, reply_failure(reply), "%.*s", size, reply->str);
 }

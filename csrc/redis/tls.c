@@ -51,7 +51,8 @@ static int fail(Call *call, Failure failure, const char *what) {
 static bool trust_text(SSL_CTX *context, const char *text) {
     BIO *source = BIO_new_mem_buf(text, -1);
     bool trusted = false;
-    for (X509 *found; source != NULL && (found = PEM_read_bio_X509(source, NULL, NULL, ""));) {
+    X509 *found;
+    while (source != NULL && (found = PEM_read_bio_X509(source, NULL, NULL, "")) != NULL) {
         trusted |= X509_STORE_add_cert(SSL_CTX_get_cert_store(context), found);
         X509_free(found);
     }

@@ -26,7 +26,7 @@ _ASSERT_PRIMARY = "call('HDEL', thread, '')"
 _APPEND = rf"""
 local parent, head, status, term, row, frame, earlier = unpack(ARGV)
 local old = call('HMGET', thread, 'head', 'count', 'status', 'term')
-local count = tonumber(old[2])
+local count = old[2] and tonumber(old[2]:match('^%d+$') or '')
 if not (old[1] and count) then
   if call('EXISTS', thread) == 1 then
     return redis.error_reply('DAMAGED thread: its head or its count of records is missing')
@@ -36,7 +36,7 @@ end
 
 if (old[1] or NO_NAME) ~= parent then
   if old[1] == head then return 1 end
-  if count > 0 then {_ASSERT_PRIMARY} end
+  {_ASSERT_PRIMARY}
   -- If this write is stored already, it is among the records after its parent.
   for number = count, math.max(count - 1000, 1), -1 do
     local record = call('HGET', thread, number) or ''
@@ -95,7 +95,7 @@ return 1
 # which the reader then finds.
 _READ = """
 local found = call('HMGET', thread, 'head', 'row', 'count')
-local count = tonumber(found[3])
+local count = found[3] and tonumber(found[3]:match('^%d+$') or '')
 if not count then return call('EXISTS', thread) == 1 and {} end
 found[3] = 0
 for number = math.min(count, tonumber(ARGV[1])), 1, -1 do
@@ -131,7 +131,7 @@ return 1
 
 # Takes an entry of the index, and removes it unless the thread bears it out.
 _UNLIST = """
-local label, status = ARGV[1]:match('^%Z*'), call('HGET', thread, 'status')
+local label, status = ARGV[1]:match('^%Z*'), redis.pcall('HGET', thread, 'status')
 if label == status or label == '*' and call('EXISTS', thread) == 1 then return 0 end
 return call('ZREM', index, ARGV[1])
 """

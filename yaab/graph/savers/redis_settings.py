@@ -72,7 +72,7 @@ class Settings:
     client_name: str | None
     tls: Tls | None = field(repr=False)
     #: Returns the user and the password.
-    credentials: Callable[[], tuple[Any, Any]] = field(repr=False)
+    credentials: Callable[[], tuple[Any, ...]] = field(repr=False)
 
     @property
     def url(self) -> str:
@@ -101,12 +101,13 @@ def from_url(url: str, password: Password) -> Settings:
     if parts is None or parts.scheme not in ("redis", "rediss", "unix") or parts.fragment:
         raise InvalidArgumentError(_URL_FORM)
 
-    options = dict(parse_qsl(parts.query))
+    options = dict(parse_qsl(parts.query, keep_blank_values=True))
     if options.keys() - _PLAIN_OPTIONS - _TLS_OPTIONS - _IGNORED_OPTIONS:
         known = ", ".join(sorted(_PLAIN_OPTIONS | _TLS_OPTIONS))
         raise InvalidArgumentError(f"the Redis URL has an option other than {known}")
     if parts.scheme != "rediss" and options.keys() & _TLS_OPTIONS:
         raise InvalidArgumentError("the ssl_ options need a URL that starts with rediss://")
+    options = {name: value for name, value in options.items() if value}
     for name, value in (("username", parts.username), ("password", parts.password)):
         if value:
             options[name] = unquote(value)
@@ -196,7 +197,7 @@ def _settings(
     )
 
 
-def _credentials(options: Mapping[str, Any], password: Password) -> Callable[[], tuple[Any, Any]]:
+def _credentials(options: Mapping[str, Any], password: Password) -> Callable[[], tuple[Any, ...]]:
     provider = options.get("credential_provider")
     if password is None and provider is not None:
         # A provider gives a password, or a user and a password.
