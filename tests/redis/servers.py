@@ -56,8 +56,10 @@ class Cluster:
         return node
 
     def settle(self):
+        """Wait until the nodes agree. Before that, old gossip could undo the next change."""
         for node in self.nodes:
-            until(lambda node=node: self._is_settled(node))
+            until(lambda node=node: self._is_up(node))
+        until(lambda: len({_claims_seen_by(node) for node in self.nodes}) == 1)
 
     def slot_of(self, key):
         return ask(self.nodes[0], "CLUSTER", "KEYSLOT", key)
@@ -89,11 +91,18 @@ class Cluster:
                 move(*keys)
             for node in sorted(self.nodes, key=lambda node: node is not target):
                 ask(node, "CLUSTER", "SETSLOT", slot, "NODE", target.id)
+            self.settle()
 
-    def _is_settled(self, node):
+    def _is_up(self, node):
         known = ask(node, "CLUSTER", "NODES")
         is_up = b"cluster_state:ok" in ask(node, "CLUSTER", "INFO")
         return is_up and all(other.id in known for other in self.nodes)
+
+
+def _claims_seen_by(node):
+    """Each owner of slots, with the epoch of its claim."""
+    lines = [line.split() for line in ask(node, "CLUSTER", "NODES").splitlines()]
+    return frozenset((words[0], words[6], *words[8:]) for words in lines if words[8:])
 
 
 @contextmanager
