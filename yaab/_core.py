@@ -1,5 +1,6 @@
 """Picks the native engine or its Python reference, and offers the primitives of the one picked."""
 
+import json
 import os
 import warnings
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
 from yaab._plan import plan_supersteps
-from yaab.exceptions import GraphBuildError
+from yaab.exceptions import CorruptCheckpointError, GraphBuildError
 
 if TYPE_CHECKING:
     from yaab._native import Tracker
@@ -21,6 +22,7 @@ __all__ = [
     "advance_superstep",
     "backend",
     "decode_checkpoint",
+    "decode_upstream",
     "encode_checkpoint",
     "engine",
     "plan_supersteps",
@@ -59,7 +61,27 @@ else:
     Tracker = engine.Tracker
 
 encode_checkpoint = engine.encode_checkpoint
-decode_checkpoint = engine.decode_checkpoint
+
+_UPSTREAM_PREFIX = b"YAAB\x01"
+
+
+def decode_checkpoint(blob: bytes) -> Any:
+    """The value that `encode_checkpoint` was given, ours or upstream's."""
+    try:
+        return engine.decode_checkpoint(blob)
+    except CorruptCheckpointError:
+        if blob[: len(_UPSTREAM_PREFIX)] != _UPSTREAM_PREFIX:
+            raise
+    return decode_upstream(bytes(blob))
+
+
+def decode_upstream(blob: bytes) -> Any:
+    if not blob.startswith(_UPSTREAM_PREFIX):
+        raise CorruptCheckpointError("a record is damaged, or is not one of upstream's")
+    try:
+        return json.loads(blob[len(_UPSTREAM_PREFIX) :].decode())
+    except (ValueError, RecursionError) as error:
+        raise CorruptCheckpointError(f"a record of upstream's is damaged: {error}") from None
 
 
 def backend() -> EngineName:

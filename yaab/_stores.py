@@ -28,14 +28,16 @@ ThreadRow: TypeAlias = tuple[str, str, str, int, int, int]
 
 
 class Store(Protocol):
-    """Safe for any number of OS threads."""
+    """Safe for any number of OS threads. `trim` and `delete` are as a Database's."""
 
     def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
         """False, with nothing written, if the frame's parent is not the head."""
 
     def read(self, thread_id: str, last: int | None = None, /) -> Segment | None: ...
 
-    def delete(self, thread_id: str, /) -> None: ...
+    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool: ...
+
+    def delete(self, thread_id: str, head: int = 0, /) -> bool: ...
 
 
 class Database(Protocol):

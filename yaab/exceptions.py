@@ -66,6 +66,10 @@ class CorruptCheckpointError(YaabError, ValueError):
     """A stored record is damaged or missing."""
 
 
+class NodeTimeoutError(YaabError, TimeoutError):
+    """An attempt of an async node took longer than its timeout."""
+
+
 class StorageError(YaabError):
     """The store cannot be read or written."""
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from numbers import Number
 from typing import Any
 
+from yaab._values.classes import register_type
 from yaab.exceptions import GraphBuildError, InvalidUpdateError
 
 
+@register_type(name="yaab:Overwrite")
 @dataclass(frozen=True)
 class Overwrite:
     """An update that sets its key to `value`, bypassing the key's reducer."""

@@ -1,19 +1,31 @@
 """Decides what a call does to its thread: the table in the guide, as code."""
 
+import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from yaab._core import Tracker
-from yaab.exceptions import SerializationError, ThreadBusyError, ThreadStateError
+from yaab.exceptions import (
+    InvalidArgumentError,
+    SerializationError,
+    ThreadBusyError,
+    ThreadStateError,
+)
 from yaab.graph.savers.base import status_of
-from yaab.graph.savers.loading import Checkpoint
+from yaab.graph.savers.loading import Checkpoint, check_count, check_thread_id
 from yaab.graph.savers.owner import is_at_work
+from yaab.graph.schema import SchemaViolation, fields_of
 from yaab.graph.topology import END, START, Frontier
 
 if TYPE_CHECKING:
     from yaab.graph.compiled import CompiledGraph
+
+log = logging.getLogger("yaab.graph")
+
+DEFAULT_THREAD: Final = "default"
+DEFAULT_MAX_SUPERSTEPS: Final = 10_000
 
 
 class Unset(Enum):
@@ -29,108 +41,198 @@ UNSET: Final = Unset.UNSET
 
 
 class Request:
-    """The arguments of one call."""
+    """The arguments of one call, checked."""
 
-    __slots__ = ("answers", "inputs", "is_answer", "is_named", "restart", "resume", "thread_id")
+    __slots__ = (
+        "answers",
+        "deps",
+        "inputs",
+        "is_answer",
+        "is_named",
+        "is_recovery",
+        "max_concurrency",
+        "max_supersteps",
+        "restart",
+        "resume",
+        "thread_id",
+    )
 
     def __init__(
         self,
-        thread_id: str,
-        is_named: bool,
-        inputs: dict[str, Any] | None,
-        resume: Any,
-        answers: Mapping[str, Any] | None,
-        restart: bool,
+        inputs: Any = None,
+        thread_id: str | None = None,
+        resume: Any = UNSET,
+        answers: Mapping[str, Any] | None = None,
+        restart: bool = False,
+        deps: Any = None,
+        max_supersteps: int = DEFAULT_MAX_SUPERSTEPS,
+        max_concurrency: int | None = None,
     ) -> None:
-        self.thread_id = thread_id
-        self.is_named = is_named
-        self.inputs = inputs
+        self.inputs = (
+            inputs if inputs is None or type(inputs) is dict else as_dict("inputs", inputs)
+        )
+        self.is_named = thread_id is not None
+        self.thread_id = DEFAULT_THREAD if thread_id is None else check_thread_id(thread_id)
         self.resume = resume
-        self.answers = answers
-        self.restart = restart
+        self.answers = None if answers is None else as_dict("answers", answers)
         self.is_answer = resume is not UNSET or answers is not None
+        self.is_recovery = False
+        self.restart = restart
+        self.deps = deps
+        self.max_supersteps = max_supersteps
+        self.max_concurrency = max_concurrency
+        if max_supersteps is not DEFAULT_MAX_SUPERSTEPS:
+            check_count("max_supersteps", max_supersteps)
+        if max_concurrency is not None:
+            check_count("max_concurrency", max_concurrency)
+        if self.is_answer:
+            self._check_answer()
 
-
-class Admission(NamedTuple):
-    """The tracker's snapshot is ready to be claimed at `step`, or to be reported as it is."""
-
-    tracker: Tracker
-    step: int
-    frontier: Frontier
-    runs: bool = True
-
-
-def admit(app: "CompiledGraph", request: Request, stored: Checkpoint | None) -> Admission:
-    """Raises, having changed nothing, if the call does not fit the thread."""
-    thread = f"thread {request.thread_id!r}" if stored or request.is_answer else ""
-    if request.is_answer:
-        _check_answer_arguments(request)
-    if stored is None:
-        if request.is_answer:
+    def _check_answer(self) -> None:
+        if self.resume is not UNSET and self.answers is not None:
+            raise ThreadStateError("give either resume= or answers=, not both")
+        if self.inputs:
             raise ThreadStateError(
-                f"{thread} is unknown, so it has no question to answer; "
-                "start it by calling with inputs"
+                "inputs cannot be given with an answer; edit the state with update_state, "
+                "then call with resume= or answers= alone"
             )
-        return _new_run(app, request, app._engine.Tracker(request.thread_id), 0, None)
+        if self.restart:
+            raise ThreadStateError("restart=True drops the open questions, so it takes no answer")
 
-    status = _status(stored)
-    if status == "busy":
-        raise ThreadBusyError(f"{thread} is being run by someone else; call again when it is done")
-    if request.is_answer:
-        if status != "paused":
-            raise ThreadStateError(f"{thread} {_NOT_PAUSED[status]}")
-        return _answer(app, request, _reopen(app, stored))
-    if request.restart or not request.is_named:
-        return _rerun(app, request, stored)
-    if request.inputs is not None:
-        if status in _NOT_ENDED:
-            raise ThreadStateError(
-                f"{thread} {_NOT_ENDED[status]}, or abandon that run with restart=True"
-            )
-        return _rerun(app, request, stored)
-    admission = _reopen(app, stored)
-    is_waiting = status == "paused" and "questions" in admission.tracker.snapshot
-    return admission._replace(runs=status != "done" and not is_waiting)
 
+def as_dict(name: str, value: Any) -> dict[str, Any]:
+    fields = fields_of(value)
+    if fields is None:
+        raise InvalidArgumentError(f"{name} must be a dict, not {type(value).__name__}")
+    return fields
+
+
+#: (the tracker, its step, what runs first, whether to claim the thread or only to report on it)
+Admission: TypeAlias = tuple[Tracker, int, Frontier, bool]
 
 _NOT_PAUSED = {
+    "unknown": "is unknown, so it has no question to answer; start it by calling with inputs",
     "done": "is done, so it has no question to answer; call with inputs to start a new run",
     "failed": "failed, and is not waiting for an answer; call with no inputs to continue it",
     "crashed": "crashed, and is not waiting for an answer; call with no inputs to continue it",
+    "stopped": "has no open question; call with no inputs to continue it",
 }
 _NOT_ENDED = {
     "paused": "is paused, so it takes no inputs; answer it with resume= or answers=",
     "crashed": "crashed while running, so it takes no inputs; call with no inputs to continue it",
+    "stopped": "is in the middle of a run, so it takes no inputs; call with none to continue it",
 }
 
 
-def _check_answer_arguments(request: Request) -> None:
-    if request.resume is not UNSET and request.answers is not None:
-        raise ThreadStateError("give either resume= or answers=, not both")
-    if request.inputs:
-        raise ThreadStateError(
-            "inputs cannot be given with an answer; call with resume= or answers= alone"
-        )
-    if request.restart:
-        raise ThreadStateError("restart=True drops the open questions, so it takes no answer")
+def admit(app: "CompiledGraph", request: Request, stored: Checkpoint | None) -> Admission:
+    """Raises, having changed nothing, if the call does not fit the thread."""
+    status = "unknown" if stored is None else judge(stored)
+    if request.is_recovery and status != "crashed":
+        raise ThreadBusyError(f"thread {request.thread_id!r} was recovered by someone else")
+    if request.is_answer and status in _NOT_PAUSED:
+        raise ThreadStateError(f"thread {request.thread_id!r} {_NOT_PAUSED[status]}")
+    if stored is None:
+        return _new_run(app, request, app._engine.Tracker(request.thread_id), 0, None)
+
+    if request.is_named or request.is_answer:
+        check_graph_name(app, stored)
+    if not request.is_answer and (request.restart or not request.is_named):
+        return _rerun(app, request, stored)
+    if not request.is_answer and request.inputs is not None:
+        if status in _NOT_ENDED:
+            raise ThreadStateError(
+                f"thread {request.thread_id!r} {_NOT_ENDED[status]}, "
+                "or abandon that run with restart=True"
+            )
+        return _rerun(app, request, stored)
+
+    tracker, frontier = _reopen(app, stored)
+    snapshot = tracker.snapshot
+    if request.is_answer:
+        runs = _answer(request, snapshot, frontier)
+    else:
+        runs = status != "done" and not (status == "paused" and snapshot.get("questions"))
+    if status == "crashed":
+        log.warning("taking over thread %r at step %d", request.thread_id, stored.step)
+    if request.is_recovery:
+        snapshot["recoveries"] = count_recovery(stored.fields(), stored.step)
+    if not runs:
+        snapshot.setdefault("started", 0)
+        return tracker, stored.step, frontier, False
+    snapshot.pop("error", None)
+    return tracker, move_on(snapshot, stored.step, "running"), frontier, True
 
 
-def _status(stored: Checkpoint) -> str:
-    """Judged on the raw snapshot, so that it needs none of the user's classes."""
-    fields = dict(stored.raw) if type(stored.raw) is dict else {}
-    for note in stored.notes:
-        if "status" in note:
-            fields["status"] = note["status"]
+def judge(stored: Checkpoint) -> str:
+    """The thread's status, told apart more finely. Raises if somebody is running it."""
+    fields = stored.fields()
     status = status_of(fields)
+    if status == "paused" and "started" in fields and not fields.get("questions"):
+        return "paused" if fields.get("imported") else "stopped"
     if status != "running":
         return status
-    return "busy" if is_at_work(str(fields.get("owner")), stored.lease_left_ms) else "crashed"
+    if is_at_work(str(fields.get("owner")), stored.lease_left_ms):
+        raise ThreadBusyError(
+            f"thread {stored.thread_id!r} is being run by someone else; call again when it is done"
+        )
+    return "crashed"
+
+
+def check_graph_name(app: "CompiledGraph", stored: Checkpoint) -> None:
+    name = stored.fields().get("graph")
+    if None not in (name, app.name) and name != app.name:
+        raise ThreadStateError(
+            f"thread {stored.thread_id!r} belongs to the graph {name!r}, not {app.name!r}; "
+            "use that graph, or another thread id"
+        )
+
+
+def move_on(snapshot: dict[str, Any], step: int, status: str) -> int:
+    """The next step's number, for a record that is not a superstep. History is never rewritten."""
+    if "started" not in snapshot and status == "paused":
+        snapshot["imported"] = True
+    elif status == "running":
+        snapshot.pop("imported", None)
+    snapshot.setdefault("started", 0)
+    snapshot["status"] = status
+    snapshot["skipped"] = snapshot.get("skipped", 0) + 1
+    return step + 1
+
+
+def count_recovery(fields: dict[str, Any], step: int) -> dict[str, Any]:
+    """How often in a row the thread has been recovered without getting any further."""
+    supersteps = step - fields.get("skipped", 0)
+    progress = [supersteps, *(len(fields.get(name, ())) for name in ("finished", "children"))]
+    earlier = fields.get("recoveries", {})
+    return {"at": progress, "count": earlier["count"] + 1 if earlier.get("at") == progress else 1}
+
+
+def first_snapshot(
+    app: "CompiledGraph", culprit: str, inputs: dict[str, Any], step: int
+) -> dict[str, Any]:
+    entry = app._topology.entry
+    try:
+        state = (
+            app._schema.initial(inputs, app._defaults) if app._schema else app._defaults | inputs
+        )
+    except SchemaViolation as violation:
+        raise violation.blaming(culprit) from violation.__cause__
+    snapshot = {
+        "state": state,
+        "frontier": entry.entries if entry else [],
+        "retries": {},
+        "status": "running",
+        "started": step,
+    }
+    if entry is None:
+        snapshot["routing"] = [START]
+    return snapshot
 
 
 def _rerun(app: "CompiledGraph", request: Request, stored: Checkpoint) -> Admission:
     if app.multi_turn and request.is_named:
         tracker = stored.tracker(app._engine.Tracker)
-        return _new_run(app, request, tracker, stored.step + 1, _state_of(stored, tracker))
+        return _new_run(app, request, tracker, stored.step + 1, stored.state_in(tracker.snapshot))
     tracker = app._engine.Tracker(request.thread_id, stored.head)
     # The old run only serves to store less. If its classes are gone, do without it.
     with suppress(SerializationError):
@@ -145,65 +247,64 @@ def _new_run(
     step: int,
     carried: dict[str, Any] | None,
 ) -> Admission:
-    entry = app._topology.entry
-    snapshot = tracker.snapshot = {
-        "state": app._defaults,
-        "frontier": entry.names if entry else [],
-        "retries": {},
-        "status": "running",
-        "started": step,
-    }
-    if entry is None:
-        snapshot["routing"] = [START]
+    inputs = request.inputs or {}
     if not app.multi_turn:
-        snapshot["state"] = app._defaults | (request.inputs or {})
+        tracker.snapshot = first_snapshot(app, "the inputs", inputs, step)
     else:
         # Reducers may change what they are given, so they get copies.
-        copy = app._engine.copy_value
-        snapshot["state"] = copy(app._defaults) | (carried or {})
-        tracker.fold(app._reducers, [copy(request.inputs)])
-    return Admission(tracker, step, entry or app._topology.start)
+        inputs = app._engine.copy_value(inputs)
+        folded = {key: value for key, value in inputs.items() if key in app._reducers}
+        given = (carried or {}) | {k: v for k, v in inputs.items() if k not in folded}
+        tracker.snapshot = first_snapshot(app, "the inputs", given, step)
+        for key in folded.keys() & tracker.state.keys() - given.keys():
+            tracker.state[key] = app._engine.copy_value(tracker.state[key])
+        tracker.fold(app._reducers, [folded])
+        if app._schema is not None:
+            app._schema.check_for("the inputs", tracker.state, folded)
+    if app.name is not None:
+        tracker.snapshot["graph"] = app.name
+    return tracker, step, app._topology.entry or app._topology.start, True
 
 
-def _state_of(stored: Checkpoint, tracker: Tracker) -> dict[str, Any]:
-    state = tracker.snapshot.get("state")
-    if type(state) is not dict:
-        raise ThreadStateError(f"thread {stored.thread_id!r} does not hold a graph's snapshot")
-    return state
-
-
-def _reopen(app: "CompiledGraph", stored: Checkpoint) -> Admission:
+def _reopen(app: "CompiledGraph", stored: Checkpoint) -> tuple[Tracker, Frontier]:
     tracker = stored.tracker(app._engine.Tracker)
-    snapshot, state = tracker.snapshot, _state_of(stored, tracker)
-    for key, default in app._defaults.items():
+    snapshot = tracker.snapshot
+    state = stored.state_in(snapshot)
+    # The graph may have gained channels or fields since.
+    for key, default in (
+        app._defaults | (app._schema.missing(state) if app._schema else {})
+    ).items():
         if key not in state:
             state[key] = app._engine.copy_value(default)
+    if app.name is not None:
+        snapshot.setdefault("graph", app.name)
     # A snapshot of upstream's, or one put by hand, has only a state, a frontier and retries.
-    waiting = [name for name in snapshot.get("frontier") or () if name not in (START, END)]
-    snapshot["frontier"] = waiting
+    waiting = [entry for entry in snapshot.get("frontier") or () if entry not in (START, END)]
     snapshot["retries"] = snapshot.get("retries") or {}
-    snapshot.setdefault("started", 0)
-    snapshot.pop("error", None)
     try:
-        frontier = app._topology.named(snapshot.get("routing") or waiting)
+        frontier = app._topology.frontier(snapshot.get("routing") or waiting)
+        app._topology.frontier([*snapshot.get("goto", ()), *snapshot.get("deferred", ())])
+        for question in snapshot.get("questions", {}).values():
+            app._topology.require(question["node"])
     except KeyError as unknown:
         raise ThreadStateError(
             f"thread {stored.thread_id!r} is waiting on node {unknown.args[0]!r}, which this graph "
             "does not have; add the node back, or abandon that run with restart=True"
         ) from None
-    return Admission(tracker, stored.step, frontier)
+    snapshot["frontier"] = [] if snapshot.get("routing") else frontier.entries
+    return tracker, frontier
 
 
-def _answer(app: "CompiledGraph", request: Request, admission: Admission) -> Admission:
-    snapshot = admission.tracker.snapshot
-    questions = snapshot.get("questions")
-    if questions is None and request.answers is None:
+def _answer(request: Request, snapshot: dict[str, Any], frontier: Frontier) -> bool:
+    """Moves questions to the answers, and says whether there were any."""
+    questions = snapshot.get("questions", {})
+    if not questions and request.answers is None:
         # Upstream's snapshots do not say who asked. Its paused node is first in line.
-        askers = (i for i, node in enumerate(admission.frontier.nodes) if node.takes_context)
+        askers = (index for index, node in enumerate(frontier.nodes) if node.takes_context)
         snapshot["answers"] = {str(next(askers, 0)): [[request.resume]]}
-        return admission
+        return True
 
-    tasks = {question["id"]: task for task, question in (questions or {}).items()}
+    tasks = {question["id"]: task for task, question in questions.items()}
     if request.answers is not None:
         answers = request.answers
     elif len(tasks) == 1:
@@ -220,7 +321,6 @@ def _answer(app: "CompiledGraph", request: Request, admission: Admission) -> Adm
         )
     for question_id, answer in answers.items():
         task = tasks[question_id]
-        # A bare `raise Interrupt` has no call to return to, so its answer is only counted.
         receipt = [] if questions.pop(task).get("bare") else [answer]
         snapshot.setdefault("answers", {}).setdefault(task, []).append(receipt)
-    return admission._replace(runs=bool(answers))
+    return bool(answers)

@@ -6,10 +6,10 @@ from typing import Any, Self
 from yaab.exceptions import GraphBuildError
 from yaab.graph.channel import Channel
 from yaab.graph.compiled import CompiledGraph
-from yaab.graph.retry import RetryPolicy
+from yaab.graph.retry import AnyRetryPolicy
 from yaab.graph.savers.base import Checkpointer
 from yaab.graph.savers.journal import Durability
-from yaab.graph.topology import END, START, Branch
+from yaab.graph.topology import END, START, Branch, Join, NodeOptions, is_async
 
 
 class StateGraph:
@@ -20,10 +20,11 @@ class StateGraph:
     ) -> None:
         self.state_schema = state_schema
         self.channels: dict[str, Channel] = {}
-        self.nodes: dict[str, Callable[..., Any]] = {}
+        self.nodes: dict[str, Callable[..., Any] | CompiledGraph] = {}
         self.edges: dict[str, list[str]] = {}
         self.conditional: dict[str, Branch] = {}
-        self.retries: dict[str, RetryPolicy] = {}
+        self.joins: list[Join] = []
+        self.options: dict[str, NodeOptions] = {}
         for key, channel in (channels or {}).items():
             self.add_channel(key, channel)
 
@@ -39,25 +40,48 @@ class StateGraph:
         return self
 
     def add_node(
-        self, name: str, fn: Callable[..., Any], *, retry: RetryPolicy | None = None
+        self,
+        name: str,
+        fn: "Callable[..., Any] | StateGraph | CompiledGraph",
+        *,
+        retry: AnyRetryPolicy | None = None,
+        timeout: float | None = None,
+        on_error: Callable[..., Any] | None = None,
+        defer: bool = False,
     ) -> Self:
-        """`fn` takes the state, and perhaps a GraphContext, and returns an update or None."""
+        """`fn` takes the state, and perhaps a GraphContext, and returns an update or None.
+
+        It can also be another graph. `timeout` limits each attempt of an async node. Once retries
+        are spent, `on_error(state, error)` gives the update. With `defer`, the node waits until
+        nothing else is left to run.
+        """
         name = _node_name(name)
         if name in (START, END):
             raise GraphBuildError(f"{name!r} is a reserved node name")
         if name in self.nodes:
             raise GraphBuildError(f"the graph already has a node {name!r}")
-        if not callable(fn):
+        body = fn.compile() if isinstance(fn, StateGraph) else fn
+        if not callable(body) and not isinstance(body, CompiledGraph):
             raise GraphBuildError(f"node {name!r} must be callable, not {type(fn).__name__}")
-        if retry is not None:
-            if not isinstance(retry, RetryPolicy):
-                raise GraphBuildError(f"retry= of node {name!r} must be a RetryPolicy")
-            self.retries[name] = retry
-        self.nodes[name] = fn
+        if not isinstance(retry, AnyRetryPolicy | None):
+            raise GraphBuildError(f"retry= of node {name!r} must be a retry policy")
+        if on_error is not None and not callable(on_error):
+            raise GraphBuildError(f"on_error= of node {name!r} must be callable")
+        if timeout is not None:
+            _check_timeout(name, body, timeout)
+        self.nodes[name] = body
+        self.options[name] = NodeOptions(retry, timeout, on_error, defer)
         return self
 
-    def add_edge(self, src: str, dst: str) -> Self:
-        self.edges.setdefault(_node_name(src), []).append(_node_name(dst))
+    def add_edge(self, src: str | list[str] | tuple[str, ...], dst: str) -> Self:
+        """With several sources, `dst` waits for all of them."""
+        sources = dict.fromkeys(map(_node_name, src if isinstance(src, list | tuple) else [src]))
+        if len(sources) == 1:
+            self.edges.setdefault(next(iter(sources)), []).append(_node_name(dst))
+        elif sources:
+            self.joins.append(Join(tuple(sorted(sources)), _node_name(dst)))
+        else:
+            raise GraphBuildError(f"the edge to {dst!r} has no source")
         return self
 
     def add_conditional_edges(
@@ -90,10 +114,30 @@ class StateGraph:
         engine: str = "auto",
         durability: Durability = "sync",
         multi_turn: bool = False,
+        interrupt_before: Iterable[str] | None = None,
+        interrupt_after: Iterable[str] | None = None,
+        name: str | None = None,
     ) -> CompiledGraph:
         """Check the graph as a whole and make it runnable. Later changes to it have no effect."""
         return CompiledGraph(
-            self, checkpointer, engine=engine, durability=durability, multi_turn=multi_turn
+            self,
+            checkpointer,
+            engine=engine,
+            durability=durability,
+            multi_turn=multi_turn,
+            interrupt_before=interrupt_before,
+            interrupt_after=interrupt_after,
+            name=name,
+        )
+
+
+def _check_timeout(name: str, body: Callable[..., Any] | CompiledGraph, timeout: float) -> None:
+    if not isinstance(timeout, int | float) or not timeout > 0:
+        raise GraphBuildError(f"timeout= of node {name!r} is a positive number of seconds")
+    if not (body._topology.has_async_nodes if isinstance(body, CompiledGraph) else is_async(body)):
+        raise GraphBuildError(
+            f"node {name!r} is sync, and a sync function cannot be stopped; make it async, or "
+            "pass the timeout to the call that may hang"
         )
 
 

@@ -1,29 +1,44 @@
 """A graph that can be run."""
 
-from collections.abc import Coroutine, Mapping
-from functools import cached_property
+from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from itertools import islice
 from sys import intern
-from typing import TYPE_CHECKING, Any, Final, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 
 from yaab._core import choose_engine, plan_supersteps
 from yaab._values import register_annotations
-from yaab.exceptions import GraphBuildError, InvalidArgumentError
-from yaab.graph.admission import UNSET, Request
-from yaab.graph.drivers import drive
-from yaab.graph.result import GraphResult
-from yaab.graph.run import Run
+from yaab.exceptions import GraphBuildError
+from yaab.graph import editing, recovery, streaming
+from yaab.graph.admission import DEFAULT_MAX_SUPERSTEPS, UNSET, Request, as_dict
+from yaab.graph.drivers import Lane, drive
+from yaab.graph.mermaid import to_mermaid
+from yaab.graph.result import GraphResult, StateSnapshot, view_of
 from yaab.graph.savers.base import Checkpointer
 from yaab.graph.savers.foreign import as_saver
 from yaab.graph.savers.journal import Durability
-from yaab.graph.savers.loading import check_thread_id
+from yaab.graph.savers.loading import check_count, check_step, check_thread_id
 from yaab.graph.savers.memory import MemorySaver, ScratchJournal
-from yaab.graph.topology import Topology
+from yaab.graph.schema import schema_for
+from yaab.graph.streaming import Event, Feed
+from yaab.graph.subgraph import ChildRun
+from yaab.graph.thread_run import ThreadRun
+from yaab.graph.topology import Node, Topology
 
 if TYPE_CHECKING:
     from yaab.graph.builder import StateGraph
 
-DEFAULT_THREAD: Final = "default"
-DEFAULT_MAX_SUPERSTEPS: Final = 10_000
+
+class RunOptions(TypedDict, total=False):
+    """The keyword arguments of `invoke`."""
+
+    thread_id: str | None
+    resume: Any
+    answers: Mapping[str, Any] | None
+    restart: bool
+    deps: Any
+    max_supersteps: int
+    max_concurrency: int | None
 
 
 class CompiledGraph:
@@ -37,27 +52,36 @@ class CompiledGraph:
         engine: str = "auto",
         durability: Durability = "sync",
         multi_turn: bool = False,
+        interrupt_before: Iterable[str] | None = None,
+        interrupt_after: Iterable[str] | None = None,
+        name: str | None = None,
     ) -> None:
         if durability not in get_args(Durability):
             raise GraphBuildError(
                 f"unknown durability {durability!r}: use 'sync', 'async' or 'exit'"
             )
+        if name is not None and type(name) is not str:
+            raise GraphBuildError(f"a graph's name is a str, not {type(name).__name__}")
         self.graph = graph
+        self.name = name
         self.durability = durability
         self.multi_turn = multi_turn
         self.engine, self._engine = choose_engine(engine)
         self._own_saver = MemorySaver()
         self.checkpointer = self._own_saver if checkpointer is None else checkpointer
-        self._topology = Topology(graph)
-        self._defaults = {key: channel.default for key, channel in graph.channels.items()}
-        self._reducers = {
-            key: channel.reducer
-            if callable(channel.reducer)
-            else intern(str.__str__(channel.reducer))
-            for key, channel in graph.channels.items()
-            if channel.reducer != "last_value"
-        }
+
         register_annotations(graph.state_schema)
+        schema = self._schema = schema_for(graph.state_schema, graph.channels)
+        self._defaults = {key: channel.default for key, channel in graph.channels.items()}
+        declared = {key: channel.reducer for key, channel in graph.channels.items()}
+        self._reducers = {
+            key: reducer if callable(reducer) else intern(str.__str__(reducer))
+            for key, reducer in ((schema.reducers if schema else {}) | declared).items()
+            if reducer != "last_value"
+        }
+        adapt = schema.adapt if schema else lambda fn: fn
+        self._topology = Topology(graph, adapt, interrupt_before or (), interrupt_after or ())
+        self._has_extras = schema is not None or self._topology.waits_after
 
     @property
     def checkpointer(self) -> Checkpointer:
@@ -77,12 +101,16 @@ class CompiledGraph:
     def supersteps(self) -> list[list[str]]:
         """The layers of the plain edges. Routers decide at run time, so they are left out."""
         nodes = self._topology.nodes
-        edges = [(name, to.name) for name, node in nodes.items() for to in node.successors]
+        edges = [
+            (name, target)
+            for name, node in nodes.items()
+            for target in (*node.successors, *(join.target for join in node.joins))
+        ]
         return plan_supersteps(nodes, edges)
 
     def invoke(
         self,
-        inputs: Mapping[str, Any] | None = None,
+        inputs: Any = None,
         *,
         thread_id: str | None = None,
         resume: Any = UNSET,
@@ -97,62 +125,123 @@ class CompiledGraph:
         With `inputs`, start a new run. With `resume` or `answers`, go on from a pause. With
         neither, continue a thread that failed or crashed, or report on one that did not.
         """
-        request = _request(inputs, thread_id, resume, answers, restart)
-        return drive(self._run(request, deps, max_supersteps, max_concurrency, False))
+        request = Request(
+            inputs, thread_id, resume, answers, restart, deps, max_supersteps, max_concurrency
+        )
+        return drive(self._run(request, Lane(True), None))
 
-    async def ainvoke(
-        self,
-        inputs: Mapping[str, Any] | None = None,
-        *,
-        thread_id: str | None = None,
-        resume: Any = UNSET,
-        answers: Mapping[str, Any] | None = None,
-        restart: bool = False,
-        deps: Any = None,
-        max_supersteps: int = DEFAULT_MAX_SUPERSTEPS,
-        max_concurrency: int | None = None,
-    ) -> GraphResult:
+    async def ainvoke(self, inputs: Any = None, **options: Unpack[RunOptions]) -> GraphResult:
         """`invoke`, without blocking the event loop on the store."""
-        request = _request(inputs, thread_id, resume, answers, restart)
-        return await self._run(request, deps, max_supersteps, max_concurrency, True)
+        return await self._run(Request(inputs, **options), Lane(False), None)
+
+    def stream(
+        self,
+        inputs: Any = None,
+        *,
+        kinds: Iterable[str] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Generator[Event, None, None]:
+        """`invoke`, giving events as they happen. Closing the iterator cancels the run."""
+        request, chosen = Request(inputs, **options), streaming.check_kinds(kinds)
+        needs_thread = (request.max_concurrency or 1) > 1 or (
+            "custom" in chosen and self._topology.can_emit
+        )
+        return streaming.stream(partial(self._run, request), chosen, needs_thread)
+
+    def astream(
+        self,
+        inputs: Any = None,
+        *,
+        kinds: Iterable[str] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> AsyncGenerator[Event, None]:
+        request = Request(inputs, **options)
+        return streaming.astream(partial(self._run, request), streaming.check_kinds(kinds))
+
+    def get_state(self, thread_id: str, step: int | None = None) -> StateSnapshot:
+        """The thread as it is now, or as it was at `step`."""
+        step = None if step is None else check_step(step)
+        return view_of(self, editing.find(self, check_thread_id(thread_id), step))
+
+    def history(
+        self, thread_id: str, limit: int | None = None, before: int | None = None
+    ) -> Iterator[StateSnapshot]:
+        """The steps below `before`, newest first. Each is loaded when it is asked for."""
+        if limit is not None:
+            check_count("limit", limit, least=0)
+        last = None if before is None else check_step(before) - 1
+        checkpoints = self._saver._backwards(check_thread_id(thread_id), last)
+        return map(partial(view_of, self), islice(checkpoints, limit))
+
+    def update_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
+        """Fold `values` into the state as a new step. Open questions and answers are kept."""
+        step = editing.update_state(self, check_thread_id(thread_id), as_dict("values", values))
+        return self.get_state(thread_id, step)
+
+    def fork(self, thread_id: str, step: int | None = None, to: str | None = None) -> StateSnapshot:
+        """Start the new thread `to` as a copy of one step of another, which is left as it is."""
+        step = None if step is None else check_step(step)
+        new_id = check_thread_id(to)
+        return self.get_state(new_id, editing.fork(self, check_thread_id(thread_id), step, new_id))
+
+    def recover_abandoned(
+        self, deps: Any = None, *, max_concurrency: int | None = None
+    ) -> dict[str, GraphResult | Exception]:
+        """Continue this graph's threads whose runners are gone. Returns how each one ended."""
+        outcomes: dict[str, GraphResult | Exception] = {}
+        for request in recovery.abandoned(self, deps, max_concurrency):
+            try:
+                outcomes[request.thread_id] = drive(self._run(request, Lane(True), None))
+            except Exception as error:
+                recovery.record_failure(outcomes, request.thread_id, error)
+        return outcomes
+
+    async def aget_state(self, thread_id: str, step: int | None = None) -> StateSnapshot:
+        return await self._saver._off_loop(self.get_state, thread_id, step)
+
+    async def ahistory(
+        self, thread_id: str, limit: int | None = None, before: int | None = None
+    ) -> AsyncGenerator[StateSnapshot, None]:
+        steps = self.history(thread_id, limit, before)
+        while snapshot := await self._saver._off_loop(next, steps, None):
+            yield snapshot
+
+    async def aupdate_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
+        return await self._saver._off_loop(self.update_state, thread_id, values)
+
+    async def afork(
+        self, thread_id: str, step: int | None = None, to: str | None = None
+    ) -> StateSnapshot:
+        return await self._saver._off_loop(self.fork, thread_id, step, to)
+
+    async def arecover_abandoned(
+        self, deps: Any = None, *, max_concurrency: int | None = None
+    ) -> dict[str, GraphResult | Exception]:
+        outcomes: dict[str, GraphResult | Exception] = {}
+        requests = recovery.abandoned(self, deps, max_concurrency)
+        while request := await self._saver._off_loop(next, requests, None):
+            try:
+                outcomes[request.thread_id] = await self._run(request, Lane(False), None)
+            except Exception as error:
+                recovery.record_failure(outcomes, request.thread_id, error)
+        return outcomes
+
+    def to_mermaid(self) -> str:
+        return to_mermaid(self)
+
+    def _repr_markdown_(self) -> str:
+        return f"```mermaid\n{self.to_mermaid()}```"
 
     def _run(
-        self,
-        request: Request,
-        deps: Any,
-        max_supersteps: int,
-        max_concurrency: int | None,
-        on_loop: bool,
+        self, request: Request, lane: Lane, feed: Feed | None
     ) -> Coroutine[Any, Any, GraphResult]:
-        if max_supersteps is not DEFAULT_MAX_SUPERSTEPS:
-            _check_count("max_supersteps", max_supersteps)
-        if max_concurrency is not None:
-            _check_count("max_concurrency", max_concurrency)
         if request.is_named or request.is_answer or self._saver is not self._own_saver:
-            journal = self._saver._journal(request.thread_id, self.durability, not on_loop)
+            journal = self._saver._journal(request.thread_id, self.durability, lane.blocking)
         else:
             journal = ScratchJournal(self._own_saver, request.thread_id)
-        return Run(self, journal, deps, max_supersteps, max_concurrency, on_loop).execute(request)
+        return ThreadRun(self, journal, lane, feed).execute(request)
 
-
-def _request(
-    inputs: Any, thread_id: str | None, resume: Any, answers: Any, restart: bool
-) -> Request:
-    if inputs is not None and type(inputs) is not dict:
-        inputs = _as_dict("inputs", inputs)
-    if answers is not None:
-        answers = _as_dict("answers", answers)
-    if thread_id is None:
-        return Request(DEFAULT_THREAD, False, inputs, resume, answers, restart)
-    return Request(check_thread_id(thread_id), True, inputs, resume, answers, restart)
-
-
-def _as_dict(name: str, value: Any) -> dict[str, Any]:
-    if not isinstance(value, Mapping):
-        raise InvalidArgumentError(f"{name} must be a dict, not {type(value).__name__}")
-    return dict(value)
-
-
-def _check_count(name: str, count: int) -> None:
-    if not isinstance(count, int) or count < 1:
-        raise InvalidArgumentError(f"{name} is an int of at least 1, not {count!r}")
+    def _run_within(
+        self, parent: Any, node: Node, index: int, lane: Lane
+    ) -> Coroutine[Any, Any, Any]:
+        return ChildRun(self, parent, node, index, lane).execute()

@@ -1,8 +1,21 @@
-"""What a call gives back."""
+"""What callers are given of a thread."""
 
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+
+from yaab.exceptions import InvalidUpdateError
+from yaab.graph.commands import name_of, updates_in
+from yaab.graph.ledger import in_scheduled_order
+from yaab.graph.savers.base import status_of
+from yaab.graph.savers.loading import Checkpoint
+from yaab.graph.topology import END, START
+
+if TYPE_CHECKING:
+    from yaab.graph.compiled import CompiledGraph
 
 
 class Question(BaseModel):
@@ -25,3 +38,74 @@ class GraphResult(BaseModel):
     #: The retries that each node has used, across resumes.
     retries: dict[str, int] = Field(default_factory=dict)
     interrupts: list[Question] = Field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StateSnapshot:
+    """A thread as of one step."""
+
+    step: int
+    state: dict[str, Any]
+    #: The nodes of the tasks that have yet to finish.
+    next: list[str]
+    status: str
+    interrupts: list[Question]
+    error: str | None
+    #: None where the store does not say.
+    created_at: datetime | None
+
+
+_validate_result = GraphResult.__pydantic_validator__.validate_python
+
+
+def result_of(app: "CompiledGraph", step: int, snapshot: dict[str, Any]) -> GraphResult:
+    fields = {
+        "state": snapshot["state"],
+        "steps": step - snapshot["started"] - snapshot.get("skipped", 0),
+        "retries": snapshot["retries"],
+        "interrupts": [],
+    }
+    if snapshot.get("questions"):
+        questions = fields["interrupts"] = questions_in(snapshot)
+        fields |= {"interrupted": True, "interrupt_value": questions[0].value}
+        fields["state"] = _with_finished_tasks(app, snapshot)
+    result: GraphResult = _validate_result(fields)
+    return result
+
+
+def view_of(app: "CompiledGraph", checkpoint: Checkpoint) -> StateSnapshot:
+    snapshot = checkpoint.snapshot()
+    checkpoint.state_in(snapshot)
+    return StateSnapshot(
+        step=checkpoint.step,
+        state=_with_finished_tasks(app, snapshot),
+        next=unfinished_in(snapshot),
+        status=status_of(snapshot),
+        interrupts=questions_in(snapshot),
+        error=snapshot.get("error"),
+        created_at=checkpoint.created_at,
+    )
+
+
+def questions_in(snapshot: dict[str, Any]) -> list[Question]:
+    questions = snapshot.get("questions", {})
+    return [Question(**questions[task]) for task in in_scheduled_order(questions)]
+
+
+def unfinished_in(snapshot: dict[str, Any]) -> list[str]:
+    finished = snapshot.get("finished", ())
+    tasks = enumerate(snapshot.get("frontier") or ())
+    names = [name_of(entry) for index, entry in tasks if str(index) not in finished]
+    return [name for name in names if name not in (START, END)]
+
+
+def _with_finished_tasks(app: "CompiledGraph", snapshot: dict[str, Any]) -> dict[str, Any]:
+    """Only a preview: an update that cannot be folded is reported when its superstep ends."""
+    state: dict[str, Any] = snapshot["state"]
+    finished = snapshot.get("finished")
+    if finished and status_of(snapshot) == "paused":
+        tasks = sorted(filter(str.isdecimal, finished), key=int)
+        updates = [update for task in tasks for update in updates_in(finished[task])]
+        with suppress(InvalidUpdateError):
+            state = app._engine.advance_superstep(state, app._reducers, updates)
+    return state

@@ -1,138 +1,116 @@
-"""The run loop: claim the thread, then run, fold, route and save until it ends or pauses."""
+"""The run loop: run a superstep's tasks, fold, route and save, until the graph ends or pauses."""
 
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
 from inspect import isawaitable
 from time import monotonic
-from traceback import format_exception_only
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any
 
 from yaab.exceptions import InvalidUpdateError, SerializationError, StepLimitError
-from yaab.graph.admission import UNSET, Request, admit
+from yaab.graph.admission import UNSET
+from yaab.graph.commands import Entry, Outcome, Update, name_of, updates_in
 from yaab.graph.drivers import event_loop
-from yaab.graph.result import GraphResult, Question
 from yaab.graph.savers.journal import Journal
-from yaab.graph.savers.loading import newest
-from yaab.graph.siblings import Siblings
-from yaab.graph.tasks import Attempt, Paused, Tasks, Update
+from yaab.graph.schema import Schema, SchemaViolation
+from yaab.graph.siblings import TIME_SLICE, Siblings
+from yaab.graph.tasks import PAUSED, Attempt, Tasks
 from yaab.graph.topology import Frontier, Node
-
-if TYPE_CHECKING:
-    from yaab.graph.compiled import CompiledGraph
-
-# Sync nodes on a store that never waits would otherwise keep the event loop to themselves.
-_TIME_SLICE: Final = 0.002
-_LONGEST_ERROR: Final = 2000
+from yaab.graph.waiting import hold_back
 
 
 class Run(Tasks):
-    """One call of `invoke` or `ainvoke`."""
+    """What a thread's own run and a subgraph's have in common."""
 
-    __slots__ = ("_app", "_max_concurrency", "_max_supersteps")
+    __slots__ = ("_authors", "_goto", "journal", "max_concurrency", "max_supersteps")
 
-    def __init__(
-        self,
-        app: "CompiledGraph",
-        journal: Journal,
-        deps: Any,
-        max_supersteps: int,
-        max_concurrency: int | None,
-        on_loop: bool,
-    ) -> None:
-        self.journal = journal
-        self.thread_id = journal.thread_id
-        self.deps = deps
-        self.copy = app._engine.copy_value
-        self.on_loop = on_loop
-        self.siblings = None
-        self._app = app
-        self._max_supersteps = max_supersteps
-        self._max_concurrency = max_concurrency
+    journal: Journal
+    max_supersteps: int
+    max_concurrency: int | None
+    #: Which task each of a superstep's updates came from, unless there is one for each.
+    _authors: list[int] | None
+    #: Where the superstep's Commands lead.
+    _goto: list[Entry] | None
 
-    async def execute(self, request: Request) -> GraphResult:
-        journal = self.journal
-        tracker, self.step, frontier, runs = admit(
-            self._app, request, newest(self.thread_id, await journal.read())
-        )
-        self.tracker = tracker
-        if not runs:
-            return self._result()
-
-        owner = journal.begin(tracker)
-        try:
-            tracker.snapshot["status"] = "running"
-            tracker.snapshot["owner"] = owner
-            if waiting := journal.save(self.step, "running"):
-                await waiting
-            await self._advance(frontier)
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            await self._fail(error)
-            raise
-        finally:
-            journal.close()
-        return self._result()
-
-    async def _advance(self, frontier: Frontier) -> None:
-        tracker, journal, reducers = self.tracker, self.journal, self._app._reducers
-        in_background = journal.has_background
-        last_step = self.step + self._max_supersteps
-        yield_at = monotonic() + _TIME_SLICE
+    async def advance(self, frontier: Frontier) -> bool:
+        """True if the graph ended, and False if it has questions, which are not saved yet."""
+        tracker, journal, lane, app = self.tracker, self.journal, self.lane, self.app
+        ledger, reducers, in_background = self.ledger, app._reducers, journal.has_background
+        # A graph that uses none of what these stand for pays for none of it.
+        has_extras = app._has_extras or self.feed is not None or self.root is not None
+        is_shared = self.feed is not None or lane.abandoned is not None
+        last_step = self.step + self.max_supersteps
+        yield_at = 0.0
         updates: list[Update] = []
+        self.siblings = self._authors = None
+        self.sends = tracker.snapshot["frontier"] if frontier.has_sends else None
+        self._goto = tracker.snapshot.get("goto")
         # Whether the stored step has the frontier's updates in it, but not where they lead.
         unrouted = "routing" in tracker.snapshot or not frontier.nodes
-        self.answers = tracker.snapshot.pop("answers", None)
-        if frontier.lone is not None:
-            tracker.snapshot.pop("questions", None)
+        if unrouted and self._is_held(frontier):
+            return False
 
         while True:
             if not unrouted:
                 if self.step >= last_step:
                     raise self._step_limit()
                 if frontier.lone is not None:
-                    outcome: Any = self.attempt(frontier.lone, 0)
-                    if type(outcome) is Attempt:
-                        outcome = await self.settle(outcome)
-                        if type(outcome) is Paused:
-                            return await self._pause_run({"0": outcome.question}, {})
-                    updates = [outcome]
+                    if ledger.sections and ledger.get("questions", self.key_of(0)):
+                        return False
+                    result: Any = self.attempt(frontier.lone, 0)
+                    updates = [result]
+                    if type(result) is Attempt:
+                        result = await self.settle(result, lane)
+                        if result is PAUSED:
+                            return False
+                        updates = self._unpack([result]) if type(result) is Outcome else [result]
                 else:
-                    siblings = self.siblings = Siblings(self, frontier.nodes, self._max_concurrency)
+                    siblings = self.siblings = Siblings(self, frontier.nodes, self.max_concurrency)
                     await siblings.run()
-                    if siblings.questions:
-                        return await self._pause_run(siblings.questions, siblings.finished())
-                    updates = siblings.updates
+                    if siblings.is_paused:
+                        return False
+                    if siblings.timings and self.root is None:
+                        journal.annotate({"timings": siblings.timings})
+                    updates = siblings.results
+                    if not siblings.are_plain:
+                        updates = self._unpack(updates)
                 try:
-                    tracker.fold(reducers, updates)
+                    if has_extras:
+                        self._fold_with_extras(frontier, updates)
+                    else:
+                        tracker.fold(reducers, updates)
                 except InvalidUpdateError as error:
-                    culprit = self._blame(frontier, error.update_index or 0)
+                    if error.update_index is None:
+                        raise
+                    culprit = self._blame(frontier, error.update_index)
                     raise InvalidUpdateError(f"node {culprit!r} {error}") from error.__cause__
                 self.step += 1
-                self.answers = None
+                if has_extras and any(node.waits_after for node in frontier.nodes):
+                    return await self._hold(frontier, updates)
 
             following: Any = frontier.following
-            if following is None:
+            if following is None or self._goto is not None:
                 try:
                     if in_background and frontier.has_routers:
                         journal.save_if_slow(self.step, partial(self._mark_unrouted, frontier))
                     following = self._route(frontier)
                     if type(following) is not Frontier:
                         following = await following
+                    if in_background and frontier.has_routers and not journal.was_quick():
+                        unrouted = True
+                    if app._topology.has_memory:
+                        following = self._hold_back(frontier, following)
                 except BaseException:
                     self._save_unrouted(frontier)
                     raise
-                if in_background and frontier.has_routers and not journal.was_quick():
-                    unrouted = True
 
             status = "running"
             if following is not frontier or unrouted:
                 snapshot = tracker.snapshot
-                snapshot["frontier"] = following.names
+                snapshot["frontier"] = following.entries
                 if unrouted:
                     snapshot.pop("routing", None)
-                    unrouted = False
+                    snapshot.pop("goto", None)
                 if not following.nodes:
                     status = snapshot["status"] = "done"
                     del snapshot["owner"]
@@ -141,15 +119,82 @@ class Run(Tasks):
             except SerializationError as error:
                 self._blame_value(error, frontier, updates)
                 raise
-            self.siblings = None
+            self.siblings = self._authors = self._goto = None
+            self.sends = tracker.snapshot["frontier"] if following.has_sends else None
+            if self.root is None:
+                ledger.step = self.step
+                if ledger.sections:
+                    ledger.sections = {}
+
             if waiting is not None:
                 await waiting
-            elif self.on_loop and monotonic() > yield_at:
-                await event_loop()
-                yield_at = monotonic() + _TIME_SLICE
+            elif lane.on_loop and monotonic() > yield_at:
+                if yield_at:
+                    await event_loop()
+                yield_at = monotonic() + TIME_SLICE
+            if is_shared:
+                await self._report(frontier, None if unrouted and not updates else updates)
             if status == "done":
-                return None
-            frontier = following
+                return True
+            frontier, unrouted = following, False
+
+    def before_fold(self, frontier: Frontier, updates: list[Update]) -> None:
+        """For a subgraph, which keeps its writes."""
+
+    def _unpack(self, results: list[Any]) -> list[Update]:
+        updates: list[Update] = []
+        goto: list[Entry] = []
+        self._authors = []
+        for index, result in enumerate(results):
+            own = updates_in(result)
+            updates += own
+            self._authors += [index] * len(own)
+            if isinstance(result, list | Outcome):
+                goto += result[1]
+        self._goto = goto or None
+        return updates
+
+    def _fold_with_extras(self, frontier: Frontier, updates: list[Update]) -> None:
+        self.before_fold(frontier, updates)
+        schema = self.app._schema
+        in_place = schema is not None and frontier.lone is not None and self.tracker.changed()
+        self.tracker.fold(self.app._reducers, updates)
+        if schema is not None:
+            self._check_schema(schema, frontier, updates, in_place)
+
+    def _check_schema(
+        self, schema: Schema, frontier: Frontier, updates: list[Update], in_place: bool
+    ) -> None:
+        state = self.tracker.state
+        written = dict.fromkeys(state) if in_place else {}
+        for update in updates:
+            written |= update or {}
+        try:
+            if written:
+                schema.check(state, written)
+        except SchemaViolation as violation:
+            suspects = [i for i, u in enumerate(updates) if u and violation.key in (None, *u)]
+            if not suspects:
+                suspects = [i for i, update in enumerate(updates) if update] or [0]
+            # The folded value does not say whose part of it is wrong, so all its writers run again.
+            names = dict.fromkeys(repr(self._blame(frontier, suspect)) for suspect in suspects)
+            raise violation.blaming(f"node {' or '.join(names)}") from violation.__cause__
+
+    async def _report(self, frontier: Frontier, updates: list[Update] | None) -> None:
+        """Tell the stream about a step that is saved, and wait until it has been heard."""
+        feed, is_root = self.feed, self.root is None
+        if feed is not None:
+            step = self.ledger.step if is_root else self.ledger.step + 1
+            if updates is not None and frontier.lone is not None:
+                feed.put_updates(self, step, frontier.lone, updates)
+            if updates is not None and is_root and "values" in feed.kinds:
+                feed.put("values", step, None, self.tracker.saved())
+            if not is_root:
+                await feed.offer(self.lane)
+            elif self.tracker.snapshot["status"] == "running":
+                await feed.barrier(self.lane)
+        if self.tracker.snapshot["status"] == "running":
+            self.lane.check()
 
     def _route(self, frontier: Frontier) -> Frontier | Coroutine[Any, Any, Frontier]:
         if frontier.router is None:
@@ -159,34 +204,53 @@ class Run(Tasks):
         except Exception as error:
             self._blame_router(error, frontier.nodes[0])
             raise
-        known = frontier.routes.get(choice) if type(choice) is str else None
+        known = frontier.routes.get(choice) if type(choice) is str and not self._goto else None
         return known or self._route_each(frontier, choice)
 
     async def _route_each(self, frontier: Frontier, lone_choice: Any) -> Frontier:
-        topology = self._app._topology
-        nodes: list[Node] = []
-        for node in frontier.nodes:
+        topology = self.app._topology
+        entries: list[Entry] = []
+        for node in dict.fromkeys(frontier.nodes):
             if node.branch is None:
-                nodes += node.successors
+                entries += node.successors
                 continue
             try:
                 choice = lone_choice if frontier.router else node.branch.router(self.tracker.state)
                 if isawaitable(choice):
-                    await self.enter_loop(choice)
+                    await self.lane.enter_loop(choice)
                     choice = await choice
             except Exception as error:
                 self._blame_router(error, node)
                 raise
-            nodes += topology.chosen(node, choice)
-        following = topology.frontier(nodes)
-        if not frontier.has_routers:
-            frontier.following = following
-        elif type(lone_choice) is str:
-            frontier.routes[lone_choice] = following
+            chooser = f"the router of {self.scope + node.name!r}"
+            chosen = topology.entries(chooser, choice, node.branch.mapping)
+            entries += self._with_savable_arguments(chosen, node)
+        following = topology.frontier([*entries, *(self._goto or ())])
+        if not self._goto and not topology.has_memory:
+            if not frontier.has_routers:
+                frontier.following = following
+            elif type(lone_choice) is str:
+                frontier.routes[lone_choice] = following
         return following
 
+    def _with_savable_arguments(self, entries: list[Entry], node: Node) -> list[Entry]:
+        """An unsavable Send is the router's failure, and must not cost the node's work."""
+        if all(type(entry) is str for entry in entries):
+            return entries
+        copies: list[Entry] = self.savable(entries, node, "Send")
+        return copies
+
+    def _hold_back(self, ran: Frontier, following: Frontier) -> Frontier:
+        topology, nodes = self.app._topology, dict.fromkeys(ran.nodes)
+        return topology.frontier(
+            hold_back(topology, self.tracker.snapshot, nodes, following.entries)
+        )
+
     def _mark_unrouted(self, frontier: Frontier) -> None:
-        self.tracker.snapshot.update(frontier=[], routing=frontier.names)
+        names = list(dict.fromkeys(map(name_of, frontier.entries)))
+        self.tracker.snapshot.update(frontier=[], routing=names)
+        if self._goto:
+            self.tracker.snapshot["goto"] = self._goto
 
     def _save_unrouted(self, frontier: Frontier) -> None:
         """Keep the nodes' work, so that only the routers run again."""
@@ -194,73 +258,65 @@ class Run(Tasks):
         with suppress(Exception):
             self._mark_unrouted(frontier)
             self.journal.save_without_waiting(self.step)
+            self.siblings = None
 
-    async def _pause_run(self, questions: dict[str, Any], finished: dict[str, Any]) -> None:
-        snapshot = self.tracker.snapshot
-        snapshot["status"] = "paused"
-        del snapshot["owner"]
-        snapshot["questions"] = {task: questions[task] for task in sorted(questions, key=int)}
-        if finished:
-            snapshot["finished"] = finished
-        if self.answers:
-            snapshot["answers"] = self.answers
-        if waiting := self.journal.save(self.step, "paused"):
-            await waiting
+    def _is_held(self, frontier: Frontier) -> bool:
+        """Ask for each node that has to be waited after, unless that has been answered."""
+        is_held = False
+        for node in dict.fromkeys(frontier.nodes):
+            key = self.key_of(f"after {node.name}")
+            if node.waits_after and not self.ledger.get("answers", key):
+                if not self.ledger.get("questions", key):
+                    self.ask(key, node, None, bare=True)
+                is_held = True
+        return is_held
 
-    async def _fail(self, error: BaseException) -> None:
-        note = {
-            "status": "failed",
-            "owner": None,
-            "error": "".join(format_exception_only(error)).strip()[:_LONGEST_ERROR],
-            "retries": self.tracker.snapshot["retries"],
-        }
-        if self.siblings is not None and self.siblings.step == self.journal.saved_step():
-            note |= self.siblings.progress()
+    async def _hold(self, frontier: Frontier, updates: list[Update]) -> bool:
+        """Pause between the fold and the routers, so that they see any edit made meanwhile."""
+        self._mark_unrouted(frontier)
+        before = self.ledger.step, self.ledger.sections
+        if self.root is None:
+            self.ledger.step, self.ledger.sections = self.step, {}
+        self._is_held(frontier)
         try:
-            await self.journal.fail(note, hurry=not isinstance(error, Exception))
-        except Exception as second:
-            if type(second) is not type(error):
-                error.add_note(f"the thread could not be marked as failed: {second}")
+            await self.save_held()
+        except SerializationError as error:
+            self.ledger.step, self.ledger.sections = before
+            self._blame_value(error, frontier, updates)
+            raise
+        self.siblings = None
+        if self.feed is not None:
+            await self._report(frontier, updates)
+        return False
+
+    async def save_held(self) -> None:
+        raise NotImplementedError
 
     def _step_limit(self) -> StepLimitError:
+        where = f"subgraph {self.scope[:-1]!r} of " if self.scope else ""
         return StepLimitError(
-            f"thread {self.thread_id!r} is not done after max_supersteps={self._max_supersteps}; "
-            "call with no inputs to continue it, or raise the limit"
+            f"{where}thread {self.thread_id!r} is not done after max_supersteps="
+            f"{self.max_supersteps}; call with no inputs to continue it, or raise the limit"
         )
 
-    def _blame(self, frontier: Frontier, index: int) -> str:
+    def _blame(self, frontier: Frontier, update_index: int) -> str:
         """The name of a node whose update cannot be used. It runs again when the thread goes on."""
+        index = self._authors[update_index] if self._authors else update_index
         if self.siblings is not None:
             self.siblings.discard(index)
-        return frontier.nodes[index].name
+        self.discard(index)
+        return self.scope + frontier.nodes[index].name
+
+    def discard(self, index: int) -> None:
+        self.ledger.discard(str(index))
 
     def _blame_value(
         self, error: SerializationError, frontier: Frontier, updates: list[Update]
     ) -> None:
         key = error.path[1] if len(error.path) > 1 else UNSET
         writers = [index for index, update in enumerate(updates) if update and key in update]
-        if writers or len(updates) == 1:
+        if writers or (updates and frontier.lone is not None):
             error.node = self._blame(frontier, writers[-1] if writers else 0)
 
     def _blame_router(self, error: Exception, node: Node) -> None:
-        error.add_note(self.whereabouts(f"the router of {node.name!r}", self.step))
-
-    def _result(self) -> GraphResult:
-        snapshot = self.tracker.snapshot
-        state, steps = snapshot["state"], self.step - snapshot["started"]
-        if "questions" not in snapshot:
-            return GraphResult(state=state, steps=steps, retries=snapshot["retries"])
-        if finished := snapshot.get("finished"):
-            # Only a preview: an update that cannot be folded is reported when the step ends.
-            with suppress(InvalidUpdateError):
-                updates = [finished[task] for task in sorted(finished, key=int)]
-                state = self._app._engine.advance_superstep(state, self._app._reducers, updates)
-        questions = [Question(**question) for question in snapshot["questions"].values()]
-        return GraphResult(
-            state=state,
-            interrupted=True,
-            interrupt_value=questions[0].value if questions else None,
-            steps=steps,
-            retries=snapshot["retries"],
-            interrupts=questions,
-        )
+        error.add_note(self.whereabouts("the router of", node, 0))

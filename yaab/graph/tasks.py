@@ -1,224 +1,350 @@
 """Runs one node to its outcome, through as many attempts as its policy allows."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
+from enum import Enum
 from hashlib import blake2b
 from inspect import isawaitable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from yaab._core import Tracker
 from yaab.exceptions import (
     Interrupt,
     InvalidUpdateError,
+    NodeTimeoutError,
     SerializationError,
     StorageError,
     ThreadBusyError,
 )
+from yaab.graph.commands import Command, Outcome, Update
 from yaab.graph.context import GraphContext
-from yaab.graph.drivers import event_loop
-from yaab.graph.retry import RetryPolicy
-from yaab.graph.savers.journal import Journal
+from yaab.graph.drivers import Lane, in_thread
+from yaab.graph.ledger import TASK_DEPTH, Ledger
+from yaab.graph.retry import AnyRetryPolicy, RetryPolicy
 from yaab.graph.topology import Node
 
 if TYPE_CHECKING:
+    from yaab.graph.compiled import CompiledGraph
     from yaab.graph.siblings import Siblings
+    from yaab.graph.streaming import Feed
 
-Update: TypeAlias = dict[str, Any] | None
+log = logging.getLogger("yaab.graph")
 
-#: A task's result or question sits this many containers deep in its snapshot.
-TASK_DEPTH = 2
+
+class Paused(Enum):
+    """The outcome of a task whose question is in the ledger."""
+
+    PAUSED = "paused"
+
+
+PAUSED: Final = Paused.PAUSED
+
+Settled: TypeAlias = Update | Outcome | Paused
 
 
 class Attempt:
     """A call of a node that did not simply return an update."""
 
-    __slots__ = ("context", "error", "index", "node", "result")
+    __slots__ = ("context", "error", "index", "is_inline", "node", "result")
 
-    def __init__(
-        self,
-        node: Node,
-        index: int,
-        context: GraphContext | None,
-        result: Any,
-        error: Exception | None,
-    ) -> None:
+    def __init__(self, node: Node, index: int, result: Any, error: Exception | None = None) -> None:
         self.node = node
         self.index = index
-        self.context = context
         self.result = result
         self.error = error
-
-
-class Paused(NamedTuple):
-    question: dict[str, Any]
+        self.context: GraphContext | None = None
+        #: Awaited, but in its turn: it is no reason for siblings to start.
+        self.is_inline = False
 
 
 class Tasks:
     """The part of a run that calls nodes. A task is one node's turn, known by its index."""
 
     __slots__ = (
-        "answers",
+        "app",
         "copy",
         "deps",
-        "journal",
-        "on_loop",
+        "feed",
+        "lane",
+        "ledger",
+        "parent",
+        "path",
+        "root",
+        "scope",
+        "sends",
         "siblings",
         "step",
         "thread_id",
         "tracker",
     )
 
-    journal: Journal
+    app: "CompiledGraph"
     tracker: Tracker
+    ledger: Ledger
+    lane: Lane
+    feed: "Feed | None"
     thread_id: str
     deps: Any
     copy: Any
     #: The step whose state the nodes see.
     step: int
-    on_loop: bool
-    #: By task: one list for each question answered, holding the answer if there is one to return.
-    answers: dict[str, list[list[Any]]] | None
+    #: The frontier's entries, if any of them is a Send.
+    sends: list[Any] | None
     #: None while a node runs alone.
     siblings: "Siblings | None"
+    # For a subgraph: the run around it, the thread's own run, the key of the task that it is, and
+    # what goes in front of its nodes' names. Otherwise None, None, "" and "".
+    parent: "Tasks | None"
+    root: "Tasks | None"
+    path: str
+    scope: str
 
-    def attempt(self, node: Node, index: int) -> Update | Attempt:
-        context = None
+    def key_of(self, index: int | str) -> str:
+        return f"{self.path}/{self.step}/{index}" if self.path else str(index)
+
+    def is_send(self, index: int) -> bool:
+        return self.sends is not None and type(self.sends[index]) is dict
+
+    def attempt(self, node: Node, index: int, number: int = 1) -> Update | Attempt:
+        if not node.is_plain or self.sends is not None:
+            return self._attempt_in_full(node, index, number)
         try:
-            if node.takes_context:
-                context = GraphContext(self.thread_id, self.deps, self._answers_for(index))
-                result = node.fn(self.tracker.state, context)
-            else:
-                result = node.fn(self.tracker.state)
+            result = node.fn(self.tracker.state)
         except Exception as error:
-            return Attempt(node, index, context, None, error)
-        if (type(result) is dict or result is None) and (context is None or context._pause is None):
-            return result
-        return Attempt(node, index, context, result, None)
+            return Attempt(node, index, None, error)
+        return result if type(result) is dict or result is None else Attempt(node, index, result)
 
-    async def settle(self, attempt: Attempt, in_pool: bool = False) -> Update | Paused:
+    def _attempt_in_full(self, node: Node, index: int, number: int) -> Update | Attempt:
+        if node.waits_before and not self.ledger.get("answers", self.key_of(index)):
+            return Attempt(node, index, None, Interrupt(None))
+        if node.child is not None:
+            return Attempt(node, index, node.child)
+        attempt = Attempt(node, index, None)
+        fn = node.bare_fn if self.is_send(index) else node.fn
+        try:
+            if not node.takes_context:
+                attempt.result = fn(self.state_for(index))
+            else:
+                context = attempt.context = self._context(node, index, number)
+                if self.feed is not None and not node.is_async and self.feed.would_be_blocked():
+                    attempt.result = in_thread(fn, self.state_for(index), context)
+                    attempt.is_inline = True
+                else:
+                    attempt.result = fn(self.state_for(index), context)
+                if context._pause is not None:
+                    return attempt
+        except Exception as error:
+            attempt.error = error
+            return attempt
+        return attempt.result if type(attempt.result) is dict or attempt.result is None else attempt
+
+    def state_for(self, index: int) -> Any:
+        # Every attempt gets its own copy of an argument, so it may do as it likes with it.
+        if self.sends is not None and self.is_send(index):
+            return self.copy(self.sends[index]["arg"])
+        return self.tracker.state
+
+    async def settle(self, attempt: Attempt, lane: Lane) -> Settled:
         """Wait for the attempt, and retry it, until the node has finished, paused or given up."""
         node, index = attempt.node, attempt.index
         failures = 0
+        cancellations = _cancellations() if node.retry or node.on_error else 0
         while True:
-            result, error = attempt.result, attempt.error
-            if isawaitable(result):
-                await self._prepare_to_wait(result, in_pool)
+            result, error, context = attempt.result, attempt.error, attempt.context
+            if error is None:
                 try:
-                    result = await result
+                    result = await self._wait_for(attempt, lane)
                 except Exception as raised:
                     error = raised
-            if attempt.context is not None and attempt.context._pause is not None:
-                return self._pause(attempt, attempt.context._pause, bare=False)
+            if context is not None and context._pause is not None:
+                return self._pause(node, index, context._pause.value, bare=False)
             if error is None:
-                return _as_update(node, result)
+                return result if type(result) is dict else self._as_outcome(node, result)
             if isinstance(error, Interrupt):
-                return self._pause(attempt, error, bare=True)
+                return self._pause(node, index, error.value, bare=True)
 
             failures += 1
-            policy = node.retry
-            if policy is None or not self._should_retry(policy, error, failures):
-                error.add_note(self.whereabouts(f"node {node.name!r}", self.step + 1))
+            # A client may turn a cancellation into an error of its own.
+            is_final = (
+                isinstance(error, StorageError | ThreadBusyError)
+                or _cancellations() > cancellations
+            )
+            may_retry = not is_final and not (context is not None and context._unsavable)
+            policy = node.retry if may_retry else None
+            if (
+                policy is None
+                or failures >= policy.total_attempts
+                or not policy.should_retry(error)
+            ):
+                if node.on_error is not None and not is_final:
+                    return await self._recover(node, index, error, lane)
+                if node.child is None:
+                    error.add_note(self.whereabouts("node", node, 1))
                 raise error
-            self._undo(node)
-            await self._back_off(policy, failures, in_pool)
-            if self.siblings is not None and self.siblings.abandoned.is_set():
-                raise error
+            self._undo(node, index)
+            await self._back_off(node, policy, failures, error, lane)
             self._count_retry(node)
-            outcome = self.attempt(node, index)
+            outcome = self.attempt(node, index, failures + 1)
             if not isinstance(outcome, Attempt):
                 return outcome
             attempt = outcome
 
-    def whereabouts(self, culprit: str, step: int) -> str:
-        return f"in {culprit} at step {step} of thread {self.thread_id!r}"
+    def whereabouts(self, role: str, node: Node, ahead: int) -> str:
+        step = self.step + ahead if self.root is None else self.ledger.step + 1
+        return f"in {role} {self.scope + node.name!r} at step {step} of thread {self.thread_id!r}"
 
-    async def enter_loop(self, awaitable: Any = None) -> None:
-        """Must come before awaiting anything of the user's."""
-        if not self.on_loop:
-            await _enter_loop(awaitable)
-            self.on_loop = True
+    async def prepare_to_wait(self, awaitable: Any, lane: Lane) -> None:
+        if not lane.on_loop:
+            await lane.enter_loop(awaitable)
+        tasks: Tasks | None = self
+        while tasks is not None and tasks.lane is lane:
+            if tasks.siblings is not None:
+                tasks.siblings.spread_out()
+            tasks = tasks.parent
 
-    def _answers_for(self, index: int) -> list[Any] | None:
-        if not self.answers or str(index) not in self.answers:
-            return None
-        # Copies, so that what one attempt does to an answer is not seen by the next.
-        return [self.copy(answer) for receipt in self.answers[str(index)] for answer in receipt]
-
-    async def _prepare_to_wait(self, awaitable: Any, in_pool: bool) -> None:
-        if in_pool:
-            await _enter_loop(awaitable)
-            return
-        if not self.on_loop:
-            await self.enter_loop(awaitable)
-        if self.siblings is not None:
-            self.siblings.spread_out()
-
-    def _pause(self, attempt: Attempt, interrupt: Interrupt, *, bare: bool) -> Paused:
-        node = attempt.node
-        self._undo(node)
-        asked = len((self.answers or {}).get(str(attempt.index), ()))
-        place = f"{self.step}/{attempt.index}/{asked}/{self.thread_id}"
+    def savable(self, value: Any, node: Node, place: str) -> Any:
+        """A copy, which is safe from whatever runs later and is known to be fit to save."""
         try:
-            value = self.copy(interrupt.value, TASK_DEPTH + 1)
+            return self.copy(value, TASK_DEPTH)
         except SerializationError as error:
-            error.node = node.name
-            error.path.insert(0, "question")
+            error.node = self.scope + node.name
+            error.path.insert(0, place)
             raise
-        question = {
-            "id": blake2b(place.encode(), digest_size=8).hexdigest(),
-            "node": node.name,
-            "value": value,
-        }
-        return Paused(question | {"bare": True} if bare else question)
 
-    def _undo(self, node: Node) -> None:
+    def ask(self, key: str, node: Node, value: Any, *, bare: bool) -> None:
+        """`bare` means that there is no call waiting to return the answer."""
+        asked = len(self.ledger.get("answers", key) or ())
+        question = {
+            "id": self._digest(8, key, asked),
+            "node": self.scope + node.name,
+            "value": self.savable(value, node, "question"),
+        }
+        self.ledger.set("questions", key, question | {"bare": True} if bare else question)
+
+    def idempotency_key(self, index: int) -> str:
+        return self._digest(16, self.key_of(index))
+
+    def _digest(self, size: int, *parts: object) -> str:
+        # Supersteps, not the step's number, which also moves with every resume and every edit.
+        snapshot = (self.root or self).tracker.snapshot
+        supersteps = self.ledger.step - snapshot["started"] - snapshot.get("skipped", 0)
+        text = " ".join(map(str, (snapshot["run"], supersteps, *parts, self.thread_id)))
+        return blake2b(text.encode(), digest_size=size).hexdigest()
+
+    def _context(self, node: Node, index: int, number: int) -> GraphContext:
+        context = GraphContext(self.thread_id, self.deps)
+        context.attempt, context.timeout = number, node.timeout
+        context._tasks, context._node, context._index, context._step = self, node, index, self.step
+        if self.ledger.sections and (receipts := self.ledger.get("answers", self.key_of(index))):
+            # Copies, so that what one attempt does to an answer is not seen by the next.
+            context._answers = [self.copy(answer) for receipt in receipts for answer in receipt]
+        return context
+
+    async def _wait_for(self, attempt: Attempt, lane: Lane) -> Any:
+        node, result = attempt.node, attempt.result
+        if node.child is not None:
+            result = node.child._run_within(self, node, attempt.index, lane)
+            if node.timeout is None or not node.is_async:
+                return await result
+        elif attempt.is_inline:
+            result = await result
+        if not isawaitable(result):
+            return result
+        if not lane.on_loop or self.siblings is not None or self.parent is not None:
+            await self.prepare_to_wait(result, lane)
+        if node.timeout is None:
+            return await result
+        limit = asyncio.timeout(node.timeout)
+        try:
+            async with limit:
+                return await result
+        except TimeoutError as error:
+            if not limit.expired():
+                raise
+            name = self.scope + node.name
+            raise NodeTimeoutError(f"node {name!r} took more than {node.timeout:g} s") from error
+
+    async def _recover(self, node: Node, index: int, error: Exception, lane: Lane) -> Settled:
+        self._undo(node, index)
+        handler: Any = node.bare_on_error if self.is_send(index) else node.on_error
+        try:
+            result = handler(self.state_for(index), error)
+            if isawaitable(result):
+                await self.prepare_to_wait(result, lane)
+                result = await result
+        except Interrupt as interrupt:
+            return self._pause(node, index, interrupt.value, bare=True)
+        except Exception as raised:
+            if raised is not error and raised.__context__ is None:
+                raised.__context__ = error
+            raised.add_note(self.whereabouts("on_error of node", node, 1))
+            raise
+        return self._as_outcome(node, result)
+
+    def _as_outcome(self, node: Node, result: Any) -> Settled:
+        if result is None or type(result) in (dict, Outcome, Paused):
+            settled: Settled = result
+            return settled
+        if isinstance(result, Mapping):
+            return dict(result)
+        name = self.scope + node.name
+        if isinstance(result, Command) and isinstance(result.update, Mapping | None):
+            update = None if result.update is None else dict(result.update)
+            goto = [] if result.goto is None else result.goto
+            return Outcome([update], self.app._topology.entries(f"node {name!r}", goto, {}))
+        kind = type(result.update if isinstance(result, Command) else result).__name__
+        raise InvalidUpdateError(f"node {name!r} returned a {kind}; an update is a dict or None")
+
+    def _pause(self, node: Node, index: int, question: Any, *, bare: bool) -> Paused:
+        self.ask(self.key_of(index), node, question, bare=bare)
+        self._undo(node, index)
+        return PAUSED
+
+    def _undo(self, node: Node, index: int) -> None:
         if self.siblings is not None:
-            self.siblings.check_untouched(node)
+            self.siblings.check_untouched(node, index)
         elif self.tracker.changed():
             self.tracker.snapshot["state"] = self.tracker.saved()
 
-    def _should_retry(self, policy: RetryPolicy, error: Exception, failures: int) -> bool:
-        return (
-            failures < policy.max_attempts
-            and isinstance(error, policy.retry_on)
-            and not isinstance(error, StorageError | ThreadBusyError)
+    async def _back_off(
+        self, node: Node, policy: AnyRetryPolicy, failures: int, error: Exception, lane: Lane
+    ) -> None:
+        name, delay = self.scope + node.name, policy.delay_for(failures, error)
+        log.info(
+            "node %r of thread %r failed attempt %d with %s; retrying in %.3g s",
+            *(name, self.thread_id, failures, type(error).__name__, delay),
         )
-
-    async def _back_off(self, policy: RetryPolicy, failures: int, in_pool: bool) -> None:
+        if self.feed is not None:
+            details = {"attempt": failures, "error": error, "delay": delay}
+            self.feed.put("retry", self.ledger.step + 1, name, details)
+            await self.feed.offer(lane)
         # Tests replace the async sleep, and expect it to be used by sync graphs too.
-        is_stock = type(policy).sleep is RetryPolicy.sleep and asyncio.sleep is asyncio.tasks.sleep
-        if is_stock and in_pool and self.siblings is not None:
-            self.siblings.abandoned.wait(policy.backoff_for(failures))
-        elif is_stock and not self.on_loop:
-            time.sleep(policy.backoff_for(failures))
-        else:
-            await (event_loop() if in_pool else self.enter_loop())
+        if isinstance(policy, RetryPolicy) and type(policy).sleep is not _STOCK_SLEEP:
+            await lane.enter_loop()
             await policy.sleep(failures)
+        elif lane.on_loop or asyncio.sleep is not asyncio.tasks.sleep:
+            await lane.enter_loop()
+            if delay > 0:
+                await asyncio.sleep(delay)
+        elif lane.abandoned is not None:
+            lane.abandoned.wait(delay)
+        elif delay > 0:
+            time.sleep(delay)
+        lane.check()
 
     def _count_retry(self, node: Node) -> None:
-        with nullcontext() if self.siblings is None else self.siblings.lock:
-            retries = self.tracker.snapshot["retries"]
-            retries[node.name] = retries.get(node.name, 0) + 1
-            if self.journal.keeps_notes:
-                self.journal.note("retries", node.name, retries[node.name])
+        name = self.scope + node.name
+        with self.ledger.lock:
+            retries = (self.root or self).tracker.snapshot["retries"]
+            retries[name] = retries.get(name, 0) + 1
+            self.ledger.note("retries", name, retries[name])
 
 
-async def _enter_loop(awaitable: Any) -> None:
-    try:
-        await event_loop()
-    except BaseException:
-        # It will never be awaited, which is nothing to warn about.
-        getattr(awaitable, "close", lambda: None)()
-        raise
+_STOCK_SLEEP = RetryPolicy.sleep
 
 
-def _as_update(node: Node, result: Any) -> Update:
-    if result is None or type(result) is dict:
-        return result
-    if isinstance(result, Mapping):
-        return dict(result)
-    raise InvalidUpdateError(
-        f"node {node.name!r} returned a {type(result).__name__}; a node returns a dict or None"
-    )
+def _cancellations() -> int:
+    task = asyncio._get_running_loop() and asyncio.current_task()
+    return task.cancelling() if task else 0

@@ -1,14 +1,18 @@
 """A compiled graph's nodes, and which of them follow which."""
 
+import json
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from inspect import Parameter, iscoroutinefunction, signature
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from yaab.exceptions import GraphBuildError, InvalidUpdateError
-from yaab.graph.retry import RetryPolicy
+from yaab.graph.commands import Entry, Send, name_of
+from yaab.graph.retry import AnyRetryPolicy, RemoteRetryPolicy
 
 if TYPE_CHECKING:
     from yaab.graph.builder import StateGraph
+    from yaab.graph.compiled import CompiledGraph
 
 START: Final = "__start__"
 END: Final = "__end__"
@@ -17,24 +21,85 @@ END: Final = "__end__"
 _MAX_CACHED_FRONTIERS = 1024
 
 
+class NodeOptions(NamedTuple):
+    retry: AnyRetryPolicy | None = None
+    timeout: float | None = None
+    on_error: Callable[..., Any] | None = None
+    defer: bool = False
+
+
 class Branch(NamedTuple):
     router: Callable[..., Any]
     mapping: dict[Hashable, str]
 
 
-class Node:
-    __slots__ = ("branch", "fn", "is_async", "name", "retry", "successors", "takes_context")
+class Join(NamedTuple):
+    sources: tuple[str, ...]
+    target: str
 
-    def __init__(self, name: str, fn: Callable[..., Any], retry: RetryPolicy | None) -> None:
+    @property
+    def key(self) -> str:
+        """Its name in a snapshot."""
+        return json.dumps([self.sources, self.target])
+
+
+class Node:
+    __slots__ = (
+        "bare_fn",
+        "bare_on_error",
+        "branch",
+        "child",
+        "defer",
+        "fn",
+        "is_async",
+        "is_plain",
+        "joins",
+        "name",
+        "on_error",
+        "retry",
+        "successors",
+        "takes_context",
+        "timeout",
+        "waits_after",
+        "waits_before",
+    )
+
+    def __init__(
+        self,
+        name: str,
+        body: "Callable[..., Any] | CompiledGraph",
+        options: NodeOptions,
+        adapt: Callable[[Any], Any],
+    ) -> None:
         self.name = name
-        self.retry = retry
-        self.is_async = iscoroutinefunction(fn) or iscoroutinefunction(type(fn).__call__)
-        self.fn, self.takes_context = _adapt(name, fn)
-        self.successors: list[Node] = []
+        self.retry, self.timeout, self.bare_on_error, self.defer = options
+        if self.timeout is None and isinstance(self.retry, RemoteRetryPolicy):
+            self.timeout = self.retry.request_timeout
+        self.child: CompiledGraph | None = None
+        self.bare_fn: Any = None
+        if callable(body):
+            self.is_async = is_async(body)
+            self.bare_fn, self.takes_context = _with_known_arguments(name, body)
+        else:
+            self.child = body
+            self.is_async = body._topology.has_async_nodes
+            self.takes_context = body._topology.can_emit
+        # The bare forms are for a Send, whose argument is not the state that the schema describes.
+        self.fn = self.bare_fn and adapt(self.bare_fn)
+        self.on_error = self.bare_on_error and adapt(self.bare_on_error)
+        #: Whether calling `fn` with the state is all that an attempt takes.
+        self.is_plain = self.child is None and not self.takes_context
+        self.waits_before = self.waits_after = False
+        self.successors: list[str] = []
+        self.joins: list[Join] = []
         self.branch: Branch | None = None
 
 
-def _adapt(name: str, fn: Callable[..., Any]) -> tuple[Callable[..., Any], bool]:
+def is_async(fn: Any) -> bool:
+    return iscoroutinefunction(fn) or iscoroutinefunction(type(fn).__call__)
+
+
+def _with_known_arguments(name: str, fn: Callable[..., Any]) -> tuple[Callable[..., Any], bool]:
     """`fn` as a function of the state, or of the state and the context, and which of the two."""
     try:
         accepted = signature(fn)
@@ -56,14 +121,24 @@ def _adapt(name: str, fn: Callable[..., Any]) -> tuple[Callable[..., Any], bool]
 
 
 class Frontier:
-    """The nodes of one superstep, in the order in which they were scheduled."""
+    """The tasks of one superstep, in the order in which they were scheduled."""
 
-    __slots__ = ("following", "has_routers", "lone", "names", "nodes", "router", "routes")
+    __slots__ = (
+        "entries",
+        "following",
+        "has_routers",
+        "has_sends",
+        "lone",
+        "nodes",
+        "router",
+        "routes",
+    )
 
-    def __init__(self, nodes: tuple[Node, ...]) -> None:
+    def __init__(self, entries: list[Entry], nodes: tuple[Node, ...], has_sends: bool) -> None:
+        self.entries = entries
         self.nodes = nodes
-        self.names = [node.name for node in nodes]
-        self.lone = nodes[0] if len(nodes) == 1 else None
+        self.has_sends = has_sends
+        self.lone = nodes[0] if len(nodes) == 1 and not has_sends else None
         self.has_routers = any(node.branch for node in nodes)
         # What comes next is worked out once, where the graph allows: it is `following` if no node
         # has a router, or `routes[router(state)]` for a lone node that has one.
@@ -73,73 +148,129 @@ class Frontier:
 
 
 class Topology:
-    def __init__(self, graph: "StateGraph") -> None:
+    def __init__(
+        self,
+        graph: "StateGraph",
+        adapt: Callable[[Any], Any],
+        interrupt_before: Iterable[str],
+        interrupt_after: Iterable[str],
+    ) -> None:
         self.nodes = {
-            name: Node(name, fn, graph.retries.get(name)) for name, fn in graph.nodes.items()
+            name: Node(name, body, graph.options[name], adapt) for name, body in graph.nodes.items()
         }
-        self._sources = {START: Node(START, lambda state: None, None), **self.nodes}
-        self._frontiers: dict[tuple[Node, ...], Frontier] = {}
+        self._sources = {START: Node(START, lambda state: None, NodeOptions(), adapt), **self.nodes}
+        self._frontiers: dict[tuple[Any, ...], Frontier] = {}
+        self._connect(graph, adapt)
+        for node in self._listed("interrupt_before", interrupt_before):
+            node.waits_before, node.is_plain = True, False
+        for node in self._listed("interrupt_after", interrupt_after):
+            node.waits_after = True
+
+        nodes = self.nodes.values()
+        self.has_async_nodes: bool = any(node.is_async for node in nodes)
+        self.can_emit: bool = any(node.takes_context for node in nodes)
+        self.waits_after = any(node.waits_after for node in nodes)
+        #: Whether what comes next can depend on more than the nodes that just ran.
+        self.has_memory = bool(graph.joins) or any(node.defer for node in nodes)
+        self.start = self.frontier([START])
+        #: The first superstep, unless it has to be worked out.
+        self.entry = None
+        if not self.start.router and not self.has_memory:
+            self.entry = self.frontier(self._sources[START].successors)
+
+    def _connect(self, graph: "StateGraph", adapt: Callable[[Any], Any]) -> None:
         if START not in graph.edges and START not in graph.conditional:
             raise GraphBuildError("the graph has no entry point; call set_entry_point(name)")
         for source, targets in graph.edges.items():
             self._source(source).successors = self._targets(source, targets)
+        for join in dict.fromkeys(graph.joins):
+            for source in join.sources:
+                self._targets(source, [join.target])
+                self._source(source).joins.append(join)
         for source, branch in graph.conditional.items():
             node = self._source(source)
             self._targets(source, branch.mapping.values())
             if node.successors:
                 raise GraphBuildError(
-                    f"{source!r} has both a router and an edge to {node.successors[0].name!r}; "
+                    f"{source!r} has both a router and an edge to {node.successors[0]!r}; "
                     "have the router return a list of both"
                 )
-            node.branch = Branch(branch.router, dict(branch.mapping))
-        self.nothing = self.frontier(())
-        self.start = self.named([START])
-        #: The first superstep, unless a router decides it.
-        self.entry = None if self.start.router else self.frontier(self._sources[START].successors)
+            node.branch = Branch(adapt(branch.router), dict(branch.mapping))
 
     def _source(self, name: str) -> Node:
         if name not in self._sources:
             raise GraphBuildError(f"an edge starts at {name!r}, which is not a node")
         return self._sources[name]
 
-    def _targets(self, source: str, names: Iterable[str]) -> list[Node]:
+    def _targets(self, source: str, names: Iterable[str]) -> list[str]:
+        targets = [name for name in names if name != END]
+        for name in targets:
+            if name not in self.nodes:
+                raise GraphBuildError(
+                    f"an edge from {source!r} leads to {name!r}, which is not a node"
+                )
+        return targets
+
+    def _listed(self, option: str, names: Iterable[str]) -> list[Node]:
         try:
-            return [self.nodes[name] for name in names if name != END]
+            return [self.nodes[name] for name in ([names] if isinstance(names, str) else names)]
         except KeyError as unknown:
             raise GraphBuildError(
-                f"an edge from {source!r} leads to {unknown.args[0]!r}, which is not a node"
+                f"{option} names {unknown.args[0]!r}, which is not a node"
             ) from None
 
-    def named(self, names: Iterable[str]) -> Frontier:
-        """Raises KeyError for a name that the graph does not have."""
-        return self.frontier(self._sources[name] for name in names)
-
-    def frontier(self, nodes: Iterable[Node]) -> Frontier:
-        unique = tuple(dict.fromkeys(nodes))
-        frontier = self._frontiers.get(unique)
-        if frontier is None:
-            frontier = Frontier(unique)
-            if len(self._frontiers) < _MAX_CACHED_FRONTIERS + len(self.nodes):
-                self._frontiers[unique] = frontier
+    def frontier(self, entries: Iterable[Entry]) -> Frontier:
+        """A node runs once however often it is named. Raises KeyError for an unknown one."""
+        unique = {entry if type(entry) is str else id(entry): entry for entry in entries}
+        key = tuple(unique)
+        if frontier := self._frontiers.get(key):
+            return frontier
+        tasks = list(unique.values())
+        nodes = tuple(self._sources[name_of(entry)] for entry in tasks)
+        frontier = Frontier(tasks, nodes, any(type(entry) is dict for entry in tasks))
+        if not frontier.has_sends and len(self._frontiers) < _MAX_CACHED_FRONTIERS + len(
+            self.nodes
+        ):
+            self._frontiers[key] = frontier
         return frontier
 
-    def chosen(self, node: Node, choice: Any) -> list[Node]:
-        """The nodes that the result of `node`'s router stands for."""
-        mapping = node.branch.mapping if node.branch else {}
-        several = isinstance(choice, list) or (
-            isinstance(choice, tuple) and not _has(mapping, choice)
-        )
-        nodes = []
+    def entries(self, chooser: str, choice: Any, mapping: dict[Hashable, str]) -> list[Entry]:
+        """The tasks that a router's result, or a Command's goto, stands for."""
+        several = isinstance(choice, list | tuple) and not _has(mapping, choice)
+        entries: list[Entry] = []
         for one in choice if several else [choice]:
-            name = mapping[one] if _has(mapping, one) else one
-            if not isinstance(name, str) or (name != END and name not in self.nodes):
+            if is_send := isinstance(one, Send):
+                name = one.node
+            else:
+                name = mapping[one] if _has(mapping, one) else one
+            if isinstance(name, str) and name in self.nodes:
+                name = self.nodes[name].name
+                entries.append({"node": name, "arg": one.arg} if is_send else name)
+            elif is_send:
+                raise InvalidUpdateError(f"{chooser} sent to {name!r:.200}, which is not a node")
+            elif not isinstance(name, str) or name != END:
                 raise InvalidUpdateError(
-                    f"the router of {node.name!r} returned {one!r:.200}, which is not a node"
+                    f"{chooser} chose {one!r:.200}, which is not a node"
                     + (f" or one of {list(mapping)!r:.200}" if mapping else "")
                 )
-            if name != END:
-                nodes.append(self.nodes[name])
-        return nodes
+        return entries
+
+    def require(self, path: str) -> None:
+        """Raises KeyError unless `path` is a node here, or "subgraph/node" at any depth."""
+        if path in self.nodes:
+            return None
+        for name, node in self.nodes.items():
+            if node.child is not None and path.startswith(f"{name}/"):
+                with suppress(KeyError):
+                    return node.child._topology.require(path.removeprefix(f"{name}/"))
+        raise KeyError(path)
+
+    def targets_of(self, name: str) -> list[str]:
+        """Where a node is declared to lead."""
+        node = self._sources[name]
+        routed = node.branch.mapping.values() if node.branch else ()
+        targets = [*node.successors, *routed, *(join.target for join in node.joins)]
+        return [target for target in targets if target != END]
 
 
 def _has(mapping: dict[Hashable, str], choice: Any) -> bool:

@@ -1,16 +1,29 @@
 """What every saver does, on top of its store."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice
 from types import TracebackType
-from typing import Any, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 from yaab._core import Tracker
-from yaab._stores import Store
+from yaab._stores import Store, ThreadRow
 from yaab.exceptions import InvalidArgumentError, SerializationError
 from yaab.graph.savers.journal import Durability, Journal
-from yaab.graph.savers.loading import check_thread_id, load_history, newest
+from yaab.graph.savers.loading import (
+    EPOCH,
+    Checkpoint,
+    check_count,
+    check_step,
+    check_thread_id,
+    newest,
+)
+from yaab.graph.savers.owner import is_at_work
+from yaab.graph.savers.records import Records, load_history
+from yaab.graph.savers.retention import Age, Pruned, cutoff_for, trim
 
 T = TypeVar("T")
 
@@ -19,6 +32,15 @@ STATUSES = ("running", "paused", "failed", "done")
 # `put` remembers what it last wrote to this many threads, to store only what changed without
 # reading the thread first.
 _REMEMBERED_THREADS = 8
+_PAGE = 500
+
+
+class ThreadInfo(NamedTuple):
+    thread_id: str
+    #: One of STATUSES, or "abandoned" for a running thread whose runner is gone.
+    status: str
+    step: int
+    updated_at: datetime
 
 
 @runtime_checkable
@@ -42,8 +64,7 @@ class Saver:
     def put(self, thread_id: str, step: int, state: dict[str, Any]) -> None:
         """Make `state` the thread's newest snapshot. It replaces any earlier one of that step."""
         thread_id = check_thread_id(thread_id)
-        if not isinstance(step, int) or not -(2**63) <= step < 2**63:
-            raise InvalidArgumentError(f"a step is an int that fits in 64 bits, not {step!r:.40}")
+        step = check_step(step)
         if not isinstance(state, dict):
             raise InvalidArgumentError(f"put takes a dict, not {type(state).__name__}")
         tracker = self._put_trackers.pop(thread_id, None)
@@ -60,7 +81,7 @@ class Saver:
     def get(self, thread_id: str) -> tuple[int, dict[str, Any]] | None:
         """The step and the snapshot that were written last, or None for an unknown thread."""
         thread_id = check_thread_id(thread_id)
-        checkpoint = newest(thread_id, self._store.read(thread_id))
+        checkpoint = self._checkpoint(thread_id, None)
         return None if checkpoint is None else (checkpoint.step, checkpoint.snapshot())
 
     def history(self, thread_id: str) -> list[tuple[int, dict[str, Any]]]:
@@ -73,6 +94,45 @@ class Saver:
         self._put_trackers.pop(thread_id, None)
         self._store.delete(thread_id)
 
+    def threads(
+        self, status: str | None = None, limit: int = 100, after: str | None = None
+    ) -> list[ThreadInfo]:
+        """A page of threads, ordered by id. `after` is the last id of the page before."""
+        if status not in (None, "abandoned", *STATUSES):
+            choices = ", ".join(map(repr, (*STATUSES, "abandoned")))
+            raise InvalidArgumentError(f"unknown status {status!r}: use one of {choices}")
+        check_count("limit", limit, least=0)
+        after = None if after is None else check_thread_id(after)
+        return list(islice(self._all_threads(status, after, min(limit, _PAGE)), min(limit, 2**62)))
+
+    def prune(
+        self,
+        thread_id: str | None = None,
+        keep_last: int | None = None,
+        older_than: Age | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> Pruned:
+        """Free space in one thread, or in all of them.
+
+        `keep_last` drops all but that many steps. `older_than` deletes the threads that are done or
+        failed and have not been written since. Together they drop only steps, and only those that
+        are both beyond `keep_last` and older.
+        """
+        if keep_last is None and older_than is None:
+            raise InvalidArgumentError("prune needs keep_last, older_than or both")
+        if keep_last is not None:
+            check_count("keep_last", keep_last)
+        cutoff = None if older_than is None else cutoff_for(older_than)
+        pruned = Pruned()
+        for candidate in self._to_prune(thread_id, keep_last, cutoff):
+            if keep_last is not None:
+                if trim(self._store, candidate, keep_last, cutoff, dry_run):
+                    pruned.trimmed.append(candidate)
+            elif cutoff is not None and self._expire(candidate, cutoff, dry_run):
+                pruned.deleted.append(candidate)
+        return pruned
+
     async def aput(self, thread_id: str, step: int, state: dict[str, Any]) -> None:
         await self._off_loop(self.put, thread_id, step, state)
 
@@ -84,6 +144,22 @@ class Saver:
 
     async def adelete_thread(self, thread_id: str) -> None:
         await self._off_loop(self.delete_thread, thread_id)
+
+    async def athreads(
+        self, status: str | None = None, limit: int = 100, after: str | None = None
+    ) -> list[ThreadInfo]:
+        return await self._off_loop(self.threads, status, limit, after)
+
+    async def aprune(
+        self,
+        thread_id: str | None = None,
+        keep_last: int | None = None,
+        older_than: Age | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> Pruned:
+        prune = partial(self.prune, dry_run=dry_run)
+        return await self._off_loop(prune, thread_id, keep_last, older_than)
 
     def close(self) -> None:
         """Release the store's connection. Closing twice is fine."""
@@ -101,13 +177,67 @@ class Saver:
         self.close()
 
     def _journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
-        return Journal(self._store, thread_id, False)
+        return Journal(self._store, thread_id)
 
     async def _off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.to_thread(call, *arguments)
 
+    def _store_for_one_write(self) -> Store:
+        return self._store
+
+    def _checkpoint(self, thread_id: str, step: int | None) -> Checkpoint | None:
+        if step is None:
+            return newest(thread_id, self._store.read(thread_id))
+        found = next(self._backwards(thread_id, step), None)
+        return found if found is not None and found.step == step else None
+
+    def _backwards(self, thread_id: str, last_step: int | None) -> Iterator[Checkpoint]:
+        yield from Records(self._store, thread_id).backwards(last_step)
+
+    def _rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
+        raise InvalidArgumentError("this checkpointer cannot list its threads")
+
+    def _all_threads(
+        self, status: str | None, after: str | None = None, page: int = _PAGE
+    ) -> Iterator[ThreadInfo]:
+        # The store knows who claimed a running thread, but not whether they are still at work.
+        is_sifted = status in ("running", "abandoned")
+        page = _PAGE if status == "abandoned" else page
+        while rows := self._rows("running" if is_sifted else status, after, page):
+            for thread_id, found, owner, step, updated_ms, lease_left_ms in rows:
+                if found == "running" and not is_at_work(owner, lease_left_ms):
+                    found = "abandoned"
+                if status in (None, found):
+                    yield ThreadInfo(
+                        thread_id, found, step, EPOCH + timedelta(milliseconds=updated_ms)
+                    )
+            after = rows[-1][0]
+
+    def _to_prune(
+        self, thread_id: str | None, keep_last: int | None, cutoff: datetime | None
+    ) -> Iterator[str]:
+        if thread_id is not None:
+            yield check_thread_id(thread_id)
+        elif keep_last is not None or cutoff is None:
+            yield from (thread.thread_id for thread in self._all_threads(None))
+        else:
+            for status in ("done", "failed"):
+                threads = self._all_threads(status)
+                yield from (thread.thread_id for thread in threads if thread.updated_at < cutoff)
+
+    def _expire(self, thread_id: str, cutoff: datetime, dry_run: bool) -> bool:
+        """Deleting at the head that was judged leaves alone a thread that has just come to life."""
+        stored = self._checkpoint(thread_id, None)
+        if stored is None or stored.created_at is None or stored.created_at >= cutoff:
+            return False
+        fields = stored.fields()
+        if status_of(fields) not in ("done", "failed") or fields.get("questions"):
+            return False
+        self._put_trackers.pop(thread_id, None)
+        return dry_run or self._store.delete(thread_id, stored.head)
+
     def _tracker_at_head(self, thread_id: str) -> Tracker:
-        checkpoint = newest(thread_id, self._store.read(thread_id))
+        checkpoint = self._checkpoint(thread_id, None)
         if checkpoint is None:
             return Tracker(thread_id)
         # Old values of a class that is gone are no reason to refuse new ones.

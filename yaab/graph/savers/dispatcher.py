@@ -4,6 +4,7 @@ Callers queue errands. Whoever gets the connection next takes the whole queue to
 a lone caller pays for no thread hop, and many pay for one sync of the disk.
 """
 
+import logging
 import os
 from collections import defaultdict
 from itertools import islice
@@ -12,9 +13,11 @@ from time import monotonic, sleep
 from typing import Any
 from weakref import WeakSet
 
-from yaab._stores import Database, Segment
+from yaab._stores import Database, Segment, ThreadRow
 from yaab.exceptions import StorageError, YaabError
 from yaab.graph.savers.errands import Errand
+
+log = logging.getLogger("yaab.savers")
 
 _MAX_BATCH = 1000
 _FIRST_PAUSE = 0.001
@@ -48,8 +51,18 @@ class Dispatcher:
         segment: Segment | None = self.run(Errand("read", (thread_id, last, False)))
         return segment
 
-    def delete(self, thread_id: str, /) -> None:
-        self.run(Errand("delete", (thread_id, 0)))
+    def read_upstream(self, thread_id: str, last_step: int | None, /) -> Segment | None:
+        segment: Segment | None = self.run(Errand("read", (thread_id, last_step, True)))
+        return segment
+
+    def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
+        return list(self.run(Errand("threads", (status, after, limit))))
+
+    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
+        return bool(self.run(Errand("trim", (thread_id, number, checksum, base))))
+
+    def delete(self, thread_id: str, head: int = 0, /) -> bool:
+        return bool(self.run(Errand("delete", (thread_id, head))))
 
     def close(self) -> None:
         self.closed = True
@@ -130,12 +143,18 @@ class Dispatcher:
                 for errand in batch:
                     self._send(operation, [errand])
             return
-        self._pause = 0.0
+        if self._pause:
+            self._pause = 0.0
+            log.info("%s answers again", self._name)
         for errand, result in zip(batch, results, strict=True):
             errand.succeed(result)
 
     def _wait_out(self, outage: StorageError) -> None:
         now = monotonic()
+        if not self._pause:
+            # Processes that share a SQLite file wait for each other all the time.
+            level = logging.INFO if "locked" in str(outage) else logging.WARNING
+            log.log(level, "%s: %s; retrying for up to %g s", self._name, outage, self._timeout)
         self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
         self.retry_at = now + self._pause
         for queue in list(self._queues.values()):

@@ -3,7 +3,7 @@
 import weakref
 from math import inf
 
-from yaab._stores import Database
+from yaab._stores import Database, ThreadRow
 from yaab.exceptions import InvalidArgumentError
 from yaab.graph.savers.base import Saver
 from yaab.graph.savers.dispatcher import Dispatcher
@@ -34,6 +34,9 @@ class DurableSaver(Saver):
 
     def __repr__(self) -> str:
         return self._name
+
+    def _rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
+        return self._dispatcher.threads(status, after, limit)
 
     def _connect(self) -> None:
         self._dispatcher.run(Errand("connect", ()))

@@ -20,14 +20,25 @@ _HURRIED_SECONDS = 1.0
 
 
 class DurableJournal(Journal):
-    __slots__ = ("_blocking", "_durability", "_notes", "_outbox", "_slow_save", "_writer")
+    __slots__ = (
+        "_blocking",
+        "_durability",
+        "_notes",
+        "_outbox",
+        "_slow_save",
+        "_writer",
+        "keeps_notes",
+        "waits_for_steps",
+    )
 
     has_background = True
 
     def __init__(
         self, writer: Writer, thread_id: str, durability: Durability, blocking: bool
     ) -> None:
-        super().__init__(writer.dispatcher, thread_id, keeps_notes=durability != "exit")
+        super().__init__(writer.dispatcher, thread_id)
+        self.keeps_notes = durability != "exit"
+        self.waits_for_steps = durability == "sync"
         self._writer = writer
         self._durability = durability
         self._blocking = blocking
@@ -73,14 +84,22 @@ class DurableJournal(Journal):
             self._notes.setdefault(section, {})[key] = value
         self._writer.behind.add(self)
 
+    def annotate(self, note: dict[str, Any]) -> None:
+        with self._outbox.lock:
+            self._add_note(note, "running")
+
+    def flush_notes(self, may_block: bool) -> Awaitable[None] | None:
+        if not self.keeps_notes:
+            return None
+        self._add_pending_notes()
+        return self._flush(may_block)
+
     def keep_up(self, may_block: bool) -> Awaitable[None] | None:
         outbox = self._outbox
         if outbox.error is not None:
             raise outbox.error
-        if self._durability != "sync" or monotonic() - outbox.stored_at < TICK:
-            return None
-        self._add_pending_notes()
-        return self._flush(may_block)
+        is_due = self.waits_for_steps and monotonic() - outbox.stored_at >= TICK
+        return self.flush_notes(may_block) if is_due else None
 
     def save_if_slow(self, step: int, prepare: Callable[[], None]) -> None:
         self._slow_save = step, prepare
@@ -155,10 +174,13 @@ class DurableJournal(Journal):
     def _add_pending_notes(self) -> None:
         with self._outbox.lock:
             notes, self._notes = self._notes, {}
-            # Too many for one record: they are only a head start for a run that crashes.
-            with suppress(SerializationError):
+            try:
                 if notes:
                     self._add_note(notes, "running")
+            except SerializationError:  # They are too large for one record together.
+                for section, entries in notes.items():
+                    for key, value in entries.items():
+                        self._add_note({section: {key: value}}, "running")
 
     def _add_note(self, note: dict[str, Any], status: str) -> None:
         outbox = self._outbox

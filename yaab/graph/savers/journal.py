@@ -29,7 +29,6 @@ class Journal:
     """
 
     __slots__ = (
-        "keeps_notes",
         "last_frame",
         "owner",
         "status",
@@ -41,15 +40,17 @@ class Journal:
 
     #: Whether `save_if_slow` does anything.
     has_background = False
+    #: False where the store dies with the process, so that `note` would serve nobody.
+    keeps_notes = False
+    #: Whether a subgraph's step has to wait for `flush_notes`.
+    waits_for_steps = False
 
     tracker: Tracker
     owner: str
 
-    def __init__(self, store: Store, thread_id: str, keeps_notes: bool) -> None:
+    def __init__(self, store: Store, thread_id: str) -> None:
         self.store = store
         self.thread_id = thread_id
-        #: False where the store dies with the process, so that `note` would serve nobody.
-        self.keeps_notes = keeps_notes
         # The last frame handed over, its status and its step. Ctrl-C can lose a frame that the
         # tracker has made, but cannot come between setting these and handing it over.
         self.last_frame = b""
@@ -81,8 +82,17 @@ class Journal:
         self.save(step, "running")
 
     def note(self, section: str, key: str, value: Any) -> None:
-        """Store `snapshot[section][key] = value` promptly. OS threads must take turns."""
-        self._write_note({section: {key: value}}, "running")
+        """Store `snapshot[section][key] = value` promptly. Any OS thread may call."""
+
+    def poll(self) -> None:
+        """Called now and then on the run's own OS thread, while nodes run on others."""
+
+    def annotate(self, note: dict[str, Any]) -> None:
+        """Store a note together with the next record, if that is cheap."""
+
+    def flush_notes(self, may_block: bool) -> Awaitable[None] | None:
+        """Wait for the notes so far."""
+        return None
 
     def keep_up(self, may_block: bool) -> Awaitable[None] | None:
         """Wait for the notes so far, unless the store was written a moment ago."""

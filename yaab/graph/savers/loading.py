@@ -1,16 +1,18 @@
 """From a store's frames to snapshots."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from yaab._core import Tracker, engine
-from yaab._stores import Segment, Store
-from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError
+from yaab._core import Tracker, decode_upstream, engine
+from yaab._stores import Segment
+from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError, ThreadStateError
 
 MAX_THREAD_ID_BYTES = 1024
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def check_thread_id(thread_id: str) -> str:
+def check_thread_id(thread_id: object) -> str:
     if type(thread_id) is not str:
         if not isinstance(thread_id, str):
             raise InvalidArgumentError(f"a thread id is a str, not {type(thread_id).__name__}")
@@ -28,11 +30,23 @@ def check_thread_id(thread_id: str) -> str:
     return thread_id
 
 
+def check_step(step: int) -> int:
+    if not isinstance(step, int) or not -(2**63) <= step < 2**63:
+        raise InvalidArgumentError(f"a step is an int that fits in 64 bits, not {step!r:.40}")
+    return int(step)
+
+
+def check_count(name: str, count: int, least: int = 1) -> None:
+    if not isinstance(count, int) or count < least:
+        raise InvalidArgumentError(f"{name} is an int of at least {least}, not {count!r:.40}")
+
+
 class Checkpoint(NamedTuple):
     """A thread as of one record, still raw. Make one `snapshot` or one `tracker` from it."""
 
     thread_id: str
     lease_left_ms: int | None
+    #: 0 if it is upstream's.
     head: int
     step: int
     time: int
@@ -41,13 +55,38 @@ class Checkpoint(NamedTuple):
     cost: int
     tagged: bool
 
+    @property
+    def created_at(self) -> datetime | None:
+        return EPOCH + timedelta(microseconds=self.time) if self.time else None
+
+    def fields(self) -> dict[Any, Any]:
+        """The raw snapshot with its notes, which needs none of the user's classes. Read only."""
+        fields: dict[Any, Any] = self.raw if type(self.raw) is dict else {}
+        if self.notes:
+            fields = {
+                k: v.copy() if type(v) is dict and k != "state" else v for k, v in fields.items()
+            }
+            for note in self.notes:
+                merge_note(fields, note)
+        return fields
+
     def snapshot(self) -> dict[Any, Any]:
         return self._with_notes(engine.materialize(self.raw) if self.tagged else self.raw)
 
     def tracker(self, make: type[Tracker] = Tracker) -> Tracker:
-        tracker = make(self.thread_id, self.head, self.raw, self.cost)
+        if self.head:
+            tracker = make(self.thread_id, self.head, self.raw, self.cost)
+        else:
+            tracker = make(self.thread_id)
+            tracker.snapshot = self.raw
         self._with_notes(tracker.snapshot)
         return tracker
+
+    def state_in(self, snapshot: dict[Any, Any]) -> dict[str, Any]:
+        state = snapshot.get("state")
+        if type(state) is not dict:
+            raise ThreadStateError(f"thread {self.thread_id!r} does not hold a graph's snapshot")
+        return state
 
     def _with_notes(self, snapshot: dict[Any, Any]) -> dict[Any, Any]:
         for note in self.notes:
@@ -56,17 +95,20 @@ class Checkpoint(NamedTuple):
 
 
 def merge_note(snapshot: dict[Any, Any], note: dict[str, Any]) -> None:
-    """A dict in a note updates the snapshot's, None removing an entry. Other values replace."""
+    """A dict in a note updates the snapshot's, None removing an entry. Other values replace.
+
+    "timings" is for whoever reads the history, and is no part of a snapshot.
+    """
     for field, value in note.items():
-        if type(value) is not dict:
+        if type(value) is dict:
+            section = snapshot.setdefault(field, {})
+            for key, entry in value.items():
+                if entry is None:
+                    section.pop(key, None)
+                else:
+                    section[key] = entry
+        elif field != "timings":
             snapshot[field] = value
-            continue
-        section = snapshot.setdefault(field, {})
-        for key, entry in value.items():
-            if entry is None:
-                section.pop(key, None)
-            else:
-                section[key] = entry
 
 
 def replay(
@@ -78,43 +120,26 @@ def replay(
         raise CorruptCheckpointError(f"thread {thread_id!r}: {error}") from None
 
 
-def newest(thread_id: str, segment: Segment | None) -> Checkpoint | None:
+def newest(
+    thread_id: str, segment: Segment | None, visit: Callable[[int, Any], object] | None = None
+) -> Checkpoint | None:
     """Replay a segment that must end at the thread's head."""
     if segment is None:
         return None
-    return _at_head(replay(thread_id, segment), segment)
-
-
-def load_history(store: Store, thread_id: str) -> list[tuple[int, dict[Any, Any]]]:
-    """Each step's last snapshot, in the order of the steps."""
-    last = store.read(thread_id)
-    if last is None:
-        return []
-    frames, first, head, lease = last
-    chunks = [frames]
-    while first > 1:
-        earlier = store.read(thread_id, first - 1)
-        if earlier is None:
-            return []
-        frames, first = earlier[:2]
-        chunks.append(frames)
-
-    snapshots = {}
-
-    def keep(step: int, raw: Any) -> None:
-        snapshots[step] = engine.materialize(raw)
-
-    whole = ([frame for chunk in reversed(chunks) for frame in chunk], first, head, lease)
-    checkpoint = _at_head(replay(thread_id, whole, keep), whole)
-    if first != 1:
-        raise CorruptCheckpointError(f"thread {thread_id!r}: its first records are missing")
-    snapshots[checkpoint.step] = checkpoint.snapshot()
-    return sorted(snapshots.items())
-
-
-def _at_head(checkpoint: Checkpoint, segment: Segment) -> Checkpoint:
+    if not segment[2]:
+        return _from_upstream(thread_id, segment)
+    checkpoint = replay(thread_id, segment, visit)
     if checkpoint.head != segment[2]:
-        raise CorruptCheckpointError(
-            f"thread {checkpoint.thread_id!r}: its newest records are missing"
-        )
+        raise CorruptCheckpointError(f"thread {thread_id!r}: its newest records are missing")
     return checkpoint
+
+
+def _from_upstream(thread_id: str, segment: Segment) -> Checkpoint:
+    blobs, step, _, _ = segment
+    try:
+        snapshot = decode_upstream(blobs[0] if len(blobs) == 1 else b"")
+        if type(snapshot) is not dict:
+            raise CorruptCheckpointError("a record of upstream's does not hold a dict")
+    except CorruptCheckpointError as error:
+        raise CorruptCheckpointError(f"thread {thread_id!r}: {error}") from None
+    return Checkpoint(thread_id, 0, 0, step, 0, snapshot, [], 0, False)

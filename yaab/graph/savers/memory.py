@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from yaab._core import engine
+from yaab._stores import ThreadRow
 from yaab.graph.savers.base import Saver, T
+from yaab.graph.savers.frames import stamp_of
 from yaab.graph.savers.journal import Journal
+from yaab.graph.savers.loading import replay
+from yaab.graph.savers.memory_index import MemoryIndex
 
 
 class MemorySaver(Saver):
@@ -13,7 +17,27 @@ class MemorySaver(Saver):
 
     def __init__(self) -> None:
         self._memory = engine.MemoryStore()
+        self._index = MemoryIndex()
         super().__init__(self._memory)
+
+    def _rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
+        rows: list[ThreadRow] = []
+        while not rows:
+            with self._index.lock:
+                self._index.update(*self._memory.changes())
+                page = self._index.page(status, after, limit)
+            if not page:
+                break
+            rows = [row for thread in page if (row := self._row(*thread))]
+        return rows
+
+    def _row(self, thread_id: str, status: str) -> ThreadRow | None:
+        segment = self._memory.read(thread_id)
+        if segment is None:
+            return None
+        step, time = stamp_of(thread_id, segment[0][-1])
+        owner = replay(thread_id, segment).fields().get("owner") if status == "running" else ""
+        return thread_id, status, str(owner), step, time // 1000, 0
 
     async def _off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
         return call(*arguments)
@@ -32,7 +56,7 @@ class ScratchJournal(Journal):
 
     def __init__(self, saver: MemorySaver, thread_id: str) -> None:
         self._scratch = engine.MemoryStore()
-        super().__init__(self._scratch, thread_id, False)
+        super().__init__(self._scratch, thread_id)
         self._saver = saver
 
     def close(self) -> None:

@@ -3,13 +3,13 @@
 import os
 import sqlite3
 from functools import cache
+from typing import Any
 
-from yaab._core import engine, extension
+from yaab._core import extension
 from yaab._stores import Database
 from yaab.exceptions import InvalidArgumentError
-from yaab.graph.savers.base import Saver
 from yaab.graph.savers.durable import DurableSaver
-from yaab.graph.savers.journal import Durability, Journal
+from yaab.graph.savers.memory import MemorySaver
 
 # AUTOINCREMENT keeps a new thread from taking over the records of one whose row was lost.
 _SCHEMA = """
@@ -39,6 +39,10 @@ class SQLiteSaver(DurableSaver):
     the file is locked by others, a call waits up to `timeout` seconds.
     """
 
+    def __new__(cls, path: Any = None, *arguments: Any, **options: Any) -> Any:
+        # A database in memory would be lost whenever its connection is, as at a fork.
+        return MemorySaver() if path == ":memory:" else super().__new__(cls)
+
     def __init__(
         self,
         path: str | os.PathLike[str] = "yaab_checkpoints.db",
@@ -52,15 +56,7 @@ class SQLiteSaver(DurableSaver):
         # Resolved now, so that a later chdir, or a second name for the file, changes nothing.
         database = _open(os.path.realpath(os.path.expanduser(self.path)))
         super().__init__(database, f"SQLiteSaver({self.path!r})", lease_seconds, timeout)
-        if self.path == ":memory:":
-            # A private database would be lost whenever its connection is, as at a fork.
-            self._store = engine.MemoryStore()
-        else:
-            self._connect()
-
-    def _journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
-        kind = Saver if self.path == ":memory:" else DurableSaver
-        return kind._journal(self, thread_id, durability, blocking)
+        self._connect()
 
 
 def _open(path: str) -> Database:

@@ -1,0 +1,128 @@
+"""Reads the exceptions of HTTP clients by their shape, so that none of them has to be imported."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from math import isfinite
+from typing import Any, NamedTuple
+
+_LONGEST_BODY = 1 << 16
+
+# Class names, matched against all of an exception's bases.
+_NETWORK_TROUBLE = frozenset(
+    {
+        *("ConnectionError", "TimeoutError", "gaierror", "IncompleteRead", "SSLEOFError"),  # Python
+        *("NetworkError", "TimeoutException", "RemoteProtocolError"),  # httpx
+        *("Timeout", "ChunkedEncodingError"),  # requests
+        *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
+        *("ConnectionClosedError", "ResponseStreamingError"),  # botocore
+        "APIConnectionError",  # OpenAI, Anthropic
+    }
+)
+_BAD_CERTIFICATE = frozenset(
+    {"SSLCertVerificationError", "CertificateError", "ServerFingerprintMismatch"}
+)
+_UNREACHABLE = frozenset({errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH})
+
+
+class Reply(NamedTuple):
+    """A server's answer, as carried by `error`."""
+
+    status: int
+    error: BaseException
+
+    def body(self) -> str:
+        response = _attribute(self.error, "response")
+        parts = [
+            response.get("Error") if isinstance(response, dict) else _attribute(response, "text"),
+            _attribute(self.error, "body"),
+            _attribute(self.error, "message"),
+        ]
+        with suppress(Exception):
+            # urllib's body can be read only once, and the node's caller may want it too.
+            parts.append(_attribute(self.error, "fp").peek(_LONGEST_BODY).decode(errors="replace"))
+        return "\n".join(str(part) for part in parts if part)
+
+    def retry_after(self) -> float | None:
+        response = _attribute(self.error, "response")
+        headers = (
+            _metadata(response).get("HTTPHeaders")
+            or _attribute(response, "headers")
+            or _attribute(self.error, "headers")
+            or {}
+        )
+        for name, value in headers.items():
+            if str(name).lower() == "retry-after":
+                return _seconds_until(str(value))
+        return None
+
+
+def reply_of(error: BaseException) -> Reply | None:
+    for link in _chain(error, ("__cause__",)):
+        response = _attribute(link, "response")
+        for status in (
+            _attribute(link, "status_code"),
+            _attribute(response, "status_code"),
+            _attribute(link, "status"),
+            _metadata(response).get("HTTPStatusCode"),
+        ):
+            if isinstance(status, int) and 300 <= status <= 599:
+                return Reply(int(status), link)
+    return None
+
+
+def is_network_trouble(error: BaseException) -> bool:
+    """A connection error or a timeout, unless a certificate is behind it."""
+    behind = _chain(error, ("__cause__", "__context__", "reason"))
+    if any(_is_one_of(link, _BAD_CERTIFICATE) or _is_tls_alert(link) for link in behind):
+        return False
+    return any(
+        _is_one_of(link, _NETWORK_TROUBLE)
+        or (isinstance(link, OSError) and link.errno in _UNREACHABLE)
+        for link in _chain(error, ("__cause__", "reason"))
+    )
+
+
+def _is_tls_alert(error: BaseException) -> bool:
+    """The server did not accept the client's certificate."""
+    reason = str(_attribute(error, "reason")) if _is_one_of(error, frozenset({"SSLError"})) else ""
+    return "CERTIFICATE" in reason or "UNKNOWN_CA" in reason
+
+
+def _chain(error: BaseException, links: tuple[str, ...]) -> Iterator[BaseException]:
+    found = [error]
+    for current in found:
+        yield current
+        for name in links:
+            linked = _attribute(current, name)
+            if isinstance(linked, BaseException) and all(linked is not seen for seen in found):
+                found.append(linked)
+
+
+def _is_one_of(error: BaseException, names: frozenset[str]) -> bool:
+    return any(base.__name__ in names for base in type(error).__mro__)
+
+
+def _attribute(holder: object, name: str) -> Any:
+    # Properties raise all sorts of things, as for a body that was streamed and not read.
+    with suppress(Exception):
+        return getattr(holder, name)
+    return None
+
+
+def _metadata(response: object) -> dict[str, Any]:
+    return (response.get("ResponseMetadata") or {}) if isinstance(response, dict) else {}
+
+
+def _seconds_until(header: str) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    with suppress(ValueError):
+        seconds = float(header)
+        return seconds if isfinite(seconds) and seconds >= 0 else None
+    with suppress(ValueError, OverflowError):
+        moment = parsedate_to_datetime(header)
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return max(0.0, (moment - datetime.now(UTC)).total_seconds())
+    return None

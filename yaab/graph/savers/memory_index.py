@@ -1,0 +1,39 @@
+"""Lists a memory store's threads in order, at no cost to runs until somebody asks."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
+from threading import Lock
+
+# Past this many changes, sorting anew is quicker than placing each.
+_FEW_CHANGES = 1000
+
+
+class MemoryIndex:
+    def __init__(self) -> None:
+        self.lock = Lock()
+        self._statuses: dict[str, str] = {}
+        #: The ids that have each status, and under None all of them.
+        self._sorted: defaultdict[str | None, list[str]] = defaultdict(list)
+
+    def update(self, is_everything: bool, changes: dict[str, str | None]) -> None:
+        """Takes what `MemoryStore.changes` gives."""
+        one_by_one = not is_everything and len(changes) <= _FEW_CHANGES
+        if is_everything:
+            self._statuses.clear()
+        for thread_id, status in changes.items():
+            old = self._statuses.pop(thread_id, None)
+            if status is not None:
+                self._statuses[thread_id] = status
+            for group in (None, old) if one_by_one and old is not None else ():
+                del self._sorted[group][bisect_left(self._sorted[group], thread_id)]
+            for group in (None, status) if one_by_one and status is not None else ():
+                insort(self._sorted[group], thread_id)
+        if not one_by_one:
+            self._sorted = defaultdict(list, {None: sorted(self._statuses)})
+            for thread_id in self._sorted[None]:
+                self._sorted[self._statuses[thread_id]].append(thread_id)
+
+    def page(self, status: str | None, after: str | None, limit: int) -> list[tuple[str, str]]:
+        ids = self._sorted[status]
+        start = 0 if after is None else bisect_right(ids, after)
+        return [(thread_id, self._statuses[thread_id]) for thread_id in ids[start : start + limit]]

@@ -1,0 +1,57 @@
+"""Picks a saver from a path or a URL."""
+
+import os
+import re
+from typing import Any
+
+from yaab.exceptions import InvalidArgumentError
+from yaab.graph.savers.base import Saver
+from yaab.graph.savers.memory import MemorySaver
+from yaab.graph.savers.postgres import PostgresSaver
+from yaab.graph.savers.redis import RedisSaver
+from yaab.graph.savers.sqlite import SQLiteSaver
+
+_SCHEME = re.compile(r"(sqlite|memory):|([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
+
+
+def open_saver(url: str | os.PathLike[str], **options: Any) -> Saver:
+    """Takes a file's path, `sqlite:`, `postgresql://`, `redis://`, `rediss://` or `memory:`.
+
+    `options` go to the saver's class.
+    """
+    if (path := sqlite_path(url)) is not None:
+        return SQLiteSaver(path, **options)
+    scheme, _, rest = str(url).partition(":")
+    # SQLAlchemy's URLs name a driver, as in postgresql+psycopg.
+    match scheme := scheme.lower().partition("+")[0]:
+        case "memory":
+            return MemorySaver(**options)
+        case "postgresql" | "postgres":
+            return PostgresSaver(f"{scheme}:{rest}", **options)
+        case "redis" | "rediss" | "unix":
+            return RedisSaver(str(url), **options)
+    raise InvalidArgumentError(
+        f"there is no saver for {scheme}:// URLs; use a file's path, sqlite:, postgresql://, "
+        "redis://, rediss:// or memory:"
+    )
+
+
+def sqlite_path(url: str | os.PathLike[str]) -> str | None:
+    """The file that `url` means, or None if it means another kind of store."""
+    if isinstance(url, os.PathLike):
+        return os.fspath(url)
+    if not isinstance(url, str):
+        raise InvalidArgumentError(f"a store is a path or a URL, not {type(url).__name__}")
+    scheme = _SCHEME.match(url)
+    if scheme is None:
+        if re.search(r"(^|\s)(host|dbname|password)\s*=|:[^/]*@", url):
+            raise InvalidArgumentError("that looks like a server's address; write it as a URL")
+        return url
+    if (scheme[1] or scheme[2]).lower().partition("+")[0] != "sqlite":
+        return None
+    path = url.partition(":")[2]
+    if not path.startswith("///"):
+        return path.removeprefix("//")
+    # Three slashes start a relative path for SQLAlchemy, and an absolute one for most others.
+    relative = path[3:]
+    return relative if os.path.isdir(os.path.dirname(relative) or ".") else path[2:]

@@ -1,0 +1,336 @@
+"""What a state schema means: channels, defaults, allowed keys, and the instance that nodes get."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from inspect import isawaitable
+from operator import is_
+from types import NoneType, UnionType
+from typing import Annotated, Any, NotRequired, Required, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+
+from yaab._values import Overwrite
+from yaab._values.classes import annotations_of
+from yaab.exceptions import GraphBuildError, InvalidUpdateError
+from yaab.graph.channel import Channel
+
+State = dict[str, Any]
+
+_EMPTY_VALUES = (list, dict, set, tuple, str, int, float)
+
+
+class SchemaViolation(Exception):
+    def __init__(self, key: object, reason: str) -> None:
+        self.key = key
+        self.reason = reason
+
+    def blaming(self, culprit: str) -> InvalidUpdateError:
+        what = "the state" if self.key is None else f"key {self.key!r}"
+        return InvalidUpdateError(f"{culprit} cannot update {what}: {self.reason}")
+
+
+def schema_for(cls: Any, declared: Iterable[str]) -> "Schema | None":
+    """None for a schema that only documents, such as `dict`."""
+    cls = get_origin(cls) or cls
+    if not isinstance(cls, type):
+        return None
+    if issubclass(cls, BaseModel):
+        return _ModelSchema(cls, declared)
+    if dataclasses.is_dataclass(cls):
+        return _DataclassSchema(cls, declared)
+    return Schema(cls, declared) if hasattr(cls, "__required_keys__") else None
+
+
+class Schema:
+    """A TypedDict, whose keys are checked. Its values are not, as everywhere in Python."""
+
+    def __init__(self, cls: Any, declared: Iterable[str]) -> None:
+        self.cls = cls
+        self.fields = self._read_fields()
+        self.keys = frozenset({*self.fields, *declared})
+        self.reducers: dict[str, Any] = {}
+        #: What a key with a reducer starts as.
+        self.defaults: State = {}
+        for key, annotation in self.fields.items():
+            self._declare_channel(key, annotation)
+
+    def has(self, key: object) -> bool:
+        return key in self.keys
+
+    def adapt(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+        """`fn`, as a function that takes the state's dict."""
+        return fn
+
+    def initial(self, given: State, defaults: State) -> State:
+        """The checked state of a new run."""
+        self.check(given, given)
+        return self.defaults | defaults | given
+
+    def check(self, state: State, written: Iterable[str]) -> None:
+        """Check the keys that were written, converting their values in place where that is due."""
+        for key in written:
+            if not self.has(key):
+                raise SchemaViolation(key, f"{self.cls.__name__} has no such field")
+
+    def check_for(self, culprit: str, state: State, written: Iterable[str]) -> None:
+        try:
+            self.check(state, written)
+        except SchemaViolation as violation:
+            raise violation.blaming(culprit) from violation.__cause__
+
+    def missing(self, state: State) -> State:
+        """The defaults of the fields that a stored state lacks."""
+        if self.fields.keys() <= state.keys():
+            return {}
+        try:
+            return self.initial({key: state[key] for key in state if self.has(key)}, {})
+        except SchemaViolation as violation:
+            raise violation.blaming("the stored thread") from violation.__cause__
+
+    def _read_fields(self) -> dict[str, Any]:
+        written, resolved = self._written_annotations(), annotations_of(self.cls)
+        for key, annotation in written.items():
+            if key not in resolved and "Annotated[" in str(annotation):
+                raise GraphBuildError(
+                    f"the annotation of {self.cls.__name__}.{key} names something that is not "
+                    "defined at module level, so its reducer cannot be found"
+                )
+        return {key: resolved.get(key, Any) for key in written}
+
+    def _written_annotations(self) -> dict[str, Any]:
+        return dict(self.cls.__annotations__)
+
+    def _declare_channel(self, key: str, annotation: Any) -> None:
+        while get_origin(annotation) in (Required, NotRequired):
+            [annotation] = get_args(annotation)
+        if get_origin(annotation) is not Annotated:
+            return
+        kind, *marks = get_args(annotation)
+        for mark in marks:
+            if isinstance(mark, Channel):
+                self.reducers[key], self.defaults[key] = mark.reducer, mark.default
+            elif callable(mark) and not hasattr(mark, "__get_pydantic_core_schema__"):
+                self.reducers[key] = mark
+                self.defaults |= _empty_value(key, kind)
+
+
+def _empty_value(key: str, kind: Any) -> State:
+    """Empty if there is none, in which case the first update is taken as it is."""
+    origin = get_origin(kind) or kind
+    if origin in (Union, UnionType):
+        return {key: None} if NoneType in get_args(kind) else {}
+    for cls in _EMPTY_VALUES:
+        if _stands_for(origin, cls):
+            return {key: cls()}
+    return {}
+
+
+def _stands_for(origin: Any, cls: type) -> bool:
+    is_abstract = getattr(origin, "__module__", "") == "collections.abc"
+    return origin is cls or (is_abstract and issubclass(cls, origin))
+
+
+class _InstanceSchema(Schema):
+    """Nodes get an instance, and values are validated by pydantic."""
+
+    def adapt(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+        def call(state: State, *context: Any) -> Any:
+            instance = self._instance(state)
+            result = fn(instance, *context)
+            if type(result) is not dict and isawaitable(result):
+                return finish(result, instance, state)
+            return self._take_back(result, instance, state)
+
+        async def finish(awaitable: Any, instance: Any, state: State) -> Any:
+            return self._take_back(await awaitable, instance, state)
+
+        return call
+
+    def check(self, state: State, written: Iterable[str]) -> None:
+        super().check(state, written)
+        validators = self._validators
+        for key in written:
+            if key in validators:
+                try:
+                    [state[key]] = validators[key]((state[key],))
+                except ValidationError as error:
+                    raise SchemaViolation(key, _explain(error, skip=1)) from error
+
+    def _take_back(self, result: Any, instance: Any, state: State) -> Any:
+        """An assignment to the instance is a change in place."""
+        attributes = self._attributes(instance)
+        if len(attributes) != len(state) or not all(map(is_, attributes.values(), state.values())):
+            for key, value in attributes.items():
+                is_cache = isinstance(getattr(self.cls, key, None), cached_property)
+                if (key not in state or state[key] is not value) and not is_cache:
+                    state[key] = value
+        if type(result) is dict or not isinstance(result, self.cls):
+            return result
+        whole = self._attributes(result).items()
+        return {k: Overwrite(v) for k, v in whole if self.has(k) and state.get(k, whole) is not v}
+
+    def _construct(self, make: Callable[[State], Any], state: State) -> State:
+        """The fields of an instance that the class itself has made and checked."""
+        try:
+            return self._attributes(make(state))
+        except ValidationError as error:
+            place = error.errors()[0]["loc"]
+            raise SchemaViolation(place[0] if place else None, _explain(error)) from error
+        except Exception as error:
+            raise SchemaViolation(None, f"{self.cls.__name__} raised {error!r}") from error
+
+    @cached_property
+    def _validators(self) -> dict[str, Callable[[Any], Any]]:
+        config = self._config() | ConfigDict(arbitrary_types_allowed=True, defer_build=False)
+        # In a tuple, because a class that has a config of its own cannot be given another.
+        single: Any = tuple
+        return {
+            key: TypeAdapter(single[annotation], config=config).validator.validate_python
+            for key, annotation in self.fields.items()
+        }
+
+    def _config(self) -> ConfigDict:
+        return ConfigDict()
+
+    def _instance(self, state: State) -> Any:
+        raise NotImplementedError
+
+    def _attributes(self, instance: Any) -> State:
+        raise NotImplementedError
+
+
+class _DataclassSchema(_InstanceSchema):
+    def initial(self, given: State, defaults: State) -> State:
+        own = {field.name for field in dataclasses.fields(self.cls) if _has_default(field)}
+        state = {k: v for k, v in self.defaults.items() if k not in own} | defaults | given
+        _InstanceSchema.check(self, state, given)
+        made = self._construct(self._initialise, state)
+        return made | {key: value for key, value in state.items() if key not in self._arguments}
+
+    def check(self, state: State, written: Iterable[str]) -> None:
+        super().check(state, written)
+        if hasattr(self.cls, "__post_init__") or hasattr(self.cls, "__pydantic_validator__"):
+            self._construct(self._initialise, state)
+
+    @cached_property
+    def _arguments(self) -> frozenset[str]:
+        return frozenset(field.name for field in dataclasses.fields(self.cls) if field.init)
+
+    def _initialise(self, state: State) -> Any:
+        return self.cls(**{key: state[key] for key in self._arguments if key in state})
+
+    def _written_annotations(self) -> dict[str, Any]:
+        return {field.name: field.type for field in dataclasses.fields(self.cls)}
+
+    def _instance(self, state: State) -> Any:
+        instance = object.__new__(self.cls)
+        for key, value in state.items():
+            if key in self.fields or hasattr(instance, "__dict__"):
+                object.__setattr__(instance, key, value)
+        return instance
+
+    def _attributes(self, instance: Any) -> State:
+        found = {key: getattr(instance, key) for key in self.fields if hasattr(instance, key)}
+        return found | getattr(instance, "__dict__", {})
+
+
+def _has_default(field: dataclasses.Field[Any]) -> bool:
+    return (
+        field.default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING
+    )
+
+
+class _ModelSchema(_InstanceSchema):
+    def has(self, key: object) -> bool:
+        return key in self.keys or self.cls.model_config.get("extra") == "allow"
+
+    def initial(self, given: State, defaults: State) -> State:
+        fields = self.cls.model_fields
+        names = {field.alias: key for key, field in fields.items() if field.alias not in fields}
+        given = {names.get(key, key): value for key, value in given.items()}
+        Schema.check(self, given, given)
+        state = (
+            {k: v for k, v in self.defaults.items() if fields[k].is_required()} | defaults | given
+        )
+        made = self._construct(self._validate, state)
+        return made | {key: value for key, value in state.items() if key not in made}
+
+    def check(self, state: State, written: Iterable[str]) -> None:
+        if not self._has_validators:
+            return super().check(state, written)
+        # Validators may look at any field, so they get the whole. Only what was written is kept.
+        Schema.check(self, state, written)
+        made = self._construct(self._validate, state)
+        return state.update({key: made[key] for key in written if key in made})
+
+    @cached_property
+    def _has_validators(self) -> bool:
+        found = self.cls.__pydantic_decorators__
+        return bool(
+            found.field_validators
+            or found.model_validators
+            or found.validators
+            or found.root_validators
+        )
+
+    def _validate(self, state: State) -> Any:
+        own = {
+            key: value for key, value in state.items() if key in self.fields or key not in self.keys
+        }
+        return self.cls.model_validate(own, by_alias=False, by_name=True)
+
+    def _config(self) -> ConfigDict:
+        config: ConfigDict = self.cls.model_config
+        return config
+
+    def _read_fields(self) -> dict[str, Any]:
+        try:
+            self.cls.model_rebuild()
+        except (PydanticUserError, NameError) as error:
+            raise GraphBuildError(f"{self.cls.__name__} is not fully defined: {error}") from error
+        return {key: field.rebuild_annotation() for key, field in self.cls.model_fields.items()}
+
+    def _instance(self, state: State) -> Any:
+        if self.cls.__pydantic_post_init__:
+            return self.cls.model_construct(**state)
+        instance = object.__new__(self.cls)
+        _set_dict(instance, state.copy())
+        _set_fields_set(instance, set(state))
+        _set_extra(instance, {} if self.cls.model_config.get("extra") == "allow" else None)
+        _set_private(instance, None)
+        return instance
+
+    def _attributes(self, instance: Any) -> State:
+        attributes: State = instance.__dict__
+        extra = instance.__pydantic_extra__
+        return attributes | extra if extra else attributes
+
+
+_set_dict, _set_fields_set, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in (
+        "__dict__",
+        "__pydantic_fields_set__",
+        "__pydantic_extra__",
+        "__pydantic_private__",
+    )
+)
+
+
+def fields_of(value: Any) -> State | None:
+    """The keys and values of a mapping, a model or a dataclass instance."""
+    if isinstance(value, Mapping | BaseModel):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None
+
+
+def _explain(error: ValidationError, skip: int = 0) -> str:
+    """Without the values, which may be large or secret."""
+    problems = []
+    for problem in error.errors(include_url=False, include_input=False)[:3]:
+        place = ".".join(map(str, problem["loc"][skip:]))
+        problems.append(f"{problem['msg']} at {place}" if place else problem["msg"])
+    return "; ".join(problems)

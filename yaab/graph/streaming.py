@@ -1,0 +1,299 @@
+"""Takes a run's events to whoever iterates over `stream` or `astream`.
+
+The run waits after each superstep until its events have been taken, so a consumer who stops
+iterating stops the run there.
+"""
+
+import asyncio
+import sys
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from contextvars import copy_context
+from queue import SimpleQueue
+from threading import Event as Flag
+from threading import Thread
+from types import coroutine
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
+
+from yaab._core import engine
+from yaab.exceptions import InvalidArgumentError, InvalidUpdateError, SerializationError
+from yaab.graph.commands import Update
+from yaab.graph.drivers import Lane, event_loop, on_new_loop
+from yaab.graph.result import GraphResult
+from yaab.graph.topology import Node
+
+if TYPE_CHECKING:
+    from yaab.graph.tasks import Tasks
+
+DEFAULT_KINDS: Final = frozenset({"update", "custom", "retry", "interrupt", "result"})
+_KINDS: Final = DEFAULT_KINDS | {"values"}
+
+# How far a run may get ahead of its consumer within one superstep.
+_MAX_BACKLOG: Final = 4096
+_CLOSE_CHECK_SECONDS: Final = 0.05
+
+Start: TypeAlias = Callable[[Lane, "Feed"], Coroutine[Any, Any, GraphResult]]
+
+
+class Event(NamedTuple):
+    kind: str
+    step: int
+    #: Inside a subgraph, "subgraph/node". None for "values" and "result".
+    node: str | None
+    data: Any
+
+
+_new_event: Final = tuple.__new__
+
+
+def check_kinds(kinds: Iterable[str] | None) -> frozenset[str]:
+    chosen = (
+        DEFAULT_KINDS if kinds is None else frozenset([kinds] if isinstance(kinds, str) else kinds)
+    )
+    for kind in chosen - _KINDS:
+        raise InvalidArgumentError(f"unknown kind of event {kind!r}: use any of {sorted(_KINDS)}")
+    return chosen
+
+
+class Feed:
+    """Its queue holds events, futures for the consumer to resolve in passing, and at last None."""
+
+    def __init__(self, kinds: frozenset[str]) -> None:
+        self.kinds = kinds
+        self.closed = Flag()
+        self._unheard = 0
+
+    def put(self, kind: str, step: int, node: str | None, data: Any) -> None:
+        if kind in self.kinds:
+            self._unheard += 1
+            self._push(_new_event(Event, (kind, step, node, data)))
+
+    def emit(self, step: int, node: str, data: Any) -> None:
+        if self.closed.is_set():
+            raise asyncio.CancelledError
+        if "custom" in self.kinds:
+            self.put("custom", step, node, data if type(data) in (str, int) else _detached(data))
+            if self._unheard > _MAX_BACKLOG and not self.would_be_blocked():
+                self._block_until_heard()
+
+    def put_updates(self, tasks: "Tasks", step: int, node: Node, updates: list[Update]) -> None:
+        if "update" in self.kinds:
+            update = _detached(updates[-1])
+            if len(updates) > 1:
+                with suppress(InvalidUpdateError):
+                    update = engine.advance_superstep({}, tasks.app._reducers, _detached(updates))
+            self.put("update", step, tasks.scope + node.name, update)
+
+    def put_result(self, step: int, result: GraphResult) -> None:
+        for question in result.interrupts:
+            self.put("interrupt", step, question.node, question)
+        self.put("result", step, None, result)
+
+    async def offer(self, lane: Lane) -> None:
+        """Give the consumer a chance, within a superstep."""
+        if self._unheard > _MAX_BACKLOG:
+            await self.barrier(lane)
+
+    async def barrier(self, lane: Lane) -> None:
+        """Wait until every event so far has been taken, and the next one is asked for."""
+        if not self._unheard:
+            return
+        if lane.on_loop:
+            await self._heard()
+        else:
+            self._block_until_heard()
+
+    def would_be_blocked(self) -> bool:
+        """Whether the consumer needs this very OS thread, to hear what a node emits."""
+        return False
+
+    def _push(self, item: Any) -> None:
+        raise NotImplementedError
+
+    def _mark(self) -> Future[None]:
+        heard: Future[None] = Future()
+        self._unheard = 0
+        self._push(heard)
+        return heard
+
+    def _heard(self) -> asyncio.Future[None]:
+        return asyncio.wrap_future(self._mark())
+
+    def _block_until_heard(self) -> None:
+        heard = self._mark()
+        while not self.closed.is_set() and not wait([heard], _CLOSE_CHECK_SECONDS).done:
+            pass
+
+
+def _detached(value: Any) -> Any:
+    """So that neither the run nor the consumer sees what the other does to it later."""
+    try:
+        return engine.copy_value(value)
+    except SerializationError:
+        return value
+
+
+def _acknowledge(mark: Future[None] | asyncio.Future[None]) -> None:
+    with suppress(Exception):  # The run has stopped waiting for it.
+        mark.set_result(None)
+
+
+_EVENTS_WAITING: Final = object()
+
+
+@coroutine
+def _hand_over() -> Generator[object, None, None]:
+    yield _EVENTS_WAITING
+
+
+class _SyncFeed(Feed):
+    """The run is stepped by the consumer for as long as it can be, and then moves to a thread."""
+
+    def __init__(self, kinds: frozenset[str]) -> None:
+        super().__init__(kinds)
+        self.queue: SimpleQueue[Any] = SimpleQueue()
+        self.is_inline = False
+        self._push = self.queue.put  # type: ignore[method-assign]
+
+    async def offer(self, lane: Lane) -> None:
+        if self.is_inline or self._unheard > _MAX_BACKLOG:
+            await self.barrier(lane)
+
+    async def barrier(self, lane: Lane) -> None:
+        if not self.is_inline:
+            await super().barrier(lane)
+        elif self._unheard:
+            self._unheard = 0
+            await _hand_over()
+
+
+def stream(start: Start, kinds: frozenset[str], needs_thread: bool) -> Generator[Event, None, None]:
+    """`needs_thread` if events can arise while the run is inside a node."""
+    feed = _SyncFeed(kinds)
+    work, queue = start(Lane(True, feed.closed), feed), feed.queue
+    feed.is_inline = not needs_thread
+    while feed.is_inline:
+        try:
+            feed.is_inline = work.send(None) is _EVENTS_WAITING
+        except BaseException as ending:
+            while not queue.empty():
+                yield queue.get()
+            if isinstance(ending, StopIteration):
+                return
+            raise
+        try:
+            while feed.is_inline and not queue.empty():
+                yield queue.get()
+        except BaseException:
+            feed.closed.set()
+            with suppress(asyncio.CancelledError, StopIteration):
+                work.throw(asyncio.CancelledError())
+            raise
+    yield from _from_thread(work, feed, on_loop=not needs_thread)
+
+
+def _from_thread(
+    work: Coroutine[Any, Any, GraphResult], feed: _SyncFeed, on_loop: bool
+) -> Generator[Event, None, None]:
+    outcome: Future[None] = Future()
+    cancellers: list[Callable[[], None]] = []
+
+    def run() -> None:
+        try:
+            if not on_loop:
+                work.send(None)
+            finish, cancel = on_new_loop(work)
+            cancellers.append(cancel)
+            if feed.closed.is_set():
+                cancel()
+            finish()
+            outcome.set_result(None)
+        except StopIteration:
+            outcome.set_result(None)
+        except BaseException as error:
+            outcome.set_exception(error)
+        feed.queue.put(None)
+
+    # A daemon, because a consumer may keep a half-read stream until the program ends.
+    Thread(target=copy_context().run, args=(run,), name="yaab-stream", daemon=True).start()
+    item = ()
+    try:
+        while (item := feed.queue.get()) is not None:
+            if type(item) is Event:
+                yield item
+            else:
+                _acknowledge(item)
+    finally:
+        feed.closed.set()
+        for cancel in cancellers:
+            cancel()
+        while item is not None and not sys.is_finalizing():
+            if isinstance(item := feed.queue.get(), Future):
+                _acknowledge(item)
+    outcome.result()
+
+
+class _AsyncFeed(Feed):
+    def __init__(self, kinds: frozenset[str]) -> None:
+        super().__init__(kinds)
+        self.queue: deque[Any] = deque()
+        self._loop = asyncio.get_running_loop()
+        self._sleeper: asyncio.Future[None] | None = None
+
+    def would_be_blocked(self) -> bool:
+        return "custom" in self.kinds and asyncio._get_running_loop() is self._loop
+
+    async def offer(self, lane: Lane) -> None:
+        if self._unheard > _MAX_BACKLOG:
+            await self.barrier(lane)
+        elif self._sleeper is None and self.queue and lane.on_loop:
+            await event_loop()
+
+    async def arrival(self) -> None:
+        sleeper = self._sleeper = self._loop.create_future()
+        if not self.queue:
+            await sleeper
+
+    def _push(self, item: Any) -> None:
+        self.queue.append(item)
+        if (sleeper := self._sleeper) is not None:
+            self._sleeper = None
+            if asyncio._get_running_loop() is self._loop:
+                _acknowledge(sleeper)
+            else:
+                with suppress(RuntimeError):  # The loop has closed.
+                    self._loop.call_soon_threadsafe(_acknowledge, sleeper)
+
+    def _heard(self) -> asyncio.Future[None]:
+        if asyncio._get_running_loop() is not self._loop:
+            return super()._heard()
+        heard = self._loop.create_future()
+        self._unheard = 0
+        self._push(heard)
+        return heard
+
+
+async def astream(start: Start, kinds: frozenset[str]) -> AsyncGenerator[Event, None]:
+    feed = _AsyncFeed(kinds)
+    queue = feed.queue
+    task = asyncio.create_task(start(Lane(False), feed))
+    task.add_done_callback(lambda _: feed._push(None))
+    try:
+        while True:
+            while not queue:
+                await feed.arrival()
+            item = queue.popleft()
+            if type(item) is Event:
+                yield item
+            elif item is None:
+                break
+            else:
+                _acknowledge(item)
+    except BaseException:
+        feed.closed.set()
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+    task.result()
