@@ -61,7 +61,7 @@ def _measure(python: Path, contender: Contender, case: Case, quick: bool) -> Out
         with empty_store(case.store) as address:
             job = Job(
                 contender=contender.name,
-                workload=case.workload.__name__,
+                workload=f"{case.workload.__module__}:{case.workload.__name__}",
                 store=case.store,
                 address=address,
                 warm_up_size=case.small_size,

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import pkgutil
 import sys
 import tempfile
 import time
@@ -11,7 +12,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import workloads
 from benchmarks.contenders import CHECKOUT, CONTENDERS, FLOOR, LANGGRAPH, LANGGRAPH_DELTA, OURS
 from benchmarks.floors import measure_floor
 from benchmarks.job import USUAL_REPEATS, Job, Outcome
@@ -50,7 +50,7 @@ def _repeat(job: Job, meter: Meter, warm_up: bool) -> str:
     """Run the workload once on a new saver, and return the contender's description."""
     contender, store = CONTENDERS[job.contender], Store(job.store)
     size = job.warm_up_size if warm_up else job.size
-    workload = getattr(workloads, job.workload)
+    workload = pkgutil.resolve_name(job.workload)
     with _address(job, meter) as address, ExitStack() as cleanup:
         if contender is FLOOR:
             measure_floor(store, address, meter, size)

@@ -64,6 +64,13 @@ class App(ABC):
     @abstractmethod
     def count_checkpoints(self, thread: str) -> int: ...
 
+    def stream(self, inputs: State, thread: str, kind: str) -> list[object]:
+        """The data of a run's events of one kind, "custom" or "update"."""
+        raise NotImplementedError
+
+    async def astream_updates(self, inputs: State, thread: str) -> list[object]:
+        raise NotImplementedError
+
 
 class Library(ABC):
     """A graph library with an open saver."""
@@ -93,3 +100,18 @@ class Library(ABC):
     def router(self, route: Router) -> Callable[[State], Any]:
         """`route` in the form that the library runs fastest."""
         return route
+
+    def typed_graph(self, schema: type, output: type | None = None) -> Builder:
+        """`output` names the keys that a subgraph hands back, for a library that must be told."""
+        raise NotImplementedError
+
+    def send(self, node: str, arg: State) -> object:
+        raise NotImplementedError
+
+    def emitting_node(self, body: Callable[[Callable[[object], None]], State]) -> Node:
+        """A node that calls `body` with the function that emits a custom event."""
+        raise NotImplementedError
+
+    def chat_messages(self) -> tuple[object, Any]:
+        """The library's `add_messages`, and a pydantic class with `id` and `content` for it."""
+        raise NotImplementedError

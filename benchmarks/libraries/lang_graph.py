@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from itertools import chain
 from typing import Annotated, Any, TypedDict
 
+from langchain_core.messages import AIMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
@@ -14,8 +15,9 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from langgraph.graph import StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.config import get_stream_writer
+from langgraph.graph import StateGraph, add_messages
+from langgraph.types import Command, Send, interrupt
 
 from benchmarks.contenders import LANGGRAPH_DELTA
 from benchmarks.libraries import (
@@ -65,6 +67,17 @@ class LangGraphApp(App):
 
         return self._loop.run(count())
 
+    def stream(self, inputs: State, thread: str, kind: str) -> list[object]:
+        mode = "updates" if kind == "update" else kind
+        events = self._compiled.stream(inputs, _config(thread), stream_mode=mode, durability="sync")
+        return [event["work"] for event in events] if kind == "update" else list(events)
+
+    async def astream_updates(self, inputs: State, thread: str) -> list[object]:
+        events = self._compiled.astream(
+            inputs, _config(thread), stream_mode="updates", durability="sync"
+        )
+        return [event["work"] async for event in events]
+
 
 class LangGraph(Library):
     def __init__(self, setup: Setup) -> None:
@@ -104,6 +117,19 @@ class LangGraph(Library):
             return route(state)
 
         return route if self._loop is None else route_inline
+
+    def typed_graph(self, schema: type, output: type | None = None) -> Builder:
+        graph: Builder = StateGraph(schema, output_schema=output)
+        return graph
+
+    def send(self, node: str, arg: State) -> object:
+        return Send(node, arg)
+
+    def emitting_node(self, body: Callable[[Callable[[object], None]], State]) -> Node:
+        return lambda state: body(get_stream_writer())
+
+    def chat_messages(self) -> tuple[object, Any]:
+        return add_messages, AIMessage
 
 
 def _config(thread: str, **configurable: str) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """This project and upstream, which share an API and the import name `yaab`."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import yaab
-from yaab import _core
-from yaab.graph import Channel, CompiledGraph, GraphContext, StateGraph
+from pydantic import BaseModel
 
+import yaab
 from benchmarks.contenders import CHECKOUT, OURS, UPSTREAM_CORE, Contender
 from benchmarks.libraries import (
     FULL_SYNC,
@@ -21,6 +21,22 @@ from benchmarks.libraries import (
     State,
 )
 from benchmarks.stores import Store
+from yaab import _core
+from yaab.graph import Channel, CompiledGraph, GraphContext, StateGraph
+
+
+class Message(BaseModel):
+    """Has the fields of the AIMessage that LangGraph's `add_messages` is given."""
+
+    content: str
+    additional_kwargs: dict[str, Any] = {}
+    response_metadata: dict[str, Any] = {}
+    type: str = "ai"
+    name: str | None = None
+    id: str | None = None
+    tool_calls: list[dict[str, Any]] = []
+    invalid_tool_calls: list[dict[str, Any]] = []
+    usage_metadata: dict[str, int] | None = None
 
 
 class YaabApp(App):
@@ -44,6 +60,18 @@ class YaabApp(App):
 
     def count_checkpoints(self, thread: str) -> int:
         return len(self._saver.history(thread))
+
+    def stream(self, inputs: State, thread: str, kind: str) -> list[object]:
+        events = self._compiled.stream(
+            inputs, kinds=[kind], thread_id=thread, max_supersteps=STEP_LIMIT
+        )
+        return [event.data for event in events if event.kind == kind]
+
+    async def astream_updates(self, inputs: State, thread: str) -> list[object]:
+        events = self._compiled.astream(
+            inputs, kinds=["update"], thread_id=thread, max_supersteps=STEP_LIMIT
+        )
+        return [event.data async for event in events if event.kind == "update"]
 
 
 class Yaab(Library):
@@ -76,6 +104,18 @@ class Yaab(Library):
     def get(self, thread: str) -> State:
         state: State = self._saver.get(thread)[1]
         return state
+
+    def typed_graph(self, schema: type, output: type | None = None) -> Builder:
+        return StateGraph(schema)
+
+    def send(self, node: str, arg: State) -> object:
+        return yaab.graph.Send(node, arg)
+
+    def emitting_node(self, body: Callable[[Callable[[object], None]], State]) -> Node:
+        return lambda state, ctx: body(ctx.emit)
+
+    def chat_messages(self) -> tuple[object, Any]:
+        return yaab.graph.add_messages, Message
 
 
 def _check_identity(contender: Contender) -> None:

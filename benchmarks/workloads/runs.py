@@ -1,17 +1,13 @@
-"""The measured programs, each written once for all libraries.
-
-To add one, write a function here and list it in `rows.py`. If the libraries spell something in it
-differently, give `Library` a method for that part.
-"""
+"""Whole runs of plain graphs."""
 
 import asyncio
 from collections.abc import Callable
-from itertools import pairwise
 
 from benchmarks import payloads
-from benchmarks.libraries import END, START, App, Channels, Library, Node, State
+from benchmarks.libraries import END, START, App, Node, State
 from benchmarks.meter import Metric
 from benchmarks.trial import Checks, Trial, expect, new_threads
+from benchmarks.workloads.graphs import async_increment, increment, loop, sequence, time_loop
 
 WIDE_KEYS = 200
 WINDOW = 50
@@ -21,8 +17,8 @@ _SIBLING_CALLS = 3
 
 
 def counter(trial: Trial) -> None:
-    app = _loop(trial.library, _increment, trial.size, {})
-    _time_loop(trial, app, {}, {})
+    app = loop(trial.library, increment, trial.size, {})
+    time_loop(trial, app, {}, {})
 
 
 async def async_counter(trial: Trial) -> Checks:
@@ -34,8 +30,8 @@ async def concurrent_counters(trial: Trial) -> Checks:
 
 
 def chain(trial: Trial) -> None:
-    nodes = dict.fromkeys(["first", "second", "third"], _increment)
-    app = _sequence(trial.library, nodes, {"step": "last_value"})
+    nodes = dict.fromkeys(["first", "second", "third"], increment)
+    app = sequence(trial.library, nodes, {"step": "last_value"})
     threads = new_threads(trial.size)
     with trial.meter.timing(trial.size):
         states = [app.invoke({"step": 0}, thread) for thread in threads]
@@ -76,13 +72,13 @@ def wide_state(trial: Trial) -> None:
         key, value = changes[step]
         return {key: value, "step": step + 1}
 
-    app = _loop(trial.library, change_one, trial.size, dict.fromkeys(inputs, "last_value"))
-    _time_loop(trial, app, inputs, dict(writes))
+    app = loop(trial.library, change_one, trial.size, dict.fromkeys(inputs, "last_value"))
+    time_loop(trial, app, inputs, dict(writes))
 
 
 def chat(trial: Trial, alphabet: str = payloads.ASCII) -> None:
     app = _chat(trial, payloads.messages(trial.size, alphabet).__getitem__)
-    _time_loop(trial, app, {"messages": []}, {"messages": payloads.messages(trial.size, alphabet)})
+    time_loop(trial, app, {"messages": []}, {"messages": payloads.messages(trial.size, alphabet)})
 
 
 def non_ascii_chat(trial: Trial) -> None:
@@ -107,14 +103,14 @@ def sliding_chat(trial: Trial) -> None:
         step = state["step"]
         return {"messages": [*state["messages"], script[step]][-WINDOW:], "step": step + 1}
 
-    app = _loop(trial.library, reply, trial.size, {"messages": "last_value"})
-    _time_loop(trial, app, {"messages": []}, {"messages": payloads.messages(trial.size)[-WINDOW:]})
+    app = loop(trial.library, reply, trial.size, {"messages": "last_value"})
+    time_loop(trial, app, {"messages": []}, {"messages": payloads.messages(trial.size)[-WINDOW:]})
 
 
 def pause_and_resume(trial: Trial) -> None:
     ask = trial.library.asking_node("Send it?", "answer")
-    nodes = {"draft": _increment, "approve": ask, "send": _increment}
-    app = _sequence(trial.library, nodes, {"step": "last_value", "answer": "last_value"})
+    nodes = {"draft": increment, "approve": ask, "send": increment}
+    app = sequence(trial.library, nodes, {"step": "last_value", "answer": "last_value"})
     threads = new_threads(trial.size)
     with trial.meter.timing(trial.size):
         paused = [app.invoke({"step": 0}, thread) for thread in threads]
@@ -137,54 +133,17 @@ def put_and_get(trial: Trial) -> None:
     expect("the loaded states", loaded, [state] * trial.size)
 
 
-def _increment(state: State) -> State:
-    return {"step": state["step"] + 1}
-
-
-async def _async_increment(state: State) -> State:
-    return _increment(state)
-
-
-def _sequence(library: Library, nodes: dict[str, Node], channels: Channels) -> App:
-    graph = library.graph(channels)
-    for name, node in nodes.items():
-        graph.add_node(name, node)
-    for src, dst in pairwise([START, *nodes, END]):
-        graph.add_edge(src, dst)
-    return library.compile(graph)
-
-
-def _loop(library: Library, node: Node, steps: int, channels: Channels) -> App:
-    """A graph whose router repeats `node` until that has counted "step" up to `steps`."""
-
-    def route(state: State) -> str:
-        return "again" if state["step"] < steps else "stop"
-
-    graph = library.graph({"step": "last_value", **channels})
-    graph.add_node("work", node)
-    graph.add_edge(START, "work")
-    graph.add_conditional_edges("work", library.router(route), {"again": "work", "stop": END})
-    return library.compile(graph)
-
-
 def _chat(trial: Trial, message_for: Callable[[int], object]) -> App:
     def reply(state: State) -> State:
         step = state["step"]
         return {"messages": [message_for(step)], "step": step + 1}
 
     trial.meter.payload_bytes = trial.size * payloads.MESSAGE_BYTES
-    return _loop(trial.library, reply, trial.size, {"messages": "append"})
-
-
-def _time_loop(trial: Trial, app: App, inputs: State, expected: State) -> None:
-    [thread] = new_threads(1)
-    with trial.meter.timing(trial.size):
-        state = app.invoke({**inputs, "step": 0}, thread)
-    trial.verify(app, thread, state, {**expected, "step": trial.size}, trial.size)
+    return loop(trial.library, reply, trial.size, {"messages": "append"})
 
 
 async def _count_concurrently(trial: Trial, runs: int, steps: int) -> Checks:
-    app = _loop(trial.library, _async_increment, steps, {})
+    app = loop(trial.library, async_increment, steps, {})
     threads = new_threads(runs)
     async with trial.meter.timing_with_stalls(runs * steps):
         states = await asyncio.gather(*(app.ainvoke({"step": 0}, thread) for thread in threads))
