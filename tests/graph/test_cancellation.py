@@ -204,12 +204,11 @@ def test_ctrl_c_stops_a_run_and_leaves_it_failed(spawn, new_place, where):
 
 
 def interrupted_again_and_again(parent, place, engine):
-    def ctrl_c(number, frame):
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGALRM, ctrl_c)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
     with place.open() as saver:
         app = counter(10**9, lambda s: {"log": [s["n"]]}).compile(saver, engine=engine)
+        # Python cannot be interrupted safely while it starts a thread, so get the saver's going.
+        counter(1).compile(saver).invoke({}, thread_id="warm-up")
         for attempt in range(60):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.0003 + attempt * 0.00003)

@@ -58,7 +58,7 @@ def test_other_bytes_do_not_decode(blob):
         ("abcd", ["ac", "ab", "bd", "cd"], ["a", "bc", "d"]),
         ("abc", ["ab", "bc", "ac"], ["a", "b", "c"]),
         ("ab", ["ab", "ab"], ["a", "b"]),
-        ("ab", ["aa"], ["b", "a"]),
+        ("ab", ["aa", "ab"], ["a", "b"]),
         ("acb", ["ab", "bc", "cb"], ["a", "bc"]),
         ("abcde", ["ab", "ba", "cd", "dc"], ["e", "abcd"]),
     ],

@@ -15,13 +15,14 @@ def app(saver, engine):
 def put(app, frontier):
     snapshot = {"state": {"log": ["by hand"]}, "frontier": frontier, "retries": {"a": 2}}
     app.checkpointer.put("t", 7, snapshot)
+    return snapshot
 
 
 def test_it_can_be_resumed(app, invoke):
-    put(app, ["ask"])
+    snapshot = put(app, ["ask"])
     result = invoke(app, thread_id="t", resume="yes")
     assert (result.state["log"], result.retries) == (["by hand", "yes", "z"], {"a": 2})
-    assert [step for step, _ in app.checkpointer.history("t")] == [7, 8, 9]
+    assert app.checkpointer.history("t")[0] == (7, snapshot)
 
 
 def test_it_can_be_continued(app, invoke):

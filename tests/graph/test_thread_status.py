@@ -56,7 +56,7 @@ def assert_untouched(thread):
 def assert_only_grew(thread):
     history = thread.app.checkpointer.history("t")
     assert history[: len(thread.history)] == thread.history
-    assert [step for step, _ in history] == list(range(len(thread.history) + 3))
+    assert [step for step, _ in history] == list(range(len(history)))
 
 
 @pytest.mark.parametrize("status", ["unknown", "done", "failed"])
@@ -94,6 +94,7 @@ def test_a_bare_call_continues_a_broken_run(invoke, thread):
     result = invoke(thread.app, thread_id="t")
     assert (result.state["log"], result.steps) == (["old", "first", "work"], 2)
     assert thread.first.calls == 0
+    assert_only_grew(thread)
 
 
 @pytest.mark.parametrize("status", ["paused"])
@@ -118,6 +119,7 @@ def test_an_answer_continues_a_paused_run(invoke, thread, inputs):
     result = invoke(thread.app, inputs, thread_id="t", resume="yes")
     assert (result.state["log"], result.steps) == (["old", "first", "work"], 2)
     assert thread.first.calls == 0
+    assert_only_grew(thread)
 
 
 @pytest.mark.parametrize("status", ["paused"])

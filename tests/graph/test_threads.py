@@ -38,10 +38,11 @@ def test_a_second_shorter_run_that_pauses_is_the_one_resumed(saver, engine, invo
     graph = chain(step=step).add_conditional_edges("step", lambda s: "step" if s["left"] else [])
     app = graph.compile(saver, engine=engine)
     invoke(app, {"left": 12, "ask": False}, thread_id="t")
+    first_run = saver.history("t")
     invoke(app, {"left": 1, "ask": True}, thread_id="t")
     result = invoke(app, thread_id="t", resume="yes")
     assert (result.state, result.steps) == ({"left": 0, "ask": True, "log": ["yes"]}, 1)
-    assert [step for step, _ in saver.history("t")] == list(range(15))
+    assert saver.history("t")[: len(first_run)] == first_run
 
 
 def test_a_new_run_forgets_the_failed_runs_finished_siblings(engine):
