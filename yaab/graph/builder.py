@@ -117,6 +117,7 @@ class StateGraph:
         interrupt_before: Iterable[str] | None = None,
         interrupt_after: Iterable[str] | None = None,
         name: str | None = None,
+        tracer: Any = None,
     ) -> CompiledGraph:
         """Check the graph as a whole and make it runnable. Later changes to it have no effect."""
         return CompiledGraph(
@@ -128,6 +129,7 @@ class StateGraph:
             interrupt_before=interrupt_before,
             interrupt_after=interrupt_after,
             name=name,
+            tracer=tracer,
         )
 
 

@@ -21,12 +21,12 @@ from yaab.graph.savers.loading import check_count, check_step, check_thread_id
 from yaab.graph.savers.memory import MemorySaver, ScratchJournal
 from yaab.graph.schema import schema_for
 from yaab.graph.streaming import Event, Feed
-from yaab.graph.subgraph import ChildRun
 from yaab.graph.thread_run import ThreadRun
 from yaab.graph.topology import Node, Topology
 
 if TYPE_CHECKING:
     from yaab.graph.builder import StateGraph
+    from yaab.graph.subgraph import ChildRun
 
 
 class RunOptions(TypedDict, total=False):
@@ -55,6 +55,7 @@ class CompiledGraph:
         interrupt_before: Iterable[str] | None = None,
         interrupt_after: Iterable[str] | None = None,
         name: str | None = None,
+        tracer: Any = None,
     ) -> None:
         if durability not in get_args(Durability):
             raise GraphBuildError(
@@ -67,6 +68,7 @@ class CompiledGraph:
         self.durability = durability
         self.multi_turn = multi_turn
         self.engine, self._engine = choose_engine(engine)
+        self._run_class, self._tracer = _tracing(tracer)
         self._own_saver = MemorySaver()
         self.checkpointer = self._own_saver if checkpointer is None else checkpointer
 
@@ -239,9 +241,22 @@ class CompiledGraph:
             journal = self._saver._journal(request.thread_id, self.durability, lane.blocking)
         else:
             journal = ScratchJournal(self._own_saver, request.thread_id)
-        return ThreadRun(self, journal, lane, feed).execute(request)
+        return self._run_class(self, journal, lane, feed).execute(request)
 
     def _run_within(
         self, parent: Any, node: Node, index: int, lane: Lane
     ) -> Coroutine[Any, Any, Any]:
-        return ChildRun(self, parent, node, index, lane).execute()
+        run: ChildRun = (parent.root or parent).child_class(self, parent, node, index, lane)
+        return run.execute()
+
+
+def _tracing(tracer: Any) -> tuple[type[ThreadRun], Any]:
+    if tracer is None or tracer is False:
+        return ThreadRun, None
+    if tracer is not True and not hasattr(tracer, "start_span"):
+        raise GraphBuildError(f"tracer is True or an OpenTelemetry Tracer, not {tracer!r:.80}")
+    try:
+        from yaab.graph.tracing import TracedRun, default_tracer
+    except ModuleNotFoundError as error:
+        raise GraphBuildError("tracing needs opentelemetry-api: install yaab-sdk[otel]") from error
+    return TracedRun, default_tracer() if tracer is True else tracer

@@ -14,7 +14,7 @@ from yaab.graph.drivers import event_loop
 from yaab.graph.savers.journal import Journal
 from yaab.graph.schema import Schema, SchemaViolation
 from yaab.graph.siblings import TIME_SLICE, Siblings
-from yaab.graph.tasks import PAUSED, Attempt, Tasks
+from yaab.graph.tasks import PAUSED, Tasks
 from yaab.graph.topology import Frontier, Node
 from yaab.graph.waiting import hold_back
 
@@ -33,72 +33,60 @@ class Run(Tasks):
     _goto: list[Entry] | None
 
     async def advance(self, frontier: Frontier) -> bool:
-        """True if the graph ended, and False if it has questions, which are not saved yet."""
-        tracker, journal, lane, app = self.tracker, self.journal, self.lane, self.app
-        ledger, reducers, in_background = self.ledger, app._reducers, journal.has_background
-        # A graph that uses none of what these stand for pays for none of it.
-        has_extras = app._has_extras or self.feed is not None or self.root is not None
-        is_shared = self.feed is not None or lane.abandoned is not None
-        last_step = self.step + self.max_supersteps
-        yield_at = 0.0
+        """True if the graph ended, and False if it has questions, which are not saved yet.
+
+        A lone node that returns a dict takes the shortest way through. What other steps need is
+        behind flags, so that a graph pays only for what it uses.
+        """
+        tracker, journal, lane, ledger = self.tracker, self.journal, self.lane, self.ledger
+        reducers, has_memory = self.app._reducers, self.app._topology.has_memory
+        is_root, in_background = self.root is None, journal.has_background
+        has_extras = self.app._has_extras or not is_root
+        is_watched = self.feed is not None or lane.abandoned is not None
+        last_step, yield_at = self.step + self.max_supersteps, 0.0
         updates: list[Update] = []
-        self.siblings = self._authors = None
-        self.sends = tracker.snapshot["frontier"] if frontier.has_sends else None
-        self._goto = tracker.snapshot.get("goto")
         # Whether the stored step has the frontier's updates in it, but not where they lead.
         unrouted = "routing" in tracker.snapshot or not frontier.nodes
-        if unrouted and self._is_held(frontier):
+        self._forget_step(frontier)
+        self._goto = tracker.snapshot.get("goto")
+        if self._is_held(frontier) if unrouted else ledger.sections and self._is_asking(frontier):
             return False
 
         while True:
+            is_simple = False
             if not unrouted:
                 if self.step >= last_step:
                     raise self._step_limit()
-                if frontier.lone is not None:
-                    if ledger.sections and ledger.get("questions", self.key_of(0)):
-                        return False
-                    result: Any = self.attempt(frontier.lone, 0)
+                result: Any = UNSET if frontier.lone is None else self.attempt(frontier.lone, 0)
+                if is_simple := type(result) is dict or result is None:
                     updates = [result]
-                    if type(result) is Attempt:
-                        result = await self.settle(result, lane)
-                        if result is PAUSED:
-                            return False
-                        updates = self._unpack([result]) if type(result) is Outcome else [result]
+                elif (settled := await self._finish_tasks(frontier, result)) is None:
+                    return False
                 else:
-                    siblings = self.siblings = Siblings(self, frontier.nodes, self.max_concurrency)
-                    await siblings.run()
-                    if siblings.is_paused:
-                        return False
-                    if siblings.timings and self.root is None:
-                        journal.annotate({"timings": siblings.timings})
-                    updates = siblings.results
-                    if not siblings.are_plain:
-                        updates = self._unpack(updates)
+                    updates = settled
                 try:
                     if has_extras:
                         self._fold_with_extras(frontier, updates)
                     else:
                         tracker.fold(reducers, updates)
                 except InvalidUpdateError as error:
-                    if error.update_index is None:
-                        raise
-                    culprit = self._blame(frontier, error.update_index)
-                    raise InvalidUpdateError(f"node {culprit!r} {error}") from error.__cause__
+                    self._blame_reducer(error, frontier)
+                    raise
                 self.step += 1
-                if has_extras and any(node.waits_after for node in frontier.nodes):
+                if has_extras and frontier.waits_after:
                     return await self._hold(frontier, updates)
 
             following: Any = frontier.following
-            if following is None or self._goto is not None:
+            if following is None or self._goto:
                 try:
                     if in_background and frontier.has_routers:
                         journal.save_if_slow(self.step, partial(self._mark_unrouted, frontier))
                     following = self._route(frontier)
                     if type(following) is not Frontier:
-                        following = await following
+                        following, is_simple = await following, False
                     if in_background and frontier.has_routers and not journal.was_quick():
                         unrouted = True
-                    if app._topology.has_memory:
+                    if has_memory:
                         following = self._hold_back(frontier, following)
                 except BaseException:
                     self._save_unrouted(frontier)
@@ -106,22 +94,15 @@ class Run(Tasks):
 
             status = "running"
             if following is not frontier or unrouted:
-                snapshot = tracker.snapshot
-                snapshot["frontier"] = following.entries
-                if unrouted:
-                    snapshot.pop("routing", None)
-                    snapshot.pop("goto", None)
-                if not following.nodes:
-                    status = snapshot["status"] = "done"
-                    del snapshot["owner"]
+                status = self._move_to(following, unrouted)
             try:
                 waiting = journal.save(self.step, status)
             except SerializationError as error:
                 self._blame_value(error, frontier, updates)
                 raise
-            self.siblings = self._authors = self._goto = None
-            self.sends = tracker.snapshot["frontier"] if following.has_sends else None
-            if self.root is None:
+            if not is_simple:
+                self._forget_step(following)
+            if is_root:
                 ledger.step = self.step
                 if ledger.sections:
                     ledger.sections = {}
@@ -132,11 +113,46 @@ class Run(Tasks):
                 if yield_at:
                     await event_loop()
                 yield_at = monotonic() + TIME_SLICE
-            if is_shared:
+            if is_watched:
                 await self._report(frontier, None if unrouted and not updates else updates)
             if status == "done":
                 return True
             frontier, unrouted = following, False
+
+    def _forget_step(self, following: Frontier) -> None:
+        self.siblings = self._authors = self._goto = None
+        self.sends = self.tracker.snapshot["frontier"] if following.has_sends else None
+
+    def _is_asking(self, frontier: Frontier) -> bool:
+        return frontier.lone is not None and bool(self.ledger.get("questions", self.key_of(0)))
+
+    async def _finish_tasks(self, frontier: Frontier, attempt: Any) -> list[Update] | None:
+        """The superstep's updates in order, or None if it has questions."""
+        if frontier.lone is not None:
+            result = await self.settle(attempt, self.lane)
+            if result is PAUSED:
+                return None
+            return self._unpack([result]) if isinstance(result, Outcome) else [result]
+        siblings = self.siblings = Siblings(self, frontier.nodes, self.max_concurrency)
+        await siblings.run()
+        if siblings.is_paused:
+            return None
+        if siblings.timings and self.root is None:
+            self.journal.annotate({"timings": siblings.timings})
+        return siblings.results if siblings.are_plain else self._unpack(siblings.results)
+
+    def _move_to(self, following: Frontier, was_unrouted: bool) -> str:
+        """Returns the status that goes with it."""
+        snapshot = self.tracker.snapshot
+        snapshot["frontier"] = following.entries
+        if was_unrouted:
+            snapshot.pop("routing", None)
+            snapshot.pop("goto", None)
+        if following.nodes:
+            return "running"
+        snapshot["status"] = "done"
+        del snapshot["owner"]
+        return "done"
 
     def before_fold(self, frontier: Frontier, updates: list[Update]) -> None:
         """For a subgraph, which keeps its writes."""
@@ -309,6 +325,11 @@ class Run(Tasks):
 
     def discard(self, index: int) -> None:
         self.ledger.discard(str(index))
+
+    def _blame_reducer(self, error: InvalidUpdateError, frontier: Frontier) -> None:
+        if error.update_index is not None:
+            error.args = (f"node {self._blame(frontier, error.update_index)!r} {error}",)
+            error.update_index = None
 
     def _blame_value(
         self, error: SerializationError, frontier: Frontier, updates: list[Update]

@@ -1,7 +1,7 @@
 """One call on a thread: claim it, advance it, and leave it done, paused or failed."""
 
 from traceback import format_exception_only
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, ClassVar, Final
 
 from yaab.graph.admission import Request, admit
 from yaab.graph.drivers import Lane
@@ -10,6 +10,7 @@ from yaab.graph.result import GraphResult, result_of
 from yaab.graph.run import Run
 from yaab.graph.savers.journal import Journal
 from yaab.graph.savers.loading import newest
+from yaab.graph.subgraph import ChildRun
 
 if TYPE_CHECKING:
     from yaab.graph.compiled import CompiledGraph
@@ -20,6 +21,8 @@ _LONGEST_ERROR: Final = 2000
 
 class ThreadRun(Run):
     __slots__ = ()
+
+    child_class: ClassVar[type[ChildRun]] = ChildRun
 
     def __init__(
         self, app: "CompiledGraph", journal: Journal, lane: Lane, feed: "Feed | None"

@@ -132,6 +132,7 @@ class Frontier:
         "nodes",
         "router",
         "routes",
+        "waits_after",
     )
 
     def __init__(self, entries: list[Entry], nodes: tuple[Node, ...], has_sends: bool) -> None:
@@ -140,6 +141,7 @@ class Frontier:
         self.has_sends = has_sends
         self.lone = nodes[0] if len(nodes) == 1 and not has_sends else None
         self.has_routers = any(node.branch for node in nodes)
+        self.waits_after = any(node.waits_after for node in nodes)
         # What comes next is worked out once, where the graph allows: it is `following` if no node
         # has a router, or `routes[router(state)]` for a lone node that has one.
         self.following: Frontier | None = None

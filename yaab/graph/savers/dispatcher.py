@@ -6,9 +6,8 @@ a lone caller pays for no thread hop, and many pay for one sync of the disk.
 
 import logging
 import os
-from collections import defaultdict
 from itertools import islice
-from threading import RLock
+from threading import Lock, RLock, get_ident
 from time import monotonic, sleep
 from typing import Any
 from weakref import WeakSet
@@ -19,6 +18,8 @@ from yaab.graph.savers.errands import Errand
 
 log = logging.getLogger("yaab.savers")
 
+_BATCHED = ("commit", "read")
+_OPERATIONS = ("connect", *_BATCHED, "threads", "trim", "delete")
 _MAX_BATCH = 1000
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.25
@@ -42,7 +43,10 @@ class Dispatcher:
     def _start_afresh(self) -> None:
         # Reentrant, because a signal handler or a finalizer may close us in the middle of a call.
         self._connection_lock = RLock()
-        self._queues: defaultdict[str, dict[Errand, None]] = defaultdict(dict)
+        self._followers: list[Lock] = []
+        #: The OS thread that is using the connection.
+        self._leader: int | None = None
+        self._queues: dict[str, dict[Errand, None]] = {name: {} for name in _OPERATIONS}
 
     def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
         return bool(self.run(Errand("commit", (thread_id, (frame,), status, step, 0, ""))))
@@ -89,9 +93,7 @@ class Dispatcher:
                 self.enqueue(errand)
                 if self._pause:
                     sleep(max(0.0, self.retry_at - monotonic()))
-                with self._connection_lock:
-                    if not errand.is_settled(asked):
-                        self._attempt(errand.operation)
+                self._take_part()
         except BaseException:
             self.withdraw(errand)
             raise
@@ -100,22 +102,47 @@ class Dispatcher:
         return errand.result
 
     def has_work(self) -> bool:
-        return any(list(self._queues.values()))
+        return any(self._queues.values())
 
     def attempt_all(self) -> None:
-        """Try once to do what is queued."""
-        for operation, queue in list(self._queues.items()):
-            if queue and monotonic() >= self.retry_at:
-                try:
-                    with self._connection_lock:
-                        self._attempt(operation)
-                except Exception as error:
-                    for errand in queue.copy():
-                        errand.error = error
+        """Try once to do what is queued, on behalf of callers who are not here to see it fail."""
+        try:
+            if self.has_work() and monotonic() >= self.retry_at:
+                self._take_part()
+        except Exception as error:
+            for queue in self._queues.values():
+                for errand in queue.copy():
+                    errand.error = error
 
-    def _attempt(self, operation: str) -> None:
-        queue = self._queues[operation]
-        taken = list(islice(queue.copy(), _MAX_BATCH if operation in ("commit", "read") else 1))
+    def _take_part(self) -> None:
+        """Serve every queue once, or wait until whoever is doing so has finished.
+
+        Queuing for the connection instead would make a caller who has just been served sit out the
+        next commit too.
+        """
+        caller = get_ident()
+        if self._leader not in (None, caller):
+            wakeup = Lock()
+            wakeup.acquire()
+            self._followers.append(wakeup)
+            if self._leader is not None:
+                wakeup.acquire(timeout=_LONGEST_PAUSE)
+            return
+        with self._connection_lock:
+            try:
+                self._leader = caller
+                for operation, queue in self._queues.items():
+                    if queue:
+                        self._attempt(operation, queue)
+            finally:
+                self._leader = None
+                while self._followers:
+                    self._followers.pop().release()
+                if self.closed:
+                    self._database.disconnect()
+
+    def _attempt(self, operation: str, queue: dict[Errand, None]) -> None:
+        taken = list(islice(queue.copy(), _MAX_BATCH if operation in _BATCHED else 1))
         if batch := [errand for errand in taken if not errand.is_settled(errand.asked)]:
             self._send(operation, batch)
         for errand in taken:
@@ -130,9 +157,7 @@ class Dispatcher:
         try:
             if self.closed:
                 raise StorageError("it is closed")
-            results = (
-                method(arguments) if operation in ("commit", "read") else [method(*arguments[0])]
-            )
+            results = method(arguments) if operation in _BATCHED else [method(*arguments[0])]
         except YaabError as error:
             if isinstance(error, StorageError) and error.transient:
                 self._wait_out(error)
@@ -157,7 +182,7 @@ class Dispatcher:
             log.log(level, "%s: %s; retrying for up to %g s", self._name, outage, self._timeout)
         self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
         self.retry_at = now + self._pause
-        for queue in list(self._queues.values()):
+        for queue in self._queues.values():
             for errand in queue.copy():
                 if now - errand.waiting_since >= self._timeout:
                     errand.error = StorageError(
