@@ -2,24 +2,22 @@
 
 #include "../layout.h"
 
-/* Small enough for pymalloc, large enough for most deltas. */
-enum { FIRST_CAPACITY = 448 };
-
 int buffer_grow(Buffer *buffer, size_t extra) {
     if (extra > FRAME_MAX_SIZE - buffer->size) {
         PyErr_SetString(buffer->core->serialization_error,
                         "one record cannot exceed 256 MiB; keep large data outside the state");
         return -1;
     }
-    size_t needed = buffer->size + extra;
-    size_t capacity = Py_MIN(Py_MAX(needed + needed / 2, FIRST_CAPACITY), (size_t)FRAME_MAX_SIZE);
-    if (buffer->bytes == NULL) {
-        buffer->bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)capacity);
-    } else {
+    /* One large value gets little more than it needs, which leaves little to give back. */
+    size_t wanted = Py_MAX(2 * buffer->capacity, buffer->size + extra + BUFFER_INLINE_SIZE);
+    size_t capacity = Py_MIN(wanted, (size_t)FRAME_MAX_SIZE);
+    if (buffer->bytes != NULL) {
         _PyBytes_Resize(&buffer->bytes, (Py_ssize_t)capacity);
+    } else if ((buffer->bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)capacity)) != NULL) {
+        memcpy(PyBytes_AS_STRING(buffer->bytes), buffer->data, buffer->size);
     }
     if (buffer->bytes == NULL) {
-        *buffer = (Buffer){.core = buffer->core};
+        buffer_init(buffer, buffer->core);
         return -1;
     }
     buffer->data = PyBytes_AS_STRING(buffer->bytes);
@@ -29,8 +27,11 @@ int buffer_grow(Buffer *buffer, size_t extra) {
 
 PyObject *buffer_take(Buffer *buffer) {
     PyObject *bytes = buffer->bytes;
-    Py_ssize_t size = (Py_ssize_t)buffer->size;
-    *buffer = (Buffer){.core = buffer->core};
-    _PyBytes_Resize(&bytes, size);
+    if (bytes == NULL) {
+        bytes = PyBytes_FromStringAndSize(buffer->data, (Py_ssize_t)buffer->size);
+    } else {
+        _PyBytes_Resize(&bytes, (Py_ssize_t)buffer->size);
+    }
+    buffer_init(buffer, buffer->core);
     return bytes;
 }

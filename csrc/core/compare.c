@@ -1,5 +1,15 @@
 #include "compare.h"
 
+#include "records.h"
+
+typedef enum {
+    EQUAL,
+    /* And sharing nothing: each container is the slot's own, or was made for this comparison. */
+    EQUAL_AND_OWN,
+} Demand;
+
+static int compare(Core *core, PyObject *live, Shadow *shadow, PyObject *value, Demand demand);
+
 static int children_intact(Core *core, Shadow *shadow) {
     for (Py_ssize_t slot = 0; shadow->mutable_count > 0 && slot < shadow->count; slot++) {
         int intact = slot_intact(core, shadow->values[slot], shadow->children[slot]);
@@ -17,7 +27,7 @@ static bool same_items(const Shadow *shadow, PyObject *list) {
                    (size_t)shadow->count * sizeof(void *)) == 0);
 }
 
-static bool same_entries(Shadow *shadow, PyObject *dict) {
+bool same_entries(Shadow *shadow, PyObject *dict) {
     if (shadow_version_holds(shadow)) {
         return true;
     }
@@ -72,13 +82,13 @@ int flatten_like(Core *core, const Shadow *shadow, PyObject *value, PyObject **p
     return 1;
 }
 
-static int items_match(Core *core, Shadow *shadow, PyObject *list) {
+static int compare_items(Core *core, Shadow *shadow, PyObject *list, Demand demand) {
     for (Py_ssize_t slot = 0; PyList_GET_SIZE(list) == shadow->count; slot++) {
         if (slot == shadow->count) {
             return 1;
         }
-        int matches = slot_matches(core, shadow->values[slot], shadow->children[slot],
-                                   PyList_GET_ITEM(list, slot));
+        int matches = compare(core, shadow->values[slot], shadow->children[slot],
+                              PyList_GET_ITEM(list, slot), demand);
         if (matches <= 0) {
             return matches;
         }
@@ -86,7 +96,7 @@ static int items_match(Core *core, Shadow *shadow, PyObject *list) {
     return 0;
 }
 
-static int entries_match(Core *core, Shadow *shadow, PyObject *dict) {
+static int compare_entries(Core *core, Shadow *shadow, PyObject *dict, Demand demand) {
     Py_ssize_t position = 0;
     PyObject *key, *value;
     for (Py_ssize_t slot = 0; PyDict_GET_SIZE(dict) == shadow->count; slot++) {
@@ -96,7 +106,7 @@ static int entries_match(Core *core, Shadow *shadow, PyObject *dict) {
         if (!PyDict_Next(dict, &position, &key, &value) || !leaf_equal(shadow->keys[slot], key)) {
             break;
         }
-        int matches = slot_matches(core, shadow->values[slot], shadow->children[slot], value);
+        int matches = compare(core, shadow->values[slot], shadow->children[slot], value, demand);
         if (matches <= 0) {
             return matches;
         }
@@ -104,62 +114,87 @@ static int entries_match(Core *core, Shadow *shadow, PyObject *dict) {
     return 0;
 }
 
-static int parts_match(Core *core, Shadow *shadow, PyObject *value) {
+static int compare_parts(Core *core, Shadow *shadow, PyObject *value, Demand demand) {
     PyObject *parts;
     int matches = flatten_like(core, shadow, value, &parts);
     if (matches > 0) {
-        matches = items_match(core, shadow, parts);
+        matches = compare_items(core, shadow, parts, demand);
         Py_DECREF(parts);
     }
     return matches;
 }
 
+static int same_record(const Core *core, const Shadow *shadow, PyObject *live) {
+    Shadow *fields = shadow->children[PART_FIELDS];
+    if ((PyObject *)Py_TYPE(live) != shadow->witness ||
+        !same_entries(fields, shadow->values[PART_FIELDS])) {
+        return 0;
+    }
+    return record_holds(core, live, shadow->values, fields->keys, fields->count);
+}
+
 /* Whether `live` is known, without flattening it, to hold the same children. */
-static int same_children(Shadow *shadow, PyObject *live) {
-    switch (shadow->kind) {
-    case SHADOW_LIST:
-        return same_items(shadow, live);
-    case SHADOW_DICT:
-        return same_entries(shadow, live);
+static int same_children(const Core *core, Shadow *shadow, PyObject *live) {
+    if (shadow->kind != SHADOW_OBJECT) {
+        return shadow->kind == SHADOW_LIST ? same_items(shadow, live) : same_entries(shadow, live);
+    }
+    switch (shadow->proof) {
+    case PROOF_VERSION:
+        return shadow_version_holds(shadow);
+    case PROOF_MEMBERS:
+        return same_members(shadow->witness, live);
+    case PROOF_RECORD:
+        return same_record(core, shadow, live);
     default:
-        if (shadow->members != NULL) {
-            return same_members(shadow->members, live);
-        }
-        return tag_code(shadow->values[0]) < CODE_FIRST_MUTABLE || shadow_version_holds(shadow);
+        return shadow->proof == PROOF_IMMUTABLE;
     }
 }
 
 int container_intact(Core *core, PyObject *live, Shadow *shadow) {
-    int same = same_children(shadow, live);
+    int same = same_children(core, shadow, live);
     if (same > 0) {
         return children_intact(core, shadow);
     }
-    return same == 0 && shadow->kind == SHADOW_OBJECT ? parts_match(core, shadow, live) : same;
+    /* Where there was a proof, the object is built again, and so gets a new one. */
+    if (same == 0 && shadow->kind == SHADOW_OBJECT && shadow->proof == PROOF_NONE) {
+        return compare_parts(core, shadow, live, EQUAL_AND_OWN);
+    }
+    return same;
 }
 
-int slot_matches(Core *core, PyObject *live, Shadow *shadow, PyObject *value) {
+static int compare(Core *core, PyObject *live, Shadow *shadow, PyObject *value, Demand demand) {
     if (shadow == NULL) {
         return leaf_equal(live, value);
     }
-    int matches = value == live ? same_children(shadow, live) : 0;
+    if (demand == EQUAL_AND_OWN && value == live) {
+        return slot_intact(core, live, shadow);
+    }
+    if (demand == EQUAL_AND_OWN && Py_REFCNT(value) > 1 && shadow_can_change(shadow)) {
+        return 0;
+    }
+    int matches = value == live ? same_children(core, shadow, live) : 0;
     if (matches > 0) {
         for (Py_ssize_t slot = 0; matches > 0 && shadow->mutable_count > 0 && slot < shadow->count;
              slot++) {
             PyObject *child = shadow->values[slot];
-            matches = slot_matches(core, child, shadow->children[slot], child);
+            matches = compare(core, child, shadow->children[slot], child, demand);
         }
     } else if (matches == 0) {
         Py_INCREF(value);
         if (shadow->kind == SHADOW_LIST) {
-            matches = PyList_CheckExact(value) ? items_match(core, shadow, value) : 0;
+            matches = PyList_CheckExact(value) ? compare_items(core, shadow, value, demand) : 0;
         } else if (shadow->kind == SHADOW_DICT) {
-            matches = PyDict_CheckExact(value) ? entries_match(core, shadow, value) : 0;
+            matches = PyDict_CheckExact(value) ? compare_entries(core, shadow, value, demand) : 0;
         } else {
-            matches = parts_match(core, shadow, value);
+            matches = compare_parts(core, shadow, value, demand);
         }
         Py_DECREF(value);
     }
     return matches;
+}
+
+int slot_matches(Core *core, PyObject *live, Shadow *shadow, PyObject *value) {
+    return compare(core, live, shadow, value, EQUAL);
 }
 
 Py_ssize_t skip_intact_items(Core *core, Shadow *shadow, PyObject *list, Py_ssize_t start) {

@@ -7,7 +7,7 @@
 
 #include "../compat.h"
 
-enum { MAX_DEPTH = 500, STRING_CACHE_SIZE = 1024 };
+enum { MAX_DEPTH = 500, STRING_CACHE_SIZE = 1024, TAG_CACHE_SIZE = 64, MODEL_SLOTS = 3 };
 
 /* X(field, module, name) */
 #define CORE_IMPORTS(X)                                                                            \
@@ -17,6 +17,9 @@ enum { MAX_DEPTH = 500, STRING_CACHE_SIZE = 1024 };
     X(overwrite_type, "yaab._values", "Overwrite")                                                 \
     X(flatten, "yaab._values", "flatten")                                                          \
     X(rebuild, "yaab._values", "rebuild")                                                          \
+    X(locate, "yaab._values", "locate")                                                            \
+    X(shapes, "yaab._values", "SHAPES")                                                            \
+    X(model_slots, "yaab._values", "MODEL_SLOTS")                                                  \
     X(add_numbers, "yaab._values", "add_numbers")                                                  \
     X(fold_error, "yaab._values", "fold_error")                                                    \
     X(unknown_reducer, "yaab._values", "unknown_reducer")
@@ -31,8 +34,10 @@ typedef struct {
 #define DECLARE_NAME(text) PyObject *text##_name;
     CORE_NAMES(DECLARE_NAME)
 #undef DECLARE_NAME
-    /* Short strings that were decoded lately, so that many dicts share their keys. */
+    /* Short strings and Tags that were decoded lately, so that many values share them. */
     PyObject *strings[STRING_CACHE_SIZE];
+    PyObject *tags[TAG_CACHE_SIZE];
+    Py_ssize_t model_offsets[MODEL_SLOTS];
     int dict_watcher;
 } Core;
 

@@ -1,5 +1,6 @@
 #include "decode.h"
 
+#include "copy.h"
 #include "objects.h"
 
 #define XXH_INLINE_ALL
@@ -11,13 +12,21 @@
 #include <msgpack/unpack.h>
 #include <msgpack/unpack_define.h>
 
-enum { CACHED_STRING_SIZE = 32 };
+enum {
+    CACHED_STRING_SIZE = 32,
+    CACHED_TAG_SIZE = 256,
+    ASCII_BLOCK_SIZE = 256,
+    /* Fewer bytes than this seldom make enough containers to start a collection. */
+    PAUSE_COLLECTOR_SIZE = 256,
+};
 
 typedef struct {
     Core *core;
-    size_t unclaimed;  /* every item takes a byte, so containers may claim no more than this */
-    const void *floor; /* the first stack entry that is too deep */
-    PyObject *tag;     /* owned: the last one seen, as the next is often the same */
+    size_t unclaimed; /* every item takes a byte, so containers may claim no more than this */
+    /* Entries of the stack: the deepest that was used, and the first that is too deep. */
+    const char *deepest;
+    const char *floor;
+    bool tagged;
 } Reader;
 
 static int malformed(const Reader *reader, const char *problem) {
@@ -56,8 +65,11 @@ ON_CONSTANT(true, Py_True)
 ON_CONSTANT(false, Py_False)
 
 static inline int claim(Reader *reader, size_t items, PyObject **entry) {
-    if ((const void *)entry >= reader->floor) {
-        return malformed(reader, "is nested more than 500 deep");
+    if ((const char *)entry > reader->deepest) {
+        reader->deepest = (const char *)entry;
+        if (reader->deepest >= reader->floor) {
+            return malformed(reader, "is nested more than 500 deep");
+        }
     }
     if (items > reader->unclaimed) {
         return malformed(reader, "claims more items than it can hold");
@@ -106,20 +118,43 @@ static int produce_text(Reader *reader, const char *data, size_t size, const cha
                : -1;
 }
 
+static inline bool is_ascii(const char *data, size_t size) {
+    /* By blocks, because a loop that can stop at any byte is not vectorized. */
+    for (size_t start = 0; start < size; start += ASCII_BLOCK_SIZE) {
+        size_t end = Py_MIN(start + ASCII_BLOCK_SIZE, size);
+        unsigned char bits = 0;
+        for (size_t i = start; i < end; i++) {
+            bits |= (unsigned char)data[i];
+        }
+        if (bits > INT8_MAX) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static inline int on_str(Reader *reader, const char *Py_UNUSED(base), const char *data, size_t size,
                          PyObject **out) {
-    if (size == 0 || size > CACHED_STRING_SIZE) {
+    if (size <= 1) {
+        /* The interpreter has these ready. */
         return produce_text(reader, size == 0 ? "" : data, size, NULL, out);
     }
-    PyObject **cached = &reader->core->strings[XXH3_64bits(data, size) % STRING_CACHE_SIZE];
-    if (*cached != NULL && (size_t)PyUnicode_GET_LENGTH(*cached) == size &&
-        memcmp(PyUnicode_DATA(*cached), data, size) == 0) {
-        return produce(Py_NewRef(*cached), out);
+    PyObject **cached = NULL;
+    if (size <= CACHED_STRING_SIZE) {
+        cached = &reader->core->strings[XXH3_64bits(data, size) % STRING_CACHE_SIZE];
+        if (*cached != NULL && (size_t)PyUnicode_GET_LENGTH(*cached) == size &&
+            memcmp(ascii_data(*cached), data, size) == 0) {
+            return produce(Py_NewRef(*cached), out);
+        }
     }
-    if (produce_text(reader, data, size, NULL, out) < 0) {
+    if (!is_ascii(data, size)) {
+        return produce_text(reader, data, size, NULL, out);
+    }
+    if (produce(PyUnicode_New((Py_ssize_t)size, INT8_MAX), out) < 0) {
         return -1;
     }
-    if (PyUnicode_IS_ASCII(*out)) {
+    memcpy(ascii_data(*out), data, size);
+    if (cached != NULL) {
         Py_XSETREF(*cached, Py_NewRef(*out));
     }
     return 0;
@@ -155,12 +190,17 @@ static int on_ext(Reader *reader, const char *Py_UNUSED(base), const char *data,
     if (data[0] == CODE_SURROGATE_STR) {
         return produce_text(reader, data + 1, size - 1, "surrogatepass", out);
     }
-    if (reader->tag == NULL || (size_t)PyBytes_GET_SIZE(reader->tag) != size ||
-        memcmp(PyBytes_AS_STRING(reader->tag), data, size) != 0) {
-        Py_XSETREF(reader->tag,
-                   PyObject_CallFunction(reader->core->tag_type, "y#", data, (Py_ssize_t)size));
+    reader->tagged = true;
+    PyObject **cached = &reader->core->tags[XXH3_64bits(data, size) % TAG_CACHE_SIZE];
+    if (*cached != NULL && (size_t)PyBytes_GET_SIZE(*cached) == size &&
+        memcmp(PyBytes_AS_STRING(*cached), data, size) == 0) {
+        return produce(Py_NewRef(*cached), out);
     }
-    return produce(Py_XNewRef(reader->tag), out);
+    *out = PyObject_CallFunction(reader->core->tag_type, "y#", data, (Py_ssize_t)size);
+    if (*out != NULL && size <= CACHED_TAG_SIZE) {
+        Py_XSETREF(*cached, Py_NewRef(*out));
+    }
+    return *out == NULL ? -1 : 0;
 }
 
 #define msgpack_unpack_struct(name) struct unpack##name
@@ -170,13 +210,23 @@ static int on_ext(Reader *reader, const char *Py_UNUSED(base), const char *data,
 #define msgpack_unpack_user Reader
 #include <msgpack/unpack_template.h>
 
-PyObject *decode_raw(Core *core, const char *data, size_t size, int wrappers, bool *tagged) {
+PyObject *decode_raw(Core *core, const char *data, size_t size, int wrappers, Findings *findings) {
     struct unpack_context context;
-    context.user = (Reader){core, size, &context.stack[MAX_DEPTH + wrappers], NULL};
+    const char *top = (const char *)context.stack;
+    context.user = (Reader){.core = core,
+                            .unclaimed = size,
+                            .deepest = top,
+                            .floor = (const char *)&context.stack[MAX_DEPTH + wrappers]};
     unpack_init(&context);
     size_t used = 0;
     PyObject *raw = NULL;
-    if (unpack_execute(&context, data, size, &used) > 0) {
+    /* Nothing made here is garbage, so collecting meanwhile would only walk it again and again. */
+    bool paused = size >= PAUSE_COLLECTOR_SIZE && PyGC_Disable();
+    int status = unpack_execute(&context, data, size, &used);
+    if (paused) {
+        PyGC_Enable();
+    }
+    if (status > 0) {
         raw = unpack_data(&context);
         if (used != size) {
             Py_CLEAR(raw);
@@ -192,16 +242,16 @@ PyObject *decode_raw(Core *core, const char *data, size_t size, int wrappers, bo
     if (raw == NULL && !PyErr_Occurred()) {
         malformed(&context.user, "is not one MessagePack value");
     }
-    *tagged = *tagged || context.user.tag != NULL;
-    Py_XDECREF(context.user.tag);
+    findings->tagged = context.user.tagged;
+    findings->levels = 1 + (int)((size_t)(context.user.deepest - top) / sizeof context.stack[0]);
     return raw;
 }
 
 PyObject *decode_value(Core *core, const char *data, size_t size) {
-    bool tagged = false;
-    PyObject *value = decode_raw(core, data, size, 0, &tagged);
-    if (value != NULL && tagged) {
-        Py_SETREF(value, materialize(core, value, 0));
+    Findings findings;
+    PyObject *value = decode_raw(core, data, size, 0, &findings);
+    if (value != NULL && findings.tagged) {
+        Py_SETREF(value, materialize_in_place(core, value, 0));
     }
     return value;
 }

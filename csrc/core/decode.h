@@ -4,9 +4,14 @@
 
 #include "core.h"
 
+typedef struct {
+    bool tagged; /* if not, the raw value is its own live value */
+    int levels;  /* of nesting, or 1 for a leaf */
+} Findings;
+
 /* Decodes exactly `size` bytes. `wrappers` is how many levels of nesting a record adds around its
- * values. Sets `*tagged` if there is a Tag in the result; if not, it is its own live value. */
-PyObject *decode_raw(Core *core, const char *data, size_t size, int wrappers, bool *tagged);
+ * values. */
+PyObject *decode_raw(Core *core, const char *data, size_t size, int wrappers, Findings *findings);
 
 PyObject *decode_value(Core *core, const char *data, size_t size);
 

@@ -1,6 +1,7 @@
 #include "diff.h"
 
 #include "compare.h"
+#include "copy.h"
 #include "decode.h"
 #include "encode.h"
 #include "frame.h"
@@ -48,26 +49,28 @@ static bool outgrown(const Differ *differ, const Shadow *shadow, size_t start) {
     return differ->out.size - start > shadow->size + PATCH_SLACK;
 }
 
-int adopt(Buffer *out, PyObject **live, Shadow **shadow, PyObject *value, int depth) {
+/* Encodes `value`, and returns a raw copy that cannot differ from what was written. */
+static PyObject *encode_and_copy(Buffer *out, PyObject *value, int depth) {
     size_t start = out->size;
-    if (encode_value(out, value, depth) < 0) {
-        return -1;
+    PyObject *raw = is_leaf(value) ? Py_NewRef(value) : copy_if_plain(value, depth);
+    if ((raw == NULL && PyErr_Occurred()) ||
+        encode_value(out, raw == NULL ? value : raw, depth) < 0) {
+        Py_XDECREF(raw);
+        return NULL;
     }
-    PyObject *copy = NULL;
+    Findings findings;
+    return raw != NULL ? raw
+                       : decode_raw(out->core, out->data + start, out->size - start, 0, &findings);
+}
+
+int adopt(Buffer *out, PyObject **live, Shadow **shadow, PyObject *value, int depth) {
     Shadow *built = NULL;
-    if (is_leaf(value)) {
-        copy = Py_NewRef(value);
-    } else {
-        /* The copy is read back from the bytes, so it cannot differ from what is stored. */
-        bool tagged = false;
-        PyObject *raw = decode_raw(out->core, out->data + start, out->size - start, 0, &tagged);
-        if (raw != NULL) {
-            copy = shadow_build(out->core, raw, depth, &built);
-            Py_DECREF(raw);
-        }
-        if (copy == NULL) {
-            return -1;
-        }
+    PyObject *copy = encode_and_copy(out, value, depth);
+    if (copy != NULL) {
+        Py_SETREF(copy, shadow_build(out->core, copy, depth, &built));
+    }
+    if (copy == NULL) {
+        return -1;
     }
     shadow_free(*shadow);
     *shadow = built;
@@ -245,6 +248,28 @@ static Patch patch_items(Differ *differ, Shadow *shadow, PyObject *list, const P
 
 /* ---- Dicts ---- */
 
+/* Puts the slot's object where `value` was, unless the dict has changed meanwhile. */
+static int put_entry(Shadow *shadow, PyObject *dict, Py_ssize_t slot, PyObject *value) {
+    PyObject *key = shadow->keys[slot];
+    bool untouched = shadow_version_holds(shadow);
+    if (!untouched && PyDict_GetItemWithError(dict, key) != value) {
+        return PyErr_Occurred() ? -1 : 0;
+    }
+    int status = PyDict_SetItem(dict, key, shadow->values[slot]);
+    /* Our own write is no reason to walk the dict next time. Anyone else's is. */
+    if (untouched) {
+        shadow->saved_version = *shadow->version;
+    }
+    return status;
+}
+
+/* Patching a list or a dict finds out for itself that nothing changed, so asking first would walk
+ * everything above a change once for each level. */
+static bool worth_checking_first(const Differ *differ, const Shadow *shadow) {
+    return shadow->kind == SHADOW_OBJECT ||
+           (shadow->mutable_count == 0 && shadow != differ->written.shadow);
+}
+
 /* `slot` may be one past the last, for a new key. */
 static int update_entry(Differ *differ, Shadow *shadow, PyObject *dict, Py_ssize_t slot,
                         PyObject *key, PyObject *value, const Path *path) {
@@ -260,19 +285,15 @@ static int update_entry(Differ *differ, Shadow *shadow, PyObject *dict, Py_ssize
     }
     key = shadow->keys[slot];
     Py_INCREF(value);
-    int status = value == shadow->values[slot] && shadow->children[slot] != differ->written.shadow
-                     ? slot_intact(core, value, shadow->children[slot])
-                     : 0;
+    int status =
+        value == shadow->values[slot] && worth_checking_first(differ, shadow->children[slot])
+            ? slot_intact(core, value, shadow->children[slot])
+            : 0;
     if (status == 0) {
         status = update_slot(differ, shadow, value, &(Path){path, key, slot, path->depth + 1});
     }
     if (status >= 0 && shadow->values[slot] != value) {
-        /* Our own write is no reason to walk the dict next time. Anyone else's is. */
-        bool untouched = shadow_version_holds(shadow);
-        status = PyDict_SetItem(dict, key, shadow->values[slot]);
-        if (untouched) {
-            shadow->saved_version = *shadow->version;
-        }
+        status = put_entry(shadow, dict, slot, value);
     }
     Py_DECREF(value);
     if (status < 0) {
@@ -338,6 +359,8 @@ static Patch patch_all_entries(Differ *differ, Shadow *shadow, PyObject *dict, c
     if (patched == PATCH_DONE &&
         (patched = drop_entries(differ, shadow, &next, NULL, path, start)) == PATCH_DONE) {
         shadow->count = kept;
+        /* A dict that changed under the walk may have given a key twice. */
+        return same_entries(shadow, dict) ? PATCH_DONE : PATCH_GAVE_UP;
     }
     return patched;
 }
@@ -377,7 +400,7 @@ static Patch patch_some_entries(Differ *differ, Shadow *shadow, PyObject *dict, 
 static Patch patch_dict(Differ *differ, PyObject **live, Shadow *shadow, PyObject *value,
                         const Path *path) {
     if (value != *live) {
-        PyObject *copy = PyDict_Copy(value);
+        PyObject *copy = copy_container(value);
         if (copy == NULL) {
             return PATCH_FAILED;
         }
@@ -434,7 +457,7 @@ static Patch patch(Differ *differ, PyObject **live, Shadow *shadow, PyObject *va
         return PATCH_GAVE_UP;
     }
     if (value != *live) {
-        PyObject *copy = PyList_GetSlice(value, 0, PY_SSIZE_T_MAX);
+        PyObject *copy = copy_container(value);
         if (copy == NULL) {
             return PATCH_FAILED;
         }

@@ -18,18 +18,12 @@ void error_within_key(Core *core, PyObject *key) {
 }
 
 void error_within_item(Core *core, PyObject *list, Py_ssize_t index) {
-    if (is_tagged_list(core, list)) {
-        /* The position of a part means something to users only in a tuple. */
-        if (tag_code(PyList_GET_ITEM(list, 0)) != CODE_TUPLE) {
-            return;
-        }
-        index--;
+    if (!PyErr_ExceptionMatches(core->serialization_error)) {
+        return;
     }
-    PyObject *step = PyLong_FromSsize_t(index);
-    if (step != NULL) {
-        error_within_key(core, step);
-        Py_DECREF(step);
-    }
+    PyObject *error = PyErr_GetRaisedException();
+    Py_XDECREF(PyObject_CallFunction(core->locate, "OOn", error, list, index));
+    PyErr_SetRaisedException(error);
 }
 
 static int encode_extension(Buffer *out, int code, const char *data, Py_ssize_t size) {
@@ -70,6 +64,11 @@ static PyObject *big_int_bytes(PyObject *number) {
 }
 
 static int encode_wide_int(Buffer *out, PyObject *number) {
+    int overflow;
+    long long narrow = PyLong_AsLongLongAndOverflow(number, &overflow);
+    if (!overflow) {
+        return pack_int64(out, narrow);
+    }
     unsigned long long magnitude = PyLong_AsUnsignedLongLong(number);
     if (!PyErr_Occurred()) {
         return pack_uint64(out, magnitude);
@@ -78,8 +77,31 @@ static int encode_wide_int(Buffer *out, PyObject *number) {
     return encode_payload(out, CODE_BIG_INT, big_int_bytes(number));
 }
 
-static inline int encode_utf8(Buffer *out, const void *text, size_t size) {
-    return pack_str(out, size) < 0 ? -1 : buffer_append(out, text, size);
+/* Most text is a key, and too short to be worth a call. Its first and last bytes may overlap. */
+static inline void copy_text(char *to, const char *from, size_t size) {
+    if (size > 16) {
+        memcpy(to, from, size);
+    } else if (size >= 8) {
+        memcpy(to, from, 8);
+        memcpy(to + size - 8, from + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + size - 4, from + size - 4, 4);
+    } else if (size > 0) {
+        to[0] = from[0];
+        to[size / 2] = from[size / 2];
+        to[size - 1] = from[size - 1];
+    }
+}
+
+static inline Py_ALWAYS_INLINE int encode_utf8(Buffer *out, const char *text, size_t size) {
+    if (pack_str(out, size) < 0 || buffer_reserve(out, size) < 0) {
+        return -1;
+    }
+    char *end = out->data + out->size;
+    out->size += size;
+    copy_text(end, text, size);
+    return 0;
 }
 
 static int encode_wide_str(Buffer *out, PyObject *text) {
@@ -103,17 +125,15 @@ static int encode_wide_str(Buffer *out, PyObject *text) {
 static int encode_other(Buffer *out, PyObject *value, int depth);
 
 /* The commonest leaves run no Python code, so they need no reference of their own. */
-static inline int encode_item(Buffer *out, PyObject *value, int depth) {
+static inline Py_ALWAYS_INLINE int encode_item(Buffer *out, PyObject *value, int depth) {
     if (PyUnicode_CheckExact(value) && PyUnicode_IS_COMPACT_ASCII(value)) {
-        return encode_utf8(out, PyUnicode_DATA(value), (size_t)PyUnicode_GET_LENGTH(value));
+        return encode_utf8(out, ascii_data(value), (size_t)PyUnicode_GET_LENGTH(value));
     }
-    if (PyLong_CheckExact(value)) {
-        int overflow;
-        long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
-        if (!overflow) {
-            return pack_int64(out, number);
-        }
-    } else if (PyFloat_CheckExact(value)) {
+    Py_ssize_t number;
+    if (PyLong_CheckExact(value) && read_small_int(value, &number)) {
+        return pack_int32(out, (int32_t)number);
+    }
+    if (PyFloat_CheckExact(value)) {
         return pack_double(out, PyFloat_AS_DOUBLE(value));
     }
     Py_INCREF(value);

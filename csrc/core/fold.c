@@ -29,7 +29,12 @@ static int extend(PyObject *list, PyObject *update) {
     if (!PyList_Check(update)) {
         return PyList_Append(list, update);
     }
-    return PyList_SetSlice(list, PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, update);
+    /* A subclass would be asked for its iterator. */
+    PyObject *items =
+        PyList_CheckExact(update) ? Py_NewRef(update) : PyList_GetSlice(update, 0, PY_SSIZE_T_MAX);
+    int status = items == NULL ? -1 : PyList_SetSlice(list, PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, items);
+    Py_XDECREF(items);
+    return status;
 }
 
 static PyObject *append(PyObject *current, PyObject *update) {
@@ -141,8 +146,11 @@ done:
 
 static int fold_update(const Fold *fold, PyObject *update, Py_ssize_t index) {
     if (!PyDict_Check(update)) {
-        PyErr_Format(PyExc_TypeError, "an update is a dict or None, not %s",
-                     Py_TYPE(update)->tp_name);
+        PyObject *name = PyType_GetName(Py_TYPE(update));
+        if (name != NULL) {
+            PyErr_Format(PyExc_TypeError, "an update is a dict or None, not %U", name);
+            Py_DECREF(name);
+        }
         return -1;
     }
     Py_ssize_t position = 0;

@@ -1,7 +1,6 @@
 #include "frame.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "checksum.h"
 
 static const char MAGIC_AND_VERSION[FRAME_KIND_AT] = {'Y', 'A', 'A', 'B', 2};
 enum { LENGTH_SIZE = FRAME_PARENT_AT - FRAME_LENGTH_AT };
@@ -23,7 +22,7 @@ PyObject *frame_seal(Buffer *out) {
         return NULL;
     }
     store_big_endian(out->data + FRAME_LENGTH_AT, LENGTH_SIZE, out->size - FRAME_HEADER_SIZE);
-    store_big_endian(out->data + out->size, FRAME_CHECKSUM_SIZE, XXH3_64bits(out->data, out->size));
+    store_big_endian(out->data + out->size, FRAME_CHECKSUM_SIZE, checksum(out->data, out->size));
     out->size += FRAME_CHECKSUM_SIZE;
     return buffer_take(out);
 }
@@ -38,7 +37,7 @@ static const char *find_damage(const char *data, size_t size) {
     if (load_big_endian(data + FRAME_LENGTH_AT, LENGTH_SIZE) != size - FRAME_OVERHEAD) {
         return "has the wrong length";
     }
-    if (XXH3_64bits(data, size - FRAME_CHECKSUM_SIZE) != frame_checksum(data, size)) {
+    if (checksum(data, size - FRAME_CHECKSUM_SIZE) != frame_checksum(data, size)) {
         return "fails its checksum";
     }
     return (unsigned char)data[FRAME_KIND_AT] > FRAME_BASE ? "is of an unknown kind" : NULL;

@@ -1,9 +1,11 @@
 /* yaab._native. Each function is specified by its namesake in yaab._reference. */
 #include "../store/memory.h"
+#include "copy.h"
 #include "decode.h"
 #include "encode.h"
 #include "fold.h"
 #include "frame.h"
+#include "records.h"
 #include "replay.h"
 #include "tracker.h"
 #include "watch.h"
@@ -29,7 +31,8 @@ static PyObject *native_advance_superstep(PyObject *module, PyObject *const *arg
 }
 
 static PyObject *native_encode_checkpoint(PyObject *module, PyObject *value) {
-    Buffer out = {.core = PyModule_GetState(module)};
+    Buffer out;
+    buffer_init(&out, PyModule_GetState(module));
     PyObject *frame = NULL;
     if (frame_begin(&out, FRAME_VALUE, 0) == 0 && encode_value(&out, value, 0) == 0) {
         frame = frame_seal(&out);
@@ -65,10 +68,16 @@ static PyObject *native_copy_value(PyObject *module, PyObject *const *args, Py_s
     if (depth == -1 && PyErr_Occurred()) {
         return NULL;
     }
-    Buffer out = {.core = PyModule_GetState(module)};
-    PyObject *copy = encode_value(&out, args[0], (int)Py_MIN(Py_MAX(depth, 0), MAX_DEPTH)) < 0
-                         ? NULL
-                         : decode_value(out.core, out.data, out.size);
+    int around = (int)Py_MIN(Py_MAX(depth, 0), MAX_DEPTH);
+    PyObject *copy = copy_if_plain(args[0], around);
+    if (copy != NULL || PyErr_Occurred()) {
+        return copy;
+    }
+    Buffer out;
+    buffer_init(&out, PyModule_GetState(module));
+    if (encode_value(&out, args[0], around) == 0) {
+        copy = decode_value(out.core, out.data, out.size);
+    }
     buffer_release(&out);
     return copy;
 }
@@ -108,7 +117,10 @@ static int native_exec(PyObject *module) {
         return -1;                                                                                 \
     }
     CORE_NAMES(INTERN)
-    return add_type(module, &tracker_spec) < 0 ? -1 : add_type(module, &memory_store_spec);
+    if (records_start(core) < 0 || add_type(module, &tracker_spec) < 0) {
+        return -1;
+    }
+    return add_type(module, &memory_store_spec);
 }
 
 static int native_traverse(PyObject *module, visitproc visit, void *arg) {
@@ -128,6 +140,9 @@ static void native_free(void *module) {
     CORE_NAMES(CLEAR_NAME)
     for (size_t i = 0; i < STRING_CACHE_SIZE; i++) {
         Py_CLEAR(core->strings[i]);
+    }
+    for (size_t i = 0; i < TAG_CACHE_SIZE; i++) {
+        Py_CLEAR(core->tags[i]);
     }
 }
 

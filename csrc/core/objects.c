@@ -1,5 +1,7 @@
 #include "objects.h"
 
+#include "records.h"
+
 bool leaf_contents_equal(PyObject *leaf, PyObject *value) {
     if (PyUnicode_CheckExact(leaf)) {
         Py_ssize_t length = PyUnicode_GET_LENGTH(leaf);
@@ -36,8 +38,24 @@ bool has_plain_keys(PyObject *dict) {
     return true;
 }
 
+PyObject *copy_container(PyObject *container) {
+    /* Before Python 3.12, allocating can run a finalizer, and the built-in copies do not expect
+     * their original to change halfway. So the allocation comes first. */
+    bool keyed = PyDict_Check(container);
+    PyObject *copy = keyed ? PyDict_New() : PyList_New(0);
+    if (copy != NULL &&
+        (keyed ? PyDict_Update(copy, container) : PyList_SetSlice(copy, 0, 0, container)) < 0) {
+        Py_CLEAR(copy);
+    }
+    return copy;
+}
+
 PyObject *flatten_object(Core *core, PyObject *value) {
-    PyObject *parts = PyObject_CallOneArg(core->flatten, value);
+    PyObject *parts = NULL;
+    if (record_flatten(core, value, &parts) != 0) {
+        return parts;
+    }
+    parts = PyObject_CallOneArg(core->flatten, value);
     if (parts != NULL && !is_tagged_list(core, parts)) {
         Py_DECREF(parts);
         PyErr_SetString(PyExc_SystemError, "flatten() must return a list that starts with a Tag");
@@ -46,14 +64,21 @@ PyObject *flatten_object(Core *core, PyObject *value) {
     return parts;
 }
 
+static PyObject *rebuild_tuple(PyObject *parts) {
+    PyObject *tuple = PyTuple_New(PyList_GET_SIZE(parts) - 1);
+    for (Py_ssize_t i = 0; tuple != NULL && i < PyTuple_GET_SIZE(tuple); i++) {
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(PyList_GET_ITEM(parts, i + 1)));
+    }
+    return tuple;
+}
+
 PyObject *rebuild_object(Core *core, PyObject *parts) {
-    if (tag_code(PyList_GET_ITEM(parts, 0)) == CODE_TUPLE &&
-        PyBytes_GET_SIZE(PyList_GET_ITEM(parts, 0)) == 1) {
-        PyObject *items = PyList_GetSlice(parts, 1, PY_SSIZE_T_MAX);
-        if (items != NULL) {
-            Py_SETREF(items, PyList_AsTuple(items));
-        }
-        return items;
+    PyObject *tag = PyList_GET_ITEM(parts, 0), *value = NULL;
+    if (tag_code(tag) == CODE_TUPLE && PyBytes_GET_SIZE(tag) == 1) {
+        return rebuild_tuple(parts);
+    }
+    if (is_record_code(tag_code(tag)) && record_rebuild(core, parts, &value) != 0) {
+        return value;
     }
     return PyObject_CallOneArg(core->rebuild, parts);
 }
@@ -68,52 +93,4 @@ int check_raw_container(Core *core, PyObject *raw, int depth) {
         return -1;
     }
     return 0;
-}
-
-static PyObject *materialize_list(Core *core, PyObject *raw, int depth) {
-    PyObject *list = PyList_GetSlice(raw, 0, PY_SSIZE_T_MAX);
-    if (list == NULL) {
-        return NULL;
-    }
-    bool tagged = is_tagged_list(core, list);
-    for (Py_ssize_t i = tagged; i < PyList_GET_SIZE(list); i++) {
-        if (!is_leaf(PyList_GET_ITEM(list, i))) {
-            PyObject *item = materialize(core, PyList_GET_ITEM(list, i), depth + 1);
-            if (item == NULL || PyList_SetItem(list, i, item) < 0) {
-                Py_DECREF(list);
-                return NULL;
-            }
-        }
-    }
-    if (tagged) {
-        Py_SETREF(list, rebuild_object(core, list));
-    }
-    return list;
-}
-
-static PyObject *materialize_dict(Core *core, PyObject *raw, int depth) {
-    PyObject *dict = PyDict_Copy(raw);
-    Py_ssize_t position = 0;
-    PyObject *key, *value;
-    while (dict != NULL && PyDict_Next(dict, &position, &key, &value)) {
-        if (!is_leaf(value)) {
-            PyObject *live = materialize(core, value, depth + 1);
-            if (live == NULL || PyDict_SetItem(dict, key, live) < 0) {
-                Py_CLEAR(dict);
-            }
-            Py_XDECREF(live);
-        }
-    }
-    return dict;
-}
-
-PyObject *materialize(Core *core, PyObject *raw, int depth) {
-    if (is_leaf(raw)) {
-        return Py_NewRef(raw);
-    }
-    if (check_raw_container(core, raw, depth) < 0) {
-        return NULL;
-    }
-    return PyList_CheckExact(raw) ? materialize_list(core, raw, depth)
-                                  : materialize_dict(core, raw, depth);
 }

@@ -12,11 +12,14 @@ enum {
     CODE_BIG_INT = 0,
     CODE_SURROGATE_STR = 1,
     CODE_TUPLE = 2,
+    CODE_NAMED_TUPLE = 16,
     CODE_FIRST_MUTABLE = 32,
     CODE_PAIRS = 32,
     CODE_COUNTER = 33,
     CODE_SET = 34,
     CODE_DEQUE = 35,
+    CODE_DATACLASS = 39,
+    CODE_MODEL = 40,
 };
 
 static inline bool is_plain_key(PyObject *key) {
@@ -34,10 +37,30 @@ static inline bool is_tag(const Core *core, PyObject *value) {
 
 static inline int tag_code(PyObject *tag) { return (unsigned char)PyBytes_AS_STRING(tag)[0]; }
 
+static inline bool is_record_code(int code) { return code == CODE_DATACLASS || code == CODE_MODEL; }
+
 static inline bool is_tagged_list(const Core *core, PyObject *raw) {
     return PyList_CheckExact(raw) && PyList_GET_SIZE(raw) > 0 &&
            is_tag(core, PyList_GET_ITEM(raw, 0));
 }
+
+/* Of a compact ASCII string. */
+static inline char *ascii_data(PyObject *text) { return (char *)((PyASCIIObject *)text + 1); }
+
+/* Whether an int is of one digit, which can be read without a call. */
+static inline bool read_small_int(PyObject *number, Py_ssize_t *value) {
+    const PyLongObject *digits = (const PyLongObject *)number;
+#if PY_VERSION_HEX < 0x030C0000
+    bool small = Py_ABS(Py_SIZE(number)) <= 1;
+    *value = small && Py_SIZE(number) != 0 ? Py_SIZE(number) * (Py_ssize_t)digits->ob_digit[0] : 0;
+#else
+    bool small = PyUnstable_Long_IsCompact(digits);
+    *value = small ? PyUnstable_Long_CompactValue(digits) : 0;
+#endif
+    return small;
+}
+
+static inline PyObject **list_items(PyObject *list) { return ((PyListObject *)list)->ob_item; }
 
 bool leaf_contents_equal(PyObject *leaf, PyObject *value);
 
@@ -48,14 +71,14 @@ static inline bool leaf_equal(PyObject *leaf, PyObject *value) {
 
 bool has_plain_keys(PyObject *dict);
 
-/* A new list: the Tag of `value`, then its parts. Runs Python code. */
+/* A new list: the Tag of `value`, then its parts. May run Python code. */
 PyObject *flatten_object(Core *core, PyObject *value);
 
-/* The inverse, from parts that are live values already. Runs Python code. */
+/* The inverse, from parts that are live values already, which it may keep. May run Python code. */
 PyObject *rebuild_object(Core *core, PyObject *parts);
 
-/* The live value of `raw`, sharing no container with it. `depth` counts containers around it. */
-PyObject *materialize(Core *core, PyObject *raw, int depth);
+/* A shallow copy of an exact list or dict. */
+PyObject *copy_container(PyObject *container);
 
 /* Refuses a stored container at `depth`, or a Tag that heads no list. */
 int check_raw_container(Core *core, PyObject *raw, int depth);

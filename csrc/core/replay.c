@@ -12,7 +12,8 @@ typedef struct {
     PyObject *notes; /* owned */
     uint64_t head;
     size_t cost;
-    bool tagged;
+    int levels;  /* of nesting in `body` */
+    bool tagged; /* or for another reason in need of materialize, which checks it */
 } Replay;
 
 static int corrupt(const Replay *state, const char *problem) {
@@ -68,7 +69,7 @@ static int apply_splice(const Replay *state, PyObject *target, PyObject *const *
     return PyList_SetSlice(target, start, start + removed, operands[2]);
 }
 
-static int apply_operation(const Replay *state, PyObject *operation) {
+static int apply_operation(Replay *state, PyObject *operation) {
     /* What follows the path to the container that changes. */
     static const Py_ssize_t operand_counts[] = {[OP_SET] = 2, [OP_DROP] = 1, [OP_SPLICE] = 3};
 
@@ -77,6 +78,8 @@ static int apply_operation(const Replay *state, PyObject *operation) {
     if (code < 0 || size <= operand_counts[code]) {
         return misfit(state);
     }
+    /* Each record is within the limit on nesting, but its values go in at the end of a path. */
+    state->tagged = state->tagged || size + state->levels > MAX_DEPTH;
     PyObject **step = PySequence_Fast_ITEMS(operation) + 1;
     PyObject **operands = step + (size - 1 - operand_counts[code]);
     PyObject *target = state->raw;
@@ -135,8 +138,11 @@ static int apply_frame(Replay *state, PyObject *bytes, PyObject *visit) {
     }
     /* A value in a delta is inside an operation, but the path to it is not. */
     int wrappers = frame.kind == FRAME_DELTA ? 2 : 1;
+    Findings findings;
     Py_XSETREF(state->body,
-               decode_raw(state->core, frame.body, frame.body_size, wrappers, &state->tagged));
+               decode_raw(state->core, frame.body, frame.body_size, wrappers, &findings));
+    state->tagged = state->tagged || findings.tagged;
+    state->levels = findings.levels;
     if (state->body == NULL || apply_body(state, frame.kind) < 0) {
         return -1;
     }

@@ -1,6 +1,7 @@
 #include "shadow.h"
 
 #include "encode.h"
+#include "records.h"
 #include "watch.h"
 
 enum { CONTAINER_HEADER_SIZE = 5, UNINDEXED_KEYS = 16 };
@@ -67,14 +68,14 @@ void shadow_free(Shadow *shadow) {
     for (Py_ssize_t slot = 0; slot < shadow->count; slot++) {
         release_slot(shadow, slot);
     }
-    Py_XDECREF(shadow->members);
+    Py_XDECREF(shadow->witness);
     Py_XDECREF(shadow->index);
     PyMem_Free((void *)shadow->values);
     PyMem_Free(shadow);
 }
 
 int shadow_traverse(const Shadow *shadow, visitproc visit, void *arg) {
-    Py_VISIT(shadow->members);
+    Py_VISIT(shadow->witness);
     for (Py_ssize_t slot = 0; slot < shadow->count; slot++) {
         if (shadow->children[slot] != NULL) {
             Py_VISIT(shadow->values[slot]);
@@ -112,18 +113,54 @@ int shadow_splice(Shadow *shadow, Py_ssize_t start, Py_ssize_t removed, Py_ssize
     return 0;
 }
 
-int shadow_attach(Core *core, Shadow *shadow, PyObject *live) {
-    int code = shadow->kind == SHADOW_OBJECT ? tag_code(shadow->values[0]) : -1;
-    bool keyed = shadow->kind == SHADOW_DICT || code == CODE_PAIRS || code == CODE_COUNTER;
-    shadow->version = keyed && PyDict_Check(live) ? watch_dict(core, live) : NULL;
+/* A class that has gained a field puts an item into its tuple that is in no slot, and one without
+ * __slots__ takes attributes. */
+static bool is_just_its_fields(const Shadow *shadow, PyObject *named) {
+    bool same = PyTuple_Check(named) && Py_TYPE(named)->tp_dictoffset == 0 &&
+                2 * PyTuple_GET_SIZE(named) + 1 == shadow->count;
+    for (Py_ssize_t i = 0; same && i < PyTuple_GET_SIZE(named); i++) {
+        same = PyTuple_GET_ITEM(named, i) == shadow->values[2 * i + 2];
+    }
+    return same;
+}
+
+static void watch(const Core *core, Shadow *shadow, PyObject *dict) {
+    shadow->version = watch_dict(core, dict);
     if (shadow->version != NULL) {
         shadow->saved_version = *shadow->version;
     }
-    if (code == CODE_SET || code == CODE_DEQUE) {
-        Py_XSETREF(shadow->members, PySequence_List(live));
-        return shadow->members == NULL ? -1 : 0;
+}
+
+static int choose_proof(Core *core, Shadow *shadow, PyObject *live) {
+    int code = tag_code(shadow->values[0]);
+    shadow->proof = PROOF_NONE;
+    if (code < CODE_FIRST_MUTABLE) {
+        if (code != CODE_NAMED_TUPLE || is_just_its_fields(shadow, live)) {
+            shadow->proof = PROOF_IMMUTABLE;
+        }
+    } else if ((code == CODE_PAIRS || code == CODE_COUNTER) && PyDict_Check(live)) {
+        watch(core, shadow, live);
+        shadow->proof = shadow->version == NULL ? PROOF_NONE : PROOF_VERSION;
+    } else if (code == CODE_SET || code == CODE_DEQUE) {
+        shadow->proof = PROOF_MEMBERS;
+        Py_XSETREF(shadow->witness, PySequence_List(live));
+        return shadow->witness == NULL ? -1 : 0;
+    } else if (is_record_code(code)) {
+        int ordinary = record_is_ordinary(core, live, shadow->values, shadow->count);
+        if (ordinary <= 0 || shadow->children[PART_FIELDS]->kind != SHADOW_DICT) {
+            return Py_MIN(ordinary, 0);
+        }
+        shadow->proof = PROOF_RECORD;
+        Py_XSETREF(shadow->witness, Py_NewRef(Py_TYPE(live)));
     }
     return 0;
+}
+
+int shadow_attach(Core *core, Shadow *shadow, PyObject *live) {
+    if (shadow->kind == SHADOW_DICT) {
+        watch(core, shadow, live);
+    }
+    return shadow->kind == SHADOW_OBJECT ? choose_proof(core, shadow, live) : 0;
 }
 
 /* Fills the next slot from `raw`, and returns its live value, borrowed. */

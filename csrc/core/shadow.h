@@ -14,6 +14,15 @@
 
 typedef enum { SHADOW_LIST, SHADOW_DICT, SHADOW_OBJECT } ShadowKind;
 
+/* How an object is known, without flattening it, to hold the same parts as when it was saved. */
+typedef enum {
+    PROOF_NONE,
+    PROOF_IMMUTABLE,
+    PROOF_VERSION,
+    PROOF_MEMBERS, /* the witness is a list of them, in the live object's order */
+    PROOF_RECORD,  /* the witness is its class */
+} Proof;
+
 typedef struct Shadow {
     const uint64_t *version; /* of the live dict, or NULL */
     uint64_t saved_version;
@@ -21,17 +30,17 @@ typedef struct Shadow {
     Py_ssize_t count;
     PyObject **values; /* of an object: its Tag, then its parts */
     struct Shadow **children;
+    ShadowKind kind;
+    Proof proof;
+    PyObject *witness;
     PyObject **keys; /* of a dict */
     Py_ssize_t capacity;
-    size_t size;       /* about what it takes in a full frame, and never less */
-    PyObject *members; /* of a set or a deque: a list, in the live object's order */
-    PyObject *index;   /* of a large dict: from key to slot, built on demand */
-    ShadowKind kind;
+    size_t size;     /* about what it takes in a full frame, and never less */
+    PyObject *index; /* of a large dict: from key to slot, built on demand */
 } Shadow;
 
 static inline bool shadow_can_change(const Shadow *shadow) {
-    return shadow != NULL && (shadow->kind != SHADOW_OBJECT || shadow->mutable_count > 0 ||
-                              tag_code(shadow->values[0]) >= CODE_FIRST_MUTABLE);
+    return shadow != NULL && (shadow->proof != PROOF_IMMUTABLE || shadow->mutable_count > 0);
 }
 
 static inline bool shadow_version_holds(const Shadow *shadow) {

@@ -105,16 +105,17 @@ static void tracker_dealloc(Tracker *self) {
     Py_DECREF(type);
 }
 
-/* Borrowed. */
 static PyObject *live_state(const Tracker *self) {
-    PyObject *state = self->snapshot != NULL && PyDict_CheckExact(self->snapshot)
-                          ? PyDict_GetItemWithError(self->snapshot, self->core->state_name)
-                          : NULL;
-    if (state == NULL || !PyDict_CheckExact(state)) {
-        if (!PyErr_Occurred()) {
-            PyErr_SetString(PyExc_RuntimeError, "the snapshot has no state");
-        }
-        return NULL;
+    PyObject *snapshot = Py_XNewRef(self->snapshot), *state = NULL;
+    if (snapshot != NULL && PyDict_CheckExact(snapshot)) {
+        state = Py_XNewRef(PyDict_GetItemWithError(snapshot, self->core->state_name));
+    }
+    Py_XDECREF(snapshot);
+    if (state != NULL && !PyDict_CheckExact(state)) {
+        Py_CLEAR(state);
+    }
+    if (state == NULL && !PyErr_Occurred()) {
+        PyErr_SetString(PyExc_RuntimeError, "the snapshot has no state");
     }
     return state;
 }
@@ -135,26 +136,35 @@ static int saved_state(const Tracker *self, PyObject **live, Shadow **shadow) {
 }
 
 static PyObject *tracker_get_state(Tracker *self, void *Py_UNUSED(closure)) {
-    return Py_XNewRef(live_state(self));
+    return live_state(self);
+}
+
+/* A fold makes a new state. It reuses the old dict only when nobody could tell. */
+static PyObject *state_to_fold(const Tracker *self, const PyObject *saved) {
+    PyObject *state = live_state(self);
+    /* It is held here, by the snapshot, and perhaps by the shadow. */
+    if (state == NULL || Py_REFCNT(state) == 2 + (state == saved)) {
+        return state;
+    }
+    PyObject *snapshot = Py_XNewRef(self->snapshot);
+    Py_SETREF(state, copy_container(state));
+    if (state != NULL && PyObject_SetItem(snapshot, self->core->state_name, state) < 0) {
+        Py_CLEAR(state);
+    }
+    Py_XDECREF(snapshot);
+    return state;
 }
 
 static int fold_state(Tracker *self, PyObject *reducers, PyObject *updates) {
-    PyObject *saved, *state;
+    Fold fold = {.core = self->core, .reducers = reducers};
+    PyObject *saved;
     Shadow *shadow;
-    if (saved_state(self, &saved, &shadow) < 0 || (state = live_state(self)) == NULL) {
+    if (saved_state(self, &saved, &shadow) < 0 ||
+        (fold.state = state_to_fold(self, saved)) == NULL) {
         return -1;
     }
-    Fold fold = {self->core, NULL, reducers, NULL, NULL};
     if (shadow != NULL && shadow->kind == SHADOW_DICT) {
         fold.saved = shadow;
-    }
-    /* A fold makes a new state. It reuses the old dict only when nobody could tell. */
-    if (Py_REFCNT(state) == 1 + (state == saved)) {
-        fold.state = Py_NewRef(state);
-    } else if ((fold.state = PyDict_Copy(state)) == NULL ||
-               PyDict_SetItem(self->snapshot, self->core->state_name, fold.state) < 0) {
-        Py_XDECREF(fold.state);
-        return -1;
     }
     forget_written(self);
     bool remember = fold.state == saved && fold.saved != NULL && shadow->count > FEW_KEYS &&
@@ -185,12 +195,16 @@ typedef struct {
 } Stamp;
 
 static int read_stamp(PyObject *step, PyObject *time, Stamp *stamp) {
+    if ((stamp->step = PyLong_AsLongLong(step)) == -1 && PyErr_Occurred()) {
+        return -1;
+    }
+    if (time != Py_None) {
+        return (stamp->time = PyLong_AsLongLong(time)) == -1 && PyErr_Occurred() ? -1 : 0;
+    }
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    stamp->time =
-        time == Py_None ? now.tv_sec * 1000000LL + now.tv_nsec / 1000 : PyLong_AsLongLong(time);
-    stamp->step = PyLong_AsLongLong(step);
-    return (stamp->step == -1 || stamp->time == -1) && PyErr_Occurred() ? -1 : 0;
+    stamp->time = now.tv_sec * 1000000LL + now.tv_nsec / 1000;
+    return 0;
 }
 
 static int begin_record(const Tracker *self, Buffer *out, FrameKind kind, Stamp stamp) {
@@ -251,7 +265,10 @@ static PyObject *tracker_record(Tracker *self, PyObject *const *args, Py_ssize_t
         return NULL;
     }
     self->writing = true;
-    Differ differ = {.out = {.core = self->core}, .written = self->written};
+    Differ differ;
+    buffer_init(&differ.out, self->core);
+    differ.operations = 0;
+    differ.written = self->written;
     PyObject *snapshot = Py_NewRef(self->snapshot == NULL ? Py_None : self->snapshot);
     PyObject *frame =
         write_record(self, &differ, snapshot, stamp) < 0 ? NULL : seal_record(self, &differ.out);
@@ -272,7 +289,8 @@ static PyObject *tracker_note(Tracker *self, PyObject *const *args, Py_ssize_t c
     if (check_argument_count("note", count, 2, 2) < 0 || read_stamp(args[0], Py_None, &stamp) < 0) {
         return NULL;
     }
-    Buffer out = {.core = self->core};
+    Buffer out;
+    buffer_init(&out, self->core);
     PyObject *frame = NULL;
     if (begin_record(self, &out, FRAME_NOTE, stamp) == 0 && encode_value(&out, args[1], 0) == 0) {
         frame = seal_record(self, &out);
@@ -305,10 +323,10 @@ static PyObject *tracker_changed(Tracker *self, PyObject *Py_UNUSED(ignored)) {
     PyObject *state = live_state(self);
     int same = state == NULL ? -1 : state == live ? slot_intact(self->core, live, shadow) : 0;
     if (same == 0) {
-        state = live_state(self);
-        same = state == NULL ? -1 : slot_matches(self->core, live, shadow, state);
+        same = slot_matches(self->core, live, shadow, state);
     }
     self->readers--;
+    Py_XDECREF(state);
     return same < 0 ? NULL : PyBool_FromLong(!same);
 }
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgpack
 
-from yaab._values import Tag, flatten, rebuild
-from yaab._values.standard import interleave
+from yaab._values import Tag, flatten, locate, rebuild
+from yaab._values.standard import interleave, pair_up
 from yaab._values.tags import Code
 from yaab.exceptions import CorruptCheckpointError, SerializationError
 
@@ -61,22 +61,19 @@ class _Flattener:
 
         size_before = self._least_size
         self._count(1)
-        parts = list(value) if cls is list else list(interleave(value)) if cls is dict else None
-        tag, parts = (None, parts) if parts is not None else _split(flatten(value))
-        raw: Any = []
-        for index, part in enumerate(parts):
+        if cls is list:
+            parts = value.copy()
+        else:
+            parts = [_PAIRS, *interleave(value.copy())] if cls is dict else flatten(value)
+        raw: Any = parts.copy()
+        for index in range(cls is not list, len(parts)):
             try:
-                raw.append(self.walk(part, depth + 1))
+                raw[index] = self.walk(parts[index], depth + 1)
             except SerializationError as error:
-                if cls is list or cls is tuple:
-                    error.path.insert(0, index)
-                elif cls is dict and index % 2:
-                    error.path.insert(0, parts[index - 1])
+                locate(error, parts, index)
                 raise
-        if cls is dict and PLAIN_KEYS.issuperset(map(type, value)):
-            raw = dict(zip(raw[::2], raw[1::2], strict=True))
-        elif cls is not list:
-            raw.insert(0, tag or _PAIRS)
+        if cls is dict and PLAIN_KEYS.issuperset(map(type, parts[1::2])):
+            raw = pair_up(*raw[1:])
         self._walked[id(value), depth] = value, raw, self._least_size - size_before
         return raw
 
@@ -84,10 +81,6 @@ class _Flattener:
         self._least_size += size
         if self._least_size > MAX_FRAME_SIZE:
             raise too_large()
-
-
-def _split(flat: list[Any]) -> tuple[Tag, list[Any]]:
-    return flat[0], flat[1:]
 
 
 def materialize(raw: Any, depth: int = 0, /) -> Any:
@@ -137,15 +130,12 @@ def _to_wire(raw: Any) -> Any:
 def unpack(body: bytes, wrappers: int = 0) -> Any:
     """`wrappers` is how many levels of nesting a record adds around its values."""
     try:
-        raw = msgpack.unpackb(
-            body, ext_hook=_from_extension, object_pairs_hook=_from_pairs, strict_map_key=False
+        unpacked = msgpack.unpackb(
+            body, ext_hook=_from_extension, object_pairs_hook=tuple, strict_map_key=False
         )
-    except CorruptCheckpointError:
-        raise
     except ValueError as error:
         raise corrupt("is not one MessagePack value") from error
-    _check_unpacked(raw, MAX_DEPTH + wrappers)
-    return raw
+    return _from_wire(unpacked, MAX_DEPTH + wrappers)
 
 
 def _from_extension(code: int, payload: bytes) -> Any:
@@ -156,17 +146,18 @@ def _from_extension(code: int, payload: bytes) -> Any:
     return Tag(bytes([code]) + payload)
 
 
-def _from_pairs(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    if any(type(key) not in PLAIN_KEYS for key, _ in pairs):
-        raise corrupt("has a map key that is not a str or an int")
-    return dict(pairs)
-
-
-def _check_unpacked(raw: Any, levels_left: int) -> None:
-    if type(raw) is msgpack.Timestamp:
+def _from_wire(unpacked: Any, levels_left: int) -> Any:
+    """A map comes as a tuple of pairs."""
+    cls = type(unpacked)
+    if cls is msgpack.Timestamp:
         raise corrupt("holds an unknown extension type")
-    if type(raw) in (list, dict):
-        if levels_left == 0:
-            raise corrupt("is nested more than 500 deep")
-        for child in raw if type(raw) is list else raw.values():
-            _check_unpacked(child, levels_left - 1)
+    if cls is not list and cls is not tuple:
+        return unpacked
+    if levels_left == 0:
+        raise corrupt("is nested more than 500 deep")
+    raw: Any = unpacked if cls is list else {}
+    for step, child in enumerate(unpacked) if cls is list else unpacked:
+        if type(step) not in PLAIN_KEYS:
+            raise corrupt("has a map key that is not a str or an int")
+        raw[step] = _from_wire(child, levels_left - 1)
+    return raw

@@ -32,7 +32,7 @@ def advance_superstep(
     for index, update in enumerate(updates):
         if not isinstance(update, dict | None):
             raise TypeError(f"an update is a dict or None, not {type(update).__name__}")
-        for key, value in dict.items(update or {}):
+        for key, value in [] if update is None else [*dict.items(update)]:
             reducer = reducers.get(key, "last_value")
             _check(reducer)
             try:

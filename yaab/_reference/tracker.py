@@ -28,7 +28,10 @@ class Tracker:
 
     @property
     def state(self) -> Any:
-        return self.snapshot["state"]
+        state = self.snapshot.get("state") if type(self.snapshot) is dict else None
+        if type(state) is not dict:
+            raise RuntimeError("the snapshot has no state")
+        return state
 
     def fold(self, reducers: dict[str, Any], updates: list[dict[str, Any] | None], /) -> None:
         """Advance the state. After a failure, the snapshot must not be recorded."""
@@ -41,11 +44,11 @@ class Tracker:
         with each other, or with anything that was put into it. After a failure, nothing counts as
         saved, and the next record is a full one.
         """
+        stamp = _stamp(step, time)
         saved, self._saved = self._saved, None
         raw = to_raw(self.snapshot)
-        stamp = [step, _now() if time is None else time]
         frame = seal(Kind.FULL, self.head, [*stamp, self._thread_id, raw])
-        if type(saved) is type(raw):
+        if type(saved) is type(raw) and type(raw) in (dict, list):
             body = [*stamp, *diff(saved, raw, [])]
             size = len(pack(body))
             if size < len(frame) and self._cost + size <= 2 * len(frame) + _CHAIN_SLACK:
@@ -56,18 +59,24 @@ class Tracker:
 
     def note(self, step: int, value: Any, /) -> bytes:
         """A frame that holds `value` beside the snapshot, until the next record."""
-        return self._chain(seal(Kind.NOTE, self.head, [step, _now(), to_raw(value)]))
+        return self._chain(seal(Kind.NOTE, self.head, [*_stamp(step, None), to_raw(value)]))
 
     def changed(self) -> bool:
         """Whether the state differs from the last one recorded."""
+        saved = self._saved_state()
         try:
-            return pack(to_raw(self.state, 1)) != pack(self._saved["state"])
+            return pack(to_raw(self.state, 1)) != pack(saved)
         except SerializationError:
             return True
 
     def saved(self) -> Any:
         """A copy of the last state recorded."""
-        return materialize(self._saved["state"])
+        return materialize(self._saved_state())
+
+    def _saved_state(self) -> Any:
+        if type(self._saved) is not dict or "state" not in self._saved:
+            raise RuntimeError("no state has been saved")
+        return self._saved["state"]
 
     def _chain(self, frame: bytes) -> bytes:
         self.head = name_of(frame)
@@ -75,5 +84,6 @@ class Tracker:
         return frame
 
 
-def _now() -> int:
-    return time_ns() // 1000
+def _stamp(step: int, time: int | None) -> list[int]:
+    """What every record's body starts with. A bool is stored as the int that it is."""
+    return [int(step), time_ns() // 1000 if time is None else int(time)]

@@ -4,17 +4,21 @@ The engines handle plain data themselves: None, bool, int, float, str, bytes, li
 keyed by str or int. Any other value is flattened here into `[Tag, part, ...]`, and rebuilt here.
 """
 
-from yaab._values.classes import register_annotations, register_type
-from yaab._values.convert import flatten, rebuild
+from yaab._values.classes import SHAPES, register_annotations, register_type
+from yaab._values.convert import flatten, locate, rebuild
+from yaab._values.records import MODEL_SLOTS
 from yaab._values.reducers import Overwrite, add_numbers, fold_error, unknown_reducer
 from yaab._values.tags import Tag
 
 __all__ = [
+    "MODEL_SLOTS",
+    "SHAPES",
     "Overwrite",
     "Tag",
     "add_numbers",
     "flatten",
     "fold_error",
+    "locate",
     "rebuild",
     "register_annotations",
     "register_type",

@@ -1,5 +1,7 @@
 """Flat forms of numpy's arrays and scalars. Imported only once such a value turns up."""
 
+from math import prod
+from operator import index
 from typing import Any
 
 import numpy
@@ -29,5 +31,7 @@ def join_numpy(description: Any, shape: tuple[int, ...] | None, data: bytes) -> 
     dtype = descr_to_dtype(description)
     if dtype.hasobject:
         raise ValueError("an array of pointers")
+    if prod(map(index, shape or ())) * dtype.itemsize != len(data):
+        raise ValueError("an array whose data does not fit its shape")
     array: Any = numpy.ndarray(shape or (), dtype, buffer=bytearray(memoryview(data)))
     return array[()] if shape is None else array

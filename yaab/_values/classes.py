@@ -29,15 +29,29 @@ _PLAIN = (type(None), bool, int, float, str, bytes, list)
 _SCRIPT_MODULES = ("__main__", "__mp_main__")
 
 
+class Shape(NamedTuple):
+    """What csrc/core/records.c needs to know of a dataclass or a model. It reads by position."""
+
+    cls: type
+    tag: Tag
+    fields: tuple[str, ...]
+    sorted_fields: tuple[str, ...]
+    has_private: bool
+
+
 class Known(NamedTuple):
     cls: type
     name: str
     tag: Tag
     form: Form
+    shape: Shape | None
 
 
 _by_class: dict[type, Known] = {}
 _by_name: dict[str, Known] = {}
+
+#: By class and by Tag. Only a class that its name stands for at present is in here.
+SHAPES: dict[type | Tag, Shape] = {}
 
 
 @overload
@@ -99,7 +113,7 @@ def register_annotations(annotation: Any, seen: set[int] | None = None) -> None:
         seen.add(id(annotation))
         if isinstance(annotation, type):
             if known := _by_class.get(annotation):
-                _by_name[known.name] = known
+                _give_name(known)
             elif form := record_form(annotation):
                 _remember(annotation, None, form)
             _register_fields(annotation, seen)
@@ -127,7 +141,7 @@ def known_class(cls: type) -> Known | None:
     known = _by_class.get(cls) or _inherit(cls)
     if known is not None:
         # Of two classes with one name, what was just saved must come back as it was.
-        _by_name[known.name] = known
+        _give_name(known)
     return known
 
 
@@ -161,10 +175,25 @@ def _family(cls: type) -> Iterator[type]:
         yield from _family(subclass)
 
 
-def _remember(cls: type, name: str | None, form: Form) -> Known:
+def _remember(cls: type, name: str | None, form: Form) -> None:
     name = name or _name_of(cls)
-    known = _by_class[cls] = _by_name[name] = Known(cls, name, Tag.of(form.code, name), form)
-    return known
+    tag, shape = Tag.of(form.code, name), None
+    if form.fields is not None:
+        has_private = bool(getattr(cls, "__private_attributes__", None))
+        shape = Shape(cls, tag, form.fields, tuple(sorted(form.fields)), has_private)
+    SHAPES.pop(cls, None)
+    _by_class[cls] = Known(cls, name, tag, form, shape)
+    _give_name(_by_class[cls])
+
+
+def _give_name(known: Known) -> None:
+    displaced = _by_name.get(known.name, known)
+    if displaced is not known:
+        SHAPES.pop(displaced.cls, None)
+        SHAPES.pop(displaced.tag, None)
+    _by_name[known.name] = known
+    if known.shape is not None:
+        SHAPES[known.cls] = SHAPES[known.tag] = known.shape
 
 
 def _register_fields(cls: type, seen: set[int]) -> None:

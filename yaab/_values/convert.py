@@ -1,6 +1,8 @@
 """Turns a value that is not plain data into its parts, and back."""
 
+import struct
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from yaab._values.classes import known_class, known_name
@@ -12,6 +14,7 @@ from yaab.exceptions import CorruptCheckpointError, SerializationError
 _TAGS = {cls: Tag.of(form.code) for cls, form in FORMS.items()}
 _JOINS = {_TAGS[cls]: form.join for cls, form in FORMS.items()}
 _NUMPY_TAGS = (Tag.of(Code.NUMPY_ARRAY), Tag.of(Code.NUMPY_SCALAR))
+_KEYED = (Code.PAIRS, Code.COUNTER, Code.ORDERED_DICT, Code.NAMED_TUPLE)
 
 
 def flatten(value: Any) -> Parts:
@@ -67,13 +70,29 @@ def rebuild(parts: Parts) -> Any:
         raise CorruptCheckpointError(f"a stored value of type {tag[0]} is malformed") from error
 
 
+def locate(error: SerializationError, items: Sequence[Any], index: int) -> None:
+    """Start the error's path with the user's name for `items[index]`, if there is one.
+
+    `items` is a list, a tuple or a flattened value.
+    """
+    code = items[0][0] if index and items and type(items[0]) is Tag else None
+    if code is None:
+        error.path.insert(0, index)
+    elif code == Code.TUPLE:
+        error.path.insert(0, index - 1)
+    elif code == Code.DEQUE:
+        error.path.insert(0, index - 2)
+    elif code in _KEYED and index % 2 == 0:
+        error.path.insert(0, items[index - 1])
+
+
 def _is_numpy(cls: type) -> bool:
     numpy = sys.modules.get("numpy")
     return numpy is not None and (cls is numpy.ndarray or cls in numpy.sctypeDict.values())
 
 
 def _in_fixed_order(members: set[Any] | frozenset[Any]) -> list[Any]:
-    sortable = set(map(type, members)) in ({str}, {int})
+    sortable = len(members) < 2 or set(map(type, members)) in ({str}, {int})
     return sorted(members, key=None if sortable else _rank)
 
 
@@ -81,7 +100,12 @@ def _rank(value: Any) -> tuple[str, Any]:
     cls = type(value)
     if cls in (str, int, bytes, Tag):
         return cls.__name__, value
-    if cls in (type(None), bool, float):
+    if cls in (type(None), bool):
         return cls.__name__, repr(value)
+    if cls is float:
+        return "float", struct.pack(">d", value)
+    # Flattening a set would rank its members a second time, at every level of nesting.
+    if cls is set or cls is frozenset:
+        return cls.__name__, sorted([*map(_rank, value)])
     parts = value if cls is list else interleave(value) if cls is dict else flatten(value)
-    return "parts", list(map(_rank, parts))
+    return "parts", [*map(_rank, parts)]

@@ -5,9 +5,11 @@ back as they were and not as their class would make them today.
 """
 
 import dataclasses
+from dataclasses import MISSING
 from enum import Enum, Flag
 from functools import cached_property
-from types import MemberDescriptorType
+from inspect import isabstract
+from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 from pydantic import BaseModel
@@ -16,7 +18,11 @@ from yaab._values.standard import Form, pair_up
 from yaab._values.tags import Code
 from yaab.exceptions import SerializationError
 
-_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE = 1 << 8
+
+_MODEL_SLOT_NAMES = ("__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+#: The descriptors of what a model keeps outside its `__dict__`, in the order of its parts.
+MODEL_SLOTS = tuple(vars(BaseModel).get(name) for name in _MODEL_SLOT_NAMES)
 
 
 def record_form(cls: type) -> Form | None:
@@ -28,9 +34,26 @@ def record_form(cls: type) -> Form | None:
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _named_tuple_form(cls)
     # A built-in base, such as list, would hold data that no attribute shows.
-    if dataclasses.is_dataclass(cls) and all(b.__flags__ & _HEAP_TYPE for b in cls.__mro__[:-1]):
-        return _dataclass_form(cls)
-    return None
+    built_in = any(base.__flags__ & _IMMUTABLE_TYPE for base in cls.__mro__[:-1])
+    return _dataclass_form(cls) if dataclasses.is_dataclass(cls) and not built_in else None
+
+
+def _is_ordinary(cls: Any) -> bool:
+    """Whether making an instance and reading its `__dict__` involve no code of the class's own."""
+    return (
+        cls.__new__ is object.__new__
+        and cls.__getattribute__ is object.__getattribute__
+        and type(_members_of(cls).get("__dict__")) is GetSetDescriptorType
+        and not isabstract(cls)
+    )
+
+
+def _members_of(cls: type) -> dict[str, Any]:
+    return {name: member for base in cls.__mro__[::-1] for name, member in vars(base).items()}
+
+
+def _unset_field(cls: type, name: str) -> SerializationError:
+    return SerializationError(f"cannot save a {cls.__qualname__} whose field {name!r} is not set")
 
 
 def _missing_field(cls: type, name: str) -> SerializationError:
@@ -43,12 +66,20 @@ def _enum_form(cls: type[Enum]) -> Form:
     if issubclass(cls, Flag):
         return Form(Code.ENUM, lambda flags: (flags.value,), cls)
 
+    def split(member: Enum) -> tuple[str]:
+        if cls.__members__.get(member._name_) is not member:
+            raise SerializationError(
+                f"cannot save a {cls.__qualname__} that is not one of its members; "
+                "give register_type encode= and decode="
+            )
+        return (member._name_,)
+
     def join(name: str) -> Enum:
         if name not in cls.__members__:
             raise SerializationError(f"{cls.__qualname__} has no member {name!r}")
         return cls[name]
 
-    return Form(Code.ENUM, lambda member: (member._name_,), join)
+    return Form(Code.ENUM, split, join)
 
 
 def _named_tuple_form(cls: Any) -> Form:
@@ -71,7 +102,7 @@ def _named_tuple_form(cls: Any) -> Form:
 
 
 def _dataclass_form(cls: Any) -> Form:
-    members = {name: member for base in cls.__mro__[::-1] for name, member in vars(base).items()}
+    members = _members_of(cls)
     slots = [name for name, member in members.items() if type(member) is MemberDescriptorType]
     derived = {name for name, member in members.items() if isinstance(member, cached_property)}
     derived.add("__orig_class__")
@@ -80,7 +111,7 @@ def _dataclass_form(cls: Any) -> Form:
     expected = [
         field
         for field in dataclasses.fields(cls)
-        if (field.init or field.default_factory is not dataclasses.MISSING)
+        if (field.init or field.default_factory is not MISSING)
         and (field.name in slots or not hasattr(members.get(field.name), "__set__"))
     ]
 
@@ -88,9 +119,14 @@ def _dataclass_form(cls: Any) -> Form:
         attributes = {name: getattr(value, name) for name in slots if hasattr(value, name)}
         if has_dict:
             attributes.update(item for item in vars(value).items() if item[0] not in derived)
+        for field in expected:
+            if field.name not in attributes and field.default is field.default_factory is MISSING:
+                raise _unset_field(cls, field.name)
         return (attributes,)
 
     def join(saved: dict[str, Any]) -> Any:
+        if type(saved) is not dict:
+            raise ValueError("the attributes of a dataclass are in a dict")
         added = {
             field.name: _default_of(cls, field) for field in expected if field.name not in saved
         }
@@ -102,13 +138,15 @@ def _dataclass_form(cls: Any) -> Form:
                 vars(value)[name] = attribute
         return value
 
-    return Form(Code.DATACLASS, split, join)
+    fields = tuple(f.name for f in dataclasses.fields(cls) if f in expected or f.default is MISSING)
+    ordinary = _is_ordinary(cls) and not slots and derived.isdisjoint(fields)
+    return Form(Code.DATACLASS, split, join, fields if ordinary else None)
 
 
 def _default_of(cls: type, field: dataclasses.Field[Any]) -> Any:
-    if field.default_factory is not dataclasses.MISSING:
+    if field.default_factory is not MISSING:
         return field.default_factory()
-    if field.default is dataclasses.MISSING:
+    if field.default is MISSING:
         raise _missing_field(cls, field.name)
     return field.default
 
@@ -118,6 +156,9 @@ def _model_form(cls: type[BaseModel]) -> Form:
         fields, declared = model.__dict__, cls.__pydantic_fields__
         if fields.keys() != declared.keys():
             fields = {name: value for name, value in fields.items() if name in declared}
+            for name in declared:
+                if name not in fields:
+                    raise _unset_field(cls, name)
         given = model.__pydantic_fields_set__
         return (
             fields,
@@ -127,6 +168,8 @@ def _model_form(cls: type[BaseModel]) -> Form:
         )
 
     def join(fields: dict[str, Any], given: Any, extra: Any, private: Any) -> BaseModel:
+        if type(fields) is not dict or not {type(extra), type(private)} <= {dict, type(None)}:
+            raise ValueError("the attributes of a model are in dicts")
         model = object.__new__(cls)
         given = set(fields if given is None else given)
         if fields.keys() != cls.__pydantic_fields__.keys():
@@ -141,7 +184,13 @@ def _model_form(cls: type[BaseModel]) -> Form:
             object.__setattr__(model, "__pydantic_private__", private)
         return model
 
-    return Form(Code.MODEL, split, join)
+    slots = tuple(map(_members_of(cls).get, _MODEL_SLOT_NAMES))
+    ordinary = (
+        _is_ordinary(cls)
+        and slots == MODEL_SLOTS
+        and all(type(slot) is MemberDescriptorType for slot in slots)
+    )
+    return Form(Code.MODEL, split, join, tuple(cls.__pydantic_fields__) if ordinary else None)
 
 
 def _fields_of_today(cls: type[BaseModel], saved: dict[str, Any]) -> dict[str, Any]:

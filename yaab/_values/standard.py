@@ -21,6 +21,8 @@ class Form(NamedTuple):
     split: Callable[[Any], Iterable[Any]]
     #: Takes what `split` gave, as arguments.
     join: Callable[..., Any]
+    #: The keys of an ordinary instance's `__dict__`, if the native engine may use that directly.
+    fields: tuple[str, ...] | None = None
 
 
 def interleave(mapping: Mapping[Any, Any]) -> Iterator[Any]:
@@ -63,6 +65,13 @@ _PATH = Form(
 # Pydantic gives the datetimes that it parses a tzinfo class of its own.
 _PydanticZone: Any = type(TypeAdapter(time).validate_python("00:00Z").tzinfo)
 
+
+def _join_pydantic_zone(seconds: float) -> Any:
+    if not abs(seconds) < timedelta(days=1).total_seconds():
+        raise ValueError("an offset of a day or more")
+    return _PydanticZone(seconds)
+
+
 FORMS: dict[type, Form] = {
     tuple: Form(Code.TUPLE, iter, lambda *items: items),
     frozenset: Form(Code.FROZENSET, iter, lambda *items: frozenset(items)),
@@ -93,7 +102,9 @@ FORMS: dict[type, Form] = {
     timezone: Form(Code.TIMEZONE, lambda zone: zone.__getinitargs__(), timezone),
     ZoneInfo: Form(Code.ZONE, _split_zone, _join_zone),
     _PydanticZone: Form(
-        Code.PYDANTIC_TIMEZONE, lambda zone: (zone.utcoffset(None).total_seconds(),), _PydanticZone
+        Code.PYDANTIC_TIMEZONE,
+        lambda zone: (zone.utcoffset(None).total_seconds(),),
+        _join_pydantic_zone,
     ),
     Decimal: Form(Code.DECIMAL, lambda number: (str(number),), Decimal),
     UUID: Form(Code.UUID, lambda uuid: (uuid.bytes,), lambda data: UUID(bytes=data)),

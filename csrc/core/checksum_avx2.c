@@ -1,0 +1,10 @@
+#include "checksum.h"
+
+#ifdef HAVE_CHECKSUM_AVX2
+#pragma GCC target("avx2")
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+uint64_t checksum_avx2(const char *data, size_t size) { return XXH3_64bits(data, size); }
+#endif

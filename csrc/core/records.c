@@ -1,0 +1,201 @@
+#include "records.h"
+
+#include <structmember.h>
+
+#include "objects.h"
+
+/* The fields of yaab._values.classes.Shape. */
+enum { SHAPE_CLASS, SHAPE_TAG, SHAPE_FIELDS, SHAPE_SORTED_FIELDS, SHAPE_HAS_PRIVATE };
+
+int records_start(Core *core) {
+    for (Py_ssize_t i = 0; i < MODEL_SLOTS; i++) {
+        PyObject *slot = PyTuple_GetItem(core->model_slots, i);
+        if (slot == NULL) {
+            return -1;
+        }
+        /* With a pydantic that keeps them in another way, no model has a Shape. */
+        if (Py_IS_TYPE(slot, &PyMemberDescr_Type)) {
+            core->model_offsets[i] = ((PyMemberDescrObject *)slot)->d_member->offset;
+        }
+    }
+    return 0;
+}
+
+static PyObject **model_slot(const Core *core, PyObject *model, int part) {
+    return (PyObject **)((char *)model + core->model_offsets[part - PART_GIVEN]);
+}
+
+/* `key` is a class or a Tag. NULL with no exception if it has no Shape. */
+static PyObject *find_shape(const Core *core, PyObject *key) {
+    return Py_XNewRef(PyDict_GetItemWithError(core->shapes, key));
+}
+
+static bool is_model(PyObject *tag) { return tag_code(tag) == CODE_MODEL; }
+
+static Py_ssize_t part_count(PyObject *tag) {
+    return is_model(tag) ? MODEL_PARTS : DATACLASS_PARTS;
+}
+
+static bool has_fields(PyObject *shape, PyObject *dict) {
+    PyObject *names = PyTuple_GET_ITEM(shape, SHAPE_FIELDS), *key;
+    if (!PyDict_CheckExact(dict) || PyDict_GET_SIZE(dict) != PyTuple_GET_SIZE(names)) {
+        return false;
+    }
+    for (Py_ssize_t i = 0, position = 0; PyDict_Next(dict, &position, &key, NULL); i++) {
+        if (!leaf_equal(PyTuple_GET_ITEM(names, i), key)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Makes the part that lists the members of `given`: None if it has every field. */
+static int list_given(PyObject *shape, PyObject *given, PyObject **part) {
+    PyObject *names = PyTuple_GET_ITEM(shape, SHAPE_SORTED_FIELDS);
+    Py_ssize_t count = PySet_GET_SIZE(given), found = 0;
+    bool all = count == PyTuple_GET_SIZE(names);
+    if ((*part = all ? Py_NewRef(Py_None) : PyTuple_New(count)) == NULL) {
+        return -1;
+    }
+    for (Py_ssize_t i = 0; found < count && i < PyTuple_GET_SIZE(names); i++) {
+        int contains = PySet_Contains(given, PyTuple_GET_ITEM(names, i));
+        if (contains < 0) {
+            return -1;
+        }
+        if (contains && !all) {
+            PyTuple_SET_ITEM(*part, found, Py_NewRef(PyTuple_GET_ITEM(names, i)));
+        }
+        found += contains;
+    }
+    return found == count;
+}
+
+/* Fills in `parts`, and leaves them to the caller to release whatever the outcome. */
+static int take_parts(const Core *core, PyObject *shape, PyObject *value, PyObject **parts) {
+    parts[PART_TAG] = Py_NewRef(PyTuple_GET_ITEM(shape, SHAPE_TAG));
+    if ((parts[PART_FIELDS] = PyObject_GenericGetDict(value, NULL)) == NULL) {
+        return -1;
+    }
+    bool ordinary = has_fields(shape, parts[PART_FIELDS]);
+    if (!ordinary || !is_model(parts[PART_TAG])) {
+        return ordinary;
+    }
+    parts[PART_EXTRA] = Py_XNewRef(*model_slot(core, value, PART_EXTRA));
+    parts[PART_PRIVATE] = Py_XNewRef(*model_slot(core, value, PART_PRIVATE));
+    PyObject *given = Py_XNewRef(*model_slot(core, value, PART_GIVEN));
+    ordinary = parts[PART_EXTRA] != NULL && parts[PART_PRIVATE] != NULL && given != NULL &&
+               PySet_CheckExact(given);
+    int status = ordinary ? list_given(shape, given, &parts[PART_GIVEN]) : 0;
+    Py_XDECREF(given);
+    return status;
+}
+
+int record_flatten(Core *core, PyObject *value, PyObject **parts) {
+    PyObject *shape = find_shape(core, (PyObject *)Py_TYPE(value));
+    if (shape == NULL) {
+        return PyErr_Occurred() ? -1 : 0;
+    }
+    *parts = PyList_New(part_count(PyTuple_GET_ITEM(shape, SHAPE_TAG)));
+    int status = *parts == NULL ? -1 : take_parts(core, shape, value, list_items(*parts));
+    if (status <= 0) {
+        Py_CLEAR(*parts);
+    }
+    Py_DECREF(shape);
+    return status;
+}
+
+static bool is_names_or_none(PyObject *part) {
+    bool names = PyTuple_CheckExact(part);
+    for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(part); i++) {
+        names = PyUnicode_CheckExact(PyTuple_GET_ITEM(part, i));
+    }
+    return names || part == Py_None;
+}
+
+static bool parts_fit(PyObject *shape, PyObject *const *parts, Py_ssize_t count) {
+    if (count != part_count(parts[PART_TAG]) || !has_fields(shape, parts[PART_FIELDS])) {
+        return false;
+    }
+    return !is_model(parts[PART_TAG]) ||
+           (is_names_or_none(parts[PART_GIVEN]) &&
+            (parts[PART_EXTRA] == Py_None || PyDict_CheckExact(parts[PART_EXTRA])) &&
+            (parts[PART_PRIVATE] == Py_None ? PyTuple_GET_ITEM(shape, SHAPE_HAS_PRIVATE) == Py_False
+                                            : PyDict_CheckExact(parts[PART_PRIVATE])));
+}
+
+static int put_parts(const Core *core, PyObject *value, PyObject *const *parts) {
+    if (is_model(parts[PART_TAG])) {
+        PyObject *given = PySet_New(parts[parts[PART_GIVEN] == Py_None ? PART_FIELDS : PART_GIVEN]);
+        if (given == NULL) {
+            return -1;
+        }
+        *model_slot(core, value, PART_GIVEN) = given;
+        *model_slot(core, value, PART_EXTRA) = Py_NewRef(parts[PART_EXTRA]);
+        *model_slot(core, value, PART_PRIVATE) = Py_NewRef(parts[PART_PRIVATE]);
+    }
+    return PyObject_GenericSetDict(value, parts[PART_FIELDS], NULL);
+}
+
+int record_rebuild(Core *core, PyObject *parts, PyObject **value) {
+    PyObject *shape = find_shape(core, PyList_GET_ITEM(parts, PART_TAG));
+    if (shape == NULL) {
+        return PyErr_Occurred() ? -1 : 0;
+    }
+    int status = parts_fit(shape, list_items(parts), PyList_GET_SIZE(parts));
+    if (status > 0) {
+        PyTypeObject *cls = (PyTypeObject *)PyTuple_GET_ITEM(shape, SHAPE_CLASS);
+        *value = cls->tp_alloc(cls, 0);
+        if (*value == NULL || put_parts(core, *value, list_items(parts)) < 0) {
+            Py_CLEAR(*value);
+            status = -1;
+        }
+    }
+    Py_DECREF(shape);
+    return status;
+}
+
+int record_is_ordinary(Core *core, PyObject *value, PyObject *const *parts, Py_ssize_t count) {
+    PyObject *shape = find_shape(core, (PyObject *)Py_TYPE(value));
+    if (shape == NULL) {
+        return PyErr_Occurred() ? -1 : 0;
+    }
+    bool ordinary = leaf_equal(PyTuple_GET_ITEM(shape, SHAPE_TAG), parts[PART_TAG]) &&
+                    parts_fit(shape, parts, count);
+    Py_DECREF(shape);
+    return ordinary;
+}
+
+static int set_is(PyObject *set, PyObject *const *members, Py_ssize_t count) {
+    if (set == NULL || !PySet_CheckExact(set) || PySet_GET_SIZE(set) != count) {
+        return 0;
+    }
+    int contains = 1;
+    Py_INCREF(set);
+    for (Py_ssize_t i = 0; contains > 0 && i < count; i++) {
+        contains = PySet_Contains(set, members[i]);
+    }
+    Py_DECREF(set);
+    return contains;
+}
+
+int record_holds(const Core *core, PyObject *value, PyObject *const *parts, PyObject *const *names,
+                 Py_ssize_t count) {
+    PyObject *fields = PyObject_GenericGetDict(value, NULL);
+    if (fields == NULL) {
+        return -1;
+    }
+    bool same = fields == parts[PART_FIELDS];
+    Py_DECREF(fields);
+    if (!same || !is_model(parts[PART_TAG])) {
+        return same;
+    }
+    if (*model_slot(core, value, PART_EXTRA) != parts[PART_EXTRA] ||
+        *model_slot(core, value, PART_PRIVATE) != parts[PART_PRIVATE]) {
+        return 0;
+    }
+    /* A set has no version, and assigning a field its own value changes nothing else. */
+    PyObject *given = *model_slot(core, value, PART_GIVEN), *listed = parts[PART_GIVEN];
+    return listed == Py_None
+               ? set_is(given, names, count)
+               : set_is(given, PySequence_Fast_ITEMS(listed), PyTuple_GET_SIZE(listed));
+}
