@@ -1,0 +1,24 @@
+from hypothesis import given
+
+from tests.parity.effort import examples
+from tests.parity.outcomes import ENGINES, outcome
+from tests.parity.strategies import values, values_or_not
+from tests.values.exact import exact
+
+
+@examples(400)
+@given(values)
+def test_any_value_gives_the_same_frame_and_comes_back_from_it(value):
+    native, reference = (engine.encode_checkpoint(value) for engine in ENGINES)
+    assert native == reference
+    for engine in ENGINES:
+        assert exact(engine.decode_checkpoint(native)) == exact(value)
+        assert exact(engine.copy_value(value)) == exact(value)
+
+
+@examples(200)
+@given(values_or_not)
+def test_a_value_that_cannot_be_saved_gives_the_same_error(value):
+    for function in ("encode_checkpoint", "copy_value"):
+        native, reference = (outcome(getattr(engine, function), value) for engine in ENGINES)
+        assert native == reference

@@ -1,0 +1,175 @@
+"""Bodies that no engine would write, behind a checksum that is right."""
+
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from xxhash import xxh3_64_digest
+
+from tests.parity.edits import Editor
+from tests.parity.effort import examples
+from tests.parity.outcomes import ENGINES, load, outcome, start
+from tests.values.exact import nested
+from tests.values.samples import Loose, Message, Task, samples
+from yaab import _native
+from yaab._reference.codec import pack, to_raw
+from yaab._reference.delta import DROP, SET, SPLICE
+from yaab._reference.frame import Kind, name_of, seal
+from yaab._values.tags import Code, Tag
+from yaab.exceptions import CorruptCheckpointError, SerializationError
+
+TUPLE = Tag.of(Code.TUPLE)
+FIRST = seal(Kind.FULL, 0, [0, 0, "t", {"list": [1, [2]], "dict": {"a": 1}, "pair": [TUPLE, 1, 2]}])
+
+
+def framed(body, kind=Kind.VALUE, parent=0):
+    checked = b"YAAB\x02" + bytes([kind]) + len(body).to_bytes(4) + parent.to_bytes(8) + body
+    return checked + xxh3_64_digest(checked)
+
+
+def delta(*operations, after=FIRST):
+    return seal(Kind.DELTA, name_of(after), [1, 0, *operations])
+
+
+def judged_alike(call):
+    """The engines may find different faults first, so only the class of an error must agree."""
+    (kind, native), (same, reference) = (outcome(call, engine) for engine in ENGINES)
+    assert kind == same, (native, reference)
+    assert kind in (CorruptCheckpointError, SerializationError) or native == reference
+    assert kind in (CorruptCheckpointError, SerializationError, "returned"), native
+    return kind
+
+
+def scrambled(random, body):
+    body = bytearray(body)
+    for _ in range(random.choice([1, 1, 2, 4])):
+        at = random.randrange(len(body) + 1)
+        body[at : at + random.choice([0, 1, 1, 1, 3])] = random.randbytes(
+            random.choice([0, 1, 1, 1])
+        )
+    return bytes(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *map(
+            bytes.fromhex,
+            [
+                "",
+                "c1",  # never used
+                "0101",  # two values
+                "9201",  # an item short
+                "81a161",  # a key with no value
+                "a2c328",  # not UTF-8
+                "a3eda080",  # a surrogate outside its extension type
+                "d401ff",  # not UTF-8 inside it
+                "ddffffffff",  # four billion items
+                "dfffffffff",
+                "dbffffffff",
+                "c9ffffffff00",  # a length that wraps around
+                "d6ff00000000",  # MessagePack's own timestamp
+                "82a161d6ff00000000a16101",  # the same, hidden by a repeated key
+                "81c001",  # None as the key of a map
+                "819001",
+            ],
+        ),
+        b"\xdc\xff\xff" * 400 + bytes(65535),
+        b"\x91" * 100_000,
+        pack(TUPLE),
+        pack([1, TUPLE]),
+        pack([Tag(b"\x7f")]),
+        pack([Tag.of(Code.SET), []]),
+        pack([Tag.of(Code.PAIRS), 1]),
+        pack([Tag.of(Code.BYTEARRAY), 2**40]),
+        pack([Tag.of(Code.NUMPY_ARRAY), "|O", [TUPLE, 1], bytes(8)]),
+        pack([Tag.of(Code.NUMPY_ARRAY), "<f8", [TUPLE, 2**30], b""]),
+        pack([Tag.of(Code.NUMPY_ARRAY), "<f8", [TUPLE, 1], bytes(16)]),
+        pack([to_raw(Task(1))[0]]),
+        pack([to_raw(Task(1))[0], []]),
+        pack([*to_raw(Message(title=1))[:3], 5, None]),
+        pack([*to_raw(Loose())[:2], [TUPLE, []], None, {}]),
+    ],
+    ids=lambda body: body[:16].hex(),
+)
+def test_a_malformed_body_is_refused(body):
+    assert (
+        judged_alike(lambda engine: engine.decode_checkpoint(framed(body)))
+        is CorruptCheckpointError
+    )
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [],
+        [delta()],
+        [FIRST, FIRST],
+        [FIRST, delta(after=delta())],
+        [FIRST, framed(pack([1, 0]), Kind.VALUE, name_of(FIRST))],
+        [FIRST, framed(pack([1, 0]), 5, name_of(FIRST))],
+        [FIRST, seal(Kind.NOTE, name_of(FIRST), [1, 0])],
+        [FIRST, seal(Kind.DELTA, name_of(FIRST), [True, 0])],
+        [seal(Kind.FULL, 0, [0, 0, "another", {}])],
+        *(
+            [FIRST, delta(operation)]
+            for operation in [
+                [],
+                [3, "a", 1],
+                [SET, 1],
+                [SET, "list", 2, 0],
+                [SET, "list", -1, 0],
+                [SET, "list", 0, 0, 0],
+                [SET, None, 0],
+                [SET, "pair", 1, TUPLE],
+                [DROP, "missing"],
+                [DROP, "list", 0],
+                [SPLICE, "dict", 0, 0, []],
+                [SPLICE, "list", 3, 0, []],
+                [SPLICE, "list", 1, 2, []],
+                [SPLICE, "list", 0, 0, "ab"],
+                [SET, "list", 1, 0, nested(498)],
+            ]
+        ),
+    ],
+)
+def test_a_record_that_does_not_fit_is_refused(frames):
+    assert judged_alike(lambda engine: load(engine, frames)) is CorruptCheckpointError
+
+
+def test_a_base_stands_in_for_the_record_that_it_replaced():
+    base = seal(Kind.BASE, name_of(FIRST), [0, 0, "t", {"a": 1}])
+    for engine in ENGINES:
+        assert load(engine, [base, delta([SET, "a", 2])]) == {"a": 2}
+
+
+# A damaged name of a dtype can be one that numpy has deprecated.
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@examples(100)
+@given(st.integers(0, 2**32))
+def test_a_scrambled_value_is_judged_alike(seed):
+    random = Random(seed)
+    for value in random.sample(list(samples().values()), 8):
+        body = _native.encode_checkpoint(value)[18:-8]
+        for _ in range(5 if len(body) < 1000 else 0):
+            frame = framed(scrambled(random, body))
+            assert judged_alike(lambda engine, frame=frame: engine.decode_checkpoint(frame))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@examples(200)
+@given(st.integers(0, 2**32))
+def test_a_scrambled_delta_is_judged_alike(seed):
+    editor = Editor(seed)
+    tracker, [first] = start(_native, editor.state())
+    for _ in range(3):
+        editor.change(tracker.state)
+    second = tracker.record(1, 0)
+    for _ in range(8):
+        frames = [first, framed(scrambled(editor.random, second[18:-8]), second[5], name_of(first))]
+        if judged_alike(lambda engine, frames=frames: load(engine, frames)) == "returned":
+            resumed = _native.Tracker("t", 0, _native.replay("t", frames)[3])
+            assert outcome(lambda tracker=resumed: tracker.snapshot) == outcome(
+                load, _native, frames
+            )
