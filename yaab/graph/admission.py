@@ -282,6 +282,8 @@ def _reopen(app: "CompiledGraph", stored: Checkpoint) -> tuple[Tracker, Frontier
     waiting = [entry for entry in snapshot.get("frontier") or () if entry not in (START, END)]
     snapshot["retries"] = snapshot.get("retries") or {}
     try:
+        if not stored.head:
+            waiting = _without_successors(app, waiting)
         frontier = app._topology.frontier(snapshot.get("routing") or waiting)
         app._topology.frontier([*snapshot.get("goto", ()), *snapshot.get("deferred", ())])
         for question in snapshot.get("questions", {}).values():
@@ -293,6 +295,20 @@ def _reopen(app: "CompiledGraph", stored: Checkpoint) -> tuple[Tracker, Frontier
         ) from None
     snapshot["frontier"] = [] if snapshot.get("routing") else frontier.entries
     return tracker, frontier
+
+
+def _without_successors(app: "CompiledGraph", names: list[str]) -> list[str]:
+    """Upstream queues what follows its finished siblings behind the node that paused.
+
+    A node that the paused one also leads to would run beside it, unapproved, and then again.
+    """
+    kept: list[str] = []
+    reached: set[str] = set()
+    for name in names:
+        if name not in reached:
+            kept.append(name)
+            reached.update(app._topology.nodes[name].successors)
+    return kept
 
 
 def _answer(request: Request, snapshot: dict[str, Any], frontier: Frontier) -> bool:
