@@ -1,0 +1,76 @@
+"""The graph that docs/cli.md talks about. The tests copy it to where they run the command."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+from yaab.graph import END, START, Channel, RetryPolicy, SQLiteSaver, StateGraph, register_type
+
+
+@register_type
+@dataclass
+class Parcel:
+    carrier: str
+    due: date
+
+
+def work(state, seconds):
+    """Only the order in the screenshot, which has a customer, takes its time."""
+    return seconds if "customer" in state else 0
+
+
+def price(state):
+    time.sleep(work(state, 0.04))
+    return {"total": Decimal("64.95") * state["items"], "stage": "priced"}
+
+
+async def check_stock(state):
+    await asyncio.sleep(work(state, 0.09))
+    return {"log": "in stock"}
+
+
+async def check_fraud(state, ctx):
+    await asyncio.sleep(work(state, 0.06))
+    if ctx.attempt < 3:
+        raise TimeoutError("the scoring service is slow")
+    return {"risk": 0.62}
+
+
+async def quote(state):
+    await asyncio.sleep(work(state, 0.13))
+    return {"parcel": Parcel("post", date(2027, 3, 5))}
+
+
+def approve(state, ctx):
+    return {"approved": ctx.interrupt(f"Charge {state['total']} EUR?"), "stage": "reviewed"}
+
+
+def charge(state, ctx):
+    time.sleep(work(state, 0.08))
+    if ctx.deps == "outage":
+        raise ConnectionError("the bank does not answer")
+    return {"log": "charged", "stage": "paid"}
+
+
+def ship(state):
+    time.sleep(work(state, 0.05))
+    state["parcel"].carrier = "express"
+    return {"stage": "shipped"}
+
+
+graph = StateGraph(channels={"log": Channel("append", [])})
+for node in (price, check_stock, quote, approve, charge, ship):
+    graph.add_node(node.__name__, node)
+graph.add_node("check_fraud", check_fraud, retry=RetryPolicy(backoff=0))
+graph.add_edge(START, "price").add_edge("charge", "ship").add_edge("ship", END)
+for name in ("check_stock", "check_fraud", "quote"):
+    graph.add_edge("price", name).add_edge(name, "approve")
+graph.add_conditional_edges("approve", lambda s: bool(s["approved"]), {True: "charge", False: END})
+
+outage = "outage"
+
+
+def app():
+    return graph.compile(SQLiteSaver("shop.db"), name="orders")

@@ -1,0 +1,8 @@
+"""`python -m yaab` is the `yaab` command."""
+
+import sys
+
+from yaab.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,164 @@
+"""Tells a thread's history as events, in one pass over its records."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from yaab._reference.codec import unpack
+from yaab._reference.frame import open_frame
+from yaab.cli.changes import Change, Render, apply_to_state, changes_between
+from yaab.cli.fetching import upstream_steps, whole_thread
+from yaab.cli.snapshots import (
+    error_of,
+    is_graphs,
+    questions_of,
+    run_fields,
+    state_of,
+    waiting_tasks,
+)
+from yaab.cli.terminal import progress
+from yaab.graph.savers.base import status_of
+from yaab.graph.savers.durable import DurableSaver
+from yaab.graph.savers.frames import is_full, is_note
+from yaab.graph.savers.loading import Checkpoint, replay
+
+_AFTER = {"paused": "resumed", "failed": "continued", "running": "recovered"}
+
+
+class Task(NamedTuple):
+    node: str
+    #: In microseconds, like all times here. None where the store does not say.
+    start: int | None
+    duration: int | None
+
+
+@dataclass(slots=True)
+class Event:
+    """A pause or a failure has the number of the step before it."""
+
+    step: int
+    #: started, ran, paused, failed, resumed, continued, recovered, edited or saved.
+    kind: str
+    #: When it was recorded. 0 where the store does not say.
+    time: int
+    status: str
+    #: How long its tasks took together, with their routers and retries.
+    duration: int | None = None
+    tasks: list[Task] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    retries: dict[str, int] = field(default_factory=dict)
+    interrupts: list[dict[str, Any]] = field(default_factory=list)
+    error: str | None = None
+
+
+def events_of(
+    saver: DurableSaver, thread_id: str, render: Render
+) -> tuple[list[Event], Checkpoint]:
+    """The events, oldest first, and the checkpoint that they lead to."""
+    frames, newest = whole_thread(saver, thread_id)
+    teller = _Teller(thread_id, render)
+    for old in upstream_steps(saver, thread_id, frames):
+        teller.take_snapshot(old)
+    for frame in progress(frames, "reading", "records"):
+        teller.take_frame(frame)
+    return teller.events, newest
+
+
+class _Teller:
+    def __init__(self, thread_id: str, render: Render) -> None:
+        self.events: list[Event] = []
+        self._thread_id = thread_id
+        self._render = render
+        self._raw: Any = {}
+        self._notes: list[Any] = []
+        # As of the last event. These are copies, because deltas change the snapshot in place.
+        self._time = 0
+        self._fields: dict[str, Any] = {}
+        self._waiting: dict[int, str] = {}
+        self._retries: dict[str, int] = {}
+
+    def take_snapshot(self, checkpoint: Checkpoint) -> None:
+        changes = changes_between(state_of(self._raw), state_of(checkpoint.raw), self._render)
+        self._raw = checkpoint.raw
+        self._recorded(checkpoint.step, checkpoint.time, changes)
+
+    def take_frame(self, frame: bytes) -> None:
+        if is_full(frame):
+            self.take_snapshot(replay(self._thread_id, ([frame], 0, 0, 0)))
+            return
+        step, time, *rest = unpack(open_frame(frame).body, 2)
+        if is_note(frame):
+            self._noted(step, time, rest[0])
+        elif is_graphs(self._raw):
+            self._recorded(step, time, apply_to_state(self._raw, rest, self._render))
+        else:
+            nested = ([code, "state", *path] for code, *path in rest)
+            self._recorded(step, time, apply_to_state({"state": self._raw}, nested, self._render))
+
+    def _noted(self, step: int, time: int, note: dict[str, Any]) -> None:
+        self._notes.append(note)
+        if note.get("status") == "failed":
+            noted = Checkpoint(self._thread_id, 0, 0, step, time, self._raw, self._notes, 0, True)
+            fields = run_fields(noted.fields())
+            event = Event(step, "failed", time, "failed", error=error_of(fields))
+            self._add(self._with_work(event, fields), fields)
+
+    def _recorded(self, step: int, time: int, changes: list[Change]) -> None:
+        fields = run_fields(self._raw)
+        status = status_of(self._raw) if type(self._raw) is dict else "done"
+        event = Event(step, self._kind_of(step, fields), time, status, changes=changes)
+        if event.kind == "routed":
+            # A step whose router was slow is recorded before it and again after it.
+            self.events[-1].status = status
+            self.events[-1].changes += changes
+            self._remember(time, fields)
+            return
+        if status == "paused" and event.kind in ("ran", "saved") and fields.get("questions"):
+            # A wait after a node has no record of its own, and neither has a fork's.
+            self._add(self._with_work(event, fields) if event.kind == "ran" else event, fields)
+            self._waiting = {}
+            event = Event(step, "paused", time, status)
+        if event.kind == "paused":
+            event.interrupts = questions_of(fields, self._render)
+        self._add(
+            self._with_work(event, fields) if event.kind in ("ran", "paused") else event, fields
+        )
+
+    def _kind_of(self, step: int, fields: dict[str, Any]) -> str:
+        before = self._fields
+        if "started" not in fields:
+            return "saved"
+        if "started" in before and step == self.events[-1].step:
+            return "paused" if fields["status"] == "paused" else "routed"
+        if step == fields["started"]:
+            return "started"
+        if not self.events:
+            return "saved"
+        if fields.get("skipped", 0) == before.get("skipped", 0):
+            return "ran"
+        if fields.get("owner") in (None, before.get("owner")):
+            return "edited"
+        return _AFTER.get(self.events[-1].status, "continued")
+
+    def _with_work(self, event: Event, fields: dict[str, Any]) -> Event:
+        """Add what ran since the event before."""
+        if self._waiting:
+            event.duration = max(event.time - self._time, 0) if self._time else None
+        timed = {row[0]: row[1:] for note in self._notes for row in note.get("timings", ())}
+        alone = len(self._waiting) == 1 and event.duration is not None
+        untimed = (self._time, event.duration) if alone else (None, None)
+        event.tasks = [Task(node, *timed.get(i, untimed)) for i, node in self._waiting.items()]
+        event.retries = {
+            node: count - self._retries.get(node, 0)
+            for node, count in fields.get("retries", {}).items()
+            if count > self._retries.get(node, 0)
+        }
+        return event
+
+    def _add(self, event: Event, fields: dict[str, Any]) -> None:
+        self.events.append(event)
+        self._remember(event.time, fields)
+
+    def _remember(self, time: int, fields: dict[str, Any]) -> None:
+        self._time, self._fields, self._notes = time, fields, []
+        self._waiting = waiting_tasks(fields)
+        self._retries = dict(fields.get("retries", {}))

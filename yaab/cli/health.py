@@ -1,0 +1,92 @@
+"""The `doctor` command. It has to work where the runtime does not even import."""
+
+import platform
+import re
+import sqlite3
+from argparse import Namespace
+from contextlib import suppress
+from ctypes import CDLL, c_char_p
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from yaab import __version__
+from yaab.cli.terminal import Exit, say_json, say_table
+
+#: By part, its extension, the packages that it is built from, and what runs without it.
+_PARTS = {
+    "engine": ("_native", "libmsgpack-dev libxxhash-dev libsqlite3-dev", "python"),
+    "sqlite": ("_native_sqlite", "libsqlite3-dev", "python"),
+    "postgres": ("_native_postgres", "libpq-dev", "missing"),
+    "redis": ("_native_redis", "libhiredis-dev libssl-dev", "missing"),
+}
+_PACKAGES = ("pydantic", "msgpack", "xxhash", "tqdm", "numpy", "opentelemetry-api")
+_OPTIONAL = {"numpy": "for arrays in state", "opentelemetry-api": "for tracing: yaab-sdk[otel]"}
+
+
+class _Part(NamedTuple):
+    #: native, python, missing or broken.
+    status: str
+    advice: str | None = None
+
+
+def doctor(arguments: Namespace) -> Exit:
+    parts = {name: _check(*part) for name, part in _PARTS.items()}
+    versions = {"yaab": __version__, "python": platform.python_version(), **_libraries(parts)}
+    packages = {name: _installed(name) for name in _PACKAGES}
+    if arguments.json:
+        found = {name: part._asdict() for name, part in parts.items()}
+        say_json({**found, "platform": platform.platform(), "versions": versions | packages})
+    else:
+        rows = [(name, ": ".join(filter(None, part))) for name, part in parts.items()]
+        rows += [("", ""), ("platform", platform.platform()), *versions.items()]
+        for name, version in packages.items():
+            rows.append((name, version or f"not installed ({_OPTIONAL.get(name, 'required')})"))
+        say_table(rows)
+    is_broken = any(part.status == "broken" for part in parts.values())
+    return Exit.FAILED if is_broken or parts["engine"].status != "native" else Exit.OK
+
+
+def _check(name: str, packages: str, fallback: str) -> _Part:
+    try:
+        from yaab._core import extension, how_to_build
+
+        if extension(name) is None:
+            return _Part(fallback, f"its C extension is not available: {how_to_build(packages)}")
+        if name == "_native_sqlite":
+            from yaab.graph.savers.sqlite import _native_is_safe
+
+            if not _native_is_safe():
+                return _Part(fallback, "Python has a copy of SQLite of its own, so that is used")
+    except ImportError as error:
+        return _Part("broken", f"{error}; reinstall yaab-sdk")
+    return _Part("native")
+
+
+def _libraries(parts: dict[str, _Part]) -> dict[str, str]:
+    """The versions that are loaded, which need not be those that it was built against."""
+    found = {"libsqlite3": sqlite3.sqlite_version}
+    with suppress(OSError, AttributeError):
+        if parts["postgres"].status == "native":
+            number = _library_of("postgres").PQlibVersion()
+            found["libpq"] = f"{number // 10_000}.{number % 10_000}"
+    with suppress(OSError, AttributeError):
+        if parts["redis"].status == "native":
+            version = _library_of("redis").OpenSSL_version
+            version.restype = c_char_p
+            found["openssl"] = version(0).decode().split()[1]
+            # hiredis has no call for this, but its file is named after its version.
+            if file := re.search(r"libhiredis\S*\.so\.(\S+)", Path("/proc/self/maps").read_text()):
+                found["hiredis"] = file[1]
+    return found
+
+
+def _library_of(part: str) -> CDLL:
+    """An extension's handle also finds the functions of what it is linked to."""
+    return CDLL(import_module(f"yaab.{_PARTS[part][0]}").__file__)
+
+
+def _installed(name: str) -> str | None:
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(name)
+    return None

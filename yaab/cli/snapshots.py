@@ -1,0 +1,76 @@
+"""What a raw snapshot says about its thread. `put` takes any dict, so not all are a graph's."""
+
+from typing import Any
+
+from yaab.cli.changes import Render
+from yaab.cli.terminal import without_passwords
+from yaab.graph.commands import name_of
+from yaab.graph.ledger import in_scheduled_order
+from yaab.graph.savers.base import status_of
+from yaab.graph.savers.loading import Checkpoint
+from yaab.graph.savers.owner import is_at_work
+from yaab.graph.topology import END, START
+
+
+def is_graphs(raw: Any) -> bool:
+    return type(raw) is dict and "state" in raw and type(raw.get("frontier")) is list
+
+
+def state_of(raw: Any) -> Any:
+    return raw["state"] if is_graphs(raw) else raw
+
+
+def run_fields(fields: Any) -> dict[str, Any]:
+    """The runtime's own fields, and none that only happen to have their names."""
+    if not is_graphs(fields):
+        return {}
+    if type(fields.get("started")) is int:
+        return dict(fields)
+    return {"frontier": [name for name in fields["frontier"] if type(name) is str]}
+
+
+def waiting_tasks(fields: dict[str, Any]) -> dict[int, str]:
+    """By their index in the frontier, the nodes of the tasks that have yet to finish."""
+    finished = fields.get("finished", ())
+    return {
+        index: name_of(entry)
+        for index, entry in enumerate(fields.get("frontier", ()))
+        if str(index) not in finished and entry not in (START, END)
+    }
+
+
+def questions_of(fields: dict[str, Any], render: Render) -> list[dict[str, Any]]:
+    questions = fields.get("questions", {})
+    return [
+        {"id": question["id"], "node": question["node"], "value": render(question["value"])}
+        for question in map(questions.get, in_scheduled_order(questions))
+    ]
+
+
+def error_of(fields: dict[str, Any]) -> str | None:
+    # Drivers like to quote their connection string.
+    return without_passwords(fields["error"]) if fields.get("error") else None
+
+
+def current_status(newest: Checkpoint) -> str:
+    fields = newest.fields()
+    status = status_of(fields)
+    if status == "running" and not is_at_work(str(fields.get("owner")), newest.lease_left_ms):
+        return "abandoned"
+    return status
+
+
+def summary_of(checkpoint: Checkpoint, render: Render, *, is_newest: bool) -> dict[str, Any]:
+    fields = run_fields(checkpoint.fields())
+    return {
+        "thread_id": checkpoint.thread_id,
+        "graph": fields.get("graph"),
+        "status": current_status(checkpoint) if is_newest else status_of(checkpoint.fields()),
+        "step": checkpoint.step,
+        "created_at": checkpoint.created_at,
+        "next": list(waiting_tasks(fields).values()),
+        "retries": fields.get("retries", {}),
+        "interrupts": questions_of(fields, render),
+        "error": error_of(fields),
+        "state": render(state_of(checkpoint.raw)),
+    }

@@ -1,0 +1,126 @@
+"""All that the command prints goes through here, so that stored text cannot act on a terminal."""
+
+import io
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from enum import IntEnum
+from itertools import islice
+from traceback import format_exception
+from typing import Any, TypeVar
+
+from yaab.exceptions import YaabError
+
+T = TypeVar("T")
+
+# Greedy, because a password that was not percent-encoded can hold any character.
+_PASSWORD = re.compile(
+    r"(:/+[^\s:/]*:).*(?=@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)|((?<!\S)'?\w*:)[^\s/]\S*(?=@)",
+    re.IGNORECASE,
+)
+_QUIET_SECONDS = 0.5
+_WIDEST_COLUMN = 48
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    PAUSED = 3
+    INTERRUPTED = 130
+    CLOSED_PIPE = 141
+
+
+class CommandError(YaabError):
+    """The command cannot do what was asked. The message is all that the user sees."""
+
+
+def safe(text: str) -> str:
+    """With escapes in place of control characters, bidi controls and lone surrogates."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def without_passwords(text: str) -> str:
+    return _PASSWORD.sub(r"\1\2\3***", text)
+
+
+def say(line: str = "") -> None:
+    sys.stdout.write(f"{safe(line)}\n")
+
+
+def warn(message: str) -> None:
+    # A progress bar may be on the line.
+    clear = "\r\x1b[K" if sys.stderr.isatty() else ""
+    sys.stderr.write(f"{clear}yaab: {safe(without_passwords(message))}\n")
+
+
+def show_traceback(error: BaseException) -> None:
+    for line in "".join(format_exception(error)).rstrip().split("\n"):
+        sys.stderr.write(f"{safe(without_passwords(line))}\n")
+
+
+def to_json(data: Any, indent: int | None = None) -> str:
+    """ASCII only, which is safe on a terminal too."""
+    return json.dumps(data, indent=indent, default=datetime.isoformat)
+
+
+def say_json(data: Any) -> None:
+    print(to_json(data, indent=2))
+
+
+def say_json_list(items: Iterable[Any]) -> None:
+    """One array with an item on each line, written as the items come."""
+    lead = "["
+    for item in items:
+        sys.stdout.write(f"{lead}\n{to_json(item)}")
+        lead = ","
+    print("[]" if lead == "[" else "\n]")
+
+
+def say_table(rows: Iterable[Sequence[str]]) -> None:
+    """Columns widen as they must, a thousand rows at a time, so that a long list starts at once."""
+    widths: dict[int, int] = {}
+    for batch in batches(([safe(cell) for cell in row] for row in rows), 1000):
+        for index, column in enumerate(zip(*batch, strict=True)):
+            widths[index] = min(max(widths.get(index, 0), *map(len, column)), _WIDEST_COLUMN)
+        for row in batch:
+            say("  ".join([*map(str.ljust, row[:-1], widths.values()), row[-1]]).rstrip())
+
+
+def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    while batch := list(islice(rest, size)):
+        yield batch
+
+
+def progress(items: Iterable[T], doing: str, unit: str = "threads") -> Iterable[T]:
+    if not sys.stderr.isatty():
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, doing, unit=f" {unit}", delay=_QUIET_SECONDS, leave=False)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def clock(moment: datetime | None) -> str:
+    return "-" if moment is None else f"{moment.isoformat(' ', 'seconds')[:19]}Z"
+
+
+class _LogHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+def set_up_streams() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Only the last resort, so that an application's own logging setup takes over.
+    logging.lastResort = _LogHandler(logging.WARNING)

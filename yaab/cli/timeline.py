@@ -1,0 +1,95 @@
+"""The `view` command: a thread's events, and the page that draws them, in one file."""
+
+import re
+import sys
+import webbrowser
+from argparse import Namespace
+from base64 import b64encode
+from collections.abc import Iterable
+from dataclasses import fields
+from hashlib import sha256
+from importlib.resources import files
+from itertools import islice
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from yaab.cli.events import Event, events_of
+from yaab.cli.snapshots import state_of, summary_of
+from yaab.cli.stores import open_store
+from yaab.cli.terminal import CommandError, say, to_json
+from yaab.cli.values import as_lines, as_text
+from yaab.exceptions import InvalidArgumentError
+from yaab.graph.savers.loading import Checkpoint
+
+# What the page leaves to `diff` and `show`, so that a browser can open any thread's.
+_PREVIEW = 500
+_MOST_CHANGES = 500
+_MOST_STATE_LINES = 2000
+_DOCTYPE = b"<!doctype html"
+_EVENT_FIELDS = [field.name for field in fields(Event)]
+
+
+def view(arguments: Namespace) -> None:
+    if arguments.output == "-" and arguments.open:
+        raise InvalidArgumentError("--open needs a file, not stdout")
+    with open_store(arguments) as saver:
+        page = _page(*events_of(saver, arguments.thread, _preview))
+    if arguments.output == "-":
+        sys.stdout.write(page)
+        return
+    name = re.sub(r"[^\w-]+", "_", arguments.thread).strip("_-")[:60] or "thread"
+    path = Path(arguments.output or f"{name}.html")
+    _check_replaceable(path)
+    path.write_text(page, encoding="ascii")
+    say(str(path))
+    if arguments.open and not webbrowser.open(path.resolve().as_uri()):
+        raise CommandError("found no browser to open the page in")
+
+
+def _check_replaceable(path: Path) -> None:
+    """A slip such as `-o store.db` must not cost the store."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(_DOCTYPE)).lower() not in (b"", _DOCTYPE):
+                raise CommandError(
+                    f"{str(path)!r} exists and is not a page; choose another --output"
+                )
+
+
+def _preview(raw: Any) -> str:
+    return as_text(raw, _PREVIEW)
+
+
+def _page(events: list[Event], newest: Checkpoint) -> str:
+    data = summary_of(newest, _preview, is_newest=True)
+    data["state"] = _cut(as_lines(state_of(newest.raw)))
+    data["events"] = list(map(_compact, events))
+    folder = files("yaab.cli") / "page"
+    style, script = ((folder / f"timeline.{kind}").read_text("ascii") for kind in ("css", "js"))
+    return Template((folder / "timeline.html").read_text("ascii")).substitute(
+        style=style,
+        style_hash=_hash(style),
+        script=script,
+        script_hash=_hash(script),
+        # Without "<", nothing in the data can end its element.
+        data=to_json(data).replace("<", "\\u003c"),
+    )
+
+
+def _compact(event: Event) -> dict[str, Any]:
+    entry = {name: value for name in _EVENT_FIELDS if (value := getattr(event, name)) or value == 0}
+    if len(event.changes) > _MOST_CHANGES:
+        entry["changes"] = event.changes[:_MOST_CHANGES]
+        entry["omitted"] = len(event.changes) - _MOST_CHANGES
+    return entry
+
+
+def _cut(lines: Iterable[str]) -> list[str]:
+    rest = (line if len(line) <= _PREVIEW else f"{line[:_PREVIEW]}…" for line in lines)
+    kept = list(islice(rest, _MOST_STATE_LINES))
+    return [*kept, "… `yaab show` prints the rest"] if next(rest, None) else kept
+
+
+def _hash(source: str) -> str:
+    return f"sha256-{b64encode(sha256(source.encode()).digest()).decode()}"

@@ -1,0 +1,53 @@
+"""The `verify` command."""
+
+from argparse import Namespace
+from typing import Any
+
+from yaab.cli.damage import problem_in, survey
+from yaab.cli.fetching import UnknownThread, each_thread, upstream_steps, whole_thread
+from yaab.cli.stores import open_store
+from yaab.cli.terminal import Exit, counted, say, say_json
+from yaab.exceptions import CorruptCheckpointError
+from yaab.graph.savers.durable import DurableSaver
+
+
+def verify(arguments: Namespace) -> Exit:
+    threads = records = 0
+    damaged = []
+    with open_store(arguments) as saver:
+        for thread_id, segment in each_thread(saver, arguments.threads, "verifying"):
+            try:
+                frames, _ = whole_thread(saver, thread_id, segment)
+                records += len(frames) + len(upstream_steps(saver, thread_id, frames))
+            except UnknownThread:  # It was deleted just now.
+                continue
+            except CorruptCheckpointError as error:
+                damaged.append(_report(saver, thread_id, error))
+            threads += 1
+    if arguments.json:
+        say_json({"threads": threads, "sound_records": records, "damaged": damaged})
+    else:
+        for report in damaged:
+            _say_report(report)
+        verdict = f"{len(damaged):,} damaged" if damaged else f"{counted(records, 'record')}, sound"
+        say(f"{counted(threads, 'thread')}, {verdict}")
+    return Exit.FAILED if damaged else Exit.OK
+
+
+def _report(saver: DurableSaver, thread_id: str, error: CorruptCheckpointError) -> dict[str, Any]:
+    found = survey(saver._store, thread_id)
+    return {
+        "thread_id": thread_id,
+        "problems": found.problems or [problem_in(error, thread_id)],
+        "readable_steps": found.step_ranges(),
+    }
+
+
+def _say_report(report: dict[str, Any]) -> None:
+    say(f"thread {report['thread_id']!r} is damaged")
+    for problem in report["problems"]:
+        say(f"  {problem}")
+    ranges = (
+        str(low) if low == high else f"{low}-{high}" for low, high in report["readable_steps"]
+    )
+    say(f"  readable steps: {', '.join(ranges) or 'none'}")
