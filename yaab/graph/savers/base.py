@@ -1,6 +1,7 @@
 """What every saver does, on top of its store."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 from yaab._core import Tracker
 from yaab._stores import Store, ThreadRow
-from yaab.exceptions import InvalidArgumentError, SerializationError
+from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError, SerializationError
 from yaab.graph.savers.journal import Durability, Journal
 from yaab.graph.savers.loading import (
     EPOCH,
@@ -26,6 +27,8 @@ from yaab.graph.savers.records import Records, load_history
 from yaab.graph.savers.retention import Age, Pruned, cutoff_for, trim
 
 T = TypeVar("T")
+
+log = logging.getLogger("yaab.savers")
 
 STATUSES = ("running", "paused", "failed", "done")
 
@@ -117,7 +120,7 @@ class Saver:
 
         `keep_last` drops all but that many steps. `older_than` deletes the threads that are done or
         failed and have not been written since. Together they drop only steps, and only those that
-        are both beyond `keep_last` and older.
+        are both beyond `keep_last` and older. One damaged thread does not stop the others' pruning.
         """
         if keep_last is None and older_than is None:
             raise InvalidArgumentError("prune needs keep_last, older_than or both")
@@ -126,11 +129,17 @@ class Saver:
         cutoff = None if older_than is None else cutoff_for(older_than)
         pruned = Pruned()
         for candidate in self._to_prune(thread_id, keep_last, cutoff):
-            if keep_last is not None:
-                if trim(self._store, candidate, keep_last, cutoff, dry_run):
-                    pruned.trimmed.append(candidate)
-            elif cutoff is not None and self._expire(candidate, cutoff, dry_run):
-                pruned.deleted.append(candidate)
+            try:
+                if keep_last is not None:
+                    if trim(self._store, candidate, keep_last, cutoff, dry_run):
+                        pruned.trimmed.append(candidate)
+                elif cutoff is not None and self._expire(candidate, cutoff, dry_run):
+                    pruned.deleted.append(candidate)
+            except CorruptCheckpointError as error:
+                if thread_id is not None:
+                    raise
+                log.error("cannot prune: %s", error)
+                pruned.damaged.append(candidate)
         return pruned
 
     async def aput(self, thread_id: str, step: int, state: dict[str, Any]) -> None:
@@ -200,18 +209,27 @@ class Saver:
     def _all_threads(
         self, status: str | None, after: str | None = None, page: int = _PAGE
     ) -> Iterator[ThreadInfo]:
-        # The store knows who claimed a running thread, but not whether they are still at work.
         is_sifted = status in ("running", "abandoned")
-        page = _PAGE if status == "abandoned" else page
-        while rows := self._rows("running" if is_sifted else status, after, page):
-            for thread_id, found, owner, step, updated_ms, lease_left_ms in rows:
-                if found == "running" and not is_at_work(owner, lease_left_ms):
-                    found = "abandoned"
-                if status in (None, found):
-                    yield ThreadInfo(
-                        thread_id, found, step, EPOCH + timedelta(milliseconds=updated_ms)
-                    )
-            after = rows[-1][0]
+        while threads := self._page("running" if is_sifted else status, after, page):
+            yield from (thread for thread in threads if status in (None, thread.status))
+            after, page = threads[-1].thread_id, _PAGE
+
+    def _page(self, status: str | None, after: str | None, limit: int) -> list[ThreadInfo]:
+        """The store knows who claimed a running thread, but not whether they are still at work."""
+        rows = self._rows(status, after, limit)
+        if gone := _absent_owners(rows):
+            # One that left after its row was read may have finished first.
+            rows = self._rows(status, after, limit)
+            gone &= _absent_owners(rows)
+        return [
+            ThreadInfo(
+                thread_id,
+                "abandoned" if (thread_id, owner) in gone else found,
+                step,
+                EPOCH + timedelta(milliseconds=updated_ms),
+            )
+            for thread_id, found, owner, step, updated_ms, _ in rows
+        ]
 
     def _to_prune(
         self, thread_id: str | None, keep_last: int | None, cutoff: datetime | None
@@ -244,6 +262,14 @@ class Saver:
         with suppress(SerializationError):
             return checkpoint.tracker()
         return Tracker(thread_id, checkpoint.head)
+
+
+def _absent_owners(rows: list[ThreadRow]) -> set[tuple[str, str]]:
+    return {
+        (thread_id, owner)
+        for thread_id, status, owner, _, _, lease_left_ms in rows
+        if status == "running" and not is_at_work(owner, lease_left_ms)
+    }
 
 
 def status_of(snapshot: dict[Any, Any]) -> str:

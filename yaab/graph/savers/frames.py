@@ -1,13 +1,14 @@
 """What the savers need of a frame besides replaying it. None of this is on the path of a run."""
 
+import struct
 from typing import Any, NamedTuple
 
 from msgpack import Unpacker, UnpackException
 
-from yaab._reference.frame import Kind, is_full, name_of, open_frame, seal
+from yaab._reference.frame import Kind, is_full, name_of, open_frame, parent_of, seal
 from yaab.exceptions import CorruptCheckpointError
 
-__all__ = ["Stamp", "base_for", "is_base", "is_full", "is_note", "stamp_of"]
+__all__ = ["Stamp", "base_for", "follows", "is_base", "is_full", "is_note", "stamp_of"]
 
 _KIND_AT = 5
 # An array header and two 64-bit integers.
@@ -39,7 +40,14 @@ def is_base(frame: bytes) -> bool:
 
 
 def is_note(frame: bytes) -> bool:
-    return frame[_KIND_AT] == Kind.NOTE
+    return len(frame) > _KIND_AT and frame[_KIND_AT] == Kind.NOTE
+
+
+def follows(later: bytes, frame: bytes) -> bool:
+    try:
+        return parent_of(later) == name_of(frame)
+    except struct.error:
+        return False
 
 
 def base_for(thread_id: str, frame: bytes, raw: Any) -> bytes:

@@ -5,7 +5,7 @@ from typing import Any
 
 from yaab._core import engine
 from yaab._stores import ThreadRow
-from yaab.graph.savers.base import Saver, T
+from yaab.graph.savers.base import Saver, T, status_of
 from yaab.graph.savers.frames import stamp_of
 from yaab.graph.savers.journal import Journal
 from yaab.graph.savers.loading import replay
@@ -36,8 +36,12 @@ class MemorySaver(Saver):
         if segment is None:
             return None
         step, time = stamp_of(thread_id, segment[0][-1])
-        owner = replay(thread_id, segment).fields().get("owner") if status == "running" else ""
-        return thread_id, status, str(owner), step, time // 1000, 0
+        owner = ""
+        if status == "running":
+            # The run may have ended since the index was brought up to date.
+            fields = replay(thread_id, segment).fields()
+            status, owner = status_of(fields), str(fields.get("owner"))
+        return thread_id, status, owner, step, time // 1000, 0
 
     async def _off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
         return call(*arguments)

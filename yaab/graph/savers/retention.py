@@ -1,26 +1,26 @@
 """Removes old steps and old threads, one thread at a time, beside runs that are live."""
 
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 from yaab._stores import Store
 from yaab.exceptions import InvalidArgumentError
-from yaab.graph.savers.frames import base_for, is_note
+from yaab.graph.savers.frames import base_for, is_note, stamp_of
 from yaab.graph.savers.journal import checksum_of
-from yaab.graph.savers.loading import EPOCH, Checkpoint, replay
-from yaab.graph.savers.records import Records
+from yaab.graph.savers.loading import EPOCH, replay
+from yaab.graph.savers.records import Records, ThreadGone
 
 Age = timedelta | datetime | float
 
 
 @dataclass
 class Pruned:
-    """The ids of the threads that were removed, and of those that lost old steps."""
+    """The ids of the threads that were removed, that lost old steps, or that are damaged."""
 
     deleted: list[str] = field(default_factory=list)
     trimmed: list[str] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
 
 
 def cutoff_for(older_than: Age) -> datetime:
@@ -40,36 +40,27 @@ def trim(
 ) -> bool:
     """Keep the last `keep_last` steps, and any others from `cutoff` on."""
     records = Records(store, thread_id)
-    steps = _steps_backwards(records)
-    oldest_kept = None
-    for count, step in enumerate(steps):
-        is_old = cutoff is None or EPOCH + timedelta(microseconds=step.time) < cutoff
-        if count >= keep_last and is_old:
-            break
-        oldest_kept = step
-    else:
-        return False
-    if oldest_kept is None or not (chain := records.chain(oldest_kept.record)):
-        return False
-    if dry_run:
-        return True
-    checkpoint: Checkpoint = replay(thread_id, (chain, 0, 0, 0))
-    base = base_for(thread_id, chain[-1], checkpoint.raw)
-    return store.trim(thread_id, oldest_kept.record, checksum_of(chain[-1]), base)
+    with suppress(ThreadGone), records.unless_gone():
+        number = _oldest_to_keep(records, keep_last, cutoff)
+        if number is not None and (chain := records.chain(number)):
+            raw = replay(thread_id, (chain, 0, 0, 0)).raw
+            return dry_run or store.trim(
+                thread_id, number, checksum_of(chain[-1]), base_for(thread_id, chain[-1], raw)
+            )
+    return False
 
 
-class _Step(NamedTuple):
-    #: The number of its last frame that is not a note.
-    record: int
-    time: int
-
-
-def _steps_backwards(records: Records) -> Iterator[_Step]:
-    seen = set()
-    for number in range(records.last, 0, -1):
-        frame, stamp = records.frame(number), records.stamp(number)
-        if frame is None or stamp is None:
-            return
-        if not is_note(frame) and stamp.step not in seen:
-            seen.add(stamp.step)
-            yield _Step(number, stamp.time)
+def _oldest_to_keep(records: Records, keep_last: int, cutoff: datetime | None) -> int | None:
+    """The number of that step's last frame that is not a note. None if no step is to go."""
+    kept: set[int] = set()
+    oldest = None
+    for number, frame in records.walk(records.last):
+        step, time = stamp_of(records.thread_id, frame)
+        if is_note(frame) or step in kept:
+            continue
+        is_old = cutoff is None or EPOCH + timedelta(microseconds=time) < cutoff
+        if len(kept) >= keep_last and is_old:
+            return oldest
+        kept.add(step)
+        oldest = number
+    return None
