@@ -1,11 +1,14 @@
 """Changes a thread from outside a run: edits and forks."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from yaab._values import Overwrite
-from yaab.exceptions import ThreadStateError
+from yaab.exceptions import InvalidUpdateError, ThreadStateError
 from yaab.graph.admission import check_graph_name, judge, move_on
-from yaab.graph.commands import updates_in
+from yaab.graph.commands import name_of, updates_in
+from yaab.graph.messages import add_messages, amend
+from yaab.graph.result import without_later_work
 from yaab.graph.savers.base import status_of
 from yaab.graph.savers.journal import thread_taken
 from yaab.graph.savers.loading import Checkpoint, newest
@@ -33,15 +36,12 @@ def update_state(app: "CompiledGraph", thread_id: str, values: dict[str, Any]) -
     tracker = stored.tracker(app._engine.Tracker)
     stored.state_in(tracker.snapshot)
     status = status_of(tracker.snapshot)
-    tracker.fold(app._reducers, [app._engine.copy_value(values)])
+    edit = app._engine.copy_value(values)
+    for key in edit:
+        _put_last(app, tracker.snapshot, edit, key)
+    tracker.fold(app._reducers, [edit])
     if app._schema is not None:
         app._schema.check_for("update_state", tracker.state, values)
-
-    # Tasks that have finished fold later, but the edit came after them and must have the last word.
-    replaced = [k for k, v in values.items() if k not in app._reducers or type(v) is Overwrite]
-    for update in _pending_updates(tracker.snapshot):
-        for key in replaced:
-            update.pop(key, None)
 
     step = move_on(tracker.snapshot, stored.step, status)
     if not store.append(thread_id, tracker.record(step), status, step):
@@ -49,21 +49,59 @@ def update_state(app: "CompiledGraph", thread_id: str, values: dict[str, Any]) -
     return step
 
 
-def _pending_updates(snapshot: dict[str, Any]) -> list[dict[str, Any]]:
-    """Those of the tasks that work on the thread's state, and not on a Send's argument."""
-    frontier = snapshot.get("frontier") or ()
-    updates = []
-    for key, result in snapshot.get("finished", {}).items():
-        if key.isdecimal() or type(frontier[int(key.partition("/")[0])]) is str:
-            updates += updates_in(result)
-    for entry in snapshot.get("children", {}).values():
-        updates += entry["updates"]
-    return [update for update in updates if update]
+def _put_last(
+    app: "CompiledGraph", snapshot: dict[str, Any], edit: dict[str, Any], key: str
+) -> None:
+    """Work that has finished folds later, but the edit came after it and must not be undone."""
+    entries = list(_steps_sharing(app, snapshot, snapshot, "", key))
+    writers = [u for entry in entries for u in entry["updates"] if u and key in u]
+    reducer, copy = app._reducers.get(key), app._engine.copy_value
+    for entry in entries:
+        if key in entry.get("dropped", ()):
+            entry["dropped"].remove(key)
+    if reducer is None or type(edit[key]) is Overwrite:
+        for update in writers:
+            del update[key]
+        return
+
+    overwriters = [update for update in writers if type(update[key]) is Overwrite]
+    for update in overwriters:
+        state = {key: update[key].value}
+        state = app._engine.advance_superstep(state, app._reducers, [{key: copy(edit[key])}])
+        update[key] = Overwrite(state[key])
+    if reducer is add_messages and not overwriters:
+        try:
+            edit[key] = amend(snapshot["state"].get(key), writers, key, edit[key])
+        except TypeError as error:  # An id is not hashable.
+            raise InvalidUpdateError(f"cannot update key {key!r}: {error}") from error
+
+
+def _steps_sharing(
+    app: "CompiledGraph", snapshot: dict[str, Any], last: dict[str, Any], prefix: str, key: str
+) -> Iterator[dict[str, Any]]:
+    """The finished tasks of a graph's current step, and the steps of its unfinished subgraphs.
+
+    An edit of `key` does not reach a subgraph that lacks it, or that works on a Send's argument.
+    """
+    finished, children = snapshot.get("finished", {}), snapshot.get("children", {})
+    for index, entry in enumerate(last.get("frontier") or ()):
+        task, node = f"{prefix}{index}", app._topology.nodes.get(name_of(entry))
+        child = node.child if node is not None and type(entry) is str else None
+        if task in finished:
+            yield {"updates": updates_in(finished[task])}
+        elif child is not None and (child._schema is None or child._schema.has(key)):
+            step = -1
+            while f"{task}/{step + 1}" in children:
+                step += 1
+                yield children[f"{task}/{step}"]
+            if step >= 0:
+                newest_step = children[f"{task}/{step}"]
+                yield from _steps_sharing(child, snapshot, newest_step, f"{task}/{step}/", key)
 
 
 def fork(app: "CompiledGraph", thread_id: str, step: int | None, to: str) -> int:
     """Returns the step, which keeps its number."""
-    source = find(app, thread_id, step)
+    source = without_later_work(app, find(app, thread_id, step))
     tracker = app._engine.Tracker(to)
     snapshot = tracker.snapshot = source.snapshot()
     source.state_in(snapshot)

@@ -60,24 +60,39 @@ class Ledger:
         """Have a task that finished run again, from its start."""
         self.set("finished", task, None)
         for section in ("finished", "children"):
-            for key in self.sections.get(section, {}):
+            # A copy, because tasks on other OS threads go on adding to it.
+            for key in list(self.sections.get(section, ())):
                 if key.startswith(f"{task}/"):
                     self.set(section, key, None)
 
     def for_pause(self) -> dict[str, dict[str, Any]]:
-        """The sections, less what only served tasks that have finished since."""
-        done = {
-            key for key, result in self.sections.get("finished", {}).items() if result is not None
-        }
+        """The sections, less what only served work that is over.
+
+        Answers and results of `once` stay, for a task whose update is refused runs again.
+        """
         kept = {
             name: {
                 key: value
                 for key, value in entries.items()
-                if value is not None and ("/" not in key or key.partition("/")[0] not in done)
+                if value is not None and (name in ("answers", "once") or self._is_current(key))
             }
             for name, entries in self.sections.items()
         }
         return {name: entries for name, entries in kept.items() if entries}
+
+    def _is_current(self, key: str) -> bool:
+        """Whether every subgraph around it is unfinished, and still at the step that it names."""
+        task, *parts = key.split("/")
+        while parts and parts[0].isdecimal():
+            if self.get("finished", task) is not None:
+                return False
+            step, *parts = parts
+            if not parts:
+                break
+            if self.get("children", f"{task}/{int(step) + 1}"):
+                return False
+            task = f"{task}/{step}/{parts.pop(0)}"
+        return True
 
 
 def in_scheduled_order(keys: Iterable[str]) -> list[str]:

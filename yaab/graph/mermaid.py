@@ -29,7 +29,9 @@ def _lines(app: "CompiledGraph", prefix: str) -> Iterator[str]:
 
     for node in (*topology.start.nodes, *topology.nodes.values()):
         source = ids[node.name]
-        for target in node.successors or ([] if node.branch or node.joins else [END]):
+        for target in dict.fromkeys(node.successors) or (
+            [] if node.branch or node.joins else [END]
+        ):
             yield f"{source} --> {ids[target]}"
         for join in node.joins:
             yield f"{source} ==> {ids[join.target]}"

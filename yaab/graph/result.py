@@ -73,7 +73,17 @@ def result_of(app: "CompiledGraph", step: int, snapshot: dict[str, Any]) -> Grap
     return result
 
 
+def without_later_work(app: "CompiledGraph", checkpoint: Checkpoint) -> Checkpoint:
+    """Notes on a step that the run got past are scraps of the next, and depend on timing."""
+    if checkpoint.notes and status_of(checkpoint.fields()) == "running":
+        newest = app._saver._checkpoint(checkpoint.thread_id, None)
+        if newest is not None and newest.step > checkpoint.step:
+            return checkpoint._replace(notes=[])
+    return checkpoint
+
+
 def view_of(app: "CompiledGraph", checkpoint: Checkpoint) -> StateSnapshot:
+    checkpoint = without_later_work(app, checkpoint)
     snapshot = checkpoint.snapshot()
     checkpoint.state_in(snapshot)
     return StateSnapshot(

@@ -2,22 +2,21 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from inspect import isawaitable
 from operator import is_
-from types import NoneType, UnionType
-from typing import Annotated, Any, NotRequired, Required, Union, get_args, get_origin
+from typing import Any, get_origin
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from yaab._values import Overwrite
 from yaab._values.classes import annotations_of
 from yaab.exceptions import GraphBuildError, InvalidUpdateError
-from yaab.graph.channel import Channel
+from yaab.graph.annotated import declared_by, empty_value
+from yaab.graph.siblings import changed_keys
 
 State = dict[str, Any]
-
-_EMPTY_VALUES = (list, dict, set, tuple, str, int, float)
 
 
 class SchemaViolation(Exception):
@@ -53,7 +52,10 @@ class Schema:
         #: What a key with a reducer starts as.
         self.defaults: State = {}
         for key, annotation in self.fields.items():
-            self._declare_channel(key, annotation)
+            reducer, default = declared_by(key, annotation)
+            if reducer is not None:
+                self.reducers[key] = reducer
+                self.defaults |= default
 
     def has(self, key: object) -> bool:
         return key in self.keys
@@ -101,35 +103,6 @@ class Schema:
     def _written_annotations(self) -> dict[str, Any]:
         return dict(self.cls.__annotations__)
 
-    def _declare_channel(self, key: str, annotation: Any) -> None:
-        while get_origin(annotation) in (Required, NotRequired):
-            [annotation] = get_args(annotation)
-        if get_origin(annotation) is not Annotated:
-            return
-        kind, *marks = get_args(annotation)
-        for mark in marks:
-            if isinstance(mark, Channel):
-                self.reducers[key], self.defaults[key] = mark.reducer, mark.default
-            elif callable(mark) and not hasattr(mark, "__get_pydantic_core_schema__"):
-                self.reducers[key] = mark
-                self.defaults |= _empty_value(key, kind)
-
-
-def _empty_value(key: str, kind: Any) -> State:
-    """Empty if there is none, in which case the first update is taken as it is."""
-    origin = get_origin(kind) or kind
-    if origin in (Union, UnionType):
-        return {key: None} if NoneType in get_args(kind) else {}
-    for cls in _EMPTY_VALUES:
-        if _stands_for(origin, cls):
-            return {key: cls()}
-    return {}
-
-
-def _stands_for(origin: Any, cls: type) -> bool:
-    is_abstract = getattr(origin, "__module__", "") == "collections.abc"
-    return origin is cls or (is_abstract and issubclass(cls, origin))
-
 
 class _InstanceSchema(Schema):
     """Nodes get an instance, and values are validated by pydantic."""
@@ -151,7 +124,7 @@ class _InstanceSchema(Schema):
         super().check(state, written)
         validators = self._validators
         for key in written:
-            if key in validators:
+            if key in validators and not self._is_left_out(key, state[key]):
                 try:
                     [state[key]] = validators[key]((state[key],))
                 except ValidationError as error:
@@ -167,8 +140,31 @@ class _InstanceSchema(Schema):
                     state[key] = value
         if type(result) is dict or not isinstance(result, self.cls):
             return result
+        # A key that is only a copy is no write, or it would undo what siblings add to it.
         whole = self._attributes(result).items()
-        return {k: Overwrite(v) for k, v in whole if self.has(k) and state.get(k, whole) is not v}
+        other = {k: v for k, v in whole if self.has(k) and state.get(k, whole) is not v}
+        before = {key: state[key] for key in other if key in state}
+        return {key: Overwrite(other[key]) for key in changed_keys(before, other)}
+
+    def _starting_values(self, declared: State) -> State:
+        """A channel's default of None only says that it has none, so the field's type decides."""
+        state = {key: value for key, value in self.defaults.items() if key not in self._defaulted}
+        for key, default in declared.items():
+            if default is not None or key not in self.fields or key not in self._defaulted:
+                state[key] = default
+        for key, default in state.items():
+            if default is None and key in self.fields:
+                state |= empty_value(key, self.fields[key])
+        return state
+
+    def _is_left_out(self, key: str, value: Any) -> bool:
+        """Neither library checks a default, so `name: str = None` has to stay valid."""
+        return value is None and self._defaulted.get(key, key) is None
+
+    @cached_property
+    def _defaulted(self) -> State:
+        """The fields that need no value, with their defaults as the class records them."""
+        raise NotImplementedError
 
     def _construct(self, make: Callable[[State], Any], state: State) -> State:
         """The fields of an instance that the class itself has made and checked."""
@@ -185,10 +181,13 @@ class _InstanceSchema(Schema):
         config = self._config() | ConfigDict(arbitrary_types_allowed=True, defer_build=False)
         # In a tuple, because a class that has a config of its own cannot be given another.
         single: Any = tuple
-        return {
-            key: TypeAdapter(single[annotation], config=config).validator.validate_python
-            for key, annotation in self.fields.items()
-        }
+        validators: dict[str, Callable[[Any], Any]] = {}
+        for key, annotation in self.fields.items():
+            # A dataclass may use a type that pydantic cannot check, such as `typing.TypedDict`.
+            with suppress(PydanticUserError):
+                adapter = TypeAdapter(single[annotation], config=config)
+                validators[key] = adapter.validator.validate_python
+        return validators
 
     def _config(self) -> ConfigDict:
         return ConfigDict()
@@ -202,8 +201,7 @@ class _InstanceSchema(Schema):
 
 class _DataclassSchema(_InstanceSchema):
     def initial(self, given: State, defaults: State) -> State:
-        own = {field.name for field in dataclasses.fields(self.cls) if _has_default(field)}
-        state = {k: v for k, v in self.defaults.items() if k not in own} | defaults | given
+        state = self._starting_values(defaults) | given
         _InstanceSchema.check(self, state, given)
         made = self._construct(self._initialise, state)
         return made | {key: value for key, value in state.items() if key not in self._arguments}
@@ -212,6 +210,10 @@ class _DataclassSchema(_InstanceSchema):
         super().check(state, written)
         if hasattr(self.cls, "__post_init__") or hasattr(self.cls, "__pydantic_validator__"):
             self._construct(self._initialise, state)
+
+    @cached_property
+    def _defaulted(self) -> State:
+        return {f.name: f.default for f in dataclasses.fields(self.cls) if _has_default(f)}
 
     @cached_property
     def _arguments(self) -> frozenset[str]:
@@ -250,9 +252,7 @@ class _ModelSchema(_InstanceSchema):
         names = {field.alias: key for key, field in fields.items() if field.alias not in fields}
         given = {names.get(key, key): value for key, value in given.items()}
         Schema.check(self, given, given)
-        state = (
-            {k: v for k, v in self.defaults.items() if fields[k].is_required()} | defaults | given
-        )
+        state = self._starting_values(defaults) | given
         made = self._construct(self._validate, state)
         return made | {key: value for key, value in state.items() if key not in made}
 
@@ -263,6 +263,11 @@ class _ModelSchema(_InstanceSchema):
         Schema.check(self, state, written)
         made = self._construct(self._validate, state)
         return state.update({key: made[key] for key in written if key in made})
+
+    @cached_property
+    def _defaulted(self) -> State:
+        fields = self.cls.model_fields.items()
+        return {key: field.default for key, field in fields if not field.is_required()}
 
     @cached_property
     def _has_validators(self) -> bool:
@@ -276,7 +281,9 @@ class _ModelSchema(_InstanceSchema):
 
     def _validate(self, state: State) -> Any:
         own = {
-            key: value for key, value in state.items() if key in self.fields or key not in self.keys
+            key: value
+            for key, value in state.items()
+            if (key in self.fields or key not in self.keys) and not self._is_left_out(key, value)
         }
         return self.cls.model_validate(own, by_alias=False, by_name=True)
 
@@ -292,12 +299,12 @@ class _ModelSchema(_InstanceSchema):
         return {key: field.rebuild_annotation() for key, field in self.cls.model_fields.items()}
 
     def _instance(self, state: State) -> Any:
-        if self.cls.__pydantic_post_init__:
+        if self.cls.__pydantic_post_init__ or self.cls.model_config.get("extra") == "allow":
             return self.cls.model_construct(**state)
         instance = object.__new__(self.cls)
         _set_dict(instance, state.copy())
         _set_fields_set(instance, set(state))
-        _set_extra(instance, {} if self.cls.model_config.get("extra") == "allow" else None)
+        _set_extra(instance, None)
         _set_private(instance, None)
         return instance
 

@@ -89,6 +89,9 @@ class ChildRun(Run):
         self.step = len(self._entries) - 1
         tracker.snapshot["owner"] = None
         try:
+            topology.frontier(
+                [*tracker.snapshot.get("goto", ()), *tracker.snapshot.get("deferred", ())]
+            )
             return topology.frontier(
                 tracker.snapshot.get("routing") or tracker.snapshot["frontier"]
             )
@@ -101,7 +104,15 @@ class ChildRun(Run):
     def _input(self) -> dict[str, Any]:
         given, schema = self._outer.state_for(self._index), self.app._schema
         if not self._outer.is_send(self._index):
-            return {key: value for key, value in given.items() if schema is None or schema.has(key)}
+            if schema is None:
+                return dict(given)
+            # A channel that nothing has written holds None, where the schema has a better start.
+            reducers = self._outer.app._reducers
+            return {
+                key: value
+                for key, value in given.items()
+                if schema.has(key) and (value is not None or key not in reducers)
+            }
         fields = given if type(given) is dict else fields_of(given)
         if fields is None:
             raise InvalidUpdateError(
@@ -123,13 +134,18 @@ class ChildRun(Run):
         self._entries[self.step + 1 :] = [entry]
 
     def _check_no_race(self, node: Node, keys: list[str]) -> None:
-        outer = self._outer
-        for key in keys:
-            if outer.siblings is not None and key in outer.app._reducers:
-                raise InvalidUpdateError(
-                    f"node {self.scope + node.name!r} changed {key!r} in place, which would undo "
-                    "the updates of its subgraph's siblings; return an update instead"
-                )
+        """The change reaches each graph around this one as an Overwrite."""
+        outer = self.parent
+        while outer is not None:
+            schema = outer.app._schema
+            keys = [key for key in keys if schema is None or schema.has(key)]
+            for key in keys:
+                if outer.siblings is not None and key in outer.app._reducers:
+                    raise InvalidUpdateError(
+                        f"node {self.scope + node.name!r} changed {key!r} in place, which would "
+                        "undo the updates of its subgraph's siblings; return an update instead"
+                    )
+            outer = outer.parent
 
     def log_step(self, step: int) -> None:
         snapshot = self.tracker.snapshot

@@ -85,8 +85,8 @@ class Node:
             self.is_async = body._topology.has_async_nodes
             self.takes_context = body._topology.can_emit
         # The bare forms are for a Send, whose argument is not the state that the schema describes.
-        self.fn = self.bare_fn and adapt(self.bare_fn)
-        self.on_error = self.bare_on_error and adapt(self.bare_on_error)
+        self.fn = None if self.bare_fn is None else adapt(self.bare_fn)
+        self.on_error = None if self.bare_on_error is None else adapt(self.bare_on_error)
         #: Whether calling `fn` with the state is all that an attempt takes.
         self.is_plain = self.child is None and not self.takes_context
         self.waits_before = self.waits_after = False

@@ -5,7 +5,7 @@ from typing import Any
 
 from yaab.exceptions import ThreadStateError
 from yaab.graph.commands import Entry, name_of
-from yaab.graph.topology import END, Node, Topology
+from yaab.graph.topology import END, Join, Node, Topology
 
 
 def hold_back(
@@ -13,13 +13,17 @@ def hold_back(
 ) -> list[Entry]:
     """The tasks that run next. Updates the snapshot's "joins" and "deferred", unless it raises."""
     joins = dict(snapshot.get("joins", ()))
+    # By identity, and once for each join, because a join may have thousands of sources.
+    arrivals: dict[int, tuple[Join, list[str]]] = {}
     for node in ran:
         for join in node.joins:
-            arrived = list(dict.fromkeys([*joins.pop(join.key, ()), node.name]))
-            if len(arrived) < len(join.sources):
-                joins[join.key] = arrived
-            elif join.target != END:
-                entries = [*entries, join.target]
+            arrivals.setdefault(id(join), (join, []))[1].append(node.name)
+    for join, names in arrivals.values():
+        arrived = list(dict.fromkeys([*joins.pop(join.key, ()), *names]))
+        if len(arrived) < len(join.sources):
+            joins[join.key] = arrived
+        elif join.target != END:
+            entries = [*entries, join.target]
 
     ready = [entry for entry in entries if not topology.nodes[name_of(entry)].defer]
     deferred = list(snapshot.get("deferred", ()))
