@@ -1,0 +1,5 @@
+def error_with(kind=Exception, /, **attributes):
+    error = kind()
+    for name, value in attributes.items():
+        setattr(error, name, value)
+    return error
