@@ -2,32 +2,55 @@
 
 Peers are installed under benchmarks/.peers on first use. Stores go in the temporary directory, so
 point TMPDIR at the disk to be measured. The exit status is 1 if yaab fails on any row; missing a
-target is not a failure.
+target is not a failure. `python -m benchmarks.publish` turns results into a page and a chart.
 """
 
 import argparse
+import shutil
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import runner
+from benchmarks.cases import Row
 from benchmarks.contenders import CONTENDERS, OURS, Contender
+from benchmarks.machine import describe_machine
 from benchmarks.report import Report
-from benchmarks.rows import ROWS, Row
-from benchmarks.scores import Score
+from benchmarks.results import Results, ResultsError
+from benchmarks.rows import SECTIONS
+from benchmarks.scores import score
+
+_NAMES = {f"{title}: {row.label}": row for title, rows in SECTIONS.items() for row in rows}
 
 
 def main() -> int:
-    options = _parser().parse_args()
+    parser = _parser()
+    options = parser.parse_args()
+    chosen = options.rows or list(_NAMES.values())
+    if options.list:
+        print("\n".join(name for name, row in _NAMES.items() if row in chosen))
+        return 0
+    results = Results(options.quick, describe_machine({row.case.store for row in chosen}))
+    if options.json is not None and options.json.exists():
+        try:
+            fresh, results = results, Results.read(options.json)
+            results.merge(fresh)
+        except ResultsError as error:
+            parser.error(str(error))
     # Unwind as Ctrl-C does, so that the servers are stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    results = runner.run(options.rows, options.contenders, options.quick)
-    scores = [Score(row, results[row.case]) for row in options.rows]
-    report = Report(scores, options.contenders, options.quick)
-    print(report.markdown())
-    if options.json is not None:
-        options.json.write_text(report.json())
-    return int(any(OURS in score.outcomes and score.median(OURS) is None for score in scores))
+    for measured in runner.run(chosen, options.contenders, options.python, options.quick):
+        results.merge(measured)
+        if options.json is not None:
+            results.write(options.json)
+    shown = {title: [row for row in rows if row in chosen] for title, rows in SECTIONS.items()}
+    print(Report(results, score(results, shown)).markdown())
+    return int(OURS in options.contenders and _we_failed(results, chosen))
+
+
+def _we_failed(results: Results, rows: Sequence[Row]) -> bool:
+    return any(results.rows[row.label][OURS.name].failure for row in rows)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -37,9 +60,10 @@ def _parser() -> argparse.ArgumentParser:
         dest="rows",
         metavar="SUBSTRING",
         type=_matching_rows,
-        default=ROWS,
-        help='run the rows whose "workload (saver)" contains this, in any case',
+        action="extend",
+        help='run the rows whose "section: workload (saver)" contains this; may be repeated',
     )
+    parser.add_argument("--list", action="store_true", help="name the rows instead of running them")
     parser.add_argument(
         "--contenders",
         metavar="A,B",
@@ -47,16 +71,26 @@ def _parser() -> argparse.ArgumentParser:
         default=list(CONTENDERS.values()),
         help=f"run some of: {', '.join(CONTENDERS)}",
     )
+    parser.add_argument(
+        "--python",
+        type=_program,
+        default=sys.executable,
+        help="run yaab on this interpreter, in which the checkout is installed with `pip install -e`",
+    )
     parser.add_argument("--quick", action="store_true", help="a smoke test: one small repeat")
-    parser.add_argument("--json", metavar="FILE", type=Path, help="also write every repeat here")
+    parser.add_argument(
+        "--json",
+        metavar="FILE",
+        type=Path,
+        help="save every repeat here; figures already in the file stay unless measured again",
+    )
     return parser
 
 
 def _matching_rows(substring: str) -> list[Row]:
-    rows = [row for row in ROWS if substring.lower() in row.label.lower()]
+    rows = [row for name, row in _NAMES.items() if substring.lower() in name.lower()]
     if not rows:
-        labels = "".join(f"\n  {row.label}" for row in ROWS)
-        raise argparse.ArgumentTypeError(f"no row matches {substring!r}. The rows are:{labels}")
+        raise argparse.ArgumentTypeError(f"no row matches {substring!r}: --list names them")
     return rows
 
 
@@ -66,6 +100,13 @@ def _named_contenders(text: str) -> list[Contender]:
         if name not in CONTENDERS:
             raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(CONTENDERS)}")
     return [CONTENDERS[name] for name in names]
+
+
+def _program(name: str) -> Path:
+    found = shutil.which(name)
+    if found is None:
+        raise argparse.ArgumentTypeError(f"{name!r} is not a program")
+    return Path(found).absolute()  # Resolving the link would leave the virtualenv.
 
 
 if __name__ == "__main__":

@@ -4,12 +4,18 @@ import ctypes
 import ctypes.util
 import socket
 import sqlite3
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
 from contextlib import closing
+from functools import cache
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from benchmarks import payloads
 from benchmarks.libraries import FULL_SYNC
-from benchmarks.meter import Meter
+from benchmarks.meter import Meter, Metric
 from benchmarks.stores import Store
 from benchmarks.trial import expect, new_threads
 
@@ -18,6 +24,7 @@ _PGRES_COMMAND_OK = 1
 
 
 def measure_floor(store: Store, address: str, meter: Meter, writes: int) -> None:
+    """For SQLite, `address` is a file that does not exist yet."""
     floors = {Store.SQLITE: _sqlite, Store.POSTGRES: _postgres, Store.REDIS: _redis}
     floors[store](address, meter, writes)
 
@@ -27,7 +34,7 @@ def _sqlite(path: str, meter: Meter, writes: int) -> None:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute(FULL_SYNC)
         connection.execute("CREATE TABLE floor (step INTEGER PRIMARY KEY, body BLOB)")
-        with meter.timing(writes):
+        with meter.timing(writes, Metric.TIME.floor):
             for step in range(writes):
                 connection.execute("INSERT INTO floor VALUES (?, ?)", (step, _ROW))
         [[count]] = connection.execute("SELECT count(*) FROM floor")
@@ -53,7 +60,7 @@ def _postgres(dsn: str, meter: Meter, writes: int) -> None:
     try:
         execute(b"DROP TABLE IF EXISTS floor")
         execute(b"CREATE TABLE floor (step bigint PRIMARY KEY, body bytea)")
-        with meter.timing(writes):
+        with meter.timing(writes, Metric.TIME.floor):
             for values in rows:
                 execute(b"INSERT INTO floor VALUES ($1, $2)", 2, values, lengths, binary)
     finally:
@@ -72,17 +79,31 @@ def _load_libpq() -> ctypes.CDLL:
 
 
 def _redis(url: str, meter: Meter, writes: int) -> None:
+    """The better of sleeping and spinning for each reply: which wins depends on the machine."""
+    seconds = min(_time_round_trips(url, writes, spin) for spin in (False, True))
+    meter.add(seconds, writes, Metric.TIME.floor)
+
+
+def _time_round_trips(url: str, writes: int, spin: bool) -> float:
     [key] = new_threads(1)
-    commands = [_resp(b"HSET", key.encode(), b"%d" % step, _ROW) for step in range(writes)]
-    server = urlsplit(url)
-    replies = []
+    commands = [_resp(b"HSET", key.encode(), b"%08d" % step, _ROW) for step in range(writes)]
+    script, server, round_trips = b"".join(commands), urlsplit(url), _compile_round_trips()
     with socket.create_connection((server.hostname, server.port or 0)) as connection:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with meter.timing(writes):
-            for command in commands:
-                connection.sendall(command)
-                replies.append(connection.recv(64))
-    expect("the replies", replies, [b":1\r\n"] * writes)
+        start = time.perf_counter()
+        added = round_trips(connection.fileno(), script, len(commands[0]), writes, spin)
+        seconds = time.perf_counter() - start
+    expect("the number of fields added", added, writes)
+    return seconds
+
+
+@cache
+def _compile_round_trips() -> Callable[..., int]:
+    source = Path(__file__).with_name("round_trips.c")
+    with tempfile.TemporaryDirectory() as directory:
+        library = Path(directory, "round_trips.so")
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source], check=True)
+        return ctypes.CDLL(str(library)).round_trips
 
 
 def _resp(*words: bytes) -> bytes:

@@ -1,9 +1,6 @@
 """What passes between the runner and a worker, as JSON."""
 
-import statistics
 from dataclasses import dataclass, field
-
-from benchmarks.meter import Metric
 
 USUAL_REPEATS = 3
 
@@ -11,11 +8,13 @@ USUAL_REPEATS = 3
 @dataclass(frozen=True)
 class Job:
     contender: str
-    workload: str
+    workload: str  # "module:function"
     store: str
     address: str
     warm_up_size: int
     size: int
+    variant: str
+    floor: bool
     once: bool
 
 
@@ -24,6 +23,3 @@ class Outcome:
     repeats: list[dict[str, float]] = field(default_factory=list)  # each by metric
     description: str = ""
     failure: str | None = None
-
-    def median(self, metric: Metric) -> float:
-        return statistics.median(readings[metric] for readings in self.repeats)

@@ -19,7 +19,6 @@ def describe_machine(stores: Collection[Store]) -> dict[str, str]:
     facts = {
         "Hardware": f"{_processor()}, {os.cpu_count()} CPUs, {memory / 2**30:.0f} GiB",
         "System": f"{platform.platform()}, stores on {_temporary_file_system()}",
-        "Python": f"{platform.python_implementation()} {platform.python_version()}",
     }
     if Store.SQLITE in stores:
         facts[Store.SQLITE] = sqlite3.sqlite_version

@@ -4,7 +4,7 @@ import asyncio
 import ctypes
 import gc
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -20,22 +20,37 @@ class Metric(StrEnum):
     STALL = "stall_ms"
     FILE_RATIO = "file_ratio"
     HEAP_RATIO = "heap_ratio"
+    PEAK_RATIO = "peak_ratio"
+    OLD_STEP = "old_step_us"
+    HISTORY = "history_us"
+    UPDATE = "update_us"
+    FORK = "fork_us"
+    PRUNE = "prune_us"
+
+    @property
+    def floor(self) -> str:
+        """The name of the reading that holds the least this one could be."""
+        return f"floor_{self}"
 
 
 class Meter:
     """Collects the readings of one repeat."""
 
     def __init__(self) -> None:
-        self.readings: dict[Metric, float] = {}
+        self.readings: dict[str, float] = {}
         self.payload_bytes = 0  # what the ratios are relative to
 
     @contextmanager
-    def timing(self, units: int, metric: Metric = Metric.TIME) -> Iterator[None]:
+    def timing(self, units: int, metric: str = Metric.TIME) -> Iterator[None]:
+        """Blocks that name the same metric add up."""
         # The collector stays on, as it does for users, but owes nothing to the set-up.
         gc.collect()
         start = time.perf_counter()
         yield
-        self.readings[metric] = (time.perf_counter() - start) * 1e6 / units
+        self.add(time.perf_counter() - start, units, metric)
+
+    def add(self, seconds: float, units: int, metric: str = Metric.TIME) -> None:
+        self.readings[metric] = self.readings.get(metric, 0) + seconds * 1e6 / units
 
     @asynccontextmanager
     async def timing_with_stalls(self, units: int) -> AsyncIterator[None]:
@@ -65,10 +80,29 @@ class Meter:
         yield
         self.readings[Metric.HEAP_RATIO] = (_heap_bytes() - before) / self.payload_bytes
 
+    @contextmanager
+    def peak_memory(self, make_live_state: Callable[[], object]) -> Iterator[None]:
+        """Record how far the block raises resident memory, relative to the live state's size.
+
+        The mark never falls, so this works once in a process. Needs PYTHONMALLOC=malloc.
+        """
+        before = _status_bytes("VmRSS")
+        yield
+        growth = _status_bytes("VmHWM") - before
+        without = _heap_bytes()
+        state = make_live_state()
+        self.readings[Metric.PEAK_RATIO] = growth / (_heap_bytes() - without)
+        del state
+
     def weigh_files(self, directory: Path) -> None:
         if self.payload_bytes:
             total = sum(path.stat().st_size for path in directory.iterdir())
             self.readings[Metric.FILE_RATIO] = total / self.payload_bytes
+
+
+def _status_bytes(field: str) -> int:
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) * 1024
 
 
 class _Mallinfo2(ctypes.Structure):

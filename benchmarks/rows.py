@@ -1,153 +1,223 @@
-"""The rows of the report: what is run, at which size, and what it is held to."""
+"""The rows of the report, by section.
 
-from dataclasses import dataclass
-from typing import Literal
+They are a cross-section of operations, savers, sizes and shapes, chosen so that a whole run takes
+minutes. A peer appears where its adapter can do the job.
+"""
 
-from benchmarks.contenders import FLOOR, LANGGRAPH, LANGGRAPH_DELTA, OURS, PEERS, Contender
+from collections.abc import Iterator
+from dataclasses import replace
+
+from benchmarks.cases import GENERAL, Case, Peers, Row, Target
+from benchmarks.contenders import (
+    BURR,
+    GRAPH_PEERS,
+    LANGGRAPH,
+    LANGGRAPH_DELTA,
+    LANGGRAPHS,
+    LITGRAPH,
+    MSGSPEC,
+    NEOGRAPH,
+    PYDANTIC_GRAPH,
+    UPSTREAM,
+    UPSTREAM_CORE,
+    UPSTREAMS,
+    Contender,
+)
 from benchmarks.meter import Metric
 from benchmarks.payloads import MESSAGE_BYTES
+from benchmarks.shapes import SHAPES
 from benchmarks.stores import Store
-from benchmarks.trial import AsyncWorkload, SyncWorkload
-from benchmarks.workloads import runs, workflows
+from benchmarks.trial import SyncWorkload
+from benchmarks.workloads import processes, runs, threads, values, workflows
+from benchmarks.workloads.graphs import WINDOW
+
+MEMORY, SQLITE, POSTGRES, REDIS = Store
 
 
-@dataclass(frozen=True)
-class Case:
-    """One measurement per contender. Rows that show different metrics of it share the runs."""
-
-    workload: SyncWorkload | AsyncWorkload
-    store: Store
-    size: int
-    small_size: int = 20  # for the warm-up and for --quick
-    appends: bool = False  # Without an append channel, DeltaChannel would change nothing.
-    floor: bool = False  # Measure a bare write to the store as well.
-    heap: bool = False  # Send Python's allocations through malloc, which slows them.
-    peers: tuple[Contender, ...] = PEERS
-
-    def suits(self, contender: Contender) -> bool:
-        if contender is FLOOR:
-            return self.floor
-        if contender is not OURS and contender not in self.peers:
-            return False
-        return self.store in contender.stores and (self.appends or contender is not LANGGRAPH_DELTA)
+def _without(peers: Peers, *left_out: Contender) -> Peers:
+    return tuple(peer for peer in peers if peer not in left_out)
 
 
-@dataclass(frozen=True)
-class Target:
-    """Our figure must be `ratio` times better than the best peer's, or at most `ratio` times
-    the floor or the payload's size."""
-
-    against: Literal["peers", "floor", "payload"]
-    ratio: float
+# DeltaChannel would change nothing where no channel appends.
+_PLAIN_PEERS = _without(GRAPH_PEERS, LANGGRAPH_DELTA)
+_MAIN_PEERS = (*UPSTREAMS, LANGGRAPH)
+_PER_CALL = "µs/call"
 
 
-@dataclass(frozen=True)
-class Row:
-    title: str
-    case: Case
-    target: Target | None = None
-    unit: str = "µs/step"
-    metric: Metric = Metric.TIME
-
-    @property
-    def label(self) -> str:
-        return f"{self.title} ({self.case.store})"
+def _faster(ratio: float) -> tuple[Target, ...]:
+    """The large ratios are set against upstream and LangGraph. The general one covers the rest."""
+    return Target("peers", ratio, (*UPSTREAMS, *LANGGRAPHS)), GENERAL
 
 
-def _faster(ratio: float) -> Target:
-    return Target("peers", ratio)
+def _counter(store: Store, steps: int, *targets: Target) -> Row:
+    case = Case(runs.counter, store, steps, _PLAIN_PEERS, floor=store is not MEMORY)
+    return Row("counter loop", case, targets)
 
 
-def _counter(store: Store, steps: int, target: Target | None = None) -> Row:
-    case = Case(runs.counter, store, steps, floor=store is not Store.MEMORY)
-    return Row("counter loop", case, target)
-
-
-def _chat(store: Store, steps: int, target: Target) -> Row:
+def _chat(store: Store, steps: int, ratio: float) -> Row:
     title = f"chat, {steps:,} messages of {MESSAGE_BYTES} bytes"
-    return Row(title, Case(runs.chat, store, steps, appends=True), target)
+    return Row(title, Case(runs.chat, store, steps, GRAPH_PEERS), _faster(ratio))
 
 
-def _concurrent(store: Store, target: Target) -> list[Row]:
-    case = Case(runs.concurrent_counters, store, 200, small_size=5)
-    title = f"{case.size} concurrent `ainvoke` of {runs.CONCURRENT_STEPS} steps"
-    stall = Row(f"{title}: longest event-loop stall", case, unit="ms", metric=Metric.STALL)
-    return [Row(title, case, target), stall]
+def _runs() -> Iterator[Row]:
+    near_floor = Target("floor", 1.3)
+    yield _counter(MEMORY, 1000, *_faster(10))
+    yield _counter(SQLITE, 300, Target("peers", 3, UPSTREAMS), near_floor)
+    yield _counter(POSTGRES, 300, near_floor)
+    yield _counter(REDIS, 1000, *_faster(3))
+    case = Case(runs.chain, MEMORY, 200, _PLAIN_PEERS)
+    yield Row("3-node chain, a new thread per call", case, _faster(15), _PER_CALL)
+    case = Case(runs.siblings, MEMORY, 500, (*UPSTREAMS, *LANGGRAPHS, NEOGRAPH, LITGRAPH))
+    yield Row("500 siblings, each appending one item", case, _faster(10), "µs/node")
+    case = Case(runs.wide_state, MEMORY, 500, _PLAIN_PEERS)
+    yield Row(f"{runs.WIDE_KEYS} keys of 1 KB, one changed per step", case, _faster(40))
+    yield _chat(MEMORY, 1000, 40)
+    yield _chat(SQLITE, 1000, 5)
+    yield _chat(POSTGRES, 500, 6)
+    yield _chat(REDIS, 500, 20)
+    case = Case(runs.late_steps, MEMORY, 10_000, (LANGGRAPH_DELTA,))
+    yield Row("a step at 10,000 messages", case, (Target("peers", 10, case.peers),))
+    case = Case(runs.pause_and_resume, MEMORY, 100, (*_MAIN_PEERS, NEOGRAPH))
+    yield Row("pause and resume", case, unit="µs/thread")
+    case = Case(threads.cold_resume, SQLITE, 500, (*UPSTREAMS, *LANGGRAPHS, NEOGRAPH))
+    yield Row("cold resume of 500 messages", case, unit=_PER_CALL)
 
 
-def _put_and_get(store: Store) -> list[Row]:
-    case = Case(runs.put_and_get, store, 200)
-    what = f"{runs.SAVED_MESSAGES} messages"
-    return [
-        Row(f"saver `put` of {what}", case, unit="µs/call"),
-        Row(f"saver `get` of {what}", case, unit="µs/call", metric=Metric.READ_TIME),
-    ]
+def _async_runs() -> Iterator[Row]:
+    for store in Store:
+        case = Case(runs.async_counter, store, 300, _MAIN_PEERS, floor=store is not MEMORY)
+        yield Row("counter loop through `ainvoke`", case)
+    for store, ratio in {SQLITE: 20, POSTGRES: 6, REDIS: 4}.items():
+        case = Case(runs.concurrent_counters, store, 200, _MAIN_PEERS, small_size=5)
+        title = f"{case.size} concurrent `ainvoke` of {runs.CONCURRENT_STEPS} steps"
+        yield Row(title, case, _faster(ratio))
+        yield Row(f"{title}: longest event-loop stall", case, unit="ms", metric=Metric.STALL)
 
 
-def _workflow(title: str, workload: SyncWorkload, size: int, unit: str) -> Row:
-    return Row(title, Case(workload, Store.MEMORY, size, peers=(LANGGRAPH,)), _faster(20), unit)
+def _workflows() -> Iterator[Row]:
+    def row(title: str, workload: SyncWorkload, size: int, unit: str, peer_size: int = 0) -> Row:
+        scaled = ((LANGGRAPH, peer_size),) if peer_size else ()
+        case = Case(workload, MEMORY, size, (LANGGRAPH,), scaled=scaled)
+        return Row(title, case, (Target("peers", 20, case.peers),), unit)
+
+    yield row("1,000 `Send` items", workflows.send_items, 1000, "µs/item")
+    yield row("fan-out into 200 subgraphs", workflows.send_to_subgraphs, 200, "µs/item")
+    yield row("`stream` of 10,000 custom events", workflows.stream_custom, 10_000, "µs/event")
+    yield row("`stream` of 10,000 updates", workflows.stream_updates, 10_000, "µs/event", 2000)
+    title = "1,000 pydantic messages under `add_messages`"
+    yield row(title, workflows.message_chat, 1000, "µs/step")
+    yield row("pydantic state schema", workflows.pydantic_state, 1000, "µs/step")
+    case = Case(workflows.send_items, MEMORY, 10_000, (LANGGRAPH,), scaled=((LANGGRAPH, 1000),))
+    yield Row("10,000 `Send` items", case, unit="µs/item")
+    case = Case(workflows.send_items, SQLITE, 1000, (LANGGRAPH,))
+    yield Row("1,000 `Send` items", case, unit="µs/item")
+    for store in (SQLITE, REDIS):
+        case = Case(workflows.stream_updates, store, 300, (LANGGRAPH,), floor=True)
+        yield Row("`stream` of 300 updates", case, unit="µs/event")
+    for store in (MEMORY, POSTGRES):
+        case = Case(workflows.astream_updates, store, 300, (LANGGRAPH,), floor=store is POSTGRES)
+        yield Row("`astream` of 300 updates", case, unit="µs/event")
 
 
-_SQLITE_CHAT = _chat(Store.SQLITE, 1000, _faster(5))
+def _shapes() -> Iterator[Row]:
+    def row(name: str, store: Store, scale: int, peers: Peers) -> Row:
+        shape = SHAPES[name]
+        case = Case(values.edit_shape, store, shape.size * scale, peers, 3, variant=name)
+        return Row(f"{shape.title.format(case.size)}, {values.EDITS} small edits", case)
 
-ROWS = (
-    _counter(Store.MEMORY, 1000, _faster(10)),
-    Row(
-        "3-node chain, a new thread per call",
-        Case(runs.chain, Store.MEMORY, 200),
-        _faster(15),
-        unit="µs/call",
-    ),
-    Row(
-        "500 siblings, each appending one item",
-        Case(runs.siblings, Store.MEMORY, 500, appends=True),
-        _faster(10),
-        unit="µs/node",
-    ),
-    Row(
-        f"{runs.WIDE_KEYS} keys of 1 KB, one changed per step",
-        Case(runs.wide_state, Store.MEMORY, 500),
-        _faster(40),
-    ),
-    _chat(Store.MEMORY, 1000, _faster(40)),
-    _SQLITE_CHAT,
-    _chat(Store.POSTGRES, 500, _faster(6)),
-    _chat(Store.REDIS, 500, _faster(20)),
-    _counter(Store.POSTGRES, 500, Target("floor", 1.3)),
-    _counter(Store.REDIS, 1000, _faster(3)),
-    *_concurrent(Store.SQLITE, _faster(20)),
-    *_concurrent(Store.POSTGRES, _faster(6)),
-    *_concurrent(Store.REDIS, _faster(4)),
-    Row(
-        "chat, 1,000 messages: file size",
-        _SQLITE_CHAT.case,
-        Target("payload", 1.5),
-        unit="x JSON size",
-        metric=Metric.FILE_RATIO,
-    ),
-    Row(
-        "chat, 1,000 messages: heap growth",
-        Case(runs.chat_heap, Store.MEMORY, 1000, appends=True, heap=True),
-        unit="x JSON size",
-        metric=Metric.HEAP_RATIO,
-    ),
-    Row("counter loop through `ainvoke`", Case(runs.async_counter, Store.MEMORY, 1000)),
-    _counter(Store.SQLITE, 500),
-    Row("pause and resume", Case(runs.pause_and_resume, Store.MEMORY, 100), unit="µs/thread"),
-    Row(
-        "non-ASCII chat, 500 messages",
-        Case(runs.non_ascii_chat, Store.MEMORY, 500, appends=True),
-    ),
-    Row(
-        f"chat in a sliding window of {runs.WINDOW}",
-        Case(runs.sliding_chat, Store.MEMORY, 1000, small_size=runs.WINDOW + 10),
-    ),
-    *_put_and_get(Store.MEMORY),
-    *_put_and_get(Store.SQLITE),
-    _workflow("workflow: 1,000 `Send` items", workflows.send_items, 1000, "µs/item"),
-    _workflow("workflow: fan-out into 200 subgraphs", workflows.send_to_subgraphs, 200, "µs/item"),
-    _workflow("workflow: 10,000 custom events", workflows.stream_custom, 10_000, "µs/event"),
-    _workflow("workflow: 10,000 streamed updates", workflows.stream_updates, 10_000, "µs/event"),
-    _workflow("workflow: 1,000 messages, `add_messages`", workflows.message_chat, 1000, "µs/step"),
-    _workflow("workflow: pydantic state schema", workflows.pydantic_state, 1000, "µs/step"),
-)
+    yield Row("non-ASCII chat, 500 messages", Case(runs.non_ascii_chat, MEMORY, 500, GRAPH_PEERS))
+    case = Case(runs.sliding_chat, MEMORY, 1000, _without(_PLAIN_PEERS, LITGRAPH), WINDOW + 10)
+    yield Row(f"chat in a sliding window of {WINDOW}", case)
+    for name, shape in SHAPES.items():
+        json_only = (UPSTREAM_CORE, NEOGRAPH) if shape.plain else ()
+        yield row(name, MEMORY, 1, (*json_only, LANGGRAPH, PYDANTIC_GRAPH, BURR))
+    for name in ("messages", "vectors", "nesting", "keys", "models"):
+        yield row(name, SQLITE, 10, (LANGGRAPH,))
+    yield row("large", POSTGRES, 1, (LANGGRAPH,))
+    yield row("vectors", REDIS, 1, (*UPSTREAMS, BURR))
+
+
+def _loads(case: Case, what: str) -> Iterator[Row]:
+    near_decoding = (Target("floor", 3),)
+    yield Row(f"`get_state`, {what}", case, near_decoding, _PER_CALL, Metric.READ_TIME)
+    yield Row(f"`get_state` of old steps, {what}", case, near_decoding, _PER_CALL, Metric.OLD_STEP)
+
+
+def _thread_operations() -> Iterator[Row]:
+    operations = {
+        f"`history`, newest {threads.HISTORY_STEPS} steps": Metric.HISTORY,
+        "`update_state`": Metric.UPDATE,
+        "`fork`": Metric.FORK,
+        "`prune` to one step": Metric.PRUNE,
+    }
+    for store in Store:
+        for size, peers in {100: (UPSTREAM, *LANGGRAPHS, NEOGRAPH), 1000: LANGGRAPHS}.items():
+            case, what = Case(threads.operate_on_chat, store, size, peers), f"{size:,} messages"
+            yield from _loads(case, what)
+            for operation, metric in operations.items():
+                yield Row(f"{operation}, {what}", case, unit=_PER_CALL, metric=metric)
+    for store in (MEMORY, SQLITE):
+        case = Case(threads.load_from_window, store, 10_000, (), WINDOW + 10)
+        yield from _loads(case, f"a window of {WINDOW} after 10,000 steps")
+
+
+def _saver_calls() -> Iterator[Row]:
+    for store, size in [*((store, 100) for store in Store), (MEMORY, 1000), (SQLITE, 1000)]:
+        case = Case(threads.put_and_get, store, size, _MAIN_PEERS)
+        yield Row(f"`put` of {size:,} messages", case, unit=_PER_CALL)
+        yield Row(f"`get` of {size:,} messages", case, unit=_PER_CALL, metric=Metric.READ_TIME)
+    for store in Store:
+        for size in (300, 3000):
+            title = f"`threads`, a page of {threads.PAGE} among {size:,}"
+            yield Row(title, Case(threads.list_threads, store, size, ()), unit=_PER_CALL)
+
+
+def _codec() -> Iterator[Row]:
+    level = (Target("peers", 1, (MSGSPEC,)),)
+    for name, shape in SHAPES.items():
+        if shape.plain:
+            case = Case(values.encode_and_decode, MEMORY, shape.size, (MSGSPEC,), variant=name)
+            what = shape.title.format(shape.size)
+            yield Row(f"encode {what}", case, level, _PER_CALL)
+            yield Row(f"decode {what}", case, level, _PER_CALL, Metric.READ_TIME)
+
+
+def _space() -> Iterator[Row]:
+    title, unit = "chat, 1,000 messages", "x JSON size"
+    case = _chat(SQLITE, 1000, 5).case
+    yield Row(f"{title}: file size", case, (Target("limit", 1.5),), unit, Metric.FILE_RATIO)
+    case = Case(runs.chat_heap, MEMORY, 1000, (UPSTREAM_CORE, LANGGRAPH_DELTA), heap=True)
+    yield Row(f"{title}: heap growth", case, unit=unit, metric=Metric.HEAP_RATIO)
+    for store in (MEMORY, SQLITE):
+        case = Case(runs.chat_peak_memory, store, 10_000, (), heap=True)
+        title = "chat, 10,000 messages: peak memory"
+        yield Row(title, case, (Target("limit", 3),), "x live state", Metric.PEAK_RATIO)
+
+
+def _processes() -> Iterator[Row]:
+    case = Case(processes.first_run, MEMORY, 1, (UPSTREAM, LANGGRAPH, NEOGRAPH, LITGRAPH), 1)
+    yield Row("import and a first run", case, (Target("peers", 3, (LANGGRAPH,)),), "µs")
+    case = Case(processes.command, SQLITE, 500, ())
+    for name, store, size in [
+        ("threads", SQLITE, 500),
+        ("show", SQLITE, 500),
+        ("show", SQLITE, 5000),
+        ("show", POSTGRES, 500),
+        ("history", REDIS, 500),
+        ("verify", SQLITE, 5000),
+    ]:
+        command = replace(case, variant=name, store=store, size=size)
+        yield Row(f"`yaab {name}`, {size:,} messages", command, unit="µs")
+
+
+SECTIONS = {
+    "Runs": tuple(_runs()),
+    "Async runs": tuple(_async_runs()),
+    "Workflows": tuple(_workflows()),
+    "State shapes": tuple(_shapes()),
+    "Thread operations": tuple(_thread_operations()),
+    "Saver calls": tuple(_saver_calls()),
+    "Codec": tuple(_codec()),
+    "Space": tuple(_space()),
+    "Start-up and the command line": tuple(_processes()),
+}

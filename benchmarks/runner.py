@@ -6,57 +6,79 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.contenders import Contender
+from benchmarks.cases import Case, Row
+from benchmarks.contenders import OURS, Contender
 from benchmarks.job import Job, Outcome
-from benchmarks.rows import Case, Row
+from benchmarks.machine import packages
+from benchmarks.results import Figure, Results
 from benchmarks.servers import ServerError
-from benchmarks.stores import empty_store
-
-Results = dict[Case, dict[Contender, Outcome]]
+from benchmarks.stores import Store, empty_store
 
 _LAUNCH = Path(__file__).with_name("launch.py")
-_TIMEOUT_SECONDS = 300
-# These could show a peer our checkout, turn on LangGraph's tracing, or redirect libpq.
-_HIDDEN_VARIABLES = ("PYTHON", "LANGCHAIN_", "LANGGRAPH_", "LANGSMITH_", "PG")
+_TIMEOUT_SECONDS = 120
+# These could show a peer our checkout, turn on its tracing, or point it at another server.
+_HIDDEN_VARIABLES = (
+    "PYTHON",
+    "LANGCHAIN_",
+    "LANGGRAPH_",
+    "LANGSMITH_",
+    "PG",
+    "DBOS",
+    "LOGFIRE_",
+    "OTEL_",
+    "BURR_",
+    "NEOGRAPH_",
+    "LITGRAPH_",
+)
 
 
-def run(rows: Sequence[Row], contenders: Sequence[Contender], quick: bool) -> Results:
-    """Measure row by row, so that the figures in a ratio are taken close together."""
+def run(
+    rows: Sequence[Row], contenders: Sequence[Contender], python: Path, quick: bool
+) -> Iterator[Results]:
+    """Measure case by case, so that the figures in a ratio are taken close together."""
     entrants = [each for each in contenders if any(row.case.suits(each) for row in rows)]
-    interpreters = {contender: _interpreter(contender) for contender in entrants}
-    results: Results = {}
-    for row in rows:
-        if row.case in results:
-            continue
-        results[row.case] = {}
-        for contender in filter(row.case.suits, entrants):
+    interpreters = {contender: _interpreter(contender, python) for contender in entrants}
+    for case in dict.fromkeys(row.case for row in rows):
+        sharing = [row for row in rows if row.case == case]
+        results = Results(quick)
+        for contender in filter(case.suits, entrants):
             start = time.monotonic()
-            python = interpreters[contender]
-            if isinstance(python, Outcome):
-                outcome = python
-            else:
-                outcome = _measure(python, contender, row.case, quick)
-            results[row.case][contender] = outcome
+            size = case.small_size if quick else case.size_for(contender)
+            outcome = interpreters[contender]
+            if isinstance(outcome, Path):
+                outcome = _measure(outcome, contender, case, size, quick)
             status = outcome.failure or f"done in {time.monotonic() - start:.1f} s"
-            print(f"{row.label}, {contender.name}: {status}", file=sys.stderr)
-    return results
+            print(f"{sharing[0].label}, {contender.name}: {status}", file=sys.stderr)
+            for row in sharing:
+                figure = _figure(row, contender, outcome, size)
+                if figure.repeats or figure.failure:
+                    results.rows.setdefault(row.label, {})[contender.name] = figure
+        yield results
 
 
-def _interpreter(contender: Contender) -> Path | Outcome:
+def _figure(row: Row, contender: Contender, outcome: Outcome, size: int) -> Figure:
+    def readings(name: str) -> list[float]:
+        return [float(f"{repeat[name]:.5g}") for repeat in outcome.repeats if name in repeat]
+
+    setup = outcome.description and f"{outcome.description}; {packages(contender)}"
+    return Figure(size, readings(row.metric), readings(row.metric.floor), setup, outcome.failure)
+
+
+def _interpreter(contender: Contender, ours: Path) -> Path | Outcome:
     """The contender's Python, or the failure that stands in for all its measurements."""
     if contender.environment is None:
-        return Path(sys.executable)
+        return ours
     try:
         return contender.environment.install()
     except subprocess.CalledProcessError as error:
         return Outcome(failure=f"install failed: {_reason(error)}")
 
 
-def _measure(python: Path, contender: Contender, case: Case, quick: bool) -> Outcome:
+def _measure(python: Path, contender: Contender, case: Case, size: int, quick: bool) -> Outcome:
     try:
         with empty_store(case.store) as address:
             job = Job(
@@ -65,7 +87,9 @@ def _measure(python: Path, contender: Contender, case: Case, quick: bool) -> Out
                 store=case.store,
                 address=address,
                 warm_up_size=case.small_size,
-                size=case.small_size if quick else case.size,
+                size=size,
+                variant=case.variant,
+                floor=case.floor and contender is OURS,
                 once=quick or case.heap,  # The heap's growth is the same every time.
             )
             return _run_worker(python, job, case.heap)
@@ -81,7 +105,8 @@ def _run_worker(python: Path, job: Job, heap: bool) -> Outcome:
     variables = {k: v for k, v in os.environ.items() if not k.startswith(_HIDDEN_VARIABLES)}
     if heap:
         variables["PYTHONMALLOC"] = "malloc"
-    os.sync()  # An fsync could otherwise wait on pages that someone else left dirty.
+    if job.store != Store.MEMORY and not job.once:
+        os.sync()  # An fsync could otherwise wait on pages that someone else left dirty.
     # With the variables hidden, -s and -P amount to -I, which would ignore PYTHONMALLOC too.
     finished = subprocess.run(
         [str(python), "-s", "-P", str(_LAUNCH), json.dumps(asdict(job))],

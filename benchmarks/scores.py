@@ -1,49 +1,89 @@
-"""Turns a row's outcomes into ratios and a verdict."""
+"""Turns a row's figures into ratios and a verdict."""
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from benchmarks.contenders import FLOOR, OURS, PEERS, Contender
-from benchmarks.job import Outcome
-from benchmarks.rows import Row
+from benchmarks.cases import GENERAL_FLOOR, GENERAL_LEAD, Peers, Row, Target
+from benchmarks.contenders import OURS
+from benchmarks.results import Figure, Results
 
 
 @dataclass(frozen=True)
 class Score:
-    """A figure that can't be had, since someone failed or didn't run, is None."""
+    """A ratio that can't be had, since someone failed or didn't run, is None."""
 
     row: Row
-    outcomes: Mapping[Contender, Outcome]
+    figures: Mapping[str, Figure]
 
-    def median(self, contender: Contender) -> float | None:
-        outcome = self.outcomes.get(contender)
-        return None if outcome is None or outcome.failure else outcome.median(self.row.metric)
+    @property
+    def ours(self) -> float | None:
+        return self.figures[OURS.name].median if OURS.name in self.figures else None
+
+    @property
+    def floor(self) -> float | None:
+        return _median(self.figures[OURS.name].floors) if self.ours else None
+
+    @property
+    def over_floor(self) -> float | None:
+        """Each repeat is divided by the floor that was taken beside it."""
+        if not self.floor:
+            return None
+        figure = self.figures[OURS.name]
+        return _median([a / b for a, b in zip(figure.repeats, figure.floors, strict=True)])
 
     @property
     def lead(self) -> float | None:
         """The best peer's figure over ours."""
-        figures = [figure for peer in PEERS if (figure := self.median(peer)) is not None]
-        return _ratio(min(figures, default=None), self.median(OURS))
+        return self.lead_over(self.row.case.peers)
 
-    @property
-    def against_target(self) -> float | None:
-        """The ratio that the row's target is about."""
-        match self.row.target and self.row.target.against:
+    def lead_over(self, peers: Peers) -> float | None:
+        ranking = self.ranking(peers)
+        return ranking[0][0] / self.ours if ranking and self.ours else None
+
+    def ranking(self, peers: Peers) -> list[tuple[float, str]]:
+        """The figures and names of those that finished, best first."""
+        medians = {p.name: self.figures[p.name].median for p in peers if p.name in self.figures}
+        return sorted((median, name) for name, median in medians.items() if median is not None)
+
+    def meets(self, target: Target) -> bool | None:
+        match target.against:
             case "peers":
-                return self.lead
+                return _at_most(target.ratio, self.lead_over(target.peers))
             case "floor":
-                return _ratio(self.median(OURS), self.median(FLOOR))
-            case "payload":
-                return self.median(OURS)
-        return None
+                return _at_most(self.over_floor, target.ratio)
+            case "limit":
+                return _at_most(self.ours, target.ratio)
+            case "general":
+                ways = {_at_most(GENERAL_LEAD, self.lead), _at_most(self.over_floor, GENERAL_FLOOR)}
+                return None if ways == {None} else True in ways
 
     @property
     def met(self) -> bool | None:
-        target, measured = self.row.target, self.against_target
-        if target is None or measured is None:
-            return None
-        return measured >= target.ratio if target.against == "peers" else measured <= target.ratio
+        verdicts = set(map(self.meets, self.row.targets))
+        return False if False in verdicts else None if None in verdicts else True
 
 
-def _ratio(numerator: float | None, denominator: float | None) -> float | None:
-    return None if numerator is None or not denominator else numerator / denominator
+Sections = Mapping[str, Sequence[Score]]
+
+
+def score(results: Results, sections: Mapping[str, Iterable[Row]]) -> Sections:
+    """The rows that have figures, judged by the targets as they are now."""
+    scored = {
+        title: [Score(row, results.rows[row.label]) for row in rows if row.label in results.rows]
+        for title, rows in sections.items()
+    }
+    return {title: scores for title, scores in scored.items() if scores}
+
+
+def number(value: float) -> str:
+    decimals = 0 if value >= 100 else 1 if value >= 10 else 2
+    return f"{value:,.{decimals}f}"
+
+
+def _median(values: Sequence[float]) -> float | None:
+    return statistics.median(values) if values else None
+
+
+def _at_most(value: float | None, limit: float | None) -> bool | None:
+    return None if value is None or limit is None else value <= limit

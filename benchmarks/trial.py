@@ -1,11 +1,12 @@
 """What a workload is given for one repeat, and how it checks its results."""
 
+import pkgutil
 import reprlib
 import uuid
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 
-from benchmarks.libraries import App, Library, State
+from benchmarks.contenders import OURS
+from benchmarks.libraries import App, Library, Setup, State
 from benchmarks.meter import Meter
 
 
@@ -13,12 +14,23 @@ class WrongResultError(Exception):
     """A contender computed or stored something other than what the workload should give."""
 
 
-@dataclass(frozen=True)
 class Trial:
-    library: Library
-    meter: Meter
-    size: int
-    warm_up: bool
+    def __init__(self, setup: Setup, meter: Meter, size: int, variant: str, warm_up: bool) -> None:
+        self.setup = setup
+        self.meter = meter
+        self.size = size
+        self.variant = variant
+        self.warm_up = warm_up
+        self.open()
+
+    @property
+    def is_ours(self) -> bool:
+        return self.setup.contender is OURS
+
+    def open(self) -> None:
+        """Make `library` one with a new saver. `setup.cleanup` closes it."""
+        adapter = pkgutil.resolve_name(f"benchmarks.libraries.{self.setup.contender.adapter}")
+        self.library: Library = adapter(self.setup)
 
     def verify(self, app: App, thread: str, state: State, expected: State, steps: int) -> None:
         expect("the returned state", state, expected)

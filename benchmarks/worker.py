@@ -1,9 +1,11 @@
 """Runs one job inside the contender's interpreter, and prints its outcome."""
 
 import asyncio
+import gc
 import inspect
 import json
 import pkgutil
+import platform
 import sys
 import tempfile
 import time
@@ -12,59 +14,68 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.contenders import CHECKOUT, CONTENDERS, FLOOR, LANGGRAPH, LANGGRAPH_DELTA, OURS
+from benchmarks.contenders import CHECKOUT, CONTENDERS, OURS
 from benchmarks.floors import measure_floor
 from benchmarks.job import USUAL_REPEATS, Job, Outcome
-from benchmarks.libraries import Library, Setup
+from benchmarks.libraries import Setup
 from benchmarks.meter import Meter
 from benchmarks.stores import Store
 from benchmarks.trial import Trial
 
 _MOST_REPEATS = 21
-_ENOUGH_SECONDS = 1.0
-_TOO_LONG_SECONDS = 6.0
+_ENOUGH_SECONDS = 0.4
+# No repeat starts after this long. A peer that needs more is too far behind for noise to matter.
+_OUR_PATIENCE_SECONDS, _PEER_PATIENCE_SECONDS = 2.5, 0.8
 
 
 def main(job_json: str) -> None:
     job = Job(**json.loads(job_json))
     if job.contender == OURS.name:
         sys.path.insert(0, str(CHECKOUT))
-    description = _repeat(job, Meter(), warm_up=True)
+    library = _repeat(job, Meter(), warm_up=True)
+    # Otherwise the collection before each timed block would walk all that the library imported.
+    gc.collect()
+    gc.freeze()
     repeats: list[dict[str, float]] = []
     start = time.monotonic()
-    while not repeats or (not job.once and _wants_more(len(repeats), time.monotonic() - start)):
+    while not repeats or _wants_more(job, len(repeats), time.monotonic() - start):
         meter = Meter()
         _repeat(job, meter, warm_up=False)
-        repeats.append({metric.value: value for metric, value in meter.readings.items()})
+        if job.floor:
+            # Right after each repeat, so that both meet the disk and the scheduler in one mood.
+            with _address(job, Meter()) as address:
+                measure_floor(Store(job.store), address, meter, job.size)
+        repeats.append(meter.readings)
+    description = f"{library}; {platform.python_implementation()} {platform.python_version()}"
     print(json.dumps(asdict(Outcome(repeats, description))))
 
 
-def _wants_more(repeats: int, seconds: float) -> bool:
+def _wants_more(job: Job, repeats: int, seconds: float) -> bool:
     """Short runs are noisy and cheap to repeat; very long ones are neither."""
-    if repeats < USUAL_REPEATS:
-        return seconds < _TOO_LONG_SECONDS
-    return repeats < _MOST_REPEATS and seconds < _ENOUGH_SECONDS
+    if job.once or repeats >= _MOST_REPEATS:
+        return False
+    if repeats >= USUAL_REPEATS and not job.floor:
+        return seconds < _ENOUGH_SECONDS
+    return seconds < (
+        _OUR_PATIENCE_SECONDS if job.contender == OURS.name else _PEER_PATIENCE_SECONDS
+    )
 
 
 def _repeat(job: Job, meter: Meter, warm_up: bool) -> str:
-    """Run the workload once on a new saver, and return the contender's description."""
-    contender, store = CONTENDERS[job.contender], Store(job.store)
+    """Run the workload once on a new saver, and return the library's description."""
     size = job.warm_up_size if warm_up else job.size
     workload = pkgutil.resolve_name(job.workload)
     with _address(job, meter) as address, ExitStack() as cleanup:
-        if contender is FLOOR:
-            measure_floor(store, address, meter, size)
-            return ""
         is_async = inspect.iscoroutinefunction(workload)
         loop = cleanup.enter_context(asyncio.Runner()) if is_async else None
-        library = _open_library(Setup(contender, store, address, loop, cleanup))
-        trial = Trial(library, meter, size, warm_up)
+        setup = Setup(CONTENDERS[job.contender], Store(job.store), address, loop, cleanup)
+        trial = Trial(setup, meter, size, job.variant, warm_up)
         if loop is None:
             workload(trial)
         else:
             check = loop.run(workload(trial))
             check()
-        return library.describe()
+        return trial.library.describe()
 
 
 @contextmanager
@@ -76,13 +87,3 @@ def _address(job: Job, meter: Meter) -> Iterator[str]:
     with tempfile.TemporaryDirectory(dir=job.address) as directory:
         yield str(Path(directory, "checkpoints.db"))
         meter.weigh_files(Path(directory))
-
-
-def _open_library(setup: Setup) -> Library:
-    if setup.contender in (LANGGRAPH, LANGGRAPH_DELTA):
-        from benchmarks.libraries.lang_graph import LangGraph
-
-        return LangGraph(setup)
-    from benchmarks.libraries.yaab_graph import Yaab
-
-    return Yaab(setup)

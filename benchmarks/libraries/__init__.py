@@ -53,16 +53,16 @@ class App(ABC):
     def invoke(self, inputs: State, thread: str) -> State: ...
 
     @abstractmethod
-    async def ainvoke(self, inputs: State, thread: str) -> State: ...
-
-    @abstractmethod
-    def resume(self, answer: object, thread: str) -> State: ...
-
-    @abstractmethod
     def saved_state(self, thread: str) -> State: ...
 
     @abstractmethod
     def count_checkpoints(self, thread: str) -> int: ...
+
+    async def ainvoke(self, inputs: State, thread: str) -> State:
+        raise NotImplementedError
+
+    def resume(self, answer: object, thread: str) -> State:
+        raise NotImplementedError
 
     def stream(self, inputs: State, thread: str, kind: str) -> list[object]:
         """The data of a run's events of one kind, "custom" or "update"."""
@@ -71,35 +71,69 @@ class App(ABC):
     async def astream_updates(self, inputs: State, thread: str) -> list[object]:
         raise NotImplementedError
 
+    def bookmark(self, thread: str, step: int) -> object:
+        """What `state_at` and `fork` take to find the checkpoint whose "step" key is `step`."""
+        raise NotImplementedError
+
+    def state_at(self, thread: str, bookmark: Any) -> State:
+        raise NotImplementedError
+
+    def history(self, thread: str, limit: int) -> list[State]:
+        """Newest first."""
+        raise NotImplementedError
+
+    def update_state(self, thread: str, values: State) -> None:
+        raise NotImplementedError
+
+    def fork(self, thread: str, bookmark: Any, to: str) -> str:
+        """Branch off an old step. Returns the thread whose newest state is now that step's."""
+        raise NotImplementedError
+
 
 class Library(ABC):
-    """A graph library with an open saver."""
+    """A graph library with an open saver. It need only implement what its rows call."""
+
+    # A program that imports the library, runs one node in memory, and sets `step` to its result, 1.
+    first_run = ""
 
     @abstractmethod
     def describe(self) -> str:
         """What is really running, for the report."""
 
-    @abstractmethod
-    def graph(self, channels: Channels) -> Builder: ...
+    def graph(self, channels: Channels) -> Builder:
+        raise NotImplementedError
 
-    @abstractmethod
     def compile(self, graph: Any) -> App:
         """Compile so that each step is durable before the next starts."""
+        raise NotImplementedError
 
-    @abstractmethod
     def asking_node(self, question: str, key: str) -> Node:
         """A node that pauses with `question`, then writes the answer to `key`."""
+        raise NotImplementedError
 
-    @abstractmethod
     def put(self, thread: str, state: State) -> None:
         """Store a thread's first checkpoint through the saver alone."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def get(self, thread: str) -> State: ...
+    def get(self, thread: str) -> State:
+        raise NotImplementedError
+
+    def list_threads(self, limit: int) -> list[str]:
+        raise NotImplementedError
+
+    def prune(self, thread: str) -> None:
+        """Drop all but the newest step."""
+        raise NotImplementedError
+
+    def codec(self) -> tuple[Callable[[Any], bytes], Callable[[bytes], Any]]:
+        raise NotImplementedError
 
     def router(self, route: Router) -> Callable[[State], Any]:
         """`route` in the form that the library runs fastest."""
         return route
+
+    def register(self, *classes: type) -> None:  # noqa: B027
+        """Declare the classes that a state holds, for a library that must be told."""
 
     def typed_graph(self, schema: type, output: type | None = None) -> Builder:
         """`output` names the keys that a subgraph hands back, for a library that must be told."""

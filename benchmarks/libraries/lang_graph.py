@@ -78,8 +78,39 @@ class LangGraphApp(App):
         )
         return [event["work"] async for event in events]
 
+    def bookmark(self, thread: str, step: int) -> object:
+        # The input's own checkpoint is LangGraph's step 0, so its steps match the counter.
+        [found] = self._compiled.checkpointer.list(_config(thread), filter={"step": step}, limit=1)
+        return found.config
+
+    def state_at(self, thread: str, bookmark: Any) -> State:
+        state: State = self._compiled.get_state(bookmark).values
+        return state
+
+    def history(self, thread: str, limit: int) -> list[State]:
+        steps = self._compiled.get_state_history(_config(thread), limit=limit)
+        return [step.values for step in steps]
+
+    def update_state(self, thread: str, values: State) -> None:
+        self._compiled.update_state(_config(thread), values, as_node="work")
+
+    def fork(self, thread: str, bookmark: Any, to: str) -> str:
+        # LangGraph's forks are branches within a thread.
+        self._compiled.update_state(bookmark, None, as_node="__copy__")
+        return thread
+
 
 class LangGraph(Library):
+    first_run = """
+from typing import TypedDict
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+graph = StateGraph(TypedDict("Count", {"step": int}))
+graph.add_node("work", lambda state: {"step": state["step"] + 1}).add_edge(START, "work")
+config = {"configurable": {"thread_id": "first"}}
+step = graph.compile(InMemorySaver()).invoke({"step": 0}, config, durability="sync")["step"]
+"""
+
     def __init__(self, setup: Setup) -> None:
         self._delta = setup.contender is LANGGRAPH_DELTA
         self._loop = setup.loop

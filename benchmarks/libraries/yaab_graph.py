@@ -1,5 +1,6 @@
 """This project and upstream, which share an API and the import name `yaab`."""
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -73,10 +74,40 @@ class YaabApp(App):
         )
         return [event.data async for event in events if event.kind == "update"]
 
+    def bookmark(self, thread: str, step: int) -> object:
+        newest = self._compiled.get_state(thread)
+        return newest.step - (newest.state["step"] - step)
+
+    def state_at(self, thread: str, bookmark: Any) -> State:
+        return self._compiled.get_state(thread, bookmark).state
+
+    def history(self, thread: str, limit: int) -> list[State]:
+        return [snapshot.state for snapshot in self._compiled.history(thread, limit)]
+
+    def update_state(self, thread: str, values: State) -> None:
+        self._compiled.update_state(thread, values)
+
+    def fork(self, thread: str, bookmark: Any, to: str) -> str:
+        self._compiled.fork(thread, bookmark, to=to)
+        return to
+
+
+class OurApp(YaabApp):
+    def saved_state(self, thread: str) -> State:
+        return self._compiled.get_state(thread).state
+
 
 class Yaab(Library):
+    first_run = """
+from yaab.graph import START, MemorySaver, StateGraph
+graph = StateGraph().add_node("work", lambda state: {"step": state["step"] + 1})
+app = graph.add_edge(START, "work").compile(MemorySaver())
+step = app.invoke({"step": 0}, thread_id="first").state["step"]
+"""
+
     def __init__(self, setup: Setup) -> None:
         _check_identity(setup.contender)
+        self._app_class = OurApp if setup.contender is OURS else YaabApp
         self._saver = _open_saver(setup)
         self._saver.get("unused")  # A saver that connects lazily does so before the clock starts.
 
@@ -90,7 +121,7 @@ class Yaab(Library):
         )
 
     def compile(self, graph: StateGraph) -> App:
-        return YaabApp(graph.compile(self._saver), self._saver)
+        return self._app_class(graph.compile(self._saver), self._saver)
 
     def asking_node(self, question: str, key: str) -> Node:
         def ask(state: State, ctx: GraphContext) -> State:
@@ -104,6 +135,19 @@ class Yaab(Library):
     def get(self, thread: str) -> State:
         state: State = self._saver.get(thread)[1]
         return state
+
+    def list_threads(self, limit: int) -> list[str]:
+        return [thread.thread_id for thread in self._saver.threads("done", limit)]
+
+    def prune(self, thread: str) -> None:
+        self._saver.prune(thread, keep_last=1)
+
+    def codec(self) -> tuple[Callable[[Any], bytes], Callable[[bytes], Any]]:
+        return _core.encode_checkpoint, _core.decode_checkpoint
+
+    def register(self, *classes: type) -> None:
+        for cls in classes:
+            yaab.graph.register_type(cls)
 
     def typed_graph(self, schema: type, output: type | None = None) -> Builder:
         return StateGraph(schema)
@@ -125,6 +169,10 @@ def _check_identity(contender: Contender) -> None:
     backend: str = _core.backend()
     if (backend == "rust") != (contender is UPSTREAM_CORE):
         raise ImportError(f"{contender.name} is running on the {backend} engine")
+    if contender is OURS and backend != "native" and not os.environ.get("YAAB_NO_NATIVE"):
+        raise ImportError(
+            "the extensions are not built for this Python: `pip install -e .` with it"
+        )
 
 
 def _open_saver(setup: Setup) -> Any:

@@ -1,9 +1,13 @@
 """The graphs that many workloads share."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
-from benchmarks.libraries import END, START, App, Builder, Channels, Library, Node, State
+from benchmarks import payloads
+from benchmarks.libraries import END, START, App, Builder, Channels, Library, Node, Router, State
 from benchmarks.trial import Trial, new_threads
+
+WINDOW = 50
 
 
 def increment(state: State) -> State:
@@ -29,18 +33,42 @@ def sequence(library: Library, nodes: dict[str, Node], channels: Channels) -> Ap
 def loop(library: Library, node: Node, steps: int, channels: Channels) -> App:
     """A graph whose router repeats `node` until that has counted "step" up to `steps`."""
 
-    def route(state: State) -> str:
-        return "again" if state["step"] < steps else "stop"
-
     graph = library.graph({"step": "last_value", **channels})
-    return library.compile(add_loop(graph, node, library.router(route)))
+    return library.compile(add_loop(graph, node, library.router(until(steps))))
 
 
-def add_loop(graph: Builder, node: Node, router: object) -> Builder:
+def until(steps: int) -> Router:
+    return lambda state: "again" if state["step"] < steps else "stop"
+
+
+def add_loop(graph: Builder, node: Node, router: object, then: str = END) -> Builder:
     graph.add_node("work", node)
     graph.add_edge(START, "work")
-    graph.add_conditional_edges("work", router, {"again": "work", "stop": END})
+    graph.add_conditional_edges("work", router, {"again": "work", "stop": then})
     return graph
+
+
+def replying(message_for: Callable[[int], object]) -> Node:
+    def reply(state: State) -> State:
+        step = state["step"]
+        return {"messages": [message_for(step)], "step": step + 1}
+
+    return reply
+
+
+def chat_graph(trial: Trial, message_for: Callable[[int], object]) -> App:
+    trial.meter.payload_bytes = trial.size * payloads.MESSAGE_BYTES
+    return loop(trial.library, replying(message_for), trial.size, {"messages": "append"})
+
+
+def sliding_graph(trial: Trial) -> App:
+    script = payloads.messages(trial.size)
+
+    def reply(state: State) -> State:
+        step = state["step"]
+        return {"messages": [*state["messages"], script[step]][-WINDOW:], "step": step + 1}
+
+    return loop(trial.library, reply, trial.size, {"messages": "last_value"})
 
 
 def time_loop(trial: Trial, app: App, inputs: State, expected: State) -> None:

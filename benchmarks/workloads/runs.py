@@ -1,19 +1,26 @@
 """Whole runs of plain graphs."""
 
 import asyncio
-from collections.abc import Callable
+import time
 
 from benchmarks import payloads
-from benchmarks.libraries import END, START, App, Node, State
-from benchmarks.meter import Metric
+from benchmarks.libraries import END, START, Node, State
 from benchmarks.trial import Checks, Trial, expect, new_threads
-from benchmarks.workloads.graphs import async_increment, increment, loop, sequence, time_loop
+from benchmarks.workloads.graphs import (
+    WINDOW,
+    async_increment,
+    chat_graph,
+    increment,
+    loop,
+    sequence,
+    sliding_graph,
+    time_loop,
+)
 
 WIDE_KEYS = 200
-WINDOW = 50
 CONCURRENT_STEPS = 10
-SAVED_MESSAGES = 100
 _SIBLING_CALLS = 3
+_LATE_STEPS = 100
 
 
 def counter(trial: Trial) -> None:
@@ -77,7 +84,7 @@ def wide_state(trial: Trial) -> None:
 
 
 def chat(trial: Trial, alphabet: str = payloads.ASCII) -> None:
-    app = _chat(trial, payloads.messages(trial.size, alphabet).__getitem__)
+    app = chat_graph(trial, payloads.messages(trial.size, alphabet).__getitem__)
     time_loop(trial, app, {"messages": []}, {"messages": payloads.messages(trial.size, alphabet)})
 
 
@@ -89,21 +96,46 @@ def chat_heap(trial: Trial) -> None:
     expected = {"messages": payloads.messages(trial.size), "step": trial.size}
     # Messages are made during the run and the result is dropped, so that whatever the saver
     # holds on to counts, and nothing else does.
-    app = _chat(trial, payloads.message)
+    app = chat_graph(trial, payloads.message)
     [thread] = new_threads(1)
     with trial.meter.heap_growth():
         expect("the returned state", app.invoke({"messages": [], "step": 0}, thread), expected)
     trial.verify_saved(app, thread, expected, trial.size)
 
 
-def sliding_chat(trial: Trial) -> None:
-    script = payloads.messages(trial.size)
+def chat_peak_memory(trial: Trial) -> None:
+    def final_state() -> State:
+        return {"messages": payloads.messages(trial.size), "step": trial.size}
+
+    for turn in range(trial.size):
+        payloads.message(turn)  # Fills a cache, which is not the run's memory.
+    app = chat_graph(trial, payloads.message)
+    [thread] = new_threads(1)
+    with trial.meter.peak_memory(final_state):
+        state = app.invoke({"messages": [], "step": 0}, thread)
+    trial.verify(app, thread, state, final_state(), trial.size)
+
+
+def late_steps(trial: Trial) -> None:
+    """The earlier messages are the input, and the clock runs from one call of the node to another."""
+    script = payloads.messages(trial.size + _LATE_STEPS + 1)
+    moments = []
 
     def reply(state: State) -> State:
+        moments.append(time.perf_counter())
         step = state["step"]
-        return {"messages": [*state["messages"], script[step]][-WINDOW:], "step": step + 1}
+        return {"messages": [script[trial.size + step]], "step": step + 1}
 
-    app = loop(trial.library, reply, trial.size, {"messages": "last_value"})
+    app = loop(trial.library, reply, _LATE_STEPS + 1, {"messages": "append"})
+    [thread] = new_threads(1)
+    state = app.invoke({"messages": script[: trial.size], "step": 0}, thread)
+    trial.meter.add(moments[-1] - moments[0], _LATE_STEPS)
+    expected = {"messages": payloads.messages(len(script)), "step": _LATE_STEPS + 1}
+    trial.verify(app, thread, state, expected, _LATE_STEPS)
+
+
+def sliding_chat(trial: Trial) -> None:
+    app = sliding_graph(trial)
     time_loop(trial, app, {"messages": []}, {"messages": payloads.messages(trial.size)[-WINDOW:]})
 
 
@@ -118,28 +150,6 @@ def pause_and_resume(trial: Trial) -> None:
     expect("the paused states", paused, [{"step": 1}] * trial.size)
     for thread, state in zip(threads, states, strict=True):
         trial.verify(app, thread, state, {"step": 2, "answer": "yes"}, steps=3)
-
-
-def put_and_get(trial: Trial) -> None:
-    """Each state goes to a new thread, so that nobody can store a difference."""
-    library = trial.library
-    state = {"messages": payloads.messages(SAVED_MESSAGES)}
-    threads = new_threads(trial.size)
-    with trial.meter.timing(trial.size):
-        for thread in threads:
-            library.put(thread, state)
-    with trial.meter.timing(trial.size, Metric.READ_TIME):
-        loaded = [library.get(thread) for thread in threads]
-    expect("the loaded states", loaded, [state] * trial.size)
-
-
-def _chat(trial: Trial, message_for: Callable[[int], object]) -> App:
-    def reply(state: State) -> State:
-        step = state["step"]
-        return {"messages": [message_for(step)], "step": step + 1}
-
-    trial.meter.payload_bytes = trial.size * payloads.MESSAGE_BYTES
-    return loop(trial.library, reply, trial.size, {"messages": "append"})
 
 
 async def _count_concurrently(trial: Trial, runs: int, steps: int) -> Checks:

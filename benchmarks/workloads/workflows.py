@@ -9,7 +9,15 @@ from pydantic import BaseModel
 from benchmarks import payloads
 from benchmarks.libraries import END, START, App, Node, State
 from benchmarks.trial import Checks, Trial, expect, new_threads
-from benchmarks.workloads.graphs import add_loop, add_sequence, async_increment, increment, loop
+from benchmarks.workloads.graphs import (
+    add_loop,
+    add_sequence,
+    async_increment,
+    increment,
+    loop,
+    replying,
+    until,
+)
 
 
 class _Batch(TypedDict):
@@ -80,17 +88,10 @@ def message_chat(trial: Trial) -> None:
             for turn in range(trial.size)
         ]
 
-    def reply(state: State) -> State:
-        step = state["step"]
-        return {"messages": [replies[step]], "step": step + 1}
-
-    def route(state: State) -> str:
-        return "again" if state["step"] < trial.size else "stop"
-
-    replies = script()
+    reply = replying(script().__getitem__)
     fields = {"step": int, "messages": Annotated[list[message_class], reducer]}  # type: ignore[valid-type]
     schema = TypedDict("Chat", fields)  # type: ignore[misc]
-    app = library.compile(add_loop(library.typed_graph(schema), reply, route))
+    app = library.compile(add_loop(library.typed_graph(schema), reply, until(trial.size)))
     [thread] = new_threads(1)
     with trial.meter.timing(trial.size):
         state = app.invoke({"messages": [], "step": 0}, thread)

@@ -1,0 +1,61 @@
+"""The vocabulary of the rows: what is run, at which size, and what it is held to."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from benchmarks.contenders import OURS, Contender
+from benchmarks.meter import Metric
+from benchmarks.stores import Store
+from benchmarks.trial import AsyncWorkload, SyncWorkload
+
+Peers = tuple[Contender, ...]
+
+GENERAL_LEAD, GENERAL_FLOOR = 2, 1.3
+
+
+@dataclass(frozen=True)
+class Case:
+    """One measurement per contender. Rows that show different metrics of it share the runs."""
+
+    workload: SyncWorkload | AsyncWorkload
+    store: Store
+    size: int
+    peers: Peers  # Those that lack the store are left out.
+    small_size: int = 20  # for the warm-up and for --quick
+    variant: str = ""  # for the workload to interpret
+    # Peers that would take too long, and the size they get. That must not raise their figure.
+    scaled: tuple[tuple[Contender, int], ...] = ()
+    floor: bool = False  # Measure `size` bare writes to the store after each of our repeats.
+    heap: bool = False  # Send Python's allocations through malloc, which slows them.
+
+    def suits(self, contender: Contender) -> bool:
+        return contender is OURS or (contender in self.peers and self.store in contender.stores)
+
+    def size_for(self, contender: Contender) -> int:
+        return dict(self.scaled).get(contender, self.size)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Our figure must be `ratio` times better than the best of `peers`, or at most `ratio` times
+    the floor, or at most `ratio`. The general target is either of the first two."""
+
+    against: Literal["peers", "floor", "limit", "general"]
+    ratio: float = 0
+    peers: Peers = ()
+
+
+GENERAL = Target("general")
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    case: Case
+    targets: tuple[Target, ...] = (GENERAL,)  # All must hold.
+    unit: str = "µs/step"
+    metric: Metric = Metric.TIME
+
+    @property
+    def label(self) -> str:
+        return f"{self.title} ({self.case.store})"

@@ -1,0 +1,44 @@
+"""Records a graph, for the libraries whose builders are spelled another way."""
+
+from collections import defaultdict
+from typing import Any
+
+from benchmarks.libraries import Builder, Channels, Library, Node, State
+
+
+class Sketch:
+    def __init__(self, channels: Channels) -> None:
+        self.channels = channels
+        self.nodes: dict[str, Node] = {}
+        self.edges: defaultdict[str, list[str]] = defaultdict(list)
+        self.routers: dict[str, tuple[Any, dict[str, str]]] = {}
+
+    def add_node(self, name: str, fn: Node, /) -> None:
+        self.nodes[name] = fn
+
+    def add_edge(self, src: str, dst: str, /) -> None:
+        self.edges[src].append(dst)
+
+    def add_conditional_edges(self, src: str, router: Any, mapping: dict[str, str], /) -> None:
+        self.routers[src] = router, mapping
+
+    def after(self, node: str, state: Any) -> str:
+        """The next node, in a graph that runs one at a time."""
+        if node in self.routers:
+            router, mapping = self.routers[node]
+            return mapping[router(state)]
+        [successor] = self.edges[node]
+        return successor
+
+    def fold(self, state: State, update: State) -> None:
+        """Apply `update` in place, for a library that has no reducers."""
+        for key, value in update.items():
+            if self.channels[key] == "append":
+                state[key].extend(value)
+            else:
+                state[key] = value
+
+
+class SketchedLibrary(Library):
+    def graph(self, channels: Channels) -> Builder:
+        return Sketch(channels)

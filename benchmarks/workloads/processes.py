@@ -1,0 +1,49 @@
+"""What takes a new process: the first import, and the `yaab` command."""
+
+import subprocess
+import sys
+
+from benchmarks import payloads
+from benchmarks.contenders import CHECKOUT
+from benchmarks.meter import Metric
+from benchmarks.trial import Trial, WrongResultError, expect, new_threads
+from benchmarks.workloads.graphs import chat_graph
+
+_TIMED = """
+from time import perf_counter
+started = perf_counter()
+{program}
+print(step, perf_counter() - started)
+"""
+
+
+def first_run(trial: Trial) -> None:
+    step, seconds = _python(trial, "-c", _TIMED.format(program=trial.library.first_run)).split()
+    expect("the result", step, "1")
+    trial.meter.add(float(seconds), 1)
+
+
+def command(trial: Trial) -> None:
+    """The variant is the subcommand. The floor is a process that only imports the library."""
+    [thread] = new_threads(1)
+    chat_graph(trial, payloads.message).invoke({"messages": [], "step": 0}, thread)
+    arguments, wanted = {
+        "threads": (["--limit", "1000"], thread),
+        "show": ([thread], str(payloads.message(trial.size - 1)["content"])),
+        "history": ([thread], str(trial.size)),
+        "verify": ([], ""),  # Its exit status is its result.
+    }[trial.variant]
+    with trial.meter.timing(1):
+        output = _python(
+            trial, "-m", "yaab", trial.variant, trial.setup.address, *arguments, "--json"
+        )
+    if wanted not in output:
+        raise WrongResultError(f"`yaab {trial.variant}` did not print {wanted!r}")
+    with trial.meter.timing(1, Metric.TIME.floor):
+        _python(trial, "-c", "import yaab.graph")
+
+
+def _python(trial: Trial, *arguments: str) -> str:
+    # Our side imports `yaab` from the working directory, which -I hides from a peer.
+    command = [sys.executable, "-s" if trial.is_ours else "-I", *arguments]
+    return subprocess.check_output(command, cwd=CHECKOUT, text=True)

@@ -1,0 +1,150 @@
+"""Reading, editing and managing stored threads."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+from benchmarks import payloads
+from benchmarks.contenders import UPSTREAMS
+from benchmarks.libraries import END, App, Library, State
+from benchmarks.meter import Metric
+from benchmarks.trial import Trial, expect, new_threads
+from benchmarks.workloads.graphs import (
+    WINDOW,
+    add_loop,
+    chat_graph,
+    increment,
+    replying,
+    sequence,
+    sliding_graph,
+    until,
+)
+
+HISTORY_STEPS = 10
+PAGE = 100
+_CALLS = 5
+_PUTS = 30
+
+
+def put_and_get(trial: Trial) -> None:
+    """Each state goes to a new thread, so that nobody can store a difference."""
+    library = trial.library
+    state = {"messages": payloads.messages(trial.size)}
+    threads = new_threads(_PUTS)
+    with trial.meter.timing(_PUTS):
+        for thread in threads:
+            library.put(thread, state)
+    with trial.meter.timing(_PUTS, Metric.READ_TIME):
+        loaded = [library.get(thread) for thread in threads]
+    expect("the loaded states", loaded, [state] * _PUTS)
+
+
+def operate_on_chat(trial: Trial) -> None:
+    """Every operation on one thread, since for a peer the thread takes far longer to make."""
+    script = payloads.messages(trial.size)
+    app = chat_graph(trial, payloads.message)
+
+    def state_at(step: int) -> State:
+        return {"messages": script[:step], "step": step}
+
+    thread = _run_and_load(trial, app, state_at)
+    if trial.setup.contender in UPSTREAMS:
+        return
+    with trial.meter.timing(1, Metric.HISTORY):
+        history = app.history(thread, HISTORY_STEPS)
+    expect("the history", history, [state_at(trial.size - back) for back in range(HISTORY_STEPS)])
+
+    bookmark = app.bookmark(thread, trial.size // 2)
+    with trial.meter.timing(_CALLS, Metric.UPDATE):
+        for edit in range(_CALLS):
+            app.update_state(thread, {"messages": [script[edit]]})
+    edited = {"messages": script + script[:_CALLS], "step": trial.size}
+    expect("the edited state", app.saved_state(thread), edited)
+
+    with trial.meter.timing(_CALLS, Metric.FORK):
+        forks = [app.fork(thread, bookmark, to) for to in new_threads(_CALLS)]
+    expect("the fork", app.saved_state(forks[-1]), state_at(trial.size // 2))
+
+    if trial.is_ours:
+        with trial.meter.timing(1, Metric.PRUNE):
+            trial.library.prune(thread)
+        expect("the pruned history", app.history(thread, HISTORY_STEPS), [edited])
+
+
+def load_from_window(trial: Trial) -> None:
+    """The history is long and the state small, so a load that replays too much shows."""
+    script = payloads.messages(trial.size)
+
+    def state_at(step: int) -> State:
+        return {"messages": script[:step][-WINDOW:], "step": step}
+
+    _run_and_load(trial, sliding_graph(trial), state_at)
+
+
+def cold_resume(trial: Trial) -> None:
+    """The clock covers opening the saver and resuming, but not compiling the graph."""
+    [thread] = new_threads(1)
+    _chat_with_questions(trial.library, trial.size).invoke({"messages": [], "step": 0}, thread)
+    expected = {"messages": payloads.messages(trial.size), "step": trial.size}
+    for answer in range(1, _CALLS + 1):
+        trial.setup.cleanup.close()
+        with trial.meter.timing(_CALLS):
+            trial.open()
+        app = _chat_with_questions(trial.library, trial.size)
+        with trial.meter.timing(_CALLS):
+            state = app.resume(answer, thread)
+        trial.verify(app, thread, state, {**expected, "answer": answer}, trial.size)
+
+
+def list_threads(trial: Trial) -> None:
+    app = sequence(trial.library, {"work": increment}, {"step": "last_value"})
+    # The same ids in each repeat, so that a server holds no more threads than the row says.
+    threads = [f"thread-{index:07}" for index in range(trial.size)]
+    for thread in threads[len(trial.library.list_threads(trial.size)) :]:
+        app.invoke({"step": 0}, thread)
+    with trial.meter.timing(_CALLS):
+        pages = [trial.library.list_threads(PAGE) for _ in range(_CALLS)]
+    expect("the pages", pages, [threads[:PAGE]] * _CALLS)
+
+
+def _run_and_load(trial: Trial, app: App, state_at: Callable[[int], State]) -> str:
+    """Time loading the newest step, and old ones spread over the history."""
+    [thread] = new_threads(1)
+    app.invoke(state_at(0), thread)
+    newest = [state_at(trial.size)] * _CALLS
+    _time_loads(trial, Metric.READ_TIME, lambda: [app.saved_state(thread) for _ in newest], newest)
+    if trial.setup.contender not in UPSTREAMS:
+        steps = [trial.size * part // (_CALLS + 1) for part in range(1, _CALLS + 1)]
+        bookmarks = [app.bookmark(thread, step) for step in steps]
+        _time_loads(
+            trial,
+            Metric.OLD_STEP,
+            lambda: [app.state_at(thread, bookmark) for bookmark in bookmarks],
+            list(map(state_at, steps)),
+        )
+    return thread
+
+
+def _time_loads(
+    trial: Trial, metric: Metric, load: Callable[[], list[State]], expected: list[State]
+) -> None:
+    def measure(name: str, produce: Callable[[], list[State]]) -> None:
+        with trial.meter.timing(len(expected), name):
+            states = produce()
+        expect("the loaded states", states, expected)
+
+    measure(metric, load)
+    if trial.is_ours:
+        encode, decode = trial.library.codec()
+        frames = list(map(encode, expected))
+        measure(metric.floor, lambda: list(map(decode, frames)))
+
+
+def _chat_with_questions(library: Library, messages: int) -> App:
+    questions = [f"ask{number}" for number in range(_CALLS)]
+    graph = library.graph({"messages": "append", "step": "last_value", "answer": "last_value"})
+    for name in questions:
+        graph.add_node(name, library.asking_node("Go on?", "answer"))
+    for src, dst in pairwise([*questions, END]):
+        graph.add_edge(src, dst)
+    add_loop(graph, replying(payloads.message), until(messages), then=questions[0])
+    return library.compile(graph)
