@@ -107,6 +107,14 @@ def test_a_subgraphs_update_shows_its_removals(events_of):
     assert events[-2].data == {"chat": [{"id": 2}, RemoveMessage(1)]}
 
 
+def test_a_subgraphs_writes_that_only_a_custom_reducer_could_merge_stay_apart(events_of):
+    channels = {"words": Channel(lambda words, word: [*words, word], [])}
+    child = chain(channels, a=lambda s: {"words": "one"}, b=lambda s: {"words": "two", "k": 1})
+    events = events_of(chain(channels, child=child).compile(), {})
+    updates = [event.data for event in events if event.node == "child"]
+    assert updates == [{"words": "one"}, {"words": "two", "k": 1}]
+
+
 @pytest.mark.parametrize("max_concurrency", [None, 2])
 @pytest.mark.parametrize("shape", [alone, lambda fn: nested(mapped(fn, "ab"), 1)])
 def test_what_a_sync_node_emits_arrives_while_it_runs(shape, max_concurrency, consume):

@@ -21,8 +21,8 @@ def add_messages(current: Any, update: Any) -> list[Any]:
 
     A message's id is its "id" key or its `id` attribute. One without an id is always appended.
     """
-    messages = [] if current is None else [*_as_list(current)]
-    incoming = _as_list(update)
+    messages = [] if current is None else [*as_list(current)]
+    incoming = as_list(update)
     ids = [_id_of(message) for message in incoming]
     wanted = {given for given in ids if given is not None}
     places = _places(messages, wanted) if wanted else {}
@@ -52,20 +52,20 @@ def amend(current: Any, pending: list[dict[str, Any]], key: str, edit: Any) -> l
 
     Returns what is left of the edit, to be folded into `current`.
     """
-    holders = {_id_of(m): update for update in pending for m in _as_list(update[key])}
-    present = {_id_of(message) for message in _as_list(current)}
+    holders = {_id_of(m): update for update in pending for m in as_list(update[key])}
+    present = {_id_of(message) for message in as_list(current)}
     rest = []
-    for message in _as_list(edit):
+    for message in as_list(edit):
         message_id = _id_of(message)
         holder = None if message_id is None else holders.get(message_id)
         if holder is not None:
-            holder[key] = [*_as_list(holder[key]), message]
+            holder[key] = [*as_list(holder[key]), message]
         if holder is None or (message_id in present and type(message) is not RemoveMessage):
             rest.append(message)
     return rest
 
 
-def _as_list(messages: Any) -> list[Any]:
+def as_list(messages: Any) -> list[Any]:
     return messages if isinstance(messages, list) else [messages]
 
 

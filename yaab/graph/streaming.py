@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iter
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from contextvars import copy_context
+from operator import add
 from queue import SimpleQueue
 from threading import Event as Flag
 from threading import Thread
@@ -18,9 +19,11 @@ from types import coroutine
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
 
 from yaab._core import engine
-from yaab.exceptions import InvalidArgumentError, InvalidUpdateError, SerializationError
+from yaab._values import Overwrite
+from yaab.exceptions import InvalidArgumentError, SerializationError
 from yaab.graph.commands import Update
 from yaab.graph.drivers import Lane, event_loop, on_new_loop
+from yaab.graph.messages import add_messages, as_list
 from yaab.graph.result import GraphResult
 from yaab.graph.topology import Node
 
@@ -80,11 +83,8 @@ class Feed:
 
     def put_updates(self, tasks: "Tasks", step: int, node: Node, updates: list[Update]) -> None:
         if "update" in self.kinds:
-            update = _detached(updates[-1])
-            if len(updates) > 1:
-                with suppress(InvalidUpdateError):
-                    update = engine.advance_superstep({}, tasks.app._reducers, _detached(updates))
-            self.put("update", step, tasks.scope + node.name, update)
+            for update in updates if len(updates) == 1 else _merged(updates, tasks.app._reducers):
+                self.put("update", step, tasks.scope + node.name, _detached(update))
 
     def put_result(self, step: int, result: GraphResult) -> None:
         for question in result.interrupts:
@@ -125,6 +125,25 @@ class Feed:
         heard = self._mark()
         while not self.closed.is_set() and not wait([heard], _CLOSE_CHECK_SECONDS).done:
             pass
+
+
+def _merged(updates: list[Update], reducers: dict[str, Any]) -> list[Update]:
+    """A subgraph's writes as few updates as have the same effect. No reducer of a user's is run."""
+    last: dict[str, Any] = {}
+    merged: list[Update] = [last]
+    for update in map(_detached, updates):
+        for key, value in (update or {}).items():
+            reducer, earlier = reducers.get(key), last.get(key)
+            if key not in last or reducer is None or type(value) is Overwrite:
+                last[key] = value
+            elif type(earlier) is not Overwrite and reducer in ("append", add_messages):
+                last[key] = as_list(earlier)
+                last[key] += as_list(value)
+            elif reducer in ("add", add) and type(earlier) is type(value) in (int, str, list):
+                last[key] += value
+            else:
+                merged.append(last := {key: value})
+    return merged
 
 
 def _detached(value: Any) -> Any:

@@ -85,7 +85,7 @@ class Node:
             self.is_async = body._topology.has_async_nodes
             self.takes_context = body._topology.can_emit
         # The bare forms are for a Send, whose argument is not the state that the schema describes.
-        self.fn = None if self.bare_fn is None else adapt(self.bare_fn)
+        self.fn: Any = None if self.bare_fn is None else adapt(self.bare_fn)
         self.on_error = None if self.bare_on_error is None else adapt(self.bare_on_error)
         #: Whether calling `fn` with the state is all that an attempt takes.
         self.is_plain = self.child is None and not self.takes_context
