@@ -1,7 +1,9 @@
 """What RemoteRetryPolicy makes of the exceptions that real clients raise."""
 
+import gc
 import inspect
 import ssl
+import warnings
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
@@ -40,6 +42,16 @@ POLICY = RemoteRetryPolicy(jitter=None)
 BY_CODE = RemoteRetryPolicy(recoverable_statuses={"400": ["Busy", "Throttled"]})
 HALF_A_BODY = b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n{"
 HALF_A_CHUNK = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nff\r\n{"
+
+# aiohttp returns before its TLS connections have closed, and the loop ends with them open.
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _collect_open_connections():
+    yield
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        gc.collect()
 
 
 @pytest.fixture(params=CLIENTS, ids=lambda client: client.__name__.removeprefix("with_"))
@@ -127,7 +139,7 @@ def test_the_status_decides(client, service):
 
 
 def test_a_gateways_page_is_judged_by_its_status(client, service):
-    page = raw(b"HTTP/1.1 502 Bad Gateway\r\nContent-Length: 8\r\n\r\n<p>\xff</p>")
+    page = raw(b"HTTP/1.1 502 Bad Gateway\r\nContent-Length: 7\r\n\r\n<html>\xff")
     assert POLICY.should_retry(failure_of(client, service.will(page)))
 
 

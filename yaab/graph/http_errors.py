@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from math import isfinite
+from io import BytesIO
 from typing import Any, NamedTuple
 
 _LONGEST_BODY = 1 << 16
@@ -39,10 +39,8 @@ class Reply(NamedTuple):
             _attribute(self.error, "body"),
             _attribute(self.error, "message"),
         ]
-        with suppress(Exception):
-            # urllib's body can be read only once, and the node's caller may want it too.
-            parts.append(_attribute(self.error, "fp").peek(_LONGEST_BODY).decode(errors="replace"))
-        return "\n".join(str(part) for part in parts if part)
+        parts.append(_unread_body(_attribute(self.error, "fp")))
+        return "\n".join(_text(part) for part in parts if part and not callable(part))
 
     def retry_after(self) -> float | None:
         response = _attribute(self.error, "response")
@@ -50,16 +48,15 @@ class Reply(NamedTuple):
             _metadata(response).get("HTTPHeaders")
             or _attribute(response, "headers")
             or _attribute(self.error, "headers")
-            or {}
         )
-        for name, value in headers.items():
-            if str(name).lower() == "retry-after":
-                return _seconds_until(str(value))
+        for name, value in headers.items() if hasattr(headers, "items") else ():
+            if _text(name).lower() == "retry-after":
+                return _seconds_until(_text(value))
         return None
 
 
-def reply_of(error: BaseException) -> Reply | None:
-    for link in _chain(error, ("__cause__",)):
+def reply_of(error: BaseException | None) -> Reply | None:
+    for link in () if error is None else _chain(error, ("__cause__",)):
         response = _attribute(link, "response")
         for status in (
             _attribute(link, "status_code"),
@@ -112,7 +109,23 @@ def _attribute(holder: object, name: str) -> Any:
 
 
 def _metadata(response: object) -> dict[str, Any]:
-    return (response.get("ResponseMetadata") or {}) if isinstance(response, dict) else {}
+    metadata = response.get("ResponseMetadata") if isinstance(response, dict) else None
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def _unread_body(file: Any) -> bytes:
+    """urllib's body can be read only once, and the node's caller may want it too."""
+    with suppress(Exception):
+        if isinstance(file, BytesIO):
+            return file.getvalue()
+        # Peeking at an empty body would wait for the server to hang up.
+        if file.length != 0:
+            return bytes(file.peek(_LONGEST_BODY))
+    return b""
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _seconds_until(header: str) -> float | None:
@@ -120,7 +133,7 @@ def _seconds_until(header: str) -> float | None:
 
     with suppress(ValueError):
         seconds = float(header)
-        return seconds if isfinite(seconds) and seconds >= 0 else None
+        return seconds if seconds >= 0 else None
     with suppress(ValueError, OverflowError):
         moment = parsedate_to_datetime(header)
         moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)

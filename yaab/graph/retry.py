@@ -6,7 +6,7 @@ from enum import StrEnum
 from math import inf
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from yaab.graph import http_errors
 
@@ -27,20 +27,21 @@ class RetryJitter(StrEnum):
 
 def _exponential(first: float, factor: float, retries: int, cap: float) -> float:
     try:
-        return min(first * factor**retries, cap)
+        return first and min(first * factor**retries, cap)
     except OverflowError:
-        return cap if first else 0.0
+        return cap if factor > 1 else min(first, cap) if factor == 1 else 0.0
 
 
-def _spread(base: float, cap: float, jitter: RetryJitter | None, error: Exception | None) -> float:
-    if jitter is RetryJitter.FULL_AND_EQUAL_FOR_THROTTLE:
-        reply = error and http_errors.reply_of(error)
+def _spread(base: float, cap: float, jitter: object, error: Exception | None) -> float:
+    base = min(base, cap)
+    if jitter == RetryJitter.FULL_AND_EQUAL_FOR_THROTTLE:
+        reply = http_errors.reply_of(error)
         jitter = RetryJitter.EQUAL if reply and 400 <= reply.status < 500 else RetryJitter.FULL
     match jitter:
         case RetryJitter.FULL:
             return _random.uniform(0, base)
         case RetryJitter.EQUAL:
-            return base / 2 + _random.uniform(0, base / 2)
+            return min(base / 2 + _random.uniform(0, base / 2), cap)
         case RetryJitter.DECORRELATED:
             return min(base + _random.random(), cap)
     return base
@@ -50,18 +51,18 @@ def _one_or_many(value: Any) -> Any:
     return (value,) if isinstance(value, type) else value
 
 
-def _statuses_as_text(statuses: Any) -> Any:
-    if not isinstance(statuses, dict):
-        return statuses
-    return {
-        str(int(key) if isinstance(key, int) else key): codes for key, codes in statuses.items()
-    }
+def _number_as_text(value: Any) -> Any:
+    return str(int(value)) if isinstance(value, int) else value
+
+
+_Status = Annotated[str, Field(pattern=r"^[1-5][0-9][0-9]$"), BeforeValidator(_number_as_text)]
+_Code = Annotated[str, Field(min_length=1), BeforeValidator(_number_as_text)]
 
 
 class RetryPolicy(BaseModel):
     """`max_attempts` counts the first try. Only exceptions in `retry_on` are retried."""
 
-    model_config = ConfigDict(defer_build=True, extra="forbid")
+    model_config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
 
     max_attempts: int = Field(default=3, ge=1)
     backoff: float = Field(default=0.5, ge=0)
@@ -106,10 +107,20 @@ class RemoteRetryPolicy(BaseModel):
     max_retry_delay: float = Field(default=8.0, ge=0)
     jitter: RetryJitter | None = RetryJitter.FULL_AND_EQUAL_FOR_THROTTLE
     service_error_retry_on_any_5xx: bool = True
-    recoverable_statuses: Annotated[
-        dict[Annotated[str, Field(pattern=r"^[1-5][0-9][0-9]$")], list[str]],
-        BeforeValidator(_statuses_as_text),
-    ] = {"409": [], "429": []}
+    recoverable_statuses: dict[_Status, list[_Code]] = {"409": [], "429": []}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_saved_config(cls, given: Any) -> Any:
+        """WayFlow saves its own bookkeeping beside the fields, and None for an unset timeout."""
+        if not isinstance(given, dict):
+            return given
+        return {
+            name: value
+            for name, value in given.items()
+            if not (name == "id" or str(name).startswith("_"))
+            and not (name == "request_timeout" and value is None)
+        }
 
     @property
     def total_attempts(self) -> int:
@@ -130,7 +141,7 @@ class RemoteRetryPolicy(BaseModel):
         return _exponential(first, factor, attempt - 1, self.max_retry_delay)
 
     def delay_for(self, attempt: int, error: Exception | None = None) -> float:
-        reply = error and http_errors.reply_of(error)
+        reply = http_errors.reply_of(error)
         if reply and (asked := reply.retry_after()) is not None:
             return min(asked, MAX_RETRY_AFTER)
         return _spread(self.backoff_for(attempt), self.max_retry_delay, self.jitter, error)
