@@ -2,6 +2,8 @@
 
 #include "../layout.h"
 
+enum { MAPPED_SIZE = 128 << 10, SLACK_DIVISOR = 32 };
+
 int buffer_grow(Buffer *buffer, size_t extra) {
     if (extra > FRAME_MAX_SIZE - buffer->size) {
         PyErr_SetString(buffer->core->serialization_error,
@@ -10,6 +12,8 @@ int buffer_grow(Buffer *buffer, size_t extra) {
     }
     /* One large value gets little more than it needs, which leaves little to give back. */
     size_t wanted = Py_MAX(2 * buffer->capacity, buffer->size + extra + BUFFER_INLINE_SIZE);
+    /* Large frames tend to be as large as the last one, and growing by stages copies and faults. */
+    wanted = Py_MAX(wanted, buffer->core->expected_size);
     size_t capacity = Py_MIN(wanted, (size_t)FRAME_MAX_SIZE);
     if (buffer->bytes != NULL) {
         _PyBytes_Resize(&buffer->bytes, (Py_ssize_t)capacity);
@@ -25,12 +29,24 @@ int buffer_grow(Buffer *buffer, size_t extra) {
     return 0;
 }
 
+/* malloc maps fresh pages for any block larger than the largest it has freed. So a large block
+ * keeps a little slack: trimmed, it would never be enough for the next one. */
+static void trim(PyObject **bytes, size_t size) {
+    if (size >= MAPPED_SIZE && (size_t)PyBytes_GET_SIZE(*bytes) - size <= size / SLACK_DIVISOR) {
+        Py_SET_SIZE(*bytes, (Py_ssize_t)size);
+        PyBytes_AS_STRING(*bytes)[size] = '\0';
+    } else {
+        _PyBytes_Resize(bytes, (Py_ssize_t)size);
+    }
+}
+
 PyObject *buffer_take(Buffer *buffer) {
     PyObject *bytes = buffer->bytes;
     if (bytes == NULL) {
         bytes = PyBytes_FromStringAndSize(buffer->data, (Py_ssize_t)buffer->size);
     } else {
-        _PyBytes_Resize(&bytes, (Py_ssize_t)buffer->size);
+        buffer->core->expected_size = buffer->size + buffer->size / (2 * SLACK_DIVISOR);
+        trim(&bytes, buffer->size);
     }
     buffer_init(buffer, buffer->core);
     return bytes;

@@ -1,6 +1,6 @@
 #include "checksum.h"
 
-#ifdef HAVE_CHECKSUM_AVX2
+#ifdef HAVE_WIDE_CHECKSUMS
 #pragma GCC target("avx2")
 
 #define XXH_INLINE_ALL

@@ -11,6 +11,7 @@ enum { MAX_DEPTH = 500, STRING_CACHE_SIZE = 1024, TAG_CACHE_SIZE = 64, MODEL_SLO
 
 /* X(field, module, name) */
 #define CORE_IMPORTS(X)                                                                            \
+    X(operator_add, "operator", "add")                                                             \
     X(serialization_error, "yaab.exceptions", "SerializationError")                                \
     X(corrupt_error, "yaab.exceptions", "CorruptCheckpointError")                                  \
     X(tag_type, "yaab._values", "Tag")                                                             \
@@ -38,6 +39,7 @@ typedef struct {
     PyObject *strings[STRING_CACHE_SIZE];
     PyObject *tags[TAG_CACHE_SIZE];
     Py_ssize_t model_offsets[MODEL_SLOTS];
+    size_t expected_size; /* of the next frame that outgrows a Buffer's own room */
     int dict_watcher;
 } Core;
 

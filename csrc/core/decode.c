@@ -15,7 +15,7 @@
 enum {
     CACHED_STRING_SIZE = 32,
     CACHED_TAG_SIZE = 256,
-    ASCII_BLOCK_SIZE = 256,
+    ASCII_BLOCK_SIZE = 128,
     /* Fewer bytes than this seldom make enough containers to start a collection. */
     PAUSE_COLLECTOR_SIZE = 256,
 };
@@ -119,18 +119,39 @@ static int produce_text(Reader *reader, const char *data, size_t size, const cha
 }
 
 static inline bool is_ascii(const char *data, size_t size) {
-    /* By blocks, because a loop that can stop at any byte is not vectorized. */
-    for (size_t start = 0; start < size; start += ASCII_BLOCK_SIZE) {
-        size_t end = Py_MIN(start + ASCII_BLOCK_SIZE, size);
-        unsigned char bits = 0;
-        for (size_t i = start; i < end; i++) {
-            bits |= (unsigned char)data[i];
-        }
-        if (bits > INT8_MAX) {
+    unsigned char bits = 0;
+    for (size_t i = 0; i < size; i++) {
+        bits |= (unsigned char)data[i];
+    }
+    return bits <= INT8_MAX;
+}
+
+/* Checks as it copies, so that a long text is read once. It goes by blocks, because a loop that can
+ * stop at any byte is not vectorized. */
+static bool copy_ascii(char *restrict to, const char *restrict from, size_t size) {
+    size_t done = 0;
+    for (; size - done >= ASCII_BLOCK_SIZE; done += ASCII_BLOCK_SIZE) {
+        if (!is_ascii(from + done, ASCII_BLOCK_SIZE)) {
             return false;
         }
+        memcpy(to + done, from + done, ASCII_BLOCK_SIZE);
     }
-    return true;
+    memcpy(to + done, from + done, size - done);
+    return is_ascii(from + done, size - done);
+}
+
+/* For more than CACHED_STRING_SIZE bytes. Most text that is not ASCII shows it within those. */
+static int produce_long_text(Reader *reader, const char *data, size_t size, PyObject **out) {
+    if (is_ascii(data, CACHED_STRING_SIZE)) {
+        if (produce(PyUnicode_New((Py_ssize_t)size, INT8_MAX), out) < 0) {
+            return -1;
+        }
+        if (copy_ascii(ascii_data(*out), data, size)) {
+            return 0;
+        }
+        Py_DECREF(*out);
+    }
+    return produce_text(reader, data, size, NULL, out);
 }
 
 static inline int on_str(Reader *reader, const char *Py_UNUSED(base), const char *data, size_t size,
@@ -139,13 +160,13 @@ static inline int on_str(Reader *reader, const char *Py_UNUSED(base), const char
         /* The interpreter has these ready. */
         return produce_text(reader, size == 0 ? "" : data, size, NULL, out);
     }
-    PyObject **cached = NULL;
-    if (size <= CACHED_STRING_SIZE) {
-        cached = &reader->core->strings[XXH3_64bits(data, size) % STRING_CACHE_SIZE];
-        if (*cached != NULL && (size_t)PyUnicode_GET_LENGTH(*cached) == size &&
-            memcmp(ascii_data(*cached), data, size) == 0) {
-            return produce(Py_NewRef(*cached), out);
-        }
+    if (size > CACHED_STRING_SIZE) {
+        return produce_long_text(reader, data, size, out);
+    }
+    PyObject **cached = &reader->core->strings[XXH3_64bits(data, size) % STRING_CACHE_SIZE];
+    if (*cached != NULL && (size_t)PyUnicode_GET_LENGTH(*cached) == size &&
+        memcmp(ascii_data(*cached), data, size) == 0) {
+        return produce(Py_NewRef(*cached), out);
     }
     if (!is_ascii(data, size)) {
         return produce_text(reader, data, size, NULL, out);
@@ -154,9 +175,7 @@ static inline int on_str(Reader *reader, const char *Py_UNUSED(base), const char
         return -1;
     }
     memcpy(ascii_data(*out), data, size);
-    if (cached != NULL) {
-        Py_XSETREF(*cached, Py_NewRef(*out));
-    }
+    Py_XSETREF(*cached, Py_NewRef(*out));
     return 0;
 }
 

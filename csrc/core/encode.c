@@ -2,7 +2,7 @@
 
 #include "objects.h"
 
-enum { MAX_HEADER_SIZE = 6 };
+enum { MAX_HEADER_SIZE = 6, UNCOMMON = 1 };
 
 void error_within_key(Core *core, PyObject *key) {
     if (!PyErr_ExceptionMatches(core->serialization_error)) {
@@ -94,13 +94,24 @@ static inline void copy_text(char *to, const char *from, size_t size) {
     }
 }
 
+/* msgpack-c's packer once more, as put_str, ..., on a cursor with room known to follow it. */
+#define msgpack_pack_inline_func(name) static inline Py_ALWAYS_INLINE int put##name
+#define msgpack_pack_user char **
+#define msgpack_pack_append_buffer(cursor, data, size)                                             \
+    return memcpy(*(cursor), data, size), *(cursor) += (size), 0
+#undef msgpack_pack_ext
+#define msgpack_pack_ext put_ext
+#include <msgpack/pack_template.h>
+
 static inline Py_ALWAYS_INLINE int encode_utf8(Buffer *out, const char *text, size_t size) {
-    if (pack_str(out, size) < 0 || buffer_reserve(out, size) < 0) {
+    /* Asking for too much refuses nothing that fits, because a checksum has to follow. */
+    if (buffer_reserve(out, MAX_HEADER_SIZE + size) < 0) {
         return -1;
     }
-    char *end = out->data + out->size;
-    out->size += size;
-    copy_text(end, text, size);
+    char *start = out->data, *cursor = start + out->size;
+    put_str(&cursor, size);
+    out->size = (size_t)(cursor - start) + size;
+    copy_text(cursor, text, size);
     return 0;
 }
 
@@ -124,10 +135,19 @@ static int encode_wide_str(Buffer *out, PyObject *text) {
 
 static int encode_other(Buffer *out, PyObject *value, int depth);
 
-/* The commonest leaves run no Python code, so they need no reference of their own. */
-static inline Py_ALWAYS_INLINE int encode_item(Buffer *out, PyObject *value, int depth) {
-    if (PyUnicode_CheckExact(value) && PyUnicode_IS_COMPACT_ASCII(value)) {
-        return encode_utf8(out, ascii_data(value), (size_t)PyUnicode_GET_LENGTH(value));
+static inline bool is_ascii_text(PyObject *value) {
+    return PyUnicode_CheckExact(value) && PyUnicode_IS_COMPACT_ASCII(value);
+}
+
+static inline Py_ALWAYS_INLINE int encode_ascii(Buffer *out, PyObject *text) {
+    return encode_utf8(out, ascii_data(text), (size_t)PyUnicode_GET_LENGTH(text));
+}
+
+/* The commonest leaves, which run no Python code, and so need no reference of their own. Returns
+ * UNCOMMON for any other value. */
+static inline Py_ALWAYS_INLINE int encode_common(Buffer *out, PyObject *value) {
+    if (is_ascii_text(value)) {
+        return encode_ascii(out, value);
     }
     Py_ssize_t number;
     if (PyLong_CheckExact(value) && read_small_int(value, &number)) {
@@ -136,10 +156,23 @@ static inline Py_ALWAYS_INLINE int encode_item(Buffer *out, PyObject *value, int
     if (PyFloat_CheckExact(value)) {
         return pack_double(out, PyFloat_AS_DOUBLE(value));
     }
+    const PyCompactUnicodeObject *wide = (const PyCompactUnicodeObject *)value;
+    if (PyUnicode_CheckExact(value) && wide->utf8 != NULL) {
+        return encode_utf8(out, wide->utf8, (size_t)wide->utf8_length);
+    }
+    return UNCOMMON;
+}
+
+static inline int encode_uncommon(Buffer *out, PyObject *value, int depth) {
     Py_INCREF(value);
     int status = encode_other(out, value, depth);
     Py_DECREF(value);
     return status;
+}
+
+static inline Py_ALWAYS_INLINE int encode_item(Buffer *out, PyObject *value, int depth) {
+    int status = encode_common(out, value);
+    return status == UNCOMMON ? encode_uncommon(out, value, depth) : status;
 }
 
 int changed_while_saving(Buffer *out) {
@@ -181,6 +214,29 @@ static int turn_into_pairs(Buffer *out, size_t start, size_t entries, Py_ssize_t
     return 0;
 }
 
+static inline Py_ALWAYS_INLINE int encode_entry(Buffer *out, PyObject *key, PyObject *value,
+                                                int depth) {
+    int status = is_ascii_text(key) ? encode_ascii(out, key) : UNCOMMON;
+    if (status == UNCOMMON) {
+        /* Python code may run, and drop the entry. */
+        Py_INCREF(key);
+        Py_INCREF(value);
+        if ((status = encode_value(out, key, depth)) == 0 &&
+            (status = encode_value(out, value, depth)) < 0) {
+            error_within_key(out->core, key);
+        }
+        Py_DECREF(key);
+        Py_DECREF(value);
+    } else if (status == 0 && (status = encode_common(out, value)) != 0) {
+        Py_INCREF(key);
+        if (status < 0 || (status = encode_uncommon(out, value, depth)) < 0) {
+            error_within_key(out->core, key);
+        }
+        Py_DECREF(key);
+    }
+    return status;
+}
+
 static int encode_dict(Buffer *out, PyObject *dict, int depth) {
     Py_ssize_t count = PyDict_GET_SIZE(dict), written = 0, position = 0;
     size_t start = out->size;
@@ -192,15 +248,7 @@ static int encode_dict(Buffer *out, PyObject *dict, int depth) {
     PyObject *key, *value;
     while (written < count && PyDict_Next(dict, &position, &key, &value)) {
         plain = plain && is_plain_key(key);
-        Py_INCREF(key);
-        Py_INCREF(value);
-        int status = encode_item(out, key, depth + 1);
-        if (status == 0 && (status = encode_item(out, value, depth + 1)) < 0) {
-            error_within_key(out->core, key);
-        }
-        Py_DECREF(key);
-        Py_DECREF(value);
-        if (status < 0) {
+        if (encode_entry(out, key, value, depth + 1) < 0) {
             return -1;
         }
         written++;
@@ -250,6 +298,9 @@ static int encode_container(Buffer *out, PyObject *value, int depth) {
 }
 
 static int encode_other(Buffer *out, PyObject *value, int depth) {
+    if (PyDict_CheckExact(value) || PyList_CheckExact(value)) {
+        return encode_container(out, value, depth);
+    }
     if (value == Py_None) {
         return pack_nil(out);
     }
