@@ -93,6 +93,12 @@ static int is_private(const Fold *fold, PyObject *key, PyObject *list) {
     return slot < 0 ? -1 : shadowed;
 }
 
+/* Whether reducing a list with `update` gives that list with more items at its end. */
+static bool only_extends(const Core *core, Reducer kind, PyObject *reducer, PyObject *update) {
+    return kind == APPEND ? (PyObject *)Py_TYPE(update) != core->overwrite_type
+                          : reducer == core->operator_add && PyList_CheckExact(update);
+}
+
 static void blame_update(Core *core, PyObject *key, Py_ssize_t index) {
     if (!PyErr_ExceptionMatches(PyExc_Exception)) {
         return;
@@ -122,7 +128,7 @@ static int fold_write(const Fold *fold, PyObject *key, PyObject *update, Py_ssiz
         if (held == NULL && PyErr_Occurred()) {
             goto done;
         }
-        if (held != NULL && kind == APPEND && (PyObject *)Py_TYPE(update) != core->overwrite_type) {
+        if (held != NULL && only_extends(core, kind, reducer, update)) {
             int private = is_private(fold, key, held);
             if (private != 0) {
                 status = private < 0 ? -1 : extend(held, update);

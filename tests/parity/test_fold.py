@@ -1,12 +1,16 @@
 import operator
+import sys
+import tracemalloc
 from decimal import Decimal
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.parity.effort import examples
-from tests.parity.outcomes import ENGINES, outcome, start
+from tests.parity.outcomes import ENGINES, load, outcome, start
 from tests.values.exact import exact
+from yaab import _native
 from yaab._values import Overwrite
 
 
@@ -51,12 +55,58 @@ def test_a_superstep_folds_alike_and_leaves_its_inputs_untouched(state, channels
     assert exact([state, writes]) == before
 
 
-def test_a_state_or_a_list_that_someone_kept_is_not_folded_in_place():
+EXTENDING = pytest.mark.parametrize("reducer", ["append", operator.add])
+
+
+@EXTENDING
+def test_a_state_or_a_list_that_someone_kept_is_not_folded_in_place(reducer):
     for engine in ENGINES:
         tracker, _ = start(engine, {"log": [0]})
         state = tracker.state
-        tracker.fold({"log": "append"}, [{"log": 1}])
+        tracker.fold({"log": reducer}, [{"log": [1]}])
         tracker.record(1)
         log = tracker.state["log"]
-        tracker.fold({"log": "append"}, [{"log": 2}])
+        tracker.fold({"log": reducer}, [{"log": [2]}])
         assert (state, log, tracker.state) == ({"log": [0]}, [0, 1], {"log": [0, 1, 2]})
+
+
+@EXTENDING
+def test_a_list_that_came_in_an_update_is_not_extended(reducer):
+    for engine in ENGINES:
+        first, reset = [1], [4]
+        writes = [first, [2], [3], Overwrite(reset), [5], [6]]
+        folded = engine.advance_superstep({}, {"log": reducer}, [{"log": w} for w in writes])
+        assert (first, reset, folded) == ([1], [4], {"log": [4, 5, 6]})
+
+
+def test_operator_add_still_defers_to_a_subclass_of_list():
+    class Replacing(list):
+        def __radd__(self, other):
+            return ["replaced"]
+
+    for engine in ENGINES:
+        writes = [{"log": [1]}, {"log": [2]}, {"log": Replacing()}]
+        folded = engine.advance_superstep({"log": []}, {"log": operator.add}, writes)
+        assert folded == {"log": ["replaced"]}
+
+
+@EXTENDING
+def test_many_updates_of_a_list_make_one_copy_of_it(reducer):
+    state, writes = {"log": [None] * 100_000}, [{"log": [n]} for n in range(20)]
+    for engine in ENGINES:
+        tracemalloc.start()
+        folded = engine.advance_superstep(state, {"log": reducer}, writes)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert folded["log"][100_000:] == list(range(20))
+        # A copy for each update would have two of them alive at once.
+        assert peak < 1.5 * sys.getsizeof(state["log"])
+
+
+@EXTENDING
+def test_a_list_that_only_the_native_tracker_holds_grows_in_place(reducer):
+    tracker, frames = start(_native, {"log": [0]})
+    address = id(tracker.state["log"])
+    tracker.fold({"log": reducer}, [{"log": [1]}, {"log": [2]}])
+    assert (id(tracker.state["log"]), tracker.saved()) == (address, {"log": [0]})
+    assert load(_native, [*frames, tracker.record(1)])["state"] == {"log": [0, 1, 2]}

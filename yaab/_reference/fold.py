@@ -1,5 +1,6 @@
 """Applies a superstep's updates to the state, one after another."""
 
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,7 +19,9 @@ def reduce_channel(reducer: Any, current: Any, update: Any, /) -> Any:
     if current is _ABSENT:
         current = None
     if reducer == "append":
-        return [*([] if current is None else _items(current)), *_items(update)]
+        items = [] if current is None else _items(current)
+        items += _items(update)
+        return items
     return (add_numbers if reducer == "add" else reducer)(current, update)
 
 
@@ -29,17 +32,31 @@ def advance_superstep(
     folded = dict(state)
     if not isinstance(reducers, dict) or not isinstance(updates, list):
         raise TypeError("a fold takes a dict of reducers and a list of updates")
+    # The keys whose list was made by this fold, and so can grow in place.
+    private: set[str] = set()
     for index, update in enumerate(updates):
         if not isinstance(update, dict | None):
             raise TypeError(f"an update is a dict or None, not {type(update).__name__}")
         for key, value in [] if update is None else [*dict.items(update)]:
             reducer = reducers.get(key, "last_value")
             _check(reducer)
+            current = folded.get(key, _ABSENT)
+            extends = type(current) is list and _only_extends(reducer, value)
+            if extends and key in private:
+                current += _items(value)
+                continue
             try:
-                folded[key] = reduce_channel(reducer, folded.get(key, _ABSENT), value)
+                folded[key] = reduce_channel(reducer, current, value)
             except Exception as error:
                 raise fold_error(error, key, index) from error
+            (private.add if extends else private.discard)(key)
     return folded
+
+
+def _only_extends(reducer: Any, update: Any) -> bool:
+    if reducer is operator.add:
+        return type(update) is list
+    return reducer == "append" and type(update) is not Overwrite
 
 
 def _check(reducer: Any) -> None:
