@@ -27,21 +27,27 @@ _NAMES = {f"{title}: {row.label}": row for title, rows in SECTIONS.items() for r
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
-    chosen = options.rows or list(_NAMES.values())
+    chosen = [
+        row for row in options.rows or _NAMES.values() if row.has_own_target or not options.targets
+    ]
+    if not chosen:
+        parser.error("none of those rows has a target of its own")
     if options.list:
         print("\n".join(name for name, row in _NAMES.items() if row in chosen))
         return 0
-    results = Results(options.quick, describe_machine({row.case.store for row in chosen}))
-    if options.json is not None and options.json.exists():
+    machine = describe_machine({row.case.store for row in chosen}, options.python)
+    results = Results(options.quick, machine)
+    if options.json is not None:
         try:
-            fresh, results = results, Results.read(options.json)
-            results.merge(fresh)
-        except ResultsError as error:
+            if options.json.exists():
+                results.take_over(options.json)
+            results.write(options.json)
+        except (ResultsError, OSError) as error:
             parser.error(str(error))
     # Unwind as Ctrl-C does, so that the servers are stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for measured in runner.run(chosen, options.contenders, options.python, options.quick):
-        results.merge(measured)
+    for figures in runner.run(chosen, options.contenders, options.python, options.quick):
+        results.add(figures)
         if options.json is not None:
             results.write(options.json)
     shown = {title: [row for row in rows if row in chosen] for title, rows in SECTIONS.items()}
@@ -63,6 +69,9 @@ def _parser() -> argparse.ArgumentParser:
         action="extend",
         help='run the rows whose "section: workload (saver)" contains this; may be repeated',
     )
+    parser.add_argument(
+        "--targets", action="store_true", help="run only the rows that have a target of their own"
+    )
     parser.add_argument("--list", action="store_true", help="name the rows instead of running them")
     parser.add_argument(
         "--contenders",
@@ -75,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
         "--python",
         type=_program,
         default=sys.executable,
-        help="run yaab on this interpreter, in which the checkout is installed with `pip install -e`",
+        help="run everyone on this interpreter, which has pip and the checkout (`pip install -e`)",
     )
     parser.add_argument("--quick", action="store_true", help="a smoke test: one small repeat")
     parser.add_argument(
@@ -102,11 +111,11 @@ def _named_contenders(text: str) -> list[Contender]:
     return [CONTENDERS[name] for name in names]
 
 
-def _program(name: str) -> Path:
+def _program(name: str) -> str:
     found = shutil.which(name)
     if found is None:
         raise argparse.ArgumentTypeError(f"{name!r} is not a program")
-    return Path(found).absolute()  # Resolving the link would leave the virtualenv.
+    return str(Path(found).absolute())  # Resolving the link would leave the virtualenv.
 
 
 if __name__ == "__main__":

@@ -23,16 +23,13 @@ class Case:
     peers: Peers  # Those that lack the store are left out.
     small_size: int = 20  # for the warm-up and for --quick
     variant: str = ""  # for the workload to interpret
-    # Peers that would take too long, and the size they get. That must not raise their figure.
-    scaled: tuple[tuple[Contender, int], ...] = ()
+    cap: float = 2.0  # A peer is stopped once a timed block has taken this many seconds.
+    once: bool = False  # for a reading that hardly varies, or that a process can take only once
     floor: bool = False  # Measure `size` bare writes to the store after each of our repeats.
     heap: bool = False  # Send Python's allocations through malloc, which slows them.
 
     def suits(self, contender: Contender) -> bool:
         return contender is OURS or (contender in self.peers and self.store in contender.stores)
-
-    def size_for(self, contender: Contender) -> int:
-        return dict(self.scaled).get(contender, self.size)
 
 
 @dataclass(frozen=True)
@@ -59,3 +56,7 @@ class Row:
     @property
     def label(self) -> str:
         return f"{self.title} ({self.case.store})"
+
+    @property
+    def has_own_target(self) -> bool:
+        return any(target is not GENERAL for target in self.targets)

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 
-from benchmarks.scores import Sections, number
+from benchmarks.scores import Score, Sections
 
 _WIDTH, _LINE, _TOP = 900, 14, 52
 _LABELS_END, _PLOT_START, _PLOT_END = 390, 400, 770
-_TITLE = "Lead over the best peer on each row, on a log scale. Bars to the left of 1x are losses."
+_TITLE = "Lead over the best peer on each row, on a log scale. Left of 1x, the peer is ahead."
 _STYLE = (
     "text{font:11px sans-serif;fill:#222}.head{font-weight:bold}.end{text-anchor:end}"
     ".mid{text-anchor:middle}line{stroke:#ddd}.even{stroke:#222}.win{fill:#2b6cb0}"
-    ".loss{fill:#d9640a}"
+    ".loss{fill:#d9640a}circle{opacity:.6}"
 )
 
 
@@ -59,19 +59,35 @@ def _grid(axis: _Axis, height: int) -> Iterator[str]:
 
 
 def _lines(sections: Sections, axis: _Axis) -> Iterator[str]:
+    """A bar for each row with a target of its own, then a dot for each of the others."""
+    others = {}
     for title, scores in sections.items():
         leads = [(score, score.lead) for score in scores if score.lead]
-        if leads:
+        others[title] = [lead for score, lead in leads if not score.row.has_own_target]
+        bars = [_bar(score, lead, axis) for score, lead in leads if score.row.has_own_target]
+        if bars:
             yield _text(8, title, "head")
-        for score, lead in leads:
-            left, right = sorted((axis.x(1), axis.x(lead)))
-            _, peer = score.ranking(score.row.case.peers)[0]
-            yield (
-                _text(_LABELS_END, score.row.label.replace("`", ""), "end")
-                + f'<rect class="{"win" if lead >= 1 else "loss"}" x="{left}" y="-9" '
-                + f'width="{right - left:.1f}" height="10"/>'
-                + _text(right + 4, f"{number(lead)}x {peer}", "")
-            )
+            yield from bars
+    yield _text(8, "All other rows, one dot each", "head")
+    for title, ratios in others.items():
+        if ratios:
+            dots = (f'<circle class="{_side(r)}" cx="{axis.x(r)}" cy="-4" r="4"/>' for r in ratios)
+            yield _text(_LABELS_END, title, "end") + "".join(dots)
+
+
+def _bar(score: Score, lead: float, axis: _Axis) -> str:
+    left, right = sorted((axis.x(1), axis.x(lead)))
+    peers = score.row.case.peers
+    _, best = score.ranking(peers)[0]
+    return (
+        _text(_LABELS_END, score.row.label.replace("`", ""), "end")
+        + f'<rect class="{_side(lead)}" x="{left}" y="-9" width="{right - left:.1f}" height="10"/>'
+        + _text(right + 4, f"{score.lead_text(peers)} {best}", "")
+    )
+
+
+def _side(lead: float) -> str:
+    return "win" if lead >= 1 else "loss"
 
 
 def _text(x: float, content: str, kind: str, y: int = 0) -> str:

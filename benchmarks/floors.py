@@ -42,13 +42,11 @@ def _sqlite(path: str, meter: Meter, writes: int) -> None:
 
 
 def _postgres(dsn: str, meter: Meter, writes: int) -> None:
-    """Unnamed statements, since only those work through every connection pooler."""
+    """A prepared statement with binary parameters, which is the least that libpq can send."""
     libpq = _load_libpq()
     connection = ctypes.c_void_p(libpq.PQconnectdb(dsn.encode()))
 
-    def execute(sql: bytes, count: int = 0, *parameters: object) -> None:
-        arrays = parameters or (None, None, None)
-        result = libpq.PQexecParams(connection, sql, count, None, *arrays, 0)
+    def check(result: int) -> None:
         status = libpq.PQresultStatus(result)
         libpq.PQclear(result)
         if status != _PGRES_COMMAND_OK:
@@ -58,21 +56,24 @@ def _postgres(dsn: str, meter: Meter, writes: int) -> None:
     binary = (ctypes.c_int * 2)(1, 1)
     rows = [(ctypes.c_char_p * 2)(step.to_bytes(8), _ROW) for step in range(writes)]
     try:
-        execute(b"DROP TABLE IF EXISTS floor")
-        execute(b"CREATE TABLE floor (step bigint PRIMARY KEY, body bytea)")
+        check(libpq.PQexec(connection, b"DROP TABLE IF EXISTS floor"))
+        check(libpq.PQexec(connection, b"CREATE TABLE floor (step bigint PRIMARY KEY, body bytea)"))
+        check(libpq.PQprepare(connection, b"add", b"INSERT INTO floor VALUES ($1, $2)", 2, None))
         with meter.timing(writes, Metric.TIME.floor):
             for values in rows:
-                execute(b"INSERT INTO floor VALUES ($1, $2)", 2, values, lengths, binary)
+                check(libpq.PQexecPrepared(connection, b"add", 2, values, lengths, binary, 0))
     finally:
         libpq.PQfinish(connection)
 
 
+@cache
 def _load_libpq() -> ctypes.CDLL:
     name = ctypes.util.find_library("pq")
     if name is None:
         raise OSError("libpq was not found")
     libpq = ctypes.CDLL(name)
-    libpq.PQconnectdb.restype = libpq.PQexecParams.restype = ctypes.c_void_p
+    for function in (libpq.PQconnectdb, libpq.PQexec, libpq.PQprepare, libpq.PQexecPrepared):
+        function.restype = ctypes.c_void_p
     libpq.PQerrorMessage.restype = ctypes.c_char_p
     libpq.PQresultStatus.argtypes = libpq.PQclear.argtypes = [ctypes.c_void_p]
     return libpq

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-USUAL_REPEATS = 3
-
 
 @dataclass(frozen=True)
 class Job:
@@ -16,6 +14,7 @@ class Job:
     variant: str
     floor: bool
     once: bool
+    cap: float | None
 
 
 @dataclass(frozen=True)
@@ -23,3 +22,4 @@ class Outcome:
     repeats: list[dict[str, float]] = field(default_factory=list)  # each by metric
     description: str = ""
     failure: str | None = None
+    stopped_in: str | None = None  # the metric that ran into the cap, and so is a lower bound

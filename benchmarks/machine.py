@@ -2,38 +2,31 @@
 
 import os
 import platform
-import sqlite3
 import subprocess
 import tempfile
-import tomllib
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 from benchmarks import servers
-from benchmarks.contenders import CHECKOUT, OURS, Contender
+from benchmarks.contenders import python_version
 from benchmarks.stores import Store
 
 
-def describe_machine(stores: Collection[Store]) -> dict[str, str]:
+def describe_machine(stores: Collection[Store], python: str) -> dict[str, str]:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     facts = {
         "Hardware": f"{_processor()}, {os.cpu_count()} CPUs, {memory / 2**30:.0f} GiB",
         "System": f"{platform.platform()}, stores on {_temporary_file_system()}",
+        "Python": python_version(python),
     }
     if Store.SQLITE in stores:
-        facts[Store.SQLITE] = sqlite3.sqlite_version
+        program = "import sqlite3; print(sqlite3.sqlite_version)"
+        facts[Store.SQLITE] = subprocess.check_output([python, "-c", program], text=True).strip()
     if Store.POSTGRES in stores:
         facts[Store.POSTGRES] = _server_version(servers.postgres_program)
     if Store.REDIS in stores:
         facts[Store.REDIS] = _server_version(servers.redis_program).partition(" sha=")[0]
     return facts
-
-
-def packages(contender: Contender) -> str:
-    if contender is OURS:
-        project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-        return f"this checkout, version {project['version']}"
-    return ", ".join(contender.environment.requirements if contender.environment else ())
 
 
 def _processor() -> str:

@@ -3,9 +3,11 @@
 import asyncio
 import ctypes
 import gc
+import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
@@ -26,6 +28,8 @@ class Metric(StrEnum):
     UPDATE = "update_us"
     FORK = "fork_us"
     PRUNE = "prune_us"
+    RUN_MEMORY = "run_kb"
+    CONNECTIONS = "connections"
 
     @property
     def floor(self) -> str:
@@ -33,10 +37,19 @@ class Metric(StrEnum):
         return f"floor_{self}"
 
 
+@dataclass(frozen=True)
+class Cap:
+    """When a timed block takes `seconds`, another thread calls `stop` with its metric."""
+
+    seconds: float
+    stop: Callable[["Meter", str], None]
+
+
 class Meter:
     """Collects the readings of one repeat."""
 
-    def __init__(self) -> None:
+    def __init__(self, cap: Cap | None = None) -> None:
+        self._cap = cap
         self.readings: dict[str, float] = {}
         self.payload_bytes = 0  # what the ratios are relative to
 
@@ -45,9 +58,29 @@ class Meter:
         """Blocks that name the same metric add up."""
         # The collector stays on, as it does for users, but owes nothing to the set-up.
         gc.collect()
-        start = time.perf_counter()
-        yield
-        self.add(time.perf_counter() - start, units, metric)
+        with self._capped(units, metric):
+            start = time.perf_counter()
+            yield
+            seconds = time.perf_counter() - start
+        self.add(seconds, units, metric)
+
+    @contextmanager
+    def _capped(self, units: int, metric: str) -> Iterator[None]:
+        if (cap := self._cap) is None:
+            yield
+            return
+
+        def stop() -> None:
+            self.add(cap.seconds, units, metric)
+            cap.stop(self, metric)
+
+        timer = threading.Timer(cap.seconds, stop)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
 
     def add(self, seconds: float, units: int, metric: str = Metric.TIME) -> None:
         self.readings[metric] = self.readings.get(metric, 0) + seconds * 1e6 / units
@@ -81,23 +114,29 @@ class Meter:
         self.readings[Metric.HEAP_RATIO] = (_heap_bytes() - before) / self.payload_bytes
 
     @contextmanager
-    def peak_memory(self, make_live_state: Callable[[], object]) -> Iterator[None]:
-        """Record how far the block raises resident memory, relative to the live state's size.
+    def peak_memory(self, metric: Metric, unit_bytes: Callable[[], float]) -> Iterator[None]:
+        """Record how far the block raises the high-water mark of resident memory.
 
-        The mark never falls, so this works once in a process. Needs PYTHONMALLOC=malloc.
+        The mark never falls, so this works once in a process.
         """
         before = _status_bytes("VmRSS")
         yield
         growth = _status_bytes("VmHWM") - before
-        without = _heap_bytes()
-        state = make_live_state()
-        self.readings[Metric.PEAK_RATIO] = growth / (_heap_bytes() - without)
-        del state
+        self.readings[metric] = growth / unit_bytes()
 
     def weigh_files(self, directory: Path) -> None:
         if self.payload_bytes:
             total = sum(path.stat().st_size for path in directory.iterdir())
             self.readings[Metric.FILE_RATIO] = total / self.payload_bytes
+
+
+def heap_size(make: Callable[[], object]) -> int:
+    """The bytes that the value takes. Needs PYTHONMALLOC=malloc."""
+    without = _heap_bytes()
+    value = make()
+    size = _heap_bytes() - without
+    del value
+    return size
 
 
 def _status_bytes(field: str) -> int:

@@ -1,4 +1,4 @@
-"""The figures of one or more runs, and the JSON file that holds them."""
+"""The figures of one machine and interpreter, and the JSON file that holds them."""
 
 import json
 import statistics
@@ -15,22 +15,25 @@ class ResultsError(ValueError):
 class Figure:
     """One contender on one row."""
 
-    size: int
     repeats: list[float]
     floors: list[float]  # one beside each repeat, or none
     setup: str
     failure: str | None = None
+    stopped: bool = False  # It ran into the cap, so its one repeat, if any, is a lower bound.
 
     @property
     def median(self) -> float | None:
         return statistics.median(self.repeats) if self.repeats else None
 
 
+Figures = dict[str, dict[str, Figure]]  # by row and contender
+
+
 @dataclass
 class Results:
     quick: bool
-    machine: dict[str, str] = field(default_factory=dict)
-    rows: dict[str, dict[str, Figure]] = field(default_factory=dict)  # by label and contender
+    machine: dict[str, str]
+    rows: Figures = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -50,13 +53,17 @@ class Results:
         draft.write_text(json.dumps(asdict(self), ensure_ascii=False) + "\n", encoding="utf-8")
         draft.replace(path)
 
-    def merge(self, newer: "Results") -> None:
-        """Take each figure that `newer` has, and keep the others."""
-        if newer.quick != self.quick:
-            raise ResultsError("a quick run and a full one cannot be merged")
-        hardware = {each.machine.get("Hardware") for each in (self, newer)} - {None}
-        if len(hardware) > 1:
-            raise ResultsError("results from different hardware cannot be merged")
-        self.machine |= newer.machine
-        for label, figures in newer.rows.items():
-            self.rows.setdefault(label, {}).update(figures)
+    def take_over(self, path: Path) -> None:
+        """Start from the figures in the file, which must come from the same conditions."""
+        earlier = self.read(path)
+        if earlier.quick != self.quick:
+            raise ResultsError(f"{path}: a quick run and a full one cannot be merged")
+        for fact in ("Hardware", "Python"):
+            if (found := earlier.machine.get(fact)) != self.machine[fact]:
+                raise ResultsError(f"{path} was measured on {found}, not on {self.machine[fact]}")
+        self.machine = earlier.machine | self.machine
+        self.rows = earlier.rows
+
+    def add(self, figures: Figures) -> None:
+        for label, by_contender in figures.items():
+            self.rows.setdefault(label, {}).update(by_contender)

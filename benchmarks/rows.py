@@ -5,11 +5,11 @@ minutes. A peer appears where its adapter can do the job.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from benchmarks.cases import GENERAL, Case, Peers, Row, Target
 from benchmarks.contenders import (
     BURR,
+    DBOS,
     GRAPH_PEERS,
     LANGGRAPH,
     LANGGRAPH_DELTA,
@@ -41,6 +41,8 @@ def _without(peers: Peers, *left_out: Contender) -> Peers:
 # DeltaChannel would change nothing where no channel appends.
 _PLAIN_PEERS = _without(GRAPH_PEERS, LANGGRAPH_DELTA)
 _MAIN_PEERS = (*UPSTREAMS, LANGGRAPH)
+_ASYNC_PEERS = (*_MAIN_PEERS, PYDANTIC_GRAPH, NEOGRAPH)
+_SENDERS = (LANGGRAPH, NEOGRAPH, LITGRAPH)
 _PER_CALL = "µs/call"
 
 
@@ -69,47 +71,70 @@ def _runs() -> Iterator[Row]:
     yield Row("3-node chain, a new thread per call", case, _faster(15), _PER_CALL)
     case = Case(runs.siblings, MEMORY, 500, (*UPSTREAMS, *LANGGRAPHS, NEOGRAPH, LITGRAPH))
     yield Row("500 siblings, each appending one item", case, _faster(10), "µs/node")
-    case = Case(runs.wide_state, MEMORY, 500, _PLAIN_PEERS)
-    yield Row(f"{runs.WIDE_KEYS} keys of 1 KB, one changed per step", case, _faster(40))
+    case = Case(runs.wide_state, MEMORY, 200, _PLAIN_PEERS, small_size=5)
+    yield Row("200 keys of 1 KB, one changed per step", case, _faster(40))
     yield _chat(MEMORY, 1000, 40)
     yield _chat(SQLITE, 1000, 5)
     yield _chat(POSTGRES, 500, 6)
     yield _chat(REDIS, 500, 20)
     case = Case(runs.late_steps, MEMORY, 10_000, (LANGGRAPH_DELTA,))
     yield Row("a step at 10,000 messages", case, (Target("peers", 10, case.peers),))
-    case = Case(runs.pause_and_resume, MEMORY, 100, (*_MAIN_PEERS, NEOGRAPH))
-    yield Row("pause and resume", case, unit="µs/thread")
     case = Case(threads.cold_resume, SQLITE, 500, (*UPSTREAMS, *LANGGRAPHS, NEOGRAPH))
-    yield Row("cold resume of 500 messages", case, unit=_PER_CALL)
+    yield Row("cold resume of 500 messages", case, (Target("peers", 2, case.peers),), _PER_CALL)
+    for store in (SQLITE, POSTGRES, REDIS):
+        case = Case(runs.chain, store, 50, (UPSTREAM_CORE, LANGGRAPH, BURR, NEOGRAPH), 5)
+        yield Row("3-node chain, a new thread per call", case, unit=_PER_CALL)
+    for store in Store:
+        case = Case(runs.pause_and_resume, store, 50, (UPSTREAM_CORE, LANGGRAPH, NEOGRAPH), 5)
+        yield Row("pause and resume", case, unit="µs/thread")
+
+
+def _large_runs() -> Iterator[Row]:
+    case = Case(runs.siblings, MEMORY, 5000, (UPSTREAM_CORE, NEOGRAPH, LITGRAPH))
+    yield Row("5,000 siblings, each appending one item", case, unit="µs/node")
+    case = Case(runs.wide_state, MEMORY, 2000, (UPSTREAM_CORE, PYDANTIC_GRAPH, BURR), 5)
+    yield Row("2,000 keys of 1 KB, one changed per step", case)
+    for store, steps in {MEMORY: 10_000, SQLITE: 10_000, POSTGRES: 5000, REDIS: 5000}.items():
+        peers = (UPSTREAM_CORE,) if store is REDIS else (LANGGRAPH_DELTA, DBOS)
+        case = Case(runs.chat, store, steps, (*peers, BURR) if store is MEMORY else peers, cap=5)
+        yield Row(f"chat, {steps:,} messages of {MESSAGE_BYTES} bytes", case)
+    yield Row(
+        "10,000 `Send` items",
+        Case(workflows.send_items, MEMORY, 10_000, _SENDERS),
+        unit="µs/item",
+    )
 
 
 def _async_runs() -> Iterator[Row]:
     for store in Store:
-        case = Case(runs.async_counter, store, 300, _MAIN_PEERS, floor=store is not MEMORY)
+        case = Case(runs.async_counter, store, 300, _ASYNC_PEERS, floor=store is not MEMORY)
         yield Row("counter loop through `ainvoke`", case)
     for store, ratio in {SQLITE: 20, POSTGRES: 6, REDIS: 4}.items():
-        case = Case(runs.concurrent_counters, store, 200, _MAIN_PEERS, small_size=5)
+        case = Case(runs.concurrent_counters, store, 200, _ASYNC_PEERS, small_size=5, cap=6)
         title = f"{case.size} concurrent `ainvoke` of {runs.CONCURRENT_STEPS} steps"
         yield Row(title, case, _faster(ratio))
         yield Row(f"{title}: longest event-loop stall", case, unit="ms", metric=Metric.STALL)
+    for store in (SQLITE, POSTGRES, REDIS):
+        case, title = Case(runs.crowd, store, 10_000, (), once=True), "10,000 runs at once"
+        yield Row(
+            f"{title}: peak memory", case, (Target("limit", 20),), "KB/run", Metric.RUN_MEMORY
+        )
+        yield Row(f"{title}: connections", case, (Target("limit", 4),), "", Metric.CONNECTIONS)
 
 
 def _workflows() -> Iterator[Row]:
-    def row(title: str, workload: SyncWorkload, size: int, unit: str, peer_size: int = 0) -> Row:
-        scaled = ((LANGGRAPH, peer_size),) if peer_size else ()
-        case = Case(workload, MEMORY, size, (LANGGRAPH,), scaled=scaled)
-        return Row(title, case, (Target("peers", 20, case.peers),), unit)
+    def row(title: str, workload: SyncWorkload, size: int, unit: str, *others: Contender) -> Row:
+        case = Case(workload, MEMORY, size, (LANGGRAPH, *others), cap=6)
+        return Row(title, case, (Target("peers", 20, (LANGGRAPH,)), GENERAL), unit)
 
-    yield row("1,000 `Send` items", workflows.send_items, 1000, "µs/item")
+    yield row("1,000 `Send` items", workflows.send_items, 1000, "µs/item", NEOGRAPH, LITGRAPH)
     yield row("fan-out into 200 subgraphs", workflows.send_to_subgraphs, 200, "µs/item")
     yield row("`stream` of 10,000 custom events", workflows.stream_custom, 10_000, "µs/event")
-    yield row("`stream` of 10,000 updates", workflows.stream_updates, 10_000, "µs/event", 2000)
+    yield row("`stream` of 10,000 updates", workflows.stream_updates, 10_000, "µs/event")
     title = "1,000 pydantic messages under `add_messages`"
     yield row(title, workflows.message_chat, 1000, "µs/step")
     yield row("pydantic state schema", workflows.pydantic_state, 1000, "µs/step")
-    case = Case(workflows.send_items, MEMORY, 10_000, (LANGGRAPH,), scaled=((LANGGRAPH, 1000),))
-    yield Row("10,000 `Send` items", case, unit="µs/item")
-    case = Case(workflows.send_items, SQLITE, 1000, (LANGGRAPH,))
+    case = Case(workflows.send_items, SQLITE, 1000, _SENDERS)
     yield Row("1,000 `Send` items", case, unit="µs/item")
     for store in (SQLITE, REDIS):
         case = Case(workflows.stream_updates, store, 300, (LANGGRAPH,), floor=True)
@@ -184,12 +209,14 @@ def _codec() -> Iterator[Row]:
 
 def _space() -> Iterator[Row]:
     title, unit = "chat, 1,000 messages", "x JSON size"
-    case = _chat(SQLITE, 1000, 5).case
+    case = Case(runs.chat, SQLITE, 1000, (UPSTREAM_CORE, LANGGRAPH_DELTA, DBOS), cap=30, once=True)
     yield Row(f"{title}: file size", case, (Target("limit", 1.5),), unit, Metric.FILE_RATIO)
-    case = Case(runs.chat_heap, MEMORY, 1000, (UPSTREAM_CORE, LANGGRAPH_DELTA), heap=True)
+    case = Case(
+        runs.chat_heap, MEMORY, 1000, (UPSTREAM_CORE, LANGGRAPH_DELTA), once=True, heap=True
+    )
     yield Row(f"{title}: heap growth", case, unit=unit, metric=Metric.HEAP_RATIO)
     for store in (MEMORY, SQLITE):
-        case = Case(runs.chat_peak_memory, store, 10_000, (), heap=True)
+        case = Case(runs.chat_peak_memory, store, 10_000, (), once=True, heap=True)
         title = "chat, 10,000 messages: peak memory"
         yield Row(title, case, (Target("limit", 3),), "x live state", Metric.PEAK_RATIO)
 
@@ -197,21 +224,25 @@ def _space() -> Iterator[Row]:
 def _processes() -> Iterator[Row]:
     case = Case(processes.first_run, MEMORY, 1, (UPSTREAM, LANGGRAPH, NEOGRAPH, LITGRAPH), 1)
     yield Row("import and a first run", case, (Target("peers", 3, (LANGGRAPH,)),), "µs")
-    case = Case(processes.command, SQLITE, 500, ())
     for name, store, size in [
         ("threads", SQLITE, 500),
         ("show", SQLITE, 500),
         ("show", SQLITE, 5000),
         ("show", POSTGRES, 500),
         ("history", REDIS, 500),
+        ("diff", SQLITE, 500),
         ("verify", SQLITE, 5000),
+        ("copy", SQLITE, 500),
+        ("prune", SQLITE, 500),
+        ("delete", SQLITE, 500),
     ]:
-        command = replace(case, variant=name, store=store, size=size)
-        yield Row(f"`yaab {name}`, {size:,} messages", command, unit="µs")
+        case = Case(processes.command, store, size, (), variant=name)
+        yield Row(f"`yaab {name}`, {size:,} messages", case, unit="µs")
 
 
 SECTIONS = {
     "Runs": tuple(_runs()),
+    "Runs at ten times the size": tuple(_large_runs()),
     "Async runs": tuple(_async_runs()),
     "Workflows": tuple(_workflows()),
     "State shapes": tuple(_shapes()),

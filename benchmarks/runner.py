@@ -13,13 +13,12 @@ from pathlib import Path
 from benchmarks.cases import Case, Row
 from benchmarks.contenders import OURS, Contender
 from benchmarks.job import Job, Outcome
-from benchmarks.machine import packages
-from benchmarks.results import Figure, Results
+from benchmarks.results import Figure, Figures
 from benchmarks.servers import ServerError
 from benchmarks.stores import Store, empty_store
 
 _LAUNCH = Path(__file__).with_name("launch.py")
-_TIMEOUT_SECONDS = 120
+_TIMEOUT_SECONDS = 60
 # These could show a peer our checkout, turn on its tracing, or point it at another server.
 _HIDDEN_VARIABLES = (
     "PYTHON",
@@ -37,62 +36,71 @@ _HIDDEN_VARIABLES = (
 
 
 def run(
-    rows: Sequence[Row], contenders: Sequence[Contender], python: Path, quick: bool
-) -> Iterator[Results]:
+    rows: Sequence[Row], contenders: Sequence[Contender], python: str, quick: bool
+) -> Iterator[Figures]:
     """Measure case by case, so that the figures in a ratio are taken close together."""
     entrants = [each for each in contenders if any(row.case.suits(each) for row in rows)]
     interpreters = {contender: _interpreter(contender, python) for contender in entrants}
     for case in dict.fromkeys(row.case for row in rows):
         sharing = [row for row in rows if row.case == case]
-        results = Results(quick)
+        figures: Figures = {row.label: {} for row in sharing}
         for contender in filter(case.suits, entrants):
             start = time.monotonic()
-            size = case.small_size if quick else case.size_for(contender)
             outcome = interpreters[contender]
             if isinstance(outcome, Path):
-                outcome = _measure(outcome, contender, case, size, quick)
-            status = outcome.failure or f"done in {time.monotonic() - start:.1f} s"
-            print(f"{sharing[0].label}, {contender.name}: {status}", file=sys.stderr)
+                outcome = _measure(outcome, contender, case, quick)
+            status = outcome.failure or ("stopped" if outcome.stopped_in else "done")
+            seconds = time.monotonic() - start
+            print(
+                f"{seconds:5.1f} s  {sharing[0].label}, {contender.name}: {status}", file=sys.stderr
+            )
             for row in sharing:
-                figure = _figure(row, contender, outcome, size)
-                if figure.repeats or figure.failure:
-                    results.rows.setdefault(row.label, {})[contender.name] = figure
-        yield results
+                figure = _figure(row, contender, outcome)
+                if figure.repeats or figure.failure or figure.stopped:
+                    figures[row.label][contender.name] = figure
+        yield figures
 
 
-def _figure(row: Row, contender: Contender, outcome: Outcome, size: int) -> Figure:
+def job_for(contender: Contender, case: Case, address: str, quick: bool) -> Job:
+    return Job(
+        contender=contender.name,
+        workload=f"{case.workload.__module__}:{case.workload.__name__}",
+        store=case.store,
+        address=address,
+        warm_up_size=case.small_size,
+        size=case.small_size if quick else case.size,
+        variant=case.variant,
+        floor=case.floor and contender is OURS,
+        once=quick or case.once,
+        cap=None if contender is OURS else case.cap,
+    )
+
+
+def _figure(row: Row, contender: Contender, outcome: Outcome) -> Figure:
     def readings(name: str) -> list[float]:
         return [float(f"{repeat[name]:.5g}") for repeat in outcome.repeats if name in repeat]
 
-    setup = outcome.description and f"{outcome.description}; {packages(contender)}"
-    return Figure(size, readings(row.metric), readings(row.metric.floor), setup, outcome.failure)
+    repeats = readings(row.metric)
+    stopped = outcome.stopped_in is not None and (outcome.stopped_in == row.metric or not repeats)
+    packages = contender.environment.requirements if contender.environment else ["this checkout"]
+    setup = outcome.description and f"{outcome.description}; {', '.join(packages)}"
+    return Figure(repeats, readings(row.metric.floor), setup, outcome.failure, stopped)
 
 
-def _interpreter(contender: Contender, ours: Path) -> Path | Outcome:
+def _interpreter(contender: Contender, ours: str) -> Path | Outcome:
     """The contender's Python, or the failure that stands in for all its measurements."""
     if contender.environment is None:
-        return ours
+        return Path(ours)
     try:
-        return contender.environment.install()
+        return contender.environment.install(ours)
     except subprocess.CalledProcessError as error:
         return Outcome(failure=f"install failed: {_reason(error)}")
 
 
-def _measure(python: Path, contender: Contender, case: Case, size: int, quick: bool) -> Outcome:
+def _measure(python: Path, contender: Contender, case: Case, quick: bool) -> Outcome:
     try:
         with empty_store(case.store) as address:
-            job = Job(
-                contender=contender.name,
-                workload=f"{case.workload.__module__}:{case.workload.__name__}",
-                store=case.store,
-                address=address,
-                warm_up_size=case.small_size,
-                size=size,
-                variant=case.variant,
-                floor=case.floor and contender is OURS,
-                once=quick or case.heap,  # The heap's growth is the same every time.
-            )
-            return _run_worker(python, job, case.heap)
+            return _run_worker(python, job_for(contender, case, address, quick), case.heap)
     except ServerError as error:
         return Outcome(failure=" ".join(str(error).split()))
     except subprocess.CalledProcessError as error:

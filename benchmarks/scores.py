@@ -41,8 +41,14 @@ class Score:
         ranking = self.ranking(peers)
         return ranking[0][0] / self.ours if ranking and self.ours else None
 
+    def lead_text(self, peers: Peers) -> str:
+        if (lead := self.lead_over(peers)) is None:
+            return ""
+        _, best = self.ranking(peers)[0]
+        return f"{'>' * self.figures[best].stopped}{number(lead)}x"
+
     def ranking(self, peers: Peers) -> list[tuple[float, str]]:
-        """The figures and names of those that finished, best first."""
+        """The figures and names of those that have one, best first. A bound counts as it is."""
         medians = {p.name: self.figures[p.name].median for p in peers if p.name in self.figures}
         return sorted((median, name) for name, median in medians.items() if median is not None)
 
@@ -60,6 +66,8 @@ class Score:
 
     @property
     def met(self) -> bool | None:
+        if OURS.name in self.figures and self.figures[OURS.name].failure:
+            return False
         verdicts = set(map(self.meets, self.row.targets))
         return False if False in verdicts else None if None in verdicts else True
 
@@ -77,7 +85,7 @@ def score(results: Results, sections: Mapping[str, Iterable[Row]]) -> Sections:
 
 
 def number(value: float) -> str:
-    decimals = 0 if value >= 100 else 1 if value >= 10 else 2
+    decimals = 0 if value >= 100 or value == round(value) else 1 if value >= 10 else 2
     return f"{value:,.{decimals}f}"
 
 

@@ -1,9 +1,12 @@
 """The places where checkpoints go, and how to get an empty one."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from benchmarks import servers
 
@@ -33,3 +36,13 @@ def empty_store(store: Store) -> Iterator[str]:
         case Store.REDIS:
             with servers.redis() as redis:
                 yield redis.url
+
+
+def count_connections(store: Store, address: str) -> int:
+    """Those that are open now, as Linux lists them. Nobody else uses the file or the server."""
+    if store is Store.SQLITE:
+        log = os.path.realpath(f"{address}-wal")  # Each connection opens it for itself.
+        return sum(os.path.realpath(link) == log for link in Path("/proc/self/fd").iterdir())
+    port, established = f":{urlsplit(address).port:04X}", "01"
+    sockets = map(str.split, Path("/proc/self/net/tcp").read_text().splitlines())
+    return sum(peer.endswith(port) and state == established for _, _, peer, state, *_ in sockets)

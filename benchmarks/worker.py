@@ -4,8 +4,8 @@ import asyncio
 import gc
 import inspect
 import json
+import os
 import pkgutil
-import platform
 import sys
 import tempfile
 import time
@@ -16,13 +16,13 @@ from pathlib import Path
 
 from benchmarks.contenders import CHECKOUT, CONTENDERS, OURS
 from benchmarks.floors import measure_floor
-from benchmarks.job import USUAL_REPEATS, Job, Outcome
+from benchmarks.job import Job, Outcome
 from benchmarks.libraries import Setup
-from benchmarks.meter import Meter
+from benchmarks.meter import Cap, Meter
 from benchmarks.stores import Store
 from benchmarks.trial import Trial
 
-_MOST_REPEATS = 21
+_USUAL_REPEATS, _MOST_REPEATS = 3, 21
 _ENOUGH_SECONDS = 0.4
 # No repeat starts after this long. A peer that needs more is too far behind for noise to matter.
 _OUR_PATIENCE_SECONDS, _PEER_PATIENCE_SECONDS = 2.5, 0.8
@@ -32,36 +32,40 @@ def main(job_json: str) -> None:
     job = Job(**json.loads(job_json))
     if job.contender == OURS.name:
         sys.path.insert(0, str(CHECKOUT))
-    library = _repeat(job, Meter(), warm_up=True)
+    library = run_once(job, Meter(), warm_up=True)
     # Otherwise the collection before each timed block would walk all that the library imported.
     gc.collect()
     gc.freeze()
+
+    def stop(meter: Meter, metric: str) -> None:
+        _report(Outcome([meter.readings], library, stopped_in=metric))
+        os._exit(0)
+
     repeats: list[dict[str, float]] = []
     start = time.monotonic()
     while not repeats or _wants_more(job, len(repeats), time.monotonic() - start):
-        meter = Meter()
-        _repeat(job, meter, warm_up=False)
-        if job.floor:
-            # Right after each repeat, so that both meet the disk and the scheduler in one mood.
-            with _address(job, Meter()) as address:
-                measure_floor(Store(job.store), address, meter, job.size)
+        meter = Meter(Cap(job.cap, stop) if job.cap and not repeats else None)
+        run_once(job, meter, warm_up=False)
         repeats.append(meter.readings)
-    description = f"{library}; {platform.python_implementation()} {platform.python_version()}"
-    print(json.dumps(asdict(Outcome(repeats, description))))
+    _report(Outcome(repeats, library))
+
+
+def _report(outcome: Outcome) -> None:
+    print(json.dumps(asdict(outcome)), flush=True)
 
 
 def _wants_more(job: Job, repeats: int, seconds: float) -> bool:
     """Short runs are noisy and cheap to repeat; very long ones are neither."""
     if job.once or repeats >= _MOST_REPEATS:
         return False
-    if repeats >= USUAL_REPEATS and not job.floor:
+    if repeats >= _USUAL_REPEATS and not job.floor:
         return seconds < _ENOUGH_SECONDS
     return seconds < (
         _OUR_PATIENCE_SECONDS if job.contender == OURS.name else _PEER_PATIENCE_SECONDS
     )
 
 
-def _repeat(job: Job, meter: Meter, warm_up: bool) -> str:
+def run_once(job: Job, meter: Meter, warm_up: bool) -> str:
     """Run the workload once on a new saver, and return the library's description."""
     size = job.warm_up_size if warm_up else job.size
     workload = pkgutil.resolve_name(job.workload)
@@ -75,7 +79,11 @@ def _repeat(job: Job, meter: Meter, warm_up: bool) -> str:
         else:
             check = loop.run(workload(trial))
             check()
-        return trial.library.describe()
+    if job.floor:
+        # Right after each repeat, so that both meet the disk and the scheduler in one mood.
+        with _address(job, Meter()) as address:
+            measure_floor(Store(job.store), address, meter, size)
+    return trial.library.describe()
 
 
 @contextmanager

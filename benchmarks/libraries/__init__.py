@@ -118,7 +118,7 @@ class Library(ABC):
     def get(self, thread: str) -> State:
         raise NotImplementedError
 
-    def list_threads(self, limit: int) -> list[str]:
+    def list_threads(self, limit: int, after: str) -> list[str]:
         raise NotImplementedError
 
     def prune(self, thread: str) -> None:
@@ -131,6 +131,14 @@ class Library(ABC):
     def router(self, route: Router) -> Callable[[State], Any]:
         """`route` in the form that the library runs fastest."""
         return route
+
+    def async_node(self, node: Node) -> Node:
+        """`node` in the form that the library runs fastest under `ainvoke`."""
+
+        async def run(state: State) -> object:
+            return node(state)
+
+        return run
 
     def register(self, *classes: type) -> None:  # noqa: B027
         """Declare the classes that a state holds, for a library that must be told."""

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from litgraph.graph import StateGraph
+from litgraph.graph import Send, StateGraph
 
-from benchmarks.libraries import STEP_LIMIT, App, Setup, State
+from benchmarks.libraries import START, STEP_LIMIT, App, Setup, State
 from benchmarks.libraries.sketch import Sketch, SketchedLibrary
 
 
@@ -12,6 +12,9 @@ class LitGraphApp(App):
     def __init__(self, sketch: Sketch) -> None:
         # One task at a time keeps siblings' items in order; Python nodes share the GIL anyway.
         graph = StateGraph(max_parallel=1, recursion_limit=STEP_LIMIT)
+        if scatter := sketch.scatter:
+            graph.add_node("scatter", lambda state: {"__sends__": scatter(state)})
+            graph.add_edge(START, "scatter")
         for name, node in sketch.nodes.items():
             graph.add_node(name, node)
         for src, targets in sketch.edges.items():
@@ -51,3 +54,6 @@ step = graph.compile().invoke({"step": 0}, "first")["step"]
 
     def compile(self, graph: Sketch) -> App:
         return LitGraphApp(graph)
+
+    def send(self, node: str, arg: State) -> object:
+        return Send(node, arg)

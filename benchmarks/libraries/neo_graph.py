@@ -5,7 +5,7 @@ from typing import Any
 
 import neograph_engine as neograph
 
-from benchmarks.libraries import STEP_LIMIT, App, Node, Router, Setup, State
+from benchmarks.libraries import START, STEP_LIMIT, App, Node, Router, Setup, State
 from benchmarks.libraries.sketch import Sketch, SketchedLibrary
 from benchmarks.stores import Store
 
@@ -41,6 +41,8 @@ class _PythonNode(neograph.GraphNode):  # type: ignore[misc]
 
     def run(self, given: Any) -> list[object]:
         update = self._body(given.ctx.resume_value if self._asks else _View(given.state)) or {}
+        if isinstance(update, list):
+            return update  # sends
         return [neograph.ChannelWrite(key, value) for key, value in update.items()]
 
 
@@ -49,8 +51,10 @@ class NeoGraphApp(App):
         self._engine, self._store = engine, store
 
     def invoke(self, inputs: State, thread: str) -> State:
-        config = neograph.RunConfig(thread_id=thread, input=inputs, max_steps=STEP_LIMIT)
-        return _values(self._engine.run(config).output)
+        return _values(self._engine.run(_config(inputs, thread)).output)
+
+    async def ainvoke(self, inputs: State, thread: str) -> State:
+        return _values((await self._engine.run_async(_config(inputs, thread))).output)
 
     def resume(self, answer: object, thread: str) -> State:
         return _values(self._engine.resume(thread, answer).output)
@@ -101,7 +105,7 @@ step = engine.run(neograph.RunConfig("first", {"step": 0})).output["channels"]["
             case Store.SQLITE:
                 self._store = neograph.SqliteCheckpointStore(setup.address)
             case Store.POSTGRES:
-                self._store = neograph.PostgresCheckpointStore(setup.address, 1)
+                self._store = neograph.PostgresCheckpointStore(setup.address)
             case _:
                 self._store = neograph.InMemoryCheckpointStore()
 
@@ -109,6 +113,10 @@ step = engine.run(neograph.RunConfig("first", {"step": 0})).output["channels"]["
         return "Python nodes and routers, a checkpoint store"
 
     def compile(self, graph: Sketch) -> App:
+        if graph.scatter:
+            graph.add_node("scatter", graph.scatter)
+            graph.add_edge(START, "scatter")
+            graph.channels = {**graph.channels, "item": "last_value"}
         registry = neograph.GraphRegistry()
         registry.register_type("python", lambda name, *_: _PythonNode(name, graph.nodes[name]))
         for src, (router, _) in graph.routers.items():
@@ -128,8 +136,15 @@ step = engine.run(neograph.RunConfig("first", {"step": 0})).output["channels"]["
         engine = neograph.GraphEngine.compile(definition, context, self._store, registry)
         return NeoGraphApp(engine, self._store)
 
+    def send(self, node: str, arg: State) -> object:
+        return neograph.Send(node, arg)
+
     def asking_node(self, question: str, key: str) -> Node:
         return _Question(question, key)
+
+
+def _config(inputs: State, thread: str) -> object:
+    return neograph.RunConfig(thread_id=thread, input=inputs, max_steps=STEP_LIMIT)
 
 
 def _viewing(router: Node) -> Router:

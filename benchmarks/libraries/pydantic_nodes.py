@@ -30,10 +30,13 @@ class PydanticGraphApp(App):
         self._threads: dict[str, Any] = {}
 
     def invoke(self, inputs: State, thread: str) -> State:
+        return self._loop.get_loop().run_until_complete(self.ainvoke(inputs, thread))
+
+    async def ainvoke(self, inputs: State, thread: str) -> State:
         persistence = self._threads[thread] = FullStatePersistence()
         first = _Step(self._sketch.after(START, inputs))
         run = self._graph.run(first, state=inputs, deps=self._sketch, persistence=persistence)
-        state: State = self._loop.get_loop().run_until_complete(run).state
+        state: State = (await run).state
         return state
 
     def saved_state(self, thread: str) -> State:
@@ -46,7 +49,7 @@ class PydanticGraphApp(App):
 
 class PydanticGraph(SketchedLibrary):
     def __init__(self, setup: Setup) -> None:
-        self._loop = setup.cleanup.enter_context(asyncio.Runner())
+        self._loop = setup.loop or setup.cleanup.enter_context(asyncio.Runner())
 
     def describe(self) -> str:
         return "FullStatePersistence, no instrumentation"

@@ -1,9 +1,9 @@
 """Records a graph, for the libraries whose builders are spelled another way."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Annotated, Any, get_origin
 
-from benchmarks.libraries import Builder, Channels, Library, Node, State
+from benchmarks.libraries import START, Builder, Channels, Library, Node, State
 
 
 class Sketch:
@@ -12,6 +12,7 @@ class Sketch:
         self.nodes: dict[str, Node] = {}
         self.edges: defaultdict[str, list[str]] = defaultdict(list)
         self.routers: dict[str, tuple[Any, dict[str, str]]] = {}
+        self.scatter: Node | None = None  # gives the sends that start the run
 
     def add_node(self, name: str, fn: Node, /) -> None:
         self.nodes[name] = fn
@@ -20,7 +21,10 @@ class Sketch:
         self.edges[src].append(dst)
 
     def add_conditional_edges(self, src: str, router: Any, mapping: dict[str, str], /) -> None:
-        self.routers[src] = router, mapping
+        if src == START:
+            self.scatter = router
+        else:
+            self.routers[src] = router, mapping
 
     def after(self, node: str, state: Any) -> str:
         """The next node, in a graph that runs one at a time."""
@@ -42,3 +46,10 @@ class Sketch:
 class SketchedLibrary(Library):
     def graph(self, channels: Channels) -> Builder:
         return Sketch(channels)
+
+    def typed_graph(self, schema: type, output: type | None = None) -> Builder:
+        appended = {k: get_origin(hint) is Annotated for k, hint in schema.__annotations__.items()}
+        return Sketch({key: "append" if yes else "last_value" for key, yes in appended.items()})
+
+    def async_node(self, node: Node) -> Node:
+        return node

@@ -112,7 +112,7 @@ step = app.invoke({"step": 0}, thread_id="first").state["step"]
         self._saver.get("unused")  # A saver that connects lazily does so before the clock starts.
 
     def describe(self) -> str:
-        return f"{_core.backend()} engine"
+        return f"version {yaab.__version__}, {_core.backend()} engine"
 
     def graph(self, channels: Channels) -> Builder:
         # Undeclared keys are last_value already, and upstream folds them faster that way.
@@ -136,8 +136,8 @@ step = app.invoke({"step": 0}, thread_id="first").state["step"]
         state: State = self._saver.get(thread)[1]
         return state
 
-    def list_threads(self, limit: int) -> list[str]:
-        return [thread.thread_id for thread in self._saver.threads("done", limit)]
+    def list_threads(self, limit: int, after: str) -> list[str]:
+        return [thread.thread_id for thread in self._saver.threads("done", limit, after)]
 
     def prune(self, thread: str) -> None:
         self._saver.prune(thread, keep_last=1)

@@ -14,10 +14,6 @@ def increment(state: State) -> State:
     return {"step": state["step"] + 1}
 
 
-async def async_increment(state: State) -> State:
-    return increment(state)
-
-
 def add_sequence(graph: Builder, nodes: dict[str, Node]) -> Builder:
     for name, node in nodes.items():
         graph.add_node(name, node)
@@ -71,8 +67,9 @@ def sliding_graph(trial: Trial) -> App:
     return loop(trial.library, reply, trial.size, {"messages": "last_value"})
 
 
-def time_loop(trial: Trial, app: App, inputs: State, expected: State) -> None:
+def time_loop(trial: Trial, app: App, inputs: State, expected: State, steps: int = 0) -> None:
+    steps = steps or trial.size
     [thread] = new_threads(1)
-    with trial.meter.timing(trial.size):
+    with trial.meter.timing(steps):
         state = app.invoke({**inputs, "step": 0}, thread)
-    trial.verify(app, thread, state, {**expected, "step": trial.size}, trial.size)
+    trial.verify(app, thread, state, {**expected, "step": steps}, steps)

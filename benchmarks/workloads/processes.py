@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 
 from benchmarks import payloads
 from benchmarks.contenders import CHECKOUT
@@ -27,16 +28,21 @@ def command(trial: Trial) -> None:
     """The variant is the subcommand. The floor is a process that only imports the library."""
     [thread] = new_threads(1)
     chat_graph(trial, payloads.message).invoke({"messages": [], "step": 0}, thread)
-    arguments, wanted = {
-        "threads": (["--limit", "1000"], thread),
-        "show": ([thread], str(payloads.message(trial.size - 1)["content"])),
-        "history": ([thread], str(trial.size)),
-        "verify": ([], ""),  # Its exit status is its result.
-    }[trial.variant]
-    with trial.meter.timing(1):
-        output = _python(
-            trial, "-m", "yaab", trial.variant, trial.setup.address, *arguments, "--json"
-        )
+    last_message = str(payloads.message(trial.size - 1)["content"])
+    with tempfile.TemporaryDirectory() as directory:
+        arguments, wanted = {
+            "threads": ([], thread),
+            "show": ([thread], last_message),
+            "history": ([thread], str(trial.size)),
+            "diff": ([thread, "1", str(trial.size)], last_message),
+            "verify": ([], ""),  # Its exit status is its result.
+            "copy": ([f"{directory}/copy.db", thread], '"copied": 1'),
+            "prune": ([thread, "--keep-last", "1"], thread),
+            "delete": ([thread], thread),
+        }[trial.variant]
+        line = ["-m", "yaab", trial.variant, trial.setup.address, *arguments, "--json"]
+        with trial.meter.timing(1):
+            output = _python(trial, *line)
     if wanted not in output:
         raise WrongResultError(f"`yaab {trial.variant}` did not print {wanted!r}")
     with trial.meter.timing(1, Metric.TIME.floor):

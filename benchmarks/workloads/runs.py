@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from functools import partial
 
 from benchmarks import payloads
-from benchmarks.libraries import END, START, Node, State
+from benchmarks.libraries import END, START, App, Node, State
+from benchmarks.meter import Metric, heap_size
+from benchmarks.stores import count_connections
 from benchmarks.trial import Checks, Trial, expect, new_threads
 from benchmarks.workloads.graphs import (
     WINDOW,
-    async_increment,
     chat_graph,
     increment,
     loop,
@@ -17,7 +19,7 @@ from benchmarks.workloads.graphs import (
     time_loop,
 )
 
-WIDE_KEYS = 200
+_WIDE_STEPS = 500
 CONCURRENT_STEPS = 10
 _SIBLING_CALLS = 3
 _LATE_STEPS = 100
@@ -36,14 +38,33 @@ async def concurrent_counters(trial: Trial) -> Checks:
     return await _count_concurrently(trial, runs=trial.size, steps=CONCURRENT_STEPS)
 
 
+async def crowd(trial: Trial) -> Checks:
+    """No run's node returns until all of them are in theirs."""
+    meter, setup, everyone_in, arrived = trial.meter, trial.setup, asyncio.Event(), 0
+
+    async def wait_for_everyone(state: State) -> State:
+        nonlocal arrived
+        arrived += 1
+        if arrived == trial.size:
+            meter.readings[Metric.CONNECTIONS] = count_connections(setup.store, setup.address)
+            everyone_in.set()
+        await everyone_in.wait()
+        return increment(state)
+
+    app = sequence(trial.library, {"work": wait_for_everyone}, {"step": "last_value"})
+    threads = new_threads(trial.size)
+    with meter.peak_memory(Metric.RUN_MEMORY, lambda: trial.size * 1000):
+        states = await asyncio.gather(*(app.ainvoke({"step": 0}, thread) for thread in threads))
+    return partial(_verify_counts, trial, app, threads, states, 1)
+
+
 def chain(trial: Trial) -> None:
     nodes = dict.fromkeys(["first", "second", "third"], increment)
     app = sequence(trial.library, nodes, {"step": "last_value"})
     threads = new_threads(trial.size)
     with trial.meter.timing(trial.size):
         states = [app.invoke({"step": 0}, thread) for thread in threads]
-    for thread, state in zip(threads, states, strict=True):
-        trial.verify(app, thread, state, {"step": 3}, steps=3)
+    _verify_counts(trial, app, threads, states, 3)
 
 
 def siblings(trial: Trial) -> None:
@@ -68,19 +89,20 @@ def siblings(trial: Trial) -> None:
 
 
 def wide_state(trial: Trial) -> None:
+    steps = min(_WIDE_STEPS, trial.size * 3)
     writes = [
-        (f"key{index % WIDE_KEYS}", payloads.text(index, 1024))
-        for index in range(WIDE_KEYS + trial.size)
+        (f"key{index % trial.size}", payloads.text(index, 1024))
+        for index in range(trial.size + steps)
     ]
-    inputs, changes = dict(writes[:WIDE_KEYS]), writes[WIDE_KEYS:]
+    inputs, changes = dict(writes[: trial.size]), writes[trial.size :]
 
     def change_one(state: State) -> State:
         step = state["step"]
         key, value = changes[step]
         return {key: value, "step": step + 1}
 
-    app = loop(trial.library, change_one, trial.size, dict.fromkeys(inputs, "last_value"))
-    time_loop(trial, app, inputs, dict(writes))
+    app = loop(trial.library, change_one, steps, dict.fromkeys(inputs, "last_value"))
+    time_loop(trial, app, inputs, dict(writes), steps)
 
 
 def chat(trial: Trial, alphabet: str = payloads.ASCII) -> None:
@@ -111,13 +133,13 @@ def chat_peak_memory(trial: Trial) -> None:
         payloads.message(turn)  # Fills a cache, which is not the run's memory.
     app = chat_graph(trial, payloads.message)
     [thread] = new_threads(1)
-    with trial.meter.peak_memory(final_state):
+    with trial.meter.peak_memory(Metric.PEAK_RATIO, lambda: heap_size(final_state)):
         state = app.invoke({"messages": [], "step": 0}, thread)
     trial.verify(app, thread, state, final_state(), trial.size)
 
 
 def late_steps(trial: Trial) -> None:
-    """The earlier messages are the input, and the clock runs from one call of the node to another."""
+    """The earlier messages are the input. The clock runs between calls of the node."""
     script = payloads.messages(trial.size + _LATE_STEPS + 1)
     moments = []
 
@@ -153,13 +175,15 @@ def pause_and_resume(trial: Trial) -> None:
 
 
 async def _count_concurrently(trial: Trial, runs: int, steps: int) -> Checks:
-    app = loop(trial.library, async_increment, steps, {})
+    app = loop(trial.library, trial.library.async_node(increment), steps, {})
     threads = new_threads(runs)
     async with trial.meter.timing_with_stalls(runs * steps):
         states = await asyncio.gather(*(app.ainvoke({"step": 0}, thread) for thread in threads))
+    return partial(_verify_counts, trial, app, threads, states, steps)
 
-    def check() -> None:
-        for thread, state in zip(threads, states, strict=True):
-            trial.verify(app, thread, state, {"step": steps}, steps)
 
-    return check
+def _verify_counts(
+    trial: Trial, app: App, threads: list[str], states: list[State], steps: int
+) -> None:
+    for thread, state in zip(threads, states, strict=True):
+        trial.verify(app, thread, state, {"step": steps}, steps)

@@ -99,10 +99,10 @@ def list_threads(trial: Trial) -> None:
     app = sequence(trial.library, {"work": increment}, {"step": "last_value"})
     # The same ids in each repeat, so that a server holds no more threads than the row says.
     threads = [f"thread-{index:07}" for index in range(trial.size)]
-    for thread in threads[len(trial.library.list_threads(trial.size)) :]:
+    for thread in threads[len(trial.library.list_threads(trial.size, "thread")) :]:
         app.invoke({"step": 0}, thread)
     with trial.meter.timing(_CALLS):
-        pages = [trial.library.list_threads(PAGE) for _ in range(_CALLS)]
+        pages = [trial.library.list_threads(PAGE, "thread") for _ in range(_CALLS)]
     expect("the pages", pages, [threads[:PAGE]] * _CALLS)
 
 

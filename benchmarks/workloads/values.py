@@ -9,7 +9,7 @@ from benchmarks.trial import Trial, expect, new_threads
 from benchmarks.workloads.graphs import loop
 
 EDITS = 20
-_CODEC_CALLS = 10
+_CODEC_CALLS = 30
 
 
 def edit_shape(trial: Trial) -> None:

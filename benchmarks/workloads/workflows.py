@@ -12,7 +12,6 @@ from benchmarks.trial import Checks, Trial, expect, new_threads
 from benchmarks.workloads.graphs import (
     add_loop,
     add_sequence,
-    async_increment,
     increment,
     loop,
     replying,
@@ -69,7 +68,7 @@ def stream_updates(trial: Trial) -> None:
 
 
 async def astream_updates(trial: Trial) -> Checks:
-    app = loop(trial.library, async_increment, trial.size, {})
+    app = loop(trial.library, trial.library.async_node(increment), trial.size, {})
     [thread] = new_threads(1)
     with trial.meter.timing(trial.size):
         events = await app.astream_updates({"step": 0}, thread)
