@@ -34,7 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str] | None) -> int:
-    arguments = build_parser().parse_args(argv)
+    parser = build_parser()
+    if not (sys.argv[1:] if argv is None else argv):
+        parser.print_help(sys.stderr)
+        return Exit.USAGE
+    arguments = parser.parse_args(argv)
     # Imported only now, so that help and usage errors do not wait for the runtime to load.
     command = getattr(import_module(f"yaab.cli.{arguments.module}"), arguments.command)
     return command(arguments) or Exit.OK

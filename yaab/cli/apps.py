@@ -11,7 +11,7 @@ from inspect import isroutine
 from pathlib import Path
 from typing import Any
 
-from yaab.cli.stores import open_store
+from yaab.cli.stores import Place
 from yaab.cli.terminal import CommandError, show_traceback
 from yaab.exceptions import InvalidArgumentError
 from yaab.graph import CompiledGraph, MemorySaver, StateGraph
@@ -23,7 +23,7 @@ def users_code(failure: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
-    except (CommandError, InvalidArgumentError):
+    except CommandError:
         raise
     except Exception as error:
         show_traceback(error)
@@ -78,7 +78,7 @@ def load_with_store(arguments: Namespace) -> CompiledGraph:
                 raise InvalidArgumentError(f"--{flag} needs --store")
     app = load_graph(arguments.app)
     if arguments.store is not None:
-        app.checkpointer = open_store(arguments)
+        app.checkpointer = Place(arguments).open()
     elif isinstance(app.checkpointer, MemorySaver):
         raise CommandError(
             f"{arguments.app} keeps its threads in memory; compile it with a saver, or give --store"

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 from yaab import __version__
-from yaab.cli.terminal import Exit, warn
+from yaab.cli.terminal import Exit, warn, without_logins
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _STATUSES = ("running", "paused", "failed", "done", "abandoned")
@@ -30,7 +30,7 @@ class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # The message quotes arguments, which may hold a password.
         self.print_usage(sys.stderr)
-        warn(message)
+        warn(without_logins(message))
         self.exit(Exit.USAGE)
 
 
@@ -70,15 +70,15 @@ def _age(text: str) -> float | datetime:
 def _json(text: str) -> Any:
     try:
         return json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         raise ArgumentTypeError(
-            f'{text!r} is not JSON, such as true, 42 or {{"ok": true}}; for plain text use --text'
+            f'{text!r:.80} is not JSON, such as true, 42 or {{"ok": true}}; for text use --text'
         ) from None
 
 
 def _json_object(text: str) -> dict[str, Any]:
-    with suppress(ValueError):
-        if isinstance(answers := json.loads(text), dict):
+    with suppress(ArgumentTypeError):
+        if isinstance(answers := _json(text), dict):
             return answers
     raise ArgumentTypeError('expected a JSON object such as {"QUESTION_ID": true}')
 

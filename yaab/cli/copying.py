@@ -11,16 +11,16 @@ from yaab._stores import Segment, Write
 from yaab.cli.damage import problem_in
 from yaab.cli.fetching import (
     BATCH,
+    BATCH_BYTES,
     UnknownThread,
     each_thread,
     read_all,
-    require,
     together,
     upstream_steps,
     whole_thread,
 )
 from yaab.cli.snapshots import current_status
-from yaab.cli.stores import open_store, open_target
+from yaab.cli.stores import Place
 from yaab.cli.terminal import Exit, counted, say, say_json, warn
 from yaab.exceptions import CorruptCheckpointError
 from yaab.graph.savers.base import status_of
@@ -40,11 +40,13 @@ class _Thread(NamedTuple):
 
 
 def copy(arguments: Namespace) -> Exit:
-    with open_store(arguments) as source:
-        require(source, arguments.threads)
-        with open_target(arguments) as target:
+    place = Place(arguments)
+    with place.open_as_it_is() as source:
+        # This refuses a mistyped id before the target is created.
+        threads = each_thread(place, source, arguments.threads, "copying")
+        with Place(arguments, is_target=True).open() as target:
             copier = _Copier(source, target)
-            for thread_id, segment in each_thread(source, arguments.threads, "copying"):
+            for thread_id, segment in threads:
                 copier.add(thread_id, segment)
             copier.flush()
     copied, present, skipped = copier.counts["copied"], copier.counts["present"], copier.skipped
@@ -53,9 +55,8 @@ def copy(arguments: Namespace) -> Exit:
     else:
         for entry in skipped:
             say(f"skipped {entry['thread_id']!r}: {entry['reason']}")
-        say(
-            f"{counted(copied, 'thread')} copied, {present:,} already there, {len(skipped):,} skipped"
-        )
+        others = f"{present:,} already there, {len(skipped):,} skipped"
+        say(f"{counted(copied, 'thread')} copied, {others}")
     return Exit.FAILED if skipped else Exit.OK
 
 
@@ -84,7 +85,7 @@ class _Copier:
         frames = frames or _converted(thread_id, older)
         self._batch.append(_Thread(thread_id, frames, status_of(newest.fields()), newest.step))
         self._size += sum(map(len, frames))
-        if len(self._batch) >= BATCH or self._size >= _COMMIT_BYTES:
+        if len(self._batch) >= BATCH or self._size >= BATCH_BYTES:
             self.flush()
 
     def flush(self) -> None:

@@ -16,6 +16,8 @@ from yaab.graph.savers.loading import Checkpoint, replay
 class Survey:
     thread_id: str
     problems: list[str] = field(default_factory=list)
+    #: The runs of frames that replay, oldest first, and whether anything is lost before each.
+    parts: list[tuple[list[bytes], bool]] = field(default_factory=list)
     #: By step, a sound chain and how many of its frames lead to that step.
     readable: dict[int, tuple[list[bytes], int]] = field(default_factory=dict)
 
@@ -47,6 +49,8 @@ def survey(store: Store, thread_id: str) -> Survey:
         length, problem = _sound_part(thread_id, chain)
         if length and expected not in (None, parent_of(chain[0])):
             found.problems.append(f"{where}: a record is missing")
+        if length:
+            found.parts.append((chain[:length], expected != parent_of(chain[0])))
         for count, frame in enumerate(chain[:length], 1):
             step = stamp_of(thread_id, frame).step
             found.readable[step], where = (chain, count), f"after step {step}"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from yaab._reference.codec import unpack
 from yaab._reference.frame import open_frame
 from yaab.cli.changes import Change, Render, apply_to_state, changes_between
+from yaab.cli.damage import survey
 from yaab.cli.fetching import upstream_steps, whole_thread
 from yaab.cli.snapshots import (
     error_of,
@@ -15,7 +16,8 @@ from yaab.cli.snapshots import (
     state_of,
     waiting_tasks,
 )
-from yaab.cli.terminal import progress
+from yaab.cli.terminal import Exit, progress, warn
+from yaab.exceptions import CorruptCheckpointError
 from yaab.graph.savers.base import status_of
 from yaab.graph.savers.durable import DurableSaver
 from yaab.graph.savers.frames import is_full, is_note
@@ -50,17 +52,38 @@ class Event:
     error: str | None = None
 
 
-def events_of(
-    saver: DurableSaver, thread_id: str, render: Render
-) -> tuple[list[Event], Checkpoint]:
-    """The events, oldest first, and the checkpoint that they lead to."""
-    frames, newest = whole_thread(saver, thread_id)
+class Story(NamedTuple):
+    #: Oldest first.
+    events: list[Event]
+    #: Where they lead.
+    last: Checkpoint
+    #: Why some events are missing, if they are.
+    damage: str | None = None
+
+    def verdict(self) -> Exit:
+        if self.damage is None:
+            return Exit.OK
+        warn(f"{self.damage}; only the readable steps are shown, see `yaab verify`")
+        return Exit.FAILED
+
+
+def story_of(saver: DurableSaver, thread_id: str, render: Render) -> Story:
     teller = _Teller(thread_id, render)
-    for old in upstream_steps(saver, thread_id, frames):
+    try:
+        frames, newest = whole_thread(saver, thread_id)
+        older = upstream_steps(saver, thread_id, frames)
+    except CorruptCheckpointError as error:
+        if not (parts := survey(saver._store, thread_id).parts):
+            raise
+        for frames, follows_a_gap in parts:
+            if follows_a_gap:
+                teller.lose_track()
+            teller.take_frames(frames)
+        return Story(teller.events, replay(thread_id, (parts[-1][0], 0, 0, 0)), str(error))
+    for old in older:
         teller.take_snapshot(old)
-    for frame in progress(frames, "reading", "records"):
-        teller.take_frame(frame)
-    return teller.events, newest
+    teller.take_frames(frames)
+    return Story(teller.events, newest)
 
 
 class _Teller:
@@ -81,7 +104,14 @@ class _Teller:
         self._raw = checkpoint.raw
         self._recorded(checkpoint.step, checkpoint.time, changes)
 
-    def take_frame(self, frame: bytes) -> None:
+    def take_frames(self, frames: list[bytes]) -> None:
+        for frame in progress(frames, "reading", "records"):
+            self._take_frame(frame)
+
+    def lose_track(self) -> None:
+        self._remember(0, {})
+
+    def _take_frame(self, frame: bytes) -> None:
         if is_full(frame):
             self.take_snapshot(replay(self._thread_id, ([frame], 0, 0, 0)))
             return
@@ -131,7 +161,7 @@ class _Teller:
             return "paused" if fields["status"] == "paused" else "routed"
         if step == fields["started"]:
             return "started"
-        if not self.events:
+        if not before:
             return "saved"
         if fields.get("skipped", 0) == before.get("skipped", 0):
             return "ran"

@@ -1,12 +1,17 @@
 """Reads threads out of a store: one step, one whole thread, or all of them in batches."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from heapq import merge
+from itertools import islice
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from yaab._stores import Segment
 from yaab.cli.damage import survey
-from yaab.cli.terminal import CommandError, batches, progress
+from yaab.cli.stores import Place
+from yaab.cli.terminal import CommandError, progress, warn
 from yaab.exceptions import CorruptCheckpointError
+from yaab.graph.savers.base import ThreadInfo, status_of
 from yaab.graph.savers.durable import DurableSaver
 from yaab.graph.savers.errands import Errand
 from yaab.graph.savers.frames import is_base, stamp_of
@@ -14,8 +19,19 @@ from yaab.graph.savers.loading import Checkpoint, check_step, check_thread_id, n
 from yaab.graph.savers.records import read_whole
 from yaab.graph.savers.upstream import upstream_checkpoints
 
-#: Enough to share a round trip, and few enough for large threads to fit in memory.
+#: The most threads that share a round trip, and about the most that they hold together.
 BATCH = 200
+BATCH_BYTES = 8 << 20
+
+
+class UpstreamThread(NamedTuple):
+    thread_id: str
+    status: str
+    step: int
+    updated_at: None = None
+
+
+Listed = ThreadInfo | UpstreamThread
 
 
 class UnknownThread(CommandError):
@@ -66,26 +82,65 @@ def upstream_steps(saver: DurableSaver, thread_id: str, frames: list[bytes]) -> 
     return list(upstream_checkpoints(saver._store, thread_id, last))[::-1]
 
 
+def listing(
+    place: Place, saver: DurableSaver, status: str | None = None, after: str | None = None
+) -> Iterator[Listed]:
+    """Our threads and upstream's, in the order of their ids."""
+    ours: Iterator[Listed] = saver._all_threads(status, after)
+    theirs: Iterator[Listed] = _upstream_threads(place, saver, status, after)
+    threads = merge(ours, theirs, key=itemgetter(0))
+    if (first := next(threads, None)) is not None:
+        yield first
+        yield from threads
+    elif place.kind == "Redis" and status is None and after is None:
+        warn("no thread is listed under this prefix; check --prefix, and name upstream's by id")
+
+
+def _upstream_threads(
+    place: Place, saver: DurableSaver, status: str | None, after: str | None
+) -> Iterator[UpstreamThread]:
+    ids = place.upstream_ids() if status in (None, "paused", "done") else []
+    for thread_id, segment in segments(saver, (i for i in ids if after is None or i > after)):
+        # One that has a head has gone on here, and is listed as ours.
+        if segment is not None and not segment[2]:
+            try:
+                found = status_of(whole_thread(saver, thread_id, segment)[1].fields())
+            except CorruptCheckpointError:
+                found = "damaged"
+            if status in (None, found):
+                yield UpstreamThread(thread_id, found, segment[1])
+
+
 def each_thread(
-    saver: DurableSaver, named: list[str], doing: str
+    place: Place, saver: DurableSaver, named: list[str], doing: str
 ) -> Iterator[tuple[str, Segment | None]]:
-    """The named threads, or else all, each with its newest segment unless that is unreadable."""
-    ids: Iterable[str] = require(saver, named) or (t.thread_id for t in saver._all_threads(None))
-    for batch in batches(progress(ids, doing), BATCH):
+    """The named threads, or else all."""
+    ids = require(saver, named) or (thread.thread_id for thread in listing(place, saver))
+    return segments(saver, progress(ids, doing))
+
+
+def segments(saver: DurableSaver, ids: Iterable[str]) -> Iterator[tuple[str, Segment | None]]:
+    """Each thread that exists, with its newest segment unless that is unreadable."""
+    rest, count = iter(ids), 1
+    while batch := list(islice(rest, count)):
+        size = 1
         for thread_id, segment in zip(batch, read_all(saver, batch), strict=True):
             if isinstance(segment, CorruptCheckpointError):
                 yield thread_id, None
             elif segment is not None:
+                size += sum(map(len, segment[0]))
                 yield thread_id, segment
+        # Sizes are known only afterwards, so the next threads are taken to be like these.
+        count = max(min(2 * count, count * BATCH_BYTES // size, BATCH), 1)
 
 
 def require(saver: DurableSaver, named: list[str]) -> list[str]:
     """Refuse a mistyped id before anything is done to the others."""
     ids = list(dict.fromkeys(map(check_thread_id, named)))
-    for batch in batches(ids, BATCH):
-        for thread_id, segment in zip(batch, read_all(saver, batch), strict=True):
-            if segment is None:
-                raise UnknownThread(thread_id)
+    found = {thread_id for thread_id, _ in segments(saver, ids)}
+    for thread_id in ids:
+        if thread_id not in found:
+            raise UnknownThread(thread_id)
     return ids
 
 

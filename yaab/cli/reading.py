@@ -10,11 +10,11 @@ from itertools import chain, islice
 from typing import Any
 
 from yaab.cli.changes import changes_between, sign_of
-from yaab.cli.events import Event, events_of
-from yaab.cli.fetching import checkpoint_at
+from yaab.cli.events import Event, story_of
+from yaab.cli.fetching import checkpoint_at, listing
 from yaab.cli.snapshots import state_of, summary_of
-from yaab.cli.stores import open_store
-from yaab.cli.terminal import clock, say, say_json, say_json_list, say_table, warn
+from yaab.cli.stores import Place, open_store
+from yaab.cli.terminal import Exit, clock, say, say_json, say_json_list, say_table, warn
 from yaab.cli.values import as_json, as_lines, as_text
 from yaab.graph.savers.loading import EPOCH, Checkpoint, check_thread_id
 
@@ -26,8 +26,9 @@ _TOP_KEY = re.compile(r"""\w+|\[('(\\.|[^'])*'|"(\\.|[^"])*"|[^]]*)]|.*""")
 
 def threads(arguments: Namespace) -> None:
     after = None if arguments.after is None else check_thread_id(arguments.after)
-    with open_store(arguments) as saver:
-        found = saver._all_threads(arguments.status, after)
+    place = Place(arguments)
+    with place.open_as_it_is() as saver:
+        found = listing(place, saver, arguments.status, after)
         page = islice(found, None if arguments.all else arguments.limit)
         if arguments.json:
             say_json_list(thread._asdict() for thread in page)
@@ -80,16 +81,17 @@ def _say_section(title: str, lines: Iterable[str]) -> None:
         say(f"  {line}")
 
 
-def history(arguments: Namespace) -> None:
+def history(arguments: Namespace) -> Exit:
     render = as_json if arguments.json else partial(as_text, limit=_PREVIEW)
     with open_store(arguments) as saver:
-        events, _ = events_of(saver, arguments.thread, render)
-    events = events[-(arguments.limit or 0) :]
+        story = story_of(saver, arguments.thread, render)
+    events = story.events[-(arguments.limit or 0) :]
     if arguments.json:
         say_json_list(map(_event_json, events))
     else:
         header = ("STEP", "TIME", "EVENT", "NODES", "TOOK", "DETAILS")
         say_table(chain([header], map(_event_row, events)))
+    return story.verdict()
 
 
 def _event_json(event: Event) -> dict[str, Any]:

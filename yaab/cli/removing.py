@@ -7,7 +7,7 @@ from contextlib import suppress
 from yaab.cli.damage import problem_in
 from yaab.cli.fetching import require
 from yaab.cli.snapshots import current_status
-from yaab.cli.stores import open_store
+from yaab.cli.stores import Place, open_store
 from yaab.cli.terminal import CommandError, Exit, counted, progress, say, say_json
 from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError
 from yaab.graph.savers.retention import cutoff_for
@@ -43,7 +43,7 @@ def prune(arguments: Namespace) -> Exit:
 
 
 def delete(arguments: Namespace) -> None:
-    with open_store(arguments) as saver:
+    with Place(arguments).open() as saver:
         ids = require(saver, arguments.threads)
         for thread_id in () if arguments.force else ids:
             # Deleting is how one gets rid of a damaged thread.

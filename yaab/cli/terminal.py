@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,11 +17,12 @@ from yaab.exceptions import YaabError
 
 T = TypeVar("T")
 
-# Greedy, because a password that was not percent-encoded can hold any character.
+# Greedy, because a password that was not percent-encoded can hold almost any character.
 _PASSWORD = re.compile(
-    r"(:/+[^\s:/]*:).*(?=@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)|((?<!\S)'?\w*:)[^\s/]\S*(?=@)",
-    re.IGNORECASE,
+    r"(://[^\s:/]*:)\S*(?=@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)", re.IGNORECASE
 )
+_LOGIN = re.compile(r"(:(?:/+[^\s:/]*:)?)[^\s].*(?=@)", re.DOTALL)
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _QUIET_SECONDS = 0.5
 _WIDEST_COLUMN = 48
 
@@ -46,7 +48,12 @@ def safe(text: str) -> str:
 
 
 def without_passwords(text: str) -> str:
-    return _PASSWORD.sub(r"\1\2\3***", text)
+    return _PASSWORD.sub(r"\1\2***", text)
+
+
+def without_logins(text: str) -> str:
+    """For what may be a mistyped address. In other text it would hide too much."""
+    return _LOGIN.sub(r"\1***", text)
 
 
 def say(line: str = "") -> None:
@@ -60,7 +67,11 @@ def warn(message: str) -> None:
 
 
 def show_traceback(error: BaseException) -> None:
-    for line in "".join(format_exception(error)).rstrip().split("\n"):
+    """From the first frame that is the user's."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_OUR_FOLDER):
+        frames = frames.tb_next
+    for line in "".join(format_exception(type(error), error, frames)).rstrip().split("\n"):
         sys.stderr.write(f"{safe(without_passwords(line))}\n")
 
 

@@ -14,13 +14,12 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from yaab.cli.events import Event, events_of
+from yaab.cli.events import Event, Story, story_of
 from yaab.cli.snapshots import state_of, summary_of
 from yaab.cli.stores import open_store
-from yaab.cli.terminal import CommandError, say, to_json
+from yaab.cli.terminal import CommandError, Exit, say, to_json
 from yaab.cli.values import as_lines, as_text
 from yaab.exceptions import InvalidArgumentError
-from yaab.graph.savers.loading import Checkpoint
 
 # What the page leaves to `diff` and `show`, so that a browser can open any thread's.
 _PREVIEW = 500
@@ -30,14 +29,19 @@ _DOCTYPE = b"<!doctype html"
 _EVENT_FIELDS = [field.name for field in fields(Event)]
 
 
-def view(arguments: Namespace) -> None:
+def view(arguments: Namespace) -> Exit:
     if arguments.output == "-" and arguments.open:
         raise InvalidArgumentError("--open needs a file, not stdout")
     with open_store(arguments) as saver:
-        page = _page(*events_of(saver, arguments.thread, _preview))
+        story = story_of(saver, arguments.thread, _preview)
     if arguments.output == "-":
-        sys.stdout.write(page)
-        return
+        sys.stdout.write(_page(story))
+    else:
+        _save(_page(story), arguments)
+    return story.verdict()
+
+
+def _save(page: str, arguments: Namespace) -> None:
     name = re.sub(r"[^\w-]+", "_", arguments.thread).strip("_-")[:60] or "thread"
     path = Path(arguments.output or f"{name}.html")
     _check_replaceable(path)
@@ -61,10 +65,12 @@ def _preview(raw: Any) -> str:
     return as_text(raw, _PREVIEW)
 
 
-def _page(events: list[Event], newest: Checkpoint) -> str:
-    data = summary_of(newest, _preview, is_newest=True)
-    data["state"] = _cut(as_lines(state_of(newest.raw)))
-    data["events"] = list(map(_compact, events))
+def _page(story: Story) -> str:
+    data = summary_of(story.last, _preview, is_newest=True)
+    if story.damage:
+        data |= {"status": "damaged", "error": f"{story.damage}; only the readable steps are shown"}
+    data["state"] = _cut(as_lines(state_of(story.last.raw)))
+    data["events"] = list(map(_compact, story.events))
     folder = files("yaab.cli") / "page"
     style, script = ((folder / f"timeline.{kind}").read_text("ascii") for kind in ("css", "js"))
     return Template((folder / "timeline.html").read_text("ascii")).substitute(

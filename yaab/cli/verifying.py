@@ -5,7 +5,7 @@ from typing import Any
 
 from yaab.cli.damage import problem_in, survey
 from yaab.cli.fetching import UnknownThread, each_thread, upstream_steps, whole_thread
-from yaab.cli.stores import open_store
+from yaab.cli.stores import Place
 from yaab.cli.terminal import Exit, counted, say, say_json
 from yaab.exceptions import CorruptCheckpointError
 from yaab.graph.savers.durable import DurableSaver
@@ -14,8 +14,9 @@ from yaab.graph.savers.durable import DurableSaver
 def verify(arguments: Namespace) -> Exit:
     threads = records = 0
     damaged = []
-    with open_store(arguments) as saver:
-        for thread_id, segment in each_thread(saver, arguments.threads, "verifying"):
+    place = Place(arguments)
+    with place.open_as_it_is() as saver:
+        for thread_id, segment in each_thread(place, saver, arguments.threads, "verifying"):
             try:
                 frames, _ = whole_thread(saver, thread_id, segment)
                 records += len(frames) + len(upstream_steps(saver, thread_id, frames))
