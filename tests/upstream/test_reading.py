@@ -38,8 +38,9 @@ def test_a_reused_thread_is_at_its_highest_step_as_it_was_for_upstream(app):
 def test_values_are_those_that_upstream_would_have_read(app, release):
     expected = {ODD_ID: TEXT, "numbers": NUMBERS, "not finite": NOT_FINITE}
     if release == "upstream-core":
-        # It rounded ints beyond 64 bits to floats, and refused NaN and the infinities.
-        expected["numbers"] = {key: float(value) for key, value in NUMBERS.items()}
+        # It turned ints beyond 64 bits into floats, and refused NaN and the infinities. It also
+        # wrote some floats one bit off, `big` among them, and read back just what it had written.
+        expected["numbers"] = NUMBERS | {"big": 1.1805916207174112e21, "negative": -(2.0**64)}
         for thread_id in DUMPS[release]["refused"]:
             del expected[thread_id]
     for thread_id, values in expected.items():

@@ -16,6 +16,7 @@ from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError, Serial
 from yaab.graph.savers.journal import Durability, Journal
 from yaab.graph.savers.loading import (
     EPOCH,
+    LOWEST_STEP,
     Checkpoint,
     check_count,
     check_step,
@@ -62,7 +63,7 @@ class Saver:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._put_trackers: dict[str, Tracker] = {}
+        self._put_trackers: dict[str, tuple[Tracker, int]] = {}
 
     def put(self, thread_id: str, step: int, state: dict[str, Any]) -> None:
         """Make `state` the thread's newest snapshot. It replaces any earlier one of that step."""
@@ -70,14 +71,17 @@ class Saver:
         step = check_step(step)
         if not isinstance(state, dict):
             raise InvalidArgumentError(f"put takes a dict, not {type(state).__name__}")
-        tracker = self._put_trackers.pop(thread_id, None)
+        remembered = self._put_trackers.pop(thread_id, None)
         while True:
-            tracker = tracker or self._tracker_at_head(thread_id)
+            tracker, last_step = remembered or self._tracker_at_head(thread_id)
             tracker.snapshot = state
-            if self._store.append(thread_id, tracker.record(step), status_of(state), step):
+            frame = tracker.record(step)
+            if step < last_step:
+                Records(self._store, thread_id).mark_unordered()
+            if self._store.append(thread_id, frame, status_of(state), step):
                 break
-            tracker = None
-        self._put_trackers[thread_id] = tracker
+            remembered = None
+        self._put_trackers[thread_id] = tracker, step
         for oldest in list(self._put_trackers)[:-_REMEMBERED_THREADS]:
             self._put_trackers.pop(oldest, None)
 
@@ -201,7 +205,15 @@ class Saver:
         return found if found is not None and found.step == step else None
 
     def _backwards(self, thread_id: str, last_step: int | None) -> Iterator[Checkpoint]:
-        yield from Records(self._store, thread_id).backwards(last_step)
+        records = Records(self._store, thread_id)
+        for checkpoint in records.backwards(last_step):
+            # Notes on a step that the run got past are scraps of the next, and depend on timing.
+            has_scraps = (
+                checkpoint.notes
+                and checkpoint.head != records.head
+                and status_of(checkpoint.fields()) == "running"
+            )
+            yield checkpoint._replace(notes=[]) if has_scraps else checkpoint
 
     def _rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         raise InvalidArgumentError("this checkpointer cannot list its threads")
@@ -254,14 +266,15 @@ class Saver:
         self._put_trackers.pop(thread_id, None)
         return dry_run or self._store.delete(thread_id, stored.head)
 
-    def _tracker_at_head(self, thread_id: str) -> Tracker:
+    def _tracker_at_head(self, thread_id: str) -> tuple[Tracker, int]:
+        """And the step of the last frame, which the tracker's next one will follow."""
         checkpoint = self._checkpoint(thread_id, None)
         if checkpoint is None:
-            return Tracker(thread_id)
+            return Tracker(thread_id), LOWEST_STEP
         # Old values of a class that is gone are no reason to refuse new ones.
         with suppress(SerializationError):
-            return checkpoint.tracker()
-        return Tracker(thread_id, checkpoint.head)
+            return checkpoint.tracker(), checkpoint.step
+        return Tracker(thread_id, checkpoint.head), checkpoint.step
 
 
 def _absent_owners(rows: list[ThreadRow]) -> set[tuple[str, str]]:

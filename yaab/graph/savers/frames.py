@@ -8,7 +8,7 @@ from msgpack import Unpacker, UnpackException
 from yaab._reference.frame import Kind, is_full, name_of, open_frame, parent_of, seal
 from yaab.exceptions import CorruptCheckpointError
 
-__all__ = ["Stamp", "base_for", "follows", "is_base", "is_full", "is_note", "stamp_of"]
+__all__ = ["Stamp", "base_for", "follows", "is_base", "is_full", "is_named", "is_note", "stamp_of"]
 
 _KIND_AT = 5
 # An array header and two 64-bit integers.
@@ -43,9 +43,16 @@ def is_note(frame: bytes) -> bool:
     return len(frame) > _KIND_AT and frame[_KIND_AT] == Kind.NOTE
 
 
+def is_named(frame: bytes, name: int) -> bool:
+    try:
+        return name_of(frame) == name
+    except struct.error:
+        return False
+
+
 def follows(later: bytes, frame: bytes) -> bool:
     try:
-        return parent_of(later) == name_of(frame)
+        return is_named(frame, parent_of(later))
     except struct.error:
         return False
 

@@ -9,6 +9,7 @@ from yaab._stores import Segment
 from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError, ThreadStateError
 
 MAX_THREAD_ID_BYTES = 1024
+LOWEST_STEP = -(2**63)
 EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -31,7 +32,7 @@ def check_thread_id(thread_id: object) -> str:
 
 
 def check_step(step: int) -> int:
-    if not isinstance(step, int) or not -(2**63) <= step < 2**63:
+    if not isinstance(step, int) or not LOWEST_STEP <= step < 2**63:
         raise InvalidArgumentError(f"a step is an int that fits in 64 bits, not {step!r:.40}")
     return int(step)
 

@@ -12,6 +12,10 @@ from yaab.graph.savers.redis import RedisSaver
 from yaab.graph.savers.sqlite import SQLiteSaver
 
 _SCHEME = re.compile(r"(sqlite|memory):|([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
+_SERVER_ADDRESS = re.compile(
+    r"(^|\s)(host|dbname|password)\s*=|:[^/]*@|^(postgres(ql)?|rediss?)(\+\w+)?:", re.IGNORECASE
+)
+_SHARED_OPTIONS = ("lease_seconds", "timeout")
 
 
 def open_saver(url: str | os.PathLike[str], **options: Any) -> Saver:
@@ -25,7 +29,8 @@ def open_saver(url: str | os.PathLike[str], **options: Any) -> Saver:
     # SQLAlchemy's URLs name a driver, as in postgresql+psycopg.
     match scheme := scheme.lower().partition("+")[0]:
         case "memory":
-            return MemorySaver(**options)
+            # So that one call can open any store. In one process, nothing lapses or times out.
+            return MemorySaver(**{k: v for k, v in options.items() if k not in _SHARED_OPTIONS})
         case "postgresql" | "postgres":
             return PostgresSaver(f"{scheme}:{rest}", **options)
         case "redis" | "rediss" | "unix":
@@ -44,8 +49,10 @@ def sqlite_path(url: str | os.PathLike[str]) -> str | None:
         raise InvalidArgumentError(f"a store is a path or a URL, not {type(url).__name__}")
     scheme = _SCHEME.match(url)
     if scheme is None:
-        if re.search(r"(^|\s)(host|dbname|password)\s*=|:[^/]*@", url):
-            raise InvalidArgumentError("that looks like a server's address; write it as a URL")
+        if _SERVER_ADDRESS.search(url):
+            raise InvalidArgumentError(
+                "that looks like a server's address; write it as a URL, such as postgresql://host/db"
+            )
         return url
     if (scheme[1] or scheme[2]).lower().partition("+")[0] != "sqlite":
         return None

@@ -1,197 +1,287 @@
-"""Finds a thread's older records, reading no more of its history than it must."""
+"""Finds a thread's older records, reading no more of its history than it must.
 
+A graph's steps never fall, so a step can be found without looking at those after it. `put` takes
+steps in any order. Before it writes one that falls, it turns the thread's first frame into a base
+frame. A thread that starts with a base, as a pruned one does too, is searched from its head back.
+"""
+
+from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import cached_property
+from itertools import count
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 from yaab._core import engine
 from yaab._stores import Segment, Store
 from yaab.exceptions import CorruptCheckpointError
-from yaab.graph.savers.frames import Stamp, follows, is_base, is_full, is_note, stamp_of
+from yaab.graph.savers.frames import (
+    base_for,
+    follows,
+    is_base,
+    is_full,
+    is_named,
+    is_note,
+    stamp_of,
+)
+from yaab.graph.savers.journal import checksum_of
 from yaab.graph.savers.loading import Checkpoint, newest, replay
 from yaab.graph.savers.upstream import upstream_checkpoints
 
-# After this many estimates of where a step is, the search only halves.
-_ESTIMATES = 8
+# After this many estimates of where a step is, the search only halves or doubles.
+_ESTIMATES = 12
+_MOST_FRAMES = 2**32 - 1
 
 
 class ThreadGone(Exception):
     """It was deleted or pruned while it was being read."""
 
 
+class _Bound(NamedTuple):
+    """One end of the range in which a step is sought. Without a frame, the end is open."""
+
+    number: int
+    step: int
+    frame: bytes
+
+
+def _estimate(step: int, low: _Bound, high: _Bound) -> int:
+    """Where the next step starts, if all steps have as many frames."""
+    if not high.frame:
+        return low.number + ceil((step + 1 - low.step) * low.number / max(low.step + 0.5, 1))
+    per_step = max((high.number - low.number) / max(high.step - low.step, 1), 1)
+    return high.number - round((high.step - step - 1) * per_step)
+
+
+def _halfway(low: _Bound, high: _Bound) -> int:
+    return (low.number + high.number) // 2 if high.frame else 2 * low.number
+
+
 class Records:
-    """A thread's frames by number, as of when this was made. It holds no lock on the store."""
+    """A thread's frames by number. It holds no lock on the store, and keeps one chain at a time."""
 
     def __init__(self, store: Store, thread_id: str) -> None:
         self.store = store
         self.thread_id = thread_id
-        self.newest = store.read(thread_id)
-        frames, first, self.head, _ = self.newest or ([], 1, 0, 0)
-        #: The number of the newest frame. 0 if the thread has none of ours.
-        self.last = first + len(frames) - 1 if self.head and frames else 0
-        self._frames, self._first = (frames, first) if self.head else ([], 1)
+        #: As of the last read. 0 if the thread has no frames of ours.
+        self.head = 0
+        self._lease_left_ms: int | None = 0
+        self._frames: list[bytes] = []
+        self._first = 1
+        #: The head, a number and its frame as first seen, to tell later whether it is still there.
+        self._witness: tuple[int, int, bytes] | None = None
+
+    @cached_property
+    def last(self) -> int:
+        """The number of the newest frame, or 0 if the thread has none of ours."""
+        number = self._read(None)
+        if self.head and not self._is_head(number):
+            raise self._missing("its newest records are missing")
+        return number
 
     def chain(self, number: int) -> list[bytes]:
         """The frames that replay to frame `number`. Empty if that has been pruned."""
-        if not self._first <= number < self._first + len(self._frames):
-            frames, first, head, _ = self.store.read(self.thread_id, number) or ([], 0, 0, 0)
-            if not head or not frames:
-                return []
-            if first + len(frames) - 1 != number:
-                raise self.missing()
-            self._frames, self._first = frames, first
-        return self._frames[: number - self._first + 1]
-
-    def frame(self, number: int) -> bytes | None:
-        if self._first <= number < self._first + len(self._frames) or self.chain(number):
-            return self._frames[number - self._first]
-        return None
-
-    def stamp(self, number: int) -> Stamp | None:
-        frame = self.frame(number)
-        return None if frame is None else stamp_of(self.thread_id, frame)
-
-    def checkpoint(self, number: int) -> Checkpoint:
-        if number == self.last and (checkpoint := newest(self.thread_id, self.newest)):
-            return checkpoint
-        return replay(self.thread_id, (self.chain(number), 0, 0, 0))
-
-    def missing(self) -> CorruptCheckpointError:
-        return CorruptCheckpointError(f"thread {self.thread_id!r}: a record is missing")
-
-    def last_up_to(self, step: int) -> int:
-        """The number of the last frame whose step is at most `step`, or 0."""
-        with suppress(CorruptCheckpointError):
-            if (number := self._search(step)) is not None:
-                return number
-        with suppress(ThreadGone):
-            return self._scan(step)
-        return 0
+        return self._frames[: number - self._first + 1] if self._frame(number) is not None else []
 
     def backwards(self, last_step: int | None) -> Iterator[Checkpoint]:
         """The last record of each step, newest first, and then upstream's.
 
         It ends early if the rest is pruned or deleted meanwhile.
         """
-        with suppress(ThreadGone), self.unless_gone():
-            start = self.last if last_step is None else self.last_up_to(last_step)
+        try:
+            start = self.last if last_step is None else self._last_up_to(last_step)
             for number, frame in self.walk(start):
-                step = stamp_of(self.thread_id, frame).step
-                if last_step is None or step <= last_step:
-                    yield self.checkpoint(number)
-                    last_step = step - 1
-            if not self.last or ((first := self.frame(1)) and not is_base(first)):
+                if number == start or self._step_of(frame) <= (last_step or 0):
+                    checkpoint = replay(
+                        self.thread_id, (self.chain(number), 0, 0, self._lease_left_ms)
+                    )
+                    yield checkpoint
+                    last_step = checkpoint.step - 1
+            if self._first_frame() is not None or not self.head:
                 yield from upstream_checkpoints(self.store, self.thread_id, last_step)
+        except ThreadGone:
+            return
+        except CorruptCheckpointError:
+            if not self.is_gone():
+                raise
 
     def walk(self, start: int) -> Iterator[tuple[int, bytes]]:
         """The frames from number `start` back, with their numbers. They are not checked."""
-        for last, chain in self._chains(start):
+        for last, chain in self.chains(start):
             yield from zip(range(last, 0, -1), reversed(chain), strict=False)
 
-    def all_frames(self) -> list[bytes]:
-        """Oldest first. They are not checked."""
-        with self.unless_gone():
-            chains = [chain for _, chain in self._chains(self.last)]
-        return [frame for chain in reversed(chains) for frame in chain]
-
-    @contextmanager
-    def unless_gone(self) -> Iterator[None]:
-        """What looks like damage is ThreadGone if another thread has taken this one's place."""
-        try:
-            yield
-        except CorruptCheckpointError:
-            frames = self.newest[0] if self.newest and self.head else []
-            _, _, head, _ = self.store.read(self.thread_id, 0) or ([], 0, 0, 0)
-            if frames and head != self.head and not self._holds(self.last, frames[-1]):
-                raise ThreadGone from None
-            raise
-
-    def _chains(self, number: int) -> Iterator[tuple[int, list[bytes]]]:
-        if self.head and not self.last:
-            raise self.missing()
+    def chains(self, number: int) -> Iterator[tuple[int, list[bytes]]]:
+        """From the chain that ends at `number` back, each with the number of its last frame."""
         later = b""
         while number > 0 and not is_base(later):
             chain = self.chain(number)
             if later:
                 self._check_link(number, chain[-1] if chain else b"", later)
             elif not chain:
-                return
+                raise ThreadGone
             yield number, chain
             number, later = number - len(chain), chain[0]
+
+    def is_gone(self) -> bool:
+        """Whether what looks like damage is another thread that has taken this one's place."""
+        if self._witness is None:
+            return False
+        old_head, number, frame = self._witness
+        _, _, head, _ = self.store.read(self.thread_id, 0) or ([], 0, 0, 0)
+        return head != old_head and not self._holds(number, frame)
+
+    def mark_unordered(self) -> None:
+        # Old damage is no reason to refuse a new step.
+        with suppress(CorruptCheckpointError):
+            if (frame := self._first_frame()) and not is_base(frame):
+                raw = replay(self.thread_id, ([frame], 1, 0, 0)).raw
+                base = base_for(self.thread_id, frame, raw)
+                self.store.trim(self.thread_id, 1, checksum_of(frame), base)
+
+    def _read(self, number: int | None) -> int:
+        """Keeps the chain that the store has for `number`. Returns its last number, or 0."""
+        segment = self.store.read(self.thread_id, number) or ([], 0, 0, 0)
+        frames, first, self.head, self._lease_left_ms = segment
+        if not self.head or not frames:
+            return 0
+        self._frames, self._first = frames, first
+        self._witness = self._witness or (self.head, first + len(frames) - 1, frames[-1])
+        return first + len(frames) - 1
+
+    def _is_kept(self, number: int) -> bool:
+        return self._first <= number < self._first + len(self._frames)
+
+    def _is_head(self, number: int) -> bool:
+        return self._is_kept(number) and is_named(self._frames[number - self._first], self.head)
+
+    def _frame(self, number: int) -> bytes | None:
+        if not self._is_kept(number) and (found := self._read(number)) != number:
+            if not found:
+                return None
+            self._frames = []
+            raise self._missing()
+        return self._frames[number - self._first]
+
+    def _first_frame(self) -> bytes | None:
+        """None if it has been pruned. The chain that is kept stays."""
+        if self._is_kept(1):
+            return self._frames[0]
+        frames, _, head, _ = self.store.read(self.thread_id, 1) or ([], 0, 0, 0)
+        return frames[0] if head and frames else None
+
+    def _is_ordered(self) -> bool:
+        frame = self._first_frame()
+        return frame is not None and is_full(frame) and not is_base(frame)
+
+    def _step_of(self, frame: bytes) -> int:
+        return stamp_of(self.thread_id, frame).step
+
+    def _missing(self, problem: str = "a record is missing") -> CorruptCheckpointError:
+        return CorruptCheckpointError(f"thread {self.thread_id!r}: {problem}")
 
     def _check_link(self, number: int, frame: bytes, later: bytes) -> None:
         if not follows(later, frame):
             # Only a full frame is read apart from its parent. A prune would have changed it too.
             is_gone = is_full(later) and not self._holds(number + 1, later)
-            raise ThreadGone if is_gone else self.missing()
+            raise ThreadGone if is_gone else self._missing()
 
     def _holds(self, number: int, frame: bytes) -> bool:
         segment = self.store.read(self.thread_id, number)
         return segment is not None and segment[0][-1:] == [frame]
 
+    def _last_up_to(self, step: int) -> int:
+        """The number of the last frame whose step is at most `step`, or 0."""
+        try:
+            number = self._search(step)
+        except CorruptCheckpointError:
+            number = None
+        return self._scan(step) if number is None else number
+
     def _search(self, step: int) -> int | None:
-        """Takes few reads, but relies on steps that never fall. None if it is not sure."""
-        top = self.stamp(self.last)
-        if top is None or top.step <= step:
-            return self.last
-        # Where the step ends if every later one has a single record.
-        expected = self.last - (top.step - step)
-        low, high, guess, estimates, is_found = 0, self.last, expected + 1, 0, False
-        while high - low > 1:
-            probe = min(max(guess, low + 1), high - 1)
-            stamp = self.stamp(probe)
-            if stamp is None or stamp.step <= step:
-                low, is_found = probe, stamp is not None and stamp.step == step
+        """Takes few reads. None if the thread may be out of order, or lacks a frame."""
+        low, high = _Bound(0, -1, b""), _Bound(_MOST_FRAMES + 1, 0, b"")
+        low_chain = self._frames, self._first
+        # Where the next step starts, if each from 0 on has a single record.
+        guess = step + 2
+        for probes in count():
+            number = wanted = min(max(guess, low.number + 1), high.number - 1)
+            if self._is_kept(high.number - 1):
+                number = max(wanted, self._first)
+            elif not self._is_kept(wanted):
+                number = self._read(wanted)
+                if not number or (number != wanted and not self._is_head(number)):
+                    return None
+            if not probes and not self._is_ordered():
+                return None
+            frame = self._frames[number - self._first]
+            bound = _Bound(number, self._step_of(frame), frame)
+            if bound.step > step:
+                high = bound
+            elif self._is_head(number):
+                return number
             else:
-                high = probe
-            guess, estimates = (low + high) // 2, estimates + 1
-            if stamp is not None and estimates <= _ESTIMATES:
-                per_step = (self.last - probe) / max(top.step - stamp.step, 1)
-                distance = ceil(abs(stamp.step - step - 0.5) * per_step)
-                if distance < high - low:
-                    guess = probe + distance if probe == low else probe - distance
-        # `put` takes steps in any order, so one that was put by hand may have been put again.
-        if is_found and (low == expected or "started" in self.checkpoint(low).fields()):
-            return low
-        return None
+                low, low_chain = bound, (self._frames, self._first)
+            if high.number - low.number <= 1:
+                break
+            guess = _estimate(step, low, high) if probes < _ESTIMATES else _halfway(low, high)
+        self._frames, self._first = low_chain
+        return low.number if not low.number or follows(high.frame, low.frame) else None
 
     def _scan(self, step: int) -> int:
         """Looks at every frame from the newest back, past damage that cannot hide the step."""
         damage, later = None, b""
-        for number in range(self.last, 0, -1):
+        start = self._read(None)
+        if self.head and not self._is_head(start):
+            damage = self._missing("its newest records are missing")
+            start = start or bisect_left(range(1, _MOST_FRAMES), True, key=self._is_absent)
+        for number in range(start, 0, -1):
             if is_base(later):
                 break
             frame = b""
             try:
-                frame = self.frame(number) or b""
+                frame = self._frame(number) or b""
                 if later:
                     self._check_link(number, frame, later)
             except CorruptCheckpointError as error:
                 damage = error
             try:
-                found = stamp_of(self.thread_id, frame).step
+                found = self._step_of(frame)
             except CorruptCheckpointError as error:
                 damage, later = damage or error, b""
                 continue
-            if found == step or (found < step and damage is None):
-                return number
-            if found < step:
+            if found <= step:
+                if damage is None or (found == step and self._is_a_graphs(number)):
+                    return number
                 break
             damage, later = None, frame
         if damage is not None:
             raise damage
         return 0
 
+    def _is_absent(self, number: int) -> bool:
+        return not self._read(number)
+
+    def _is_a_graphs(self, number: int) -> bool:
+        """A graph's later records of a step leave its state alone. A later `put` replaces it."""
+        return "started" in replay(self.thread_id, (self.chain(number), 0, 0, 0)).fields()
+
 
 def read_whole(store: Store, thread_id: str) -> Segment | None:
-    """All of a thread's own frames, in one segment."""
+    """All of a thread's own frames, in one segment. They are not checked."""
     while True:
         records = Records(store, thread_id)
         try:
-            return (records.all_frames(), 1, records.head, 0) if records.head else None
+            last, head = records.last, records.head
+            chains = [chain for _, chain in records.chains(last)]
         except ThreadGone:
             continue
+        except CorruptCheckpointError:
+            if records.is_gone():
+                continue
+            raise
+        frames = [frame for chain in reversed(chains) for frame in chain]
+        return (frames, last - len(frames) + 1, head, 0) if head else None
 
 
 def load_history(store: Store, thread_id: str) -> list[tuple[int, dict[Any, Any]]]:
@@ -199,7 +289,7 @@ def load_history(store: Store, thread_id: str) -> list[tuple[int, dict[Any, Any]
     whole = read_whole(store, thread_id)
     frames = whole[0] if whole else []
     snapshots = {}
-    if not frames or not is_base(frames[0]):
+    if whole is None or whole[1] == 1:
         for old in upstream_checkpoints(store, thread_id, None):
             snapshots[old.step] = old.snapshot()
 

@@ -1,11 +1,10 @@
 """Removes old steps and old threads, one thread at a time, beside runs that are live."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from yaab._stores import Store
-from yaab.exceptions import InvalidArgumentError
+from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError
 from yaab.graph.savers.frames import base_for, is_note, stamp_of
 from yaab.graph.savers.journal import checksum_of
 from yaab.graph.savers.loading import EPOCH, replay
@@ -40,13 +39,18 @@ def trim(
 ) -> bool:
     """Keep the last `keep_last` steps, and any others from `cutoff` on."""
     records = Records(store, thread_id)
-    with suppress(ThreadGone), records.unless_gone():
+    try:
         number = _oldest_to_keep(records, keep_last, cutoff)
         if number is not None and (chain := records.chain(number)):
             raw = replay(thread_id, (chain, 0, 0, 0)).raw
             return dry_run or store.trim(
                 thread_id, number, checksum_of(chain[-1]), base_for(thread_id, chain[-1], raw)
             )
+    except ThreadGone:
+        pass
+    except CorruptCheckpointError:
+        if not records.is_gone():
+            raise
     return False
 
 

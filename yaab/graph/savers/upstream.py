@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 
 from yaab._stores import Store
-from yaab.graph.savers.loading import Checkpoint, newest
-
-_LOWEST_STEP = -(2**63)
+from yaab.graph.savers.loading import LOWEST_STEP, Checkpoint, newest
 
 
 def upstream_checkpoints(
@@ -13,7 +11,7 @@ def upstream_checkpoints(
 ) -> Iterator[Checkpoint]:
     """Newest first. Only a database can hold any."""
     read = getattr(store, "read_upstream", None)
-    while read is not None and (last_step is None or last_step >= _LOWEST_STEP):
+    while read is not None and (last_step is None or last_step >= LOWEST_STEP):
         checkpoint = newest(thread_id, read(thread_id, last_step))
         if checkpoint is None:
             return
