@@ -150,11 +150,12 @@ def test_a_password_function_that_fails_is_the_cause_of_a_storage_error(connect)
     def fail():
         raise Boom
 
-    with pytest.raises(StorageError, match="password function raised Boom") as caught:
+    with pytest.raises(StorageError, match="getting the password raised Boom") as caught:
         connect(password=fail)
     assert isinstance(caught.value.__cause__, Boom)
-    with pytest.raises(StorageError, match="must return text"):
+    with pytest.raises(StorageError, match="getting the password") as caught:
         connect(password=lambda: None)
+    assert "valid text" in str(caught.value.__cause__)
 
 
 def test_an_unreachable_server_is_tried_until_the_timeout(connect, refusing_port):

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from math import ceil
 
 from yaab._core import extension, how_to_build
 from yaab.exceptions import InvalidArgumentError, StorageError
 from yaab.graph.savers.durable import DurableSaver, check_seconds
+from yaab.graph.savers.passwords import Password, is_text, password_source
 from yaab.graph.savers.postgres_schema import statements
 
 _LONGEST_SILENCE_SECONDS = 10**9
@@ -35,7 +35,7 @@ class PostgresSaver(DurableSaver):
         dsn: str,
         *,
         table: str = "yaab_checkpoints",
-        password: str | Callable[[], str] | None = None,
+        password: Password = None,
         lease_seconds: float = 30.0,
         timeout: float = 30.0,
     ) -> None:
@@ -48,8 +48,9 @@ class PostgresSaver(DurableSaver):
         # A third, so that there is time to find a dead server out and still reach another.
         silence_ms = ceil(min(timeout / 3, _LONGEST_SILENCE_SECONDS) * 1000)
         connect_ms = min(silence_ms, _connect_timeout_ms(settings) or silence_ms)
+        source = None if password is None else password_source(password)
         database = open_store(
-            _servers(settings), _source_of(password), connect_ms, silence_ms, *statements(table)
+            _servers(settings), source, connect_ms, silence_ms, *statements(table)
         )
         where = " ".join(f"{key}={settings[key]}" for key in _SHOWN if key in settings)
         name = f"PostgresSaver({where!r}, table={table!r})"
@@ -58,14 +59,10 @@ class PostgresSaver(DurableSaver):
         self._connect()
 
 
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and not re.search("[\0\ud800-\udfff]", value)
-
-
 def _parse(dsn: str) -> dict[str, str]:
     from yaab._native_postgres import parse_dsn
 
-    raw = parse_dsn(dsn) if _is_text(dsn) and not _SPILLED_PASSWORD.match(dsn) else None
+    raw = parse_dsn(dsn) if is_text(dsn) and not _SPILLED_PASSWORD.match(dsn) else None
     if raw is not None and re.fullmatch(rb"[\d, ]*", raw.get("port", b"")):
         with suppress(UnicodeDecodeError):
             return {key: value.decode() for key, value in raw.items()}
@@ -109,21 +106,3 @@ def _servers(settings: dict[str, str]) -> tuple[str, ...]:
 def _connection_string(settings: dict[str, str]) -> str:
     escaped = {key: re.sub(r"['\\]", r"\\\g<0>", value) for key, value in settings.items()}
     return " ".join(f"{key}='{value}'" for key, value in escaped.items())
-
-
-def _source_of(password: str | Callable[[], str] | None) -> Callable[[], str] | None:
-    if password is None:
-        return None
-    if not callable(password) and not _is_text(password):
-        raise InvalidArgumentError("password is text without NUL, or a function that returns it")
-
-    def fetch() -> str:
-        try:
-            text = password() if callable(password) else password
-        except Exception as error:
-            raise StorageError(f"the password function raised {type(error).__name__}") from error
-        if not _is_text(text):
-            raise StorageError("the password function must return text without NUL")
-        return text
-
-    return fetch

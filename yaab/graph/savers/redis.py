@@ -8,8 +8,9 @@ from yaab._core import extension, how_to_build
 from yaab._stores import Database
 from yaab.exceptions import InvalidArgumentError, StorageError
 from yaab.graph.savers.durable import DurableSaver, check_seconds
+from yaab.graph.savers.passwords import Password, is_text
 from yaab.graph.savers.redis_scripts import SCRIPTS
-from yaab.graph.savers.redis_settings import Password, Settings, from_client, from_url, is_text
+from yaab.graph.savers.redis_settings import Settings, from_client, from_url
 
 _LONGEST_SECONDS = 10**10
 # A brace in the prefix would take the place of the hash tag that follows it.

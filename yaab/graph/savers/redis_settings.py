@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from yaab.exceptions import InvalidArgumentError, StorageError
-
-Password = str | Callable[[], str] | None
+from yaab.exceptions import InvalidArgumentError
+from yaab.graph.savers.passwords import Password, as_text, is_text, password_source
 
 _DEFAULT_PORT = 6379
 _URL_FORM = (
@@ -71,8 +70,8 @@ class Settings:
     database: int
     client_name: str | None
     tls: Tls | None = field(repr=False)
-    #: Returns the user and the password.
-    credentials: Callable[[], tuple[Any, ...]] = field(repr=False)
+    #: Returns the user and the password with a space between them, or "" for no login.
+    login: Callable[[], str] = field(repr=False)
 
     @property
     def url(self) -> str:
@@ -82,13 +81,6 @@ class Settings:
             return f"unix://{host}"
         host = f"[{host}]" if ":" in host else host
         return f"{'rediss' if self.tls else 'redis'}://{host}:{port}/{self.database}"
-
-    def login(self) -> str:
-        """As the extension takes it."""
-        try:
-            return _login(*self.credentials())
-        except Exception as error:
-            raise StorageError(f"getting the password raised {type(error).__name__}") from error
 
 
 def from_url(url: str, password: Password) -> Settings:
@@ -156,11 +148,6 @@ def from_client(client: Any, password: Password) -> Settings:
     return _settings(seeds, options, uses_tls, password)
 
 
-def is_text(value: object) -> bool:
-    """Whether C can take it as a string."""
-    return isinstance(value, str) and not any(c == "\0" or "\ud800" <= c <= "\udfff" for c in value)
-
-
 def _user_hook(cluster: Any) -> Any:
     return getattr(cluster, "user_on_connect_func", None)
 
@@ -193,28 +180,19 @@ def _settings(
         _number("database", options.get("db") or 0),
         _text("client_name", options.get("client_name")) or None,
         _tls(options) if uses_tls else None,
-        _credentials(options, password),
+        _login_source(options, password),
     )
 
 
-def _credentials(options: Mapping[str, Any], password: Password) -> Callable[[], tuple[Any, ...]]:
+def _login_source(options: Mapping[str, Any], password: Password) -> Callable[[], str]:
     provider = options.get("credential_provider")
     if password is None and provider is not None:
         # A provider gives a password, or a user and a password.
-        return lambda: (None, *provider.get_credentials())[-2:]
+        return password_source(lambda: _login(*(None, *provider.get_credentials())[-2:]))
     user = options.get("username")
-    fixed = options.get("password") if password is None else password
-    if callable(fixed):
-        _login(user, None)
-        return lambda: (user, _required(fixed()))
-    _login(user, fixed)
-    return lambda: (user, fixed)
-
-
-def _required(password: Any) -> Any:
-    if password is None:
-        raise InvalidArgumentError("the password function returned None")
-    return password
+    fetch = password_source((options.get("password") or "") if password is None else password)
+    _login(user, None)
+    return lambda: _login(user, fetch())
 
 
 def _login(user: Any, password: Any) -> str:
@@ -259,10 +237,7 @@ def _path(name: str, options: Mapping[str, Any]) -> str | None:
 
 
 def _text(name: str, value: Any) -> str | None:
-    text = value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
-    if text is not None and not is_text(text):
-        raise InvalidArgumentError(f"{name} must be a str of valid text, without NUL")
-    return None if text is None else str.__str__(text)
+    return None if value is None else as_text(name, value)
 
 
 def _number(name: str, value: Any) -> int:
