@@ -65,7 +65,12 @@ class ThreadRun(Run):
                 await self._fail(error)
                 raise
             finally:
-                journal.close()
+                try:
+                    journal.close()
+                except BaseException:
+                    # A run that Ctrl-C left open would have its lease renewed for ever.
+                    journal.close()
+                    raise
         result = result_of(app, self.step, tracker.snapshot)
         if self.feed is not None:
             self.feed.put_result(self.step, result)

@@ -104,6 +104,9 @@ class Dispatcher:
     def has_work(self) -> bool:
         return any(self._queues.values())
 
+    def queued_writes(self) -> list[Errand]:
+        return list(self._queues["commit"].copy())
+
     def attempt_all(self) -> None:
         """Try once to do what is queued, on behalf of callers who are not here to see it fail."""
         try:
@@ -188,6 +191,15 @@ class Dispatcher:
                     errand.error = StorageError(
                         f"{self._name}: {outage} (gave up after {self._timeout:g} s)"
                     )
+
+
+def disconnect_all(patience: float) -> None:
+    """Leaves alone the connections that are still in use after `patience` seconds."""
+    deadline = monotonic() + patience
+    for dispatcher in list(_dispatchers):
+        if dispatcher._connection_lock.acquire(timeout=max(0.0, deadline - monotonic())):
+            dispatcher.disconnect()
+            dispatcher._connection_lock.release()
 
 
 # No connection may cross a fork: a child would share a socket with its parent, or believe that it

@@ -25,7 +25,7 @@ class DurableSaver(Saver):
         self._lease_seconds = lease_seconds
         self._dispatcher = Dispatcher(database, name, timeout)
         self._writer = Writer(self._dispatcher, lease_seconds)
-        weakref.finalize(self, self._dispatcher.disconnect)
+        weakref.finalize(self, self._dispatcher.disconnect).atexit = False
         super().__init__(self._dispatcher)
 
     def close(self) -> None:

@@ -3,20 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any
 
 from yaab._stores import Segment
-from yaab.exceptions import SerializationError
+from yaab.exceptions import SerializationError, YaabError
 from yaab.graph.savers.errands import Errand, Outbox
 from yaab.graph.savers.journal import Durability, Journal, checksum_of
-from yaab.graph.savers.writer import TICK, Writer
+from yaab.graph.savers.writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
 
 # How far a run may get ahead of its store when it need not wait for each step.
 _MAX_UNSTORED_BYTES = 16 << 20
 _MAX_UNSTORED_FRAMES = {"sync": 0, "async": 1000, "exit": 100_000}
-# How long a cancelled run waits for its last write. The writer carries on after that.
-_HURRIED_SECONDS = 1.0
 
 
 class DurableJournal(Journal):
@@ -47,6 +45,13 @@ class DurableJournal(Journal):
         self._slow_save: tuple[int, Callable[[], None]] | None = None
 
     async def read(self) -> Segment | None:
+        if (earlier := self._writer.unattended.get(self.thread_id)) is not None:
+            # It would land between our read and our claim, and look like a rival's.
+            with suppress(YaabError):
+                if self._blocking:
+                    self._writer.dispatcher.run(earlier)
+                else:
+                    await self._writer.submit(earlier)
         if self._blocking:
             return self.store.read(self.thread_id)
         segment: Segment | None = await self._writer.submit(
@@ -112,28 +117,33 @@ class DurableJournal(Journal):
         return quick
 
     async def fail(self, note: dict[str, Any], *, hurry: bool) -> None:
-        outbox = self._outbox
+        outbox, writer = self._outbox, self._writer
+        if writer.is_gone():
+            return
         with outbox.lock:
-            if outbox.error is not None or outbox.status != "running":
-                return
-            self._slow_save = None
-            self._add_pending_notes()
-            self._add_note(note, "failed")
+            # If the run's last record is made already, all that is left is to store it.
+            if outbox.error is None and outbox.status == "running":
+                self._slow_save = None
+                self._add_pending_notes()
+                self._add_note(note, "failed")
+        if outbox.is_settled(outbox.asked):
+            return
         if not hurry:
             if waiting := self._flush():
                 await waiting
         elif self._blocking:
-            self._writer.dispatcher.enqueue(outbox)
-            deadline = monotonic() + _HURRIED_SECONDS
-            while not outbox.is_settled(outbox.asked) and monotonic() < deadline:
-                sleep(TICK)
+            writer.see_through(outbox)
+            wait_briefly([outbox])
         else:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._writer.submit(outbox), _HURRIED_SECONDS)
+                await asyncio.wait_for(writer.submit(outbox), HURRIED_SECONDS)
 
     def close(self) -> None:
         self._writer.forget(self)
         super().close()
+        outbox = self._outbox
+        if outbox.done < outbox.asked and outbox.error is None and not self._writer.is_gone():
+            self._writer.see_through(outbox)
 
     def catch_up(self) -> None:
         """Called by the writer, a tick after there was something to write."""

@@ -1,19 +1,24 @@
 """The OS thread that waits for a database on behalf of event loops and of busy runs."""
 
 import asyncio
+import atexit
 import os
+import sys
 from collections import defaultdict
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from threading import Lock, Thread
-from time import monotonic
+from threading import RLock, Thread
+from time import monotonic, sleep
 from typing import Any, NamedTuple, Protocol
+from weakref import WeakSet
 
-from yaab.graph.savers.dispatcher import Dispatcher
-from yaab.graph.savers.errands import Errand
+from yaab.graph.savers.dispatcher import Dispatcher, disconnect_all
+from yaab.graph.savers.errands import Errand, Outbox
 
 #: How long finished work may wait for the next write.
 TICK = 0.005
+#: How long a cancelled run, or a process that exits, waits for its last writes.
+HURRIED_SECONDS = 1.0
 _LINGER = 0.5
 
 
@@ -36,15 +41,23 @@ class Writer:
         self.lease_ms = max(1, round(lease_seconds * 1000))
         #: The runs that have something to write at the next tick.
         self.behind: set[Leaseholder] = set()
+        #: By thread id, the last writes of runs that did not wait for them.
+        self.unattended: dict[str, Outbox] = {}
         self._renew_after = lease_seconds / 4
         self._leaseholders: set[Leaseholder] = set()
         self._requests: SimpleQueue[_Waiter] = SimpleQueue()
-        self._lifecycle = Lock()
+        # Reentrant, because a finalizer may end a run at any point.
+        self._lifecycle = RLock()
         self._running = False
         self._pid = os.getpid()
+        _writers.add(self)
 
     def was_forked(self) -> bool:
         return self._pid != os.getpid()
+
+    def is_gone(self) -> bool:
+        """Whether its OS thread cannot run again, perhaps with locks that it will never release."""
+        return sys.is_finalizing() or self.was_forked()
 
     def watch(self, run: Leaseholder) -> None:
         self._leaseholders.add(run)
@@ -61,6 +74,18 @@ class Writer:
         self._requests.put(_Waiter(errand, errand.asked, future))
         self._ensure_running()
         return future
+
+    def see_through(self, outbox: Outbox) -> None:
+        self.dispatcher.enqueue(outbox)
+        with self._lifecycle:
+            self.unattended[outbox.thread_id] = outbox
+            self._ensure_running()
+
+    def send_everything(self) -> list[Errand]:
+        """Returns what is on its way."""
+        for run in self._leaseholders.copy():
+            run.catch_up()
+        return self.dispatcher.queued_writes()
 
     def _ensure_running(self) -> None:
         with self._lifecycle:
@@ -91,6 +116,8 @@ class Writer:
                 for run in self._leaseholders.copy():
                     run.renew_lease(now - self._renew_after)
             self.dispatcher.attempt_all()
+            if self.unattended:
+                self._drop_settled()
 
             if waiters or self._leaseholders or self.dispatcher.has_work():
                 worked_at = now
@@ -98,10 +125,28 @@ class Writer:
             elif (now - worked_at > _LINGER or self.dispatcher.closed) and self._stop_if_idle():
                 return
 
+    def _drop_settled(self) -> None:
+        with self._lifecycle:
+            for thread_id, outbox in self.unattended.copy().items():
+                if outbox.is_settled(outbox.asked):
+                    del self.unattended[thread_id]
+                else:
+                    self.dispatcher.enqueue(outbox)
+
     def _stop_if_idle(self) -> bool:
         with self._lifecycle:
-            self._running = bool(self._leaseholders) or not self._requests.empty()
+            self._running = (
+                bool(self._leaseholders or self.unattended) or not self._requests.empty()
+            )
             return not self._running
+
+
+def wait_briefly(errands: list[Errand]) -> None:
+    """For what has been asked of them so far, which a writer is working on."""
+    deadline = monotonic() + HURRIED_SECONDS
+    for errand, asked in [(errand, errand.asked) for errand in errands]:
+        while not errand.is_settled(asked) and monotonic() < deadline:
+            sleep(TICK / 5)
 
 
 def _wake_settled(waiters: list[_Waiter]) -> list[_Waiter]:
@@ -127,3 +172,14 @@ def _resolve(waiters: list[_Waiter]) -> None:
             future.set_result(errand.result)
         else:
             future.set_exception(errand.error)
+
+
+_writers: WeakSet[Writer] = WeakSet()
+
+
+@atexit.register
+def _finish_at_exit() -> None:
+    """Stores what unfinished runs have queued. A store that is silent does not hold up the exit."""
+    writers = [writer for writer in list(_writers) if not writer.was_forked()]
+    wait_briefly([errand for writer in writers for errand in writer.send_everything()])
+    disconnect_all(HURRIED_SECONDS)
