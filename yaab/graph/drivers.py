@@ -5,13 +5,17 @@ Before it first awaits something real, it awaits `event_loop()`, and the rest ru
 """
 
 import asyncio
+import signal
 from collections.abc import Callable, Coroutine, Generator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from threading import Event
-from types import coroutine
-from typing import Any, TypeVar
+from inspect import CO_COROUTINE, CORO_CLOSED, getcoroutinestate
+from queue import SimpleQueue
+from threading import Event, Lock, Thread, current_thread, main_thread
+from traceback import walk_stack
+from types import FrameType, coroutine
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -51,22 +55,25 @@ class Lane:
 
 
 def drive(work: Coroutine[Any, Any, T]) -> T:
+    elsewhere = None
     try:
         work.send(None)
+        if asyncio._get_running_loop() is None:
+            return _finish_here(work)
+        elsewhere = _LoopThread(work)
+        return elsewhere.finish()
     except StopIteration as finished:
         result: T = finished.value
         return result
-    finish, cancel = on_new_loop(work)
-    if asyncio._get_running_loop() is None:
-        return finish()
-    with ThreadPoolExecutor(1, "yaab-loop") as thread:
-        outcome = thread.submit(finish)
-        try:
-            wait([outcome])
-        except BaseException:
-            cancel()
-            raise
-    return outcome.result()
+    except BaseException as error:
+        if elsewhere is not None:
+            elsewhere.stop()
+        if getcoroutinestate(work) != CORO_CLOSED:
+            # No loop took it over, and it still holds its thread.
+            with suppress(BaseException):
+                work.throw(error)
+            work.close()
+        raise
 
 
 def on_new_loop(work: Coroutine[Any, Any, T]) -> tuple[Callable[[], T], Callable[[], None]]:
@@ -86,6 +93,87 @@ def on_new_loop(work: Coroutine[Any, Any, T]) -> tuple[Callable[[], T], Callable
             loop.call_soon_threadsafe(task.cancel)
 
     return finish, cancel
+
+
+def _finish_here(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C within asyncio can lose a task's wakeup for good, so there it cancels instead."""
+    if (
+        current_thread() is not main_thread()
+        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
+        return on_new_loop(work)[0]()
+    is_interrupted, cancel = False, None
+
+    def on_ctrl_c(number: int, frame: FrameType | None) -> None:
+        nonlocal is_interrupted
+        if is_interrupted or _is_in_a_task(frame):
+            raise KeyboardInterrupt
+        is_interrupted = True
+        if cancel is not None:
+            cancel()
+
+    try:
+        signal.signal(signal.SIGINT, on_ctrl_c)
+        finish, cancel = on_new_loop(work)
+        if is_interrupted:
+            cancel()
+        return finish()
+    finally:
+        if signal.getsignal(signal.SIGINT) is on_ctrl_c:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        if is_interrupted:
+            raise KeyboardInterrupt from None
+
+
+def _is_in_a_task(innermost: FrameType | None) -> bool:
+    """Whether a coroutine's own code is running, and not the machinery around it."""
+    for frame, _ in walk_stack(innermost):
+        if frame.f_globals.get("__package__") == "asyncio":
+            return False
+        if frame.f_code.co_flags & CO_COROUTINE:
+            return True
+    return False
+
+
+class _LoopThread(Generic[T]):
+    """Finishes a coroutine for a caller whose own OS thread has a running loop.
+
+    The caller waits only on what is written in C, which Ctrl-C cannot leave half locked.
+    """
+
+    def __init__(self, work: Coroutine[Any, Any, T]) -> None:
+        self._work = work
+        self._at_work = Lock()
+        self._is_stopped = False
+        self._cancel: Callable[[], None] = lambda: None
+        self._outcome: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+
+    def finish(self) -> T:
+        Thread(target=copy_context().run, args=(self._run,), name="yaab-loop", daemon=True).start()
+        result: T
+        result, error = self._outcome.get()
+        if error is not None:
+            raise error
+        return result
+
+    def stop(self) -> None:
+        """After this the thread leaves the coroutine alone, even if it has yet to start."""
+        self._is_stopped = True
+        self._cancel()
+        with self._at_work:
+            pass
+
+    def _run(self) -> None:
+        with self._at_work:
+            if self._is_stopped:
+                return
+            try:
+                finish, self._cancel = on_new_loop(self._work)
+                if self._is_stopped:
+                    self._cancel()
+                self._outcome.put((finish(), None))
+            except BaseException as error:
+                self._outcome.put((None, error))
 
 
 async def in_thread(fn: Callable[..., T], *arguments: Any) -> T:
