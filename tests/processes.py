@@ -11,11 +11,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.stores import DURABLE
 from tests.waiting import PATIENCE
 
 # Children of a fork server inherit no saver and no thread, and skip the cost of the imports.
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["pytest", "yaab.graph"])
+_context.set_forkserver_preload(
+    ["pytest", "yaab.graph", *(f"yaab._native_{store}" for store in DURABLE)]
+)
 
 
 class Line:
@@ -130,8 +133,14 @@ class Ledger:
         with self._path.open("a") as file:
             file.write(f"{entry}\n")
 
+    def entries(self):
+        return self._path.read_text().splitlines()
+
     def counts(self):
-        return Counter(self._path.read_text().splitlines())
+        return Counter(self.entries())
+
+    def clear(self):
+        self._path.write_text("")
 
     def node(self, name):
         """A node that records that it ran, both here and in the state's log."""
