@@ -4,12 +4,12 @@
 
 #include "commit.h"
 
+/* Every string here is borrowed from the arguments of open_store. */
 typedef struct {
     Session session;
     struct {
         const char *commit, *read, *list, *trim, *erase;
     } sql;
-    PyObject *arguments; /* of open_store, which own every string here */
 } Postgres;
 
 static int postgres_connect(void *state, Call *call) {
@@ -111,7 +111,6 @@ static void postgres_disconnect(void *state) { session_disconnect(&((Postgres *)
 
 static void postgres_free(void *state) {
     Postgres *self = state;
-    Py_DECREF(self->arguments);
     PyMem_Free((void *)self->session.servers);
     PyMem_Free(self);
 }
@@ -151,7 +150,6 @@ static PyObject *open_store(PyObject *module, PyObject *args) {
     if (self == NULL) {
         return PyErr_NoMemory();
     }
-    self->arguments = Py_NewRef(args);
     Session *session = &self->session;
     PyObject *servers, *password;
     long long connect_ms, silence_ms;
@@ -166,7 +164,7 @@ static PyObject *open_store(PyObject *module, PyObject *args) {
     session->password = password == Py_None ? NULL : password;
     session->connect_ms = connect_ms;
     session->silence_ms = silence_ms;
-    return store_new(module, &BACKEND, self);
+    return store_new(module, args, &BACKEND, self);
 }
 
 /* None if it is malformed. libpq's explanation is dropped, since it may quote the password. */

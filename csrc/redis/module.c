@@ -45,7 +45,6 @@ static void redis_free(void *state) {
     Redis *self = state;
     cluster_free(&self->cluster);
     batch_free(&self->batch);
-    Py_XDECREF(self->arguments);
     PyMem_Free(self);
 }
 
@@ -119,7 +118,6 @@ static PyObject *open_store(PyObject *module, PyObject *args) {
         return PyErr_NoMemory();
     }
     Settings *settings = &self->settings;
-    self->arguments = Py_NewRef(args);
     self->cluster.settings = settings;
     choose_buckets(self->buckets);
     if (!PyArg_ParseTuple(args, "O&LzO&OO&O&O&LL:open_store", take_seeds, &self->cluster,
@@ -130,7 +128,7 @@ static PyObject *open_store(PyObject *module, PyObject *args) {
         redis_free(self);
         return NULL;
     }
-    return store_new(module, &BACKEND, self);
+    return store_new(module, args, &BACKEND, self);
 }
 
 static PyMethodDef functions[] = {

@@ -32,8 +32,8 @@ typedef struct {
     uint64_t connections_made;
 } ServerClock;
 
+/* The settings, prefixes and scripts point into the arguments of open_store. */
 typedef struct {
-    PyObject *arguments; /* keeps alive what the settings, prefixes and scripts point into */
     Settings settings;
     Bytes prefix;
     Bytes upstream_prefix;

@@ -6,6 +6,7 @@ typedef struct {
     PyObject_HEAD
     const Backend *backend;
     void *state;
+    PyObject *arguments;
     bool busy; /* callers take turns; this catches one who does not */
 } Store;
 
@@ -242,15 +243,25 @@ static PyObject *store_disconnect(Store *self, PyObject *Py_UNUSED(ignored)) {
     Py_RETURN_NONE;
 }
 
+/* A password function may lead back to the store. There is no tp_clear, as there is none for a
+ * tuple: something else in such a cycle can change, and so can break it. */
+static int store_traverse(Store *self, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->arguments);
+    return 0;
+}
+
 static void store_dealloc(Store *self) {
     PyTypeObject *type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
     self->backend->disconnect(self->state);
     self->backend->free(self->state);
+    Py_DECREF(self->arguments);
     type->tp_free(self);
     Py_DECREF(type);
 }
 
-PyObject *store_new(PyObject *module, const Backend *backend, void *state) {
+PyObject *store_new(PyObject *module, PyObject *arguments, const Backend *backend, void *state) {
     PyTypeObject *type = (PyTypeObject *)((StoreModule *)PyModule_GetState(module))->store_type;
     Store *self = (Store *)type->tp_alloc(type, 0);
     if (self == NULL) {
@@ -259,6 +270,7 @@ PyObject *store_new(PyObject *module, const Backend *backend, void *state) {
     }
     self->backend = backend;
     self->state = state;
+    self->arguments = Py_NewRef(arguments);
     return (PyObject *)self;
 }
 
@@ -276,6 +288,7 @@ static PyMethodDef store_methods[] = {
 static PyType_Slot store_slots[] = {
     {Py_tp_doc, "Specified by yaab._stores.Database."},
     {Py_tp_dealloc, store_dealloc},
+    {Py_tp_traverse, store_traverse},
     {Py_tp_methods, store_methods},
     {0, NULL},
 };
@@ -283,7 +296,8 @@ static PyType_Slot store_slots[] = {
 static PyType_Spec store_spec = {
     .name = "yaab.Store",
     .basicsize = sizeof(Store),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE |
+             Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = store_slots,
 };
 

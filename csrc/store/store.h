@@ -4,8 +4,9 @@
 
 #include "backend.h"
 
-/* Takes over `state`, even when it fails. */
-PyObject *store_new(PyObject *module, const Backend *backend, void *state);
+/* Takes over `state`, even when it fails. Keeps the tuple `arguments` alive, so that `state` can
+ * borrow from it. */
+PyObject *store_new(PyObject *module, PyObject *arguments, const Backend *backend, void *state);
 
 typedef struct {
     PyObject *store_type;

@@ -37,6 +37,7 @@ class SqliteStore:
         self._schema = schema
         self._db: sqlite3.Connection | None = None
         self._lock_file: int | None = None
+        self._pid = os.getpid()
 
     def connect(self) -> None:
         with _storage_errors():
@@ -91,6 +92,11 @@ class SqliteStore:
             return True
 
     def _connection(self) -> sqlite3.Connection:
+        # After a fork that skipped Python's hooks, the connection is the parent's. It holds no lock
+        # here, so its log could be deleted with our commits in it.
+        if self._pid != os.getpid():
+            self.disconnect()
+            self._pid = os.getpid()
         if self._db is None:
             db = self._db = sqlite3.connect(
                 self._path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
