@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.graphs import counter
 from tests.operating.damage import replace_record
 from tests.operating.threads import long_thread
 from yaab._reference.frame import is_full
@@ -49,6 +50,15 @@ def test_a_thread_whose_newest_record_is_damaged_can_be_forked_from_before_it(pl
         replace_record(place, STEPS + 1, b"damaged")
         app.fork("t", STEPS - 1, to="rescued")
         assert app.invoke(thread_id="rescued").state["n"] == STEPS
+
+
+@pytest.mark.parametrize("harm", [b"damaged", None])
+def test_a_step_put_again_never_loads_as_what_it_replaced(place, harm):
+    with place.open() as saver:
+        for mark in "old", "new":
+            saver.put("t", 0, {"state": {"mark": mark}, "frontier": [], "retries": {}})
+        replace_record(place, 2, harm)
+        assert attempt(counter(1).compile(saver).get_state, "t", 0) == "damaged"
 
 
 def test_a_thread_that_lost_every_record_is_not_taken_for_unknown(place):

@@ -1,5 +1,6 @@
 import asyncio
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,13 +15,13 @@ def put(saver, step, mark):
     saver.put("t", step, {"state": {"mark": mark}, "frontier": [], "retries": {}})
 
 
-def with_notes(saver, steps, notes_at):
+def with_notes(saver, steps, notes_at, also=rewrite_page):
     """Step s has n == s, and `notes_at(s)` notes after its record."""
 
     def count(state, ctx):
         for number in range(notes_at(state["n"])):
             ctx.once(str(number), int)
-        return {"n": 1, **rewrite_page(state)}
+        return {"n": 1, **also(state)}
 
     graph = StateGraph(channels={"n": Channel("add", 0)}).add_node("count", count)
     graph.add_conditional_edges("count", lambda state: END if state["n"] == steps else "count")
@@ -48,6 +49,29 @@ def test_an_old_step_takes_few_reads(new_place, notes, most):
             reads.clear()
             assert app.get_state("t", step).state["n"] == step
             assert len(reads) <= most
+
+
+def test_an_early_step_of_a_chat_is_loaded_without_the_later_ones(monkeypatch):
+    saver, numbers = MemorySaver(), []
+    app = counter(200, lambda state: {"log": [rewrite_page(state)]}).compile(saver)
+    app.invoke({}, thread_id="t")
+    store = saver._store
+    tap = SimpleNamespace(read=lambda t, last=None: numbers.append(last) or store.read(t, last))
+    monkeypatch.setattr(saver, "_store", tap)
+    assert len(app.get_state("t", 10).state["log"]) == 10
+    assert numbers == [12]
+
+
+@pytest.mark.parametrize("notes", [0, 1])
+def test_history_reads_on_demand_and_many_steps_at_a_time(new_place, notes):
+    with new_place("sqlite").open() as saver:
+        app, reads = with_notes(saver, 100, lambda step: notes, also=lambda state: {}), []
+        Tap(saver, before=lambda: reads.append(1))
+        history = app.history("t")
+        assert reads == []
+        assert (next(history).step, reads) == (100, [1])
+        assert steps_of(history) == list(range(99, -1, -1))
+        assert len(reads) <= 20
 
 
 def test_a_step_shows_how_it_ended(saver):
@@ -97,6 +121,22 @@ def test_a_step_put_again_replaces_the_old_one_and_hides_those_that_followed_it(
     views = list(app.history("t"))
     assert {view.step: view.state["mark"] for view in views} == {6: 7, 2: 6, 1: 1, 0: 0}
     assert [app.get_state("t", view.step) for view in views] == views
+
+
+def test_steps_put_in_any_order_load_as_history_shows_them(saver):
+    app, dice = counter(1).compile(saver), random.Random(0)
+    for _ in range(15):
+        saver.delete_thread("t")
+        latest, step = {}, 0
+        for mark in range(12):
+            step += dice.choice([-4, 0, 1, 1, 1, 1, 1, 1, 2, 5])
+            put(saver, step, mark)
+            latest[step] = mark
+        history = {step: snapshot["state"]["mark"] for step, snapshot in saver.history("t")}
+        assert history == latest
+        for view in app.history("t"):
+            assert app.get_state("t", view.step) == view
+            assert view.state["mark"] == latest[view.step]
 
 
 def test_a_run_from_a_step_put_again_replaces_the_steps_after_it():

@@ -1,17 +1,21 @@
 import asyncio
 import logging
 import signal
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from benchmarks import servers
 from tests.graphs import Asks, Boom, Gate, Logs, chain
 from tests.operating.damage import replace_record
-from tests.operating.threads import Vanishes, abandon, leave, statuses
+from tests.operating.threads import TOMORROW, Vanishes, abandon, leave, statuses
 from tests.processes import die
 from tests.savers.taps import Tap
-from yaab.exceptions import StorageError, ThreadStateError
+from tests.savers.test_one_runner import freeze_in_a_node
+from tests.waiting import until
+from yaab.exceptions import StorageError, ThreadBusyError, ThreadStateError
 from yaab.graph import MemorySaver, open_saver
 from yaab.graph.recovery import MAX_RECOVERIES
 
@@ -125,6 +129,38 @@ def test_a_thread_that_keeps_killing_its_worker_is_marked_failed(place, spawn, c
         assert app.invoke(thread_id="t").state["log"] == ["mended"]
 
 
+def test_a_thread_that_was_given_up_gets_as_many_chances_again(saver):
+    node = Vanishes("a", failures=99)
+    app = chain(only=node).compile(saver)
+    for round_number in 1, 2:
+        with pytest.raises(GeneratorExit):
+            app.invoke(thread_id="t")
+        for _ in range(MAX_RECOVERIES):
+            with pytest.raises(GeneratorExit):
+                app.recover_abandoned()
+        assert app.recover_abandoned() == {}
+        assert statuses(saver.threads()) == {"t": "failed"}
+        assert node.calls == round_number * (1 + MAX_RECOVERIES)
+
+
+def test_a_frozen_owner_is_listed_as_abandoned_and_recovered(spawn, place, ledger):
+    owner = spawn(freeze_in_a_node, place, ledger)
+    owner.hear()
+    owner.signal(signal.SIGSTOP)
+    with place.open() as saver:
+        until(lambda: saver.threads("abandoned"))
+        assert saver.threads("running") == saver.prune(older_than=TOMORROW).deleted == []
+        app = chain(slow=Logs("fresh"), pay=ledger.node("pay")).compile(saver)
+        assert app.recover_abandoned()["t"].state["log"] == ["fresh", "pay"]
+        saver.prune(keep_last=1)
+        history = saver.history("t")
+        owner.signal(signal.SIGCONT)
+        with pytest.raises(ThreadBusyError):
+            owner.check_in()
+        assert saver.history("t") == history
+    assert ledger.counts() == {"pay": 1}
+
+
 def test_a_thread_that_gets_further_each_time_is_never_given_up(saver):
     names = [str(number) for number in range(2 * MAX_RECOVERIES)]
     app = chain(**{name: Vanishes(name) for name in names}).compile(saver)
@@ -152,6 +188,19 @@ def test_a_takeover_outlasts_a_restart_of_the_database_at_any_of_its_calls(kind,
                 assert app.recover_abandoned()["t"].state["log"] == ["a"]
             assert (node.calls, hooks) == (2, [])
     assert caplog.text.count("retrying for up to") == caplog.text.count("answers again") == 4
+
+
+def test_a_takeover_waits_for_a_locked_sqlite_file(new_place, caplog):
+    caplog.set_level(logging.INFO)
+    place = new_place("sqlite")
+    with place.open() as saver, ThreadPoolExecutor(1) as pool:
+        leave(saver, "abandoned", "t")
+        with closing(sqlite3.connect(*place.arguments)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            recovery = pool.submit(chain(only=Logs("a")).compile(saver).recover_abandoned)
+            until(lambda: "retrying for up to" in caplog.text)
+        assert recovery.result()["t"].state["log"] == ["a"]
+    assert "answers again" in caplog.text
 
 
 def test_a_store_that_fails_ends_the_recovery(place):

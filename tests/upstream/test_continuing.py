@@ -67,6 +67,14 @@ def test_a_put_becomes_the_newest_and_replaces_its_step(saver):
     assert saver.history("put") == [(9, {"n": 9}), (10, {"n": "again"}), (100, {"n": 100})]
 
 
+def test_puts_that_go_back_do_not_hide_upstreams_steps(saver, app):
+    newest = saver.get("done")[1]
+    for step in 5, 4:
+        saver.put("done", step, newest)
+    assert saved_steps(saver, "done") == [1, 2, 3, 4, 5]
+    assert steps_of(app.history("done")) == [4, 3, 2, 1]
+
+
 def test_a_thread_is_listed_once_we_have_written_to_it(saver, app):
     assert saver.threads() == []
     app.invoke(thread_id="paused")
