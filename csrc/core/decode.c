@@ -1,5 +1,6 @@
 #include "decode.h"
 
+#include "../layout.h"
 #include "copy.h"
 #include "objects.h"
 
@@ -22,6 +23,7 @@ enum {
 
 typedef struct {
     Core *core;
+    Spares *spares;
     size_t unclaimed; /* every item takes a byte, so containers may claim no more than this */
     /* Entries of the stack: the deepest that was used, and the first that is too deep. */
     const char *deepest;
@@ -79,11 +81,9 @@ static inline int claim(Reader *reader, size_t items, PyObject **entry) {
 }
 
 static inline int on_array(Reader *reader, size_t count, PyObject **out) {
-    if (claim(reader, count, out) < 0 || produce(PyList_New((Py_ssize_t)count), out) < 0) {
-        return -1;
-    }
-    Py_SET_SIZE(*out, 0);
-    return 0;
+    return claim(reader, count, out) < 0
+               ? -1
+               : produce(spares_take(reader->spares, (Py_ssize_t)count), out);
 }
 
 static inline int on_array_item(Reader *Py_UNUSED(reader), PyObject **list, PyObject *item) {
@@ -154,6 +154,19 @@ static int produce_long_text(Reader *reader, const char *data, size_t size, PyOb
     return produce_text(reader, data, size, NULL, out);
 }
 
+/* Of 2 bytes or more. A key is too short to be worth a call; its first and last bytes may overlap.
+ */
+static inline bool same_text(const char *left, const char *right, size_t size) {
+#define SAME_ENDS(n)                                                                               \
+    (memcmp(left, right, (n)) == 0 && memcmp(left + size - (n), right + size - (n), n) == 0)
+    return size >= 16  ? SAME_ENDS(16)
+           : size >= 8 ? SAME_ENDS(8)
+           : size >= 4 ? SAME_ENDS(4)
+                       : SAME_ENDS(2);
+#undef SAME_ENDS
+}
+_Static_assert(CACHED_STRING_SIZE <= 2 * 16, "same_text would miss the middle");
+
 static inline int on_str(Reader *reader, const char *Py_UNUSED(base), const char *data, size_t size,
                          PyObject **out) {
     if (size <= 1) {
@@ -165,7 +178,7 @@ static inline int on_str(Reader *reader, const char *Py_UNUSED(base), const char
     }
     PyObject **cached = &reader->core->strings[XXH3_64bits(data, size) % STRING_CACHE_SIZE];
     if (*cached != NULL && (size_t)PyUnicode_GET_LENGTH(*cached) == size &&
-        memcmp(ascii_data(*cached), data, size) == 0) {
+        same_text(ascii_data(*cached), data, size)) {
         return produce(Py_NewRef(*cached), out);
     }
     if (!is_ascii(data, size)) {
@@ -229,10 +242,12 @@ static int on_ext(Reader *reader, const char *Py_UNUSED(base), const char *data,
 #define msgpack_unpack_user Reader
 #include <msgpack/unpack_template.h>
 
-PyObject *decode_raw(Core *core, const char *data, size_t size, int wrappers, Findings *findings) {
+PyObject *decode_raw(Core *core, const char *data, size_t size, int wrappers, Spares *spares,
+                     Findings *findings) {
     struct unpack_context context;
     const char *top = (const char *)context.stack;
     context.user = (Reader){.core = core,
+                            .spares = spares,
                             .unclaimed = size,
                             .deepest = top,
                             .floor = (const char *)&context.stack[MAX_DEPTH + wrappers]};
@@ -268,9 +283,41 @@ PyObject *decode_raw(Core *core, const char *data, size_t size, int wrappers, Fi
 
 PyObject *decode_value(Core *core, const char *data, size_t size) {
     Findings findings;
-    PyObject *value = decode_raw(core, data, size, 0, &findings);
+    PyObject *value = decode_raw(core, data, size, 0, NULL, &findings);
     if (value != NULL && findings.tagged) {
         Py_SETREF(value, materialize_in_place(core, value, 0));
     }
     return value;
+}
+
+/* The template cannot stop after two items, so this finds where they end. 0 if it is no int. */
+static size_t int_width(unsigned char first) {
+    if (first >= 0xcc && first <= 0xd3) {
+        return 1 + ((size_t)1 << (first & 3));
+    }
+    return first <= INT8_MAX || first >= 0xe0;
+}
+
+PyObject *decode_stamp(Core *core, const char *data, size_t size) {
+    enum { ARRAY_OF_TWO = 0x92, LONGEST_INT = 9 };
+    unsigned char first = size == 0 ? 0 : (unsigned char)data[0];
+    size_t start = first == 0xdd ? 5 : first == 0xdc ? 3 : 1, end = start;
+    bool fits = start == 1 ? first >= ARRAY_OF_TWO && first <= 0x9f
+                           : size >= start && load_big_endian(data + 1, (int)start - 1) >= 2;
+    for (int i = 0; fits && i < 2; i++) {
+        size_t width = end < size ? int_width((unsigned char)data[end]) : 0;
+        end += width;
+        fits = width > 0 && end <= size;
+    }
+    if (!fits) {
+        malformed(&(Reader){.core = core}, "has a malformed body");
+        return NULL;
+    }
+    char pair[1 + 2 * LONGEST_INT] = {(char)ARRAY_OF_TWO};
+    memcpy(pair + 1, data + start, end - start);
+    PyObject *stamp = decode_value(core, pair, 1 + end - start);
+    if (stamp != NULL) {
+        Py_SETREF(stamp, PyList_AsTuple(stamp));
+    }
+    return stamp;
 }

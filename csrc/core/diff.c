@@ -59,8 +59,9 @@ static PyObject *encode_and_copy(Buffer *out, PyObject *value, int depth) {
         return NULL;
     }
     Findings findings;
-    return raw != NULL ? raw
-                       : decode_raw(out->core, out->data + start, out->size - start, 0, &findings);
+    return raw != NULL
+               ? raw
+               : decode_raw(out->core, out->data + start, out->size - start, 0, NULL, &findings);
 }
 
 int adopt(Buffer *out, PyObject **live, Shadow **shadow, PyObject *value, int depth) {

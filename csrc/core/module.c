@@ -94,6 +94,10 @@ static PyObject *native_replay(PyObject *module, PyObject *args) {
     return replay(PyModule_GetState(module), thread_id, frames, visit);
 }
 
+static PyObject *native_stamp(PyObject *module, PyObject *frame) {
+    return stamp_of(PyModule_GetState(module), frame);
+}
+
 static int add_type(PyObject *module, PyType_Spec *spec) {
     PyObject *type = PyType_FromModuleAndSpec(module, spec, NULL);
     if (type == NULL) {
@@ -154,6 +158,7 @@ static PyMethodDef native_functions[] = {
     {"copy_value", FASTCALL(native_copy_value), NULL},
     {"materialize", native_materialize, METH_O, NULL},
     {"replay", native_replay, METH_VARARGS, NULL},
+    {"stamp", native_stamp, METH_O, NULL},
     {NULL},
 };
 

@@ -10,10 +10,12 @@ typedef struct {
     PyObject *body;  /* owned: the last record's, which starts with its step and time */
     PyObject *raw;   /* owned */
     PyObject *notes; /* owned */
+    Spares spares;
     uint64_t head;
     size_t cost;
-    int levels;  /* of nesting in `body` */
-    bool tagged; /* or for another reason in need of materialize, which checks it */
+    int levels;    /* of nesting in `body` */
+    bool is_delta; /* said of `body` */
+    bool tagged;   /* or for another reason in need of materialize, which checks it */
 } Replay;
 
 static int corrupt(const Replay *state, const char *problem) {
@@ -27,10 +29,10 @@ static int misfit(const Replay *state) {
 
 /* `number` if it is an int from 0 to `most`; otherwise -1, with no exception. */
 static Py_ssize_t within(PyObject *number, Py_ssize_t most) {
-    int overflow;
-    long long value =
-        PyLong_CheckExact(number) ? PyLong_AsLongLongAndOverflow(number, &overflow) : -1;
-    return value >= 0 && value <= most ? (Py_ssize_t)value : -1;
+    Py_ssize_t value;
+    /* No record has room for a list whose length takes a second digit. */
+    bool small = PyLong_CheckExact(number) && read_small_int(number, &value);
+    return small && value >= 0 && value <= most ? value : -1;
 }
 
 /* Borrowed; NULL if there is no such child. */
@@ -65,6 +67,9 @@ static int apply_splice(const Replay *state, PyObject *target, PyObject *const *
     Py_ssize_t removed = within(operands[1], PyList_GET_SIZE(target) - start);
     if (start < 0 || removed < 0) {
         return misfit(state);
+    }
+    if (start == PyList_GET_SIZE(target) && PyList_GET_SIZE(operands[2]) == 1) {
+        return PyList_Append(target, PyList_GET_ITEM(operands[2], 0));
     }
     return PyList_SetSlice(target, start, start + removed, operands[2]);
 }
@@ -121,15 +126,40 @@ static int apply_body(Replay *state, FrameKind kind) {
             return -1;
         }
     }
-    return PyList_SetSlice(state->notes, 0, PY_SSIZE_T_MAX, NULL);
+    return PyList_GET_SIZE(state->notes) == 0
+               ? 0
+               : PyList_SetSlice(state->notes, 0, PY_SSIZE_T_MAX, NULL);
+}
+
+static int open_bytes(Core *core, PyObject *bytes, Frame *frame) {
+    char *data;
+    Py_ssize_t size;
+    return PyBytes_AsStringAndSize(bytes, &data, &size) < 0
+               ? -1
+               : frame_open(core, data, (size_t)size, frame);
+}
+
+/* Gives the lists of a delta that was applied to the next one, in the order that it needs them. */
+static void release_body(Replay *state) {
+    PyObject *body = state->body;
+    state->body = NULL;
+    for (Py_ssize_t i = state->is_delta ? PyList_GET_SIZE(body) - 1 : 0; i >= 2; i--) {
+        PyObject *operation = PyList_GET_ITEM(body, i);
+        list_items(body)[i] = NULL;
+        if (within(PyList_GET_ITEM(operation, 0), OP_SPLICE) == OP_SPLICE) {
+            Py_SET_SIZE(operation, PyList_GET_SIZE(operation) - 1);
+            spares_put(&state->spares, list_items(operation)[PyList_GET_SIZE(operation)]);
+        }
+        spares_put(&state->spares, operation);
+    }
+    if (body != NULL) {
+        spares_put(&state->spares, body);
+    }
 }
 
 static int apply_frame(Replay *state, PyObject *bytes, PyObject *visit) {
-    char *data;
-    Py_ssize_t size;
     Frame frame;
-    if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0 ||
-        frame_open(state->core, data, (size_t)size, &frame) < 0) {
+    if (open_bytes(state->core, bytes, &frame) < 0) {
         return -1;
     }
     if (state->raw == NULL ? frame.kind != FRAME_FULL
@@ -139,15 +169,17 @@ static int apply_frame(Replay *state, PyObject *bytes, PyObject *visit) {
     /* A value in a delta is inside an operation, but the path to it is not. */
     int wrappers = frame.kind == FRAME_DELTA ? 2 : 1;
     Findings findings;
-    Py_XSETREF(state->body,
-               decode_raw(state->core, frame.body, frame.body_size, wrappers, &findings));
+    release_body(state);
+    state->body =
+        decode_raw(state->core, frame.body, frame.body_size, wrappers, &state->spares, &findings);
+    state->is_delta = frame.kind == FRAME_DELTA;
     state->tagged = state->tagged || findings.tagged;
     state->levels = findings.levels;
     if (state->body == NULL || apply_body(state, frame.kind) < 0) {
         return -1;
     }
     state->head = frame.name;
-    state->cost += (size_t)size + RECORD_COST;
+    state->cost += frame.body_size + FRAME_OVERHEAD + RECORD_COST;
     if (visit == Py_None || frame.kind == FRAME_NOTE) {
         return 0;
     }
@@ -160,11 +192,18 @@ static int apply_frame(Replay *state, PyObject *bytes, PyObject *visit) {
 PyObject *replay(Core *core, PyObject *thread_id, PyObject *frames, PyObject *visit) {
     Replay state = {.core = core, .thread_id = thread_id, .notes = PyList_New(0)};
     int status = state.notes == NULL ? -1 : 0;
+    /* As in decode_raw, but for all the frames at once. A visitor is Python code, and may need it.
+     */
+    bool paused = visit == Py_None && PyGC_Disable();
     for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(frames); i++) {
         PyObject *frame = Py_NewRef(PyList_GET_ITEM(frames, i));
         status = apply_frame(&state, frame, visit);
         Py_DECREF(frame);
     }
+    if (paused) {
+        PyGC_Enable();
+    }
+    spares_release(&state.spares);
     PyObject *result = NULL;
     if (status == 0 && state.body == NULL) {
         corrupt(&state, "is missing or out of place");
@@ -178,4 +217,10 @@ PyObject *replay(Core *core, PyObject *thread_id, PyObject *frames, PyObject *vi
     Py_XDECREF(state.raw);
     Py_XDECREF(state.notes);
     return result;
+}
+
+PyObject *stamp_of(Core *core, PyObject *bytes) {
+    Frame frame;
+    return open_bytes(core, bytes, &frame) < 0 ? NULL
+                                               : decode_stamp(core, frame.body, frame.body_size);
 }

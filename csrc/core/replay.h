@@ -10,4 +10,7 @@
  * Returns (name of the last frame, step, time, raw snapshot, raw notes, cost, tagged). */
 PyObject *replay(Core *core, PyObject *thread_id, PyObject *frames, PyObject *visit);
 
+/* A record's (step, time). Checks the frame, but decodes only the start of its body. */
+PyObject *stamp_of(Core *core, PyObject *bytes);
+
 #endif

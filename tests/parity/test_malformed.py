@@ -138,6 +138,29 @@ def test_a_record_that_does_not_fit_is_refused(frames):
     assert judged_alike(lambda engine: load(engine, frames)) is CorruptCheckpointError
 
 
+def test_a_stamp_is_read_alike_and_without_the_rest_of_the_body():
+    numbers = [0, 127, 128, -1, -33, 2**16, -(2**31) - 1, 2**63]
+    for step, time in zip(numbers, reversed(numbers), strict=True):
+        for header in map(bytes.fromhex, ["92", "9f", "dc0003", "dd00010000"]):
+            body = header + pack(step) + pack(time)
+            for engine in ENGINES:
+                assert engine.stamp(framed(body + b"\xc1", Kind.DELTA)) == (step, time)
+                for end in range(len(body)):
+                    assert outcome(engine.stamp, framed(body[:end]))[0] is CorruptCheckpointError
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        *(framed(pack(body)) for body in ([True, 0], [0, 1.0], [2**70, 0], [0, "0"], {0: 0})),
+        *(framed(bytes.fromhex(body)) for body in ("910000", "dc00010000", "dd000000000000")),
+        FIRST[:-9] + b"x" + FIRST[-8:],
+    ],
+)
+def test_a_malformed_stamp_is_refused(frame):
+    assert judged_alike(lambda engine: engine.stamp(frame)) is CorruptCheckpointError
+
+
 def test_a_base_stands_in_for_the_record_that_it_replaced():
     base = seal(Kind.BASE, name_of(FIRST), [0, 0, "t", {"a": 1}])
     for engine in ENGINES:

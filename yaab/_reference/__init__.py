@@ -6,7 +6,7 @@ extension was not built. It favours being obviously right over being fast.
 
 from yaab._reference.codec import copy_value, materialize
 from yaab._reference.fold import advance_superstep, reduce_channel
-from yaab._reference.frame import decode_checkpoint, encode_checkpoint
+from yaab._reference.frame import decode_checkpoint, encode_checkpoint, stamp
 from yaab._reference.memory import MemoryStore
 from yaab._reference.records import replay
 from yaab._reference.tracker import Tracker
@@ -21,4 +21,5 @@ __all__ = [
     "materialize",
     "reduce_channel",
     "replay",
+    "stamp",
 ]

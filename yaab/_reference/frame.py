@@ -1,11 +1,12 @@
 """The envelope around every stored body: a header in front, a checksum behind."""
 
-import struct
-from enum import IntEnum
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from msgpack import Unpacker, UnpackException
 from xxhash import xxh3_64_digest
 
+from yaab._layout import CHECKSUM_SIZE, HEADER, OVERHEAD, Kind, is_full, name_of, parent_of
 from yaab._reference.codec import (
     MAX_FRAME_SIZE,
     corrupt,
@@ -16,19 +17,22 @@ from yaab._reference.codec import (
     unpack,
 )
 
+__all__ = [
+    "Frame",
+    "Kind",
+    "decode_checkpoint",
+    "encode_checkpoint",
+    "is_full",
+    "name_of",
+    "open_frame",
+    "parent_of",
+    "seal",
+    "stamp",
+]
+
 _MAGIC_AND_VERSION = b"YAAB\x02"
-_HEADER = struct.Struct(">5sBIQ")  # magic and version, kind, body length, parent's checksum
-_CHECKSUM_SIZE = 8
-_OVERHEAD = _HEADER.size + _CHECKSUM_SIZE
-
-
-class Kind(IntEnum):
-    VALUE = 0
-    FULL = 1
-    DELTA = 2
-    NOTE = 3
-    #: A full frame that stands in for a pruned history, under the name of the record it replaced.
-    BASE = 4
+# An array header and two 64-bit integers.
+_LONGEST_STAMP = 5 + 9 + 9
 
 
 class Frame(NamedTuple):
@@ -39,41 +43,37 @@ class Frame(NamedTuple):
 
 def seal(kind: Kind, parent: int, raw: Any) -> bytes:
     body = pack(raw)
-    if len(body) + _OVERHEAD > MAX_FRAME_SIZE:
+    if len(body) + OVERHEAD > MAX_FRAME_SIZE:
         raise too_large()
-    checked = _HEADER.pack(_MAGIC_AND_VERSION, kind, len(body), parent) + body
+    checked = HEADER.pack(_MAGIC_AND_VERSION, kind, len(body), parent) + body
     return checked + xxh3_64_digest(checked)
 
 
 def open_frame(frame: bytes) -> Frame:
-    if len(frame) < _OVERHEAD or not frame.startswith(_MAGIC_AND_VERSION):
+    if len(frame) < OVERHEAD or not frame.startswith(_MAGIC_AND_VERSION):
         raise corrupt("is damaged, or is not in format 2")
     if len(frame) > MAX_FRAME_SIZE:
         raise corrupt("exceeds 256 MiB")
-    _, kind, length, _ = _HEADER.unpack_from(frame)
-    if length != len(frame) - _OVERHEAD:
+    _, kind, length, _ = HEADER.unpack_from(frame)
+    if length != len(frame) - OVERHEAD:
         raise corrupt("has the wrong length")
-    if xxh3_64_digest(frame[:-_CHECKSUM_SIZE]) != frame[-_CHECKSUM_SIZE:]:
+    if xxh3_64_digest(frame[:-CHECKSUM_SIZE]) != frame[-CHECKSUM_SIZE:]:
         raise corrupt("fails its checksum")
     if kind > max(Kind):
         raise corrupt("is of an unknown kind")
-    body = frame[_HEADER.size : -_CHECKSUM_SIZE]
+    body = frame[HEADER.size : -CHECKSUM_SIZE]
     return Frame(Kind.FULL if is_full(frame) else Kind(kind), parent_of(frame), body)
 
 
-def parent_of(frame: bytes) -> int:
-    _, kind, _, parent = _HEADER.unpack_from(frame)
-    return 0 if kind == Kind.BASE else int(parent)
-
-
-def name_of(frame: bytes) -> int:
-    """What the next frame names as its parent."""
-    _, kind, _, replaced = _HEADER.unpack_from(frame)
-    return int(replaced) if kind == Kind.BASE else int.from_bytes(frame[-_CHECKSUM_SIZE:], "big")
-
-
-def is_full(frame: bytes) -> bool:
-    return len(frame) >= _OVERHEAD and _HEADER.unpack_from(frame)[1] in (Kind.FULL, Kind.BASE)
+def stamp(frame: bytes, /) -> tuple[int, int]:
+    """A record's step and time. Checks the frame, but decodes only the start of its body."""
+    start = Unpacker(read_size=_LONGEST_STAMP, max_buffer_size=2**31 - 1)
+    start.feed(open_frame(frame).body[:_LONGEST_STAMP])
+    with suppress(UnpackException, ValueError):
+        length, step, time = start.read_array_header(), start.unpack(), start.unpack()
+        if length >= 2 and type(step) is type(time) is int:
+            return step, time
+    raise corrupt("has a malformed body")
 
 
 def encode_checkpoint(value: Any, /) -> bytes:

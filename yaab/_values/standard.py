@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from pydantic import TypeAdapter
+from pydantic_core import TzInfo
 
 from yaab._values.tags import Code
 from yaab.exceptions import SerializationError
@@ -62,14 +62,11 @@ _PATH = Form(
     lambda flavour, text: _PATH_CLASSES[flavour](text),
 )
 
-# Pydantic gives the datetimes that it parses a tzinfo class of its own.
-_PydanticZone: Any = type(TypeAdapter(time).validate_python("00:00Z").tzinfo)
 
-
-def _join_pydantic_zone(seconds: float) -> Any:
+def _join_pydantic_zone(seconds: float) -> TzInfo:
     if not abs(seconds) < timedelta(days=1).total_seconds():
         raise ValueError("an offset of a day or more")
-    return _PydanticZone(seconds)
+    return TzInfo(seconds)
 
 
 FORMS: dict[type, Form] = {
@@ -101,7 +98,8 @@ FORMS: dict[type, Form] = {
     timedelta: Form(Code.TIMEDELTA, lambda t: (t.days, t.seconds, t.microseconds), timedelta),
     timezone: Form(Code.TIMEZONE, lambda zone: zone.__getinitargs__(), timezone),
     ZoneInfo: Form(Code.ZONE, _split_zone, _join_zone),
-    _PydanticZone: Form(
+    # Pydantic gives the datetimes that it parses a tzinfo class of its own.
+    TzInfo: Form(
         Code.PYDANTIC_TIMEZONE,
         lambda zone: (zone.utcoffset(None).total_seconds(),),
         _join_pydantic_zone,

@@ -1,0 +1,36 @@
+"""Where things are in a frame, as in csrc/layout.h. Nothing here checks a frame."""
+
+import struct
+from enum import IntEnum
+
+HEADER = struct.Struct(">5sBIQ")  # magic and version, kind, body length, parent's checksum
+KIND_AT = 5
+CHECKSUM_SIZE = 8
+OVERHEAD = HEADER.size + CHECKSUM_SIZE
+
+
+class Kind(IntEnum):
+    VALUE = 0
+    FULL = 1
+    DELTA = 2
+    NOTE = 3
+    #: A full frame that stands in for a pruned history, under the name of the record it replaced.
+    BASE = 4
+
+
+_FULL_KINDS = (Kind.FULL, Kind.BASE)
+
+
+def parent_of(frame: bytes) -> int:
+    _, kind, _, parent = HEADER.unpack_from(frame)
+    return 0 if kind == Kind.BASE else int(parent)
+
+
+def name_of(frame: bytes) -> int:
+    """What the next frame names as its parent."""
+    _, kind, _, replaced = HEADER.unpack_from(frame)
+    return int(replaced) if kind == Kind.BASE else int.from_bytes(frame[-CHECKSUM_SIZE:], "big")
+
+
+def is_full(frame: bytes) -> bool:
+    return len(frame) >= OVERHEAD and frame[KIND_AT] in _FULL_KINDS
