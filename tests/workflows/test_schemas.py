@@ -173,7 +173,7 @@ def test_a_bad_write_names_node_and_key_and_the_thread_continues(schema, key, va
     assert app.get_state("t").state["log"] == ["first"]
     state = app.invoke(thread_id="t").state
     assert (state["log"], state["n"]) == (["first", "good"], 2)
-    assert good.calls == (2 if key == "log" else 1)
+    assert good.calls == 1
 
 
 def test_an_error_does_not_show_the_value():

@@ -1,6 +1,7 @@
 """Reads the channel that a schema's field declares with `Annotated`."""
 
 import operator
+from collections.abc import Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -37,6 +38,13 @@ def empty_value(key: str, annotation: Any) -> dict[str, Any]:
         if origin is cls or (is_abstract and issubclass(cls, origin)):
             return {key: cls()}
     return {}
+
+
+def is_checked_by_item(annotation: Any) -> bool:
+    """Whether it is a list that is valid whenever each of its items is."""
+    kind, marks, _ = _unwrap(annotation)
+    is_list = (get_origin(kind) or kind) in (list, Sequence)
+    return is_list and all(isinstance(mark, Channel) or _is_reducer(mark) for mark in marks)
 
 
 def _unwrap(annotation: Any) -> tuple[Any, list[Any], bool]:

@@ -12,7 +12,7 @@ from yaab.graph.admission import UNSET
 from yaab.graph.commands import Entry, Outcome, Update, name_of, updates_in
 from yaab.graph.drivers import event_loop
 from yaab.graph.savers.journal import Journal
-from yaab.graph.schema import Schema, SchemaViolation
+from yaab.graph.schema import SchemaViolation
 from yaab.graph.siblings import TIME_SLICE, Siblings
 from yaab.graph.tasks import PAUSED, Tasks
 from yaab.graph.topology import Frontier, Node
@@ -171,23 +171,24 @@ class Run(Tasks):
         return updates
 
     def _fold_with_extras(self, frontier: Frontier, updates: list[Update]) -> None:
-        self.before_fold(frontier, updates)
-        schema = self.app._schema
-        in_place = schema is not None and frontier.lone is not None and self.tracker.changed()
-        self.tracker.fold(self.app._reducers, updates)
-        if schema is not None:
-            self._check_schema(schema, frontier, updates, in_place)
-
-    def _check_schema(
-        self, schema: Schema, frontier: Frontier, updates: list[Update], in_place: bool
-    ) -> None:
-        state = self.tracker.state
-        written = dict.fromkeys(state) if in_place else {}
-        for update in updates:
-            written |= update or {}
+        schema, tracker, reducers = self.app._schema, self.tracker, self.app._reducers
+        if schema is None:
+            self.before_fold(frontier, updates)
+            tracker.fold(reducers, updates)
+            return
+        unchecked = {} if frontier.lone is None else schema.suspects(tracker)
+        converted: list[Update] = []
         try:
-            if written:
-                schema.check(state, written)
+            for update in updates:
+                converted.append(update and schema.convert(update, reducers, unchecked))
+        except SchemaViolation as violation:
+            culprit = self._blame(frontier, len(converted))
+            raise violation.blaming(f"node {culprit!r}") from violation.__cause__
+        self.before_fold(frontier, converted)
+        tracker.fold(reducers, converted)
+        try:
+            if unchecked or any(updates):
+                schema.check(tracker.state, unchecked)
         except SchemaViolation as violation:
             suspects = [i for i, u in enumerate(updates) if u and violation.key in (None, *u)]
             if not suspects:

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from inspect import isawaitable
-from operator import is_
+from operator import add, is_
 from typing import Any, get_origin
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
+from yaab._core import Tracker
 from yaab._values import Overwrite
 from yaab._values.classes import annotations_of
 from yaab.exceptions import GraphBuildError, InvalidUpdateError
-from yaab.graph.annotated import declared_by, empty_value
+from yaab.graph.annotated import declared_by, empty_value, is_checked_by_item
+from yaab.graph.messages import RemoveMessage, add_messages, as_list
 from yaab.graph.siblings import changed_keys
 
 State = dict[str, Any]
@@ -75,6 +77,31 @@ class Schema:
             if not self.has(key):
                 raise SchemaViolation(key, f"{self.cls.__name__} has no such field")
 
+    def suspects(self, tracker: Tracker) -> State:
+        """As keys, those that a change in place may have made invalid."""
+        state = tracker.state
+        return {} if state.keys() <= self.keys else dict.fromkeys(state)
+
+    def convert(self, update: State, reducers: State, unchecked: State) -> State:
+        """Check and convert what does not depend on the fold. Other keys go into `unchecked`."""
+        unchecked |= update
+        return update
+
+    def left_unconverted(self, updates: list[State], reducers: State) -> set[str]:
+        """The keys to check again when a subgraph's stored updates have been folded again."""
+        return {
+            key
+            for update in updates
+            for key, value in update.items()
+            # An Overwrite may stand for a change in place.
+            if key in reducers or key not in self._convertible or type(value) is Overwrite
+        }
+
+    @cached_property
+    def _convertible(self) -> frozenset[str]:
+        """The fields whose annotations alone say what they accept."""
+        return frozenset()
+
     def check_for(self, culprit: str, state: State, written: Iterable[str]) -> None:
         try:
             self.check(state, written)
@@ -122,13 +149,53 @@ class _InstanceSchema(Schema):
 
     def check(self, state: State, written: Iterable[str]) -> None:
         super().check(state, written)
-        validators = self._validators
         for key in written:
-            if key in validators and not self._is_left_out(key, state[key]):
-                try:
-                    [state[key]] = validators[key]((state[key],))
-                except ValidationError as error:
-                    raise SchemaViolation(key, _explain(error, skip=1)) from error
+            if key in self._validators:
+                state[key] = self._converted(key, state[key])
+
+    def suspects(self, tracker: Tracker) -> State:
+        return dict.fromkeys(tracker.state) if tracker.changed() else {}
+
+    def convert(self, update: State, reducers: State, unchecked: State) -> State:
+        # So a long list is not checked anew for each item, and a subgraph keeps its writes with
+        # the ids and times that converting them made up.
+        converted, convertible = update.copy(), self._convertible
+        for key, value in update.items():
+            reducer = reducers.get(key)
+            if key not in convertible:
+                unchecked[key] = None
+            elif type(value) is Overwrite:
+                converted[key] = Overwrite(self._converted(key, value.value))
+            elif reducer is None:
+                converted[key] = self._converted(key, value)
+            elif key not in self._lists:
+                unchecked[key] = None
+            elif reducer == "append" or (reducer is add and type(value) is list):
+                converted[key] = self._converted(key, as_list(value))
+            elif reducer is add_messages:
+                converted[key] = [
+                    item if type(item) is RemoveMessage else self._converted(key, [item])[0]
+                    for item in as_list(value)
+                ]
+            else:
+                unchecked[key] = None
+        return converted
+
+    def _converted(self, key: str, value: Any) -> Any:
+        if value is None and self._is_left_out(key, value):
+            return None
+        try:
+            return self._validators[key]((value,))[0]
+        except ValidationError as error:
+            raise SchemaViolation(key, _explain(error, skip=1)) from error
+
+    @cached_property
+    def _convertible(self) -> frozenset[str]:
+        return frozenset(self._validators)
+
+    @cached_property
+    def _lists(self) -> frozenset[str]:
+        return frozenset(key for key, hint in self.fields.items() if is_checked_by_item(hint))
 
     def _take_back(self, result: Any, instance: Any, state: State) -> Any:
         """An assignment to the instance is a change in place."""
@@ -268,6 +335,23 @@ class _ModelSchema(_InstanceSchema):
     def _defaulted(self) -> State:
         fields = self.cls.model_fields.items()
         return {key: field.default for key, field in fields if not field.is_required()}
+
+    def convert(self, update: State, reducers: State, unchecked: State) -> State:
+        if self._has_validators:
+            unchecked |= update
+        return super().convert(update, reducers, unchecked)
+
+    @cached_property
+    def _convertible(self) -> frozenset[str]:
+        found = self.cls.__pydantic_decorators__
+        validators = {
+            **found.field_validators,
+            **found.model_validators,
+            **found.validators,
+            **found.root_validators,
+        }
+        accepts_more = any(validator.info.mode != "after" for validator in validators.values())
+        return frozenset(() if accepts_more else self._validators)
 
     @cached_property
     def _has_validators(self) -> bool:

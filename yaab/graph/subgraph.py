@@ -65,7 +65,8 @@ class ChildRun(Run):
             self._entries.append(entry)
         is_new = not self._entries
         if not is_new:
-            tracker.snapshot["state"] |= self._entries[0]["own"] | shared
+            own = self._entries[0]["own"]
+            tracker.snapshot["state"] |= {key: own[key] for key in own if key not in shared}
         # Recording copies the state, which until here is made of the parent's own objects.
         tracker.record(0)
         if is_new:
@@ -82,9 +83,9 @@ class ChildRun(Run):
                 if field in self._entries[-1]:
                     tracker.snapshot[field] = self._entries[-1][field]
             if schema is not None:
-                schema.check_for(
-                    f"subgraph {self.scope[:-1]!r}", tracker.state, list(tracker.state)
-                )
+                updates = [update for entry in self._entries for update in entry["updates"]]
+                keys = schema.left_unconverted(updates, self.app._reducers) & tracker.state.keys()
+                schema.check_for(f"subgraph {self.scope[:-1]!r}", tracker.state, sorted(keys))
             tracker.record(0)
         self.step = len(self._entries) - 1
         tracker.snapshot["owner"] = None
@@ -120,8 +121,11 @@ class ChildRun(Run):
             )
         return fields
 
-    def before_fold(self, frontier: Frontier, updates: list[Update]) -> None:
+    def _fold_with_extras(self, frontier: Frontier, updates: list[Update]) -> None:
         self._task_keys = self.key_of("")
+        super()._fold_with_extras(frontier, updates)
+
+    def before_fold(self, frontier: Frontier, updates: list[Update]) -> None:
         node, entry = frontier.nodes[0], {}
         writes = [update for update in updates if update]
         if frontier.lone is not None and self.tracker.changed():
