@@ -1,5 +1,6 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 
@@ -124,6 +125,9 @@ def test_a_run_two_pruners_and_a_reader_do_not_disturb_each_other(saver):
         while not run.done():
             views = list(app.history("t"))
             assert [view.state["n"] for view in views] == steps_of(views)
+            for view in views[1::5]:
+                with suppress(ThreadStateError):
+                    assert app.get_state("t", view.step) == view
             assert all(step == snapshot["state"]["n"] for step, snapshot in saver.history("t"))
     assert [pruner.result() for pruner in pruners] == [None, None]
     assert run.result().state == app.get_state("t").state
