@@ -91,7 +91,9 @@ PYDANTIC_GRAPH = _alone(
     [Store.MEMORY],
 )
 BURR = _alone(
-    "burr", "apache_burr:Burr", ("apache-burr==0.43.0", "psycopg2-binary==2.9.13", *_REDIS)
+    "burr",
+    "apache_burr:Burr",
+    ("apache-burr==0.43.0", "psycopg2-binary==2.9.13", *_REDIS, _PYDANTIC),
 )
 NEOGRAPH = _alone(
     "neograph", "neo_graph:NeoGraph", ("neograph-engine==0.16.0", _PYDANTIC), _ALL_BUT_REDIS

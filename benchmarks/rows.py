@@ -19,7 +19,6 @@ from benchmarks.contenders import (
     NEOGRAPH,
     PYDANTIC_GRAPH,
     UPSTREAM,
-    UPSTREAM_CORE,
     UPSTREAMS,
     Contender,
 )
@@ -40,8 +39,9 @@ def _without(peers: Peers, *left_out: Contender) -> Peers:
 
 # DeltaChannel would change nothing where no channel appends.
 _PLAIN_PEERS = _without(GRAPH_PEERS, LANGGRAPH_DELTA)
-_MAIN_PEERS = (*UPSTREAMS, LANGGRAPH)
-_ASYNC_PEERS = (*_MAIN_PEERS, PYDANTIC_GRAPH, NEOGRAPH)
+# Where only one upstream runs it is the plain one, which is the faster wherever both do.
+_MAIN_PEERS = (UPSTREAM, LANGGRAPH)
+_ASYNC_PEERS = (*UPSTREAMS, LANGGRAPH, PYDANTIC_GRAPH, NEOGRAPH)
 _SENDERS = (LANGGRAPH, NEOGRAPH, LITGRAPH)
 _PER_CALL = "µs/call"
 
@@ -82,20 +82,20 @@ def _runs() -> Iterator[Row]:
     case = Case(threads.cold_resume, SQLITE, 500, (*UPSTREAMS, *LANGGRAPHS, NEOGRAPH))
     yield Row("cold resume of 500 messages", case, (Target("peers", 2, case.peers),), _PER_CALL)
     for store in (SQLITE, POSTGRES, REDIS):
-        case = Case(runs.chain, store, 50, (UPSTREAM_CORE, LANGGRAPH, BURR, NEOGRAPH), 5)
+        case = Case(runs.chain, store, 50, (UPSTREAM, LANGGRAPH, BURR, NEOGRAPH), 5)
         yield Row("3-node chain, a new thread per call", case, unit=_PER_CALL)
     for store in Store:
-        case = Case(runs.pause_and_resume, store, 50, (UPSTREAM_CORE, LANGGRAPH, NEOGRAPH), 5)
+        case = Case(runs.pause_and_resume, store, 50, (UPSTREAM, LANGGRAPH, NEOGRAPH), 5)
         yield Row("pause and resume", case, unit="µs/thread")
 
 
 def _large_runs() -> Iterator[Row]:
-    case = Case(runs.siblings, MEMORY, 5000, (UPSTREAM_CORE, NEOGRAPH, LITGRAPH))
+    case = Case(runs.siblings, MEMORY, 5000, (UPSTREAM, NEOGRAPH, LITGRAPH))
     yield Row("5,000 siblings, each appending one item", case, unit="µs/node")
-    case = Case(runs.wide_state, MEMORY, 2000, (UPSTREAM_CORE, PYDANTIC_GRAPH, BURR), 5)
+    case = Case(runs.wide_state, MEMORY, 2000, (UPSTREAM, PYDANTIC_GRAPH, BURR), 5)
     yield Row("2,000 keys of 1 KB, one changed per step", case)
     for store, steps in {MEMORY: 10_000, SQLITE: 10_000, POSTGRES: 5000, REDIS: 5000}.items():
-        peers = (UPSTREAM_CORE,) if store is REDIS else (LANGGRAPH_DELTA, DBOS)
+        peers = (UPSTREAM,) if store is REDIS else (LANGGRAPH_DELTA, DBOS)
         case = Case(runs.chat, store, steps, (*peers, BURR) if store is MEMORY else peers, cap=5)
         yield Row(f"chat, {steps:,} messages of {MESSAGE_BYTES} bytes", case)
     yield Row(
@@ -154,12 +154,12 @@ def _shapes() -> Iterator[Row]:
     case = Case(runs.sliding_chat, MEMORY, 1000, _without(_PLAIN_PEERS, LITGRAPH), WINDOW + 10)
     yield Row(f"chat in a sliding window of {WINDOW}", case)
     for name, shape in SHAPES.items():
-        json_only = (UPSTREAM_CORE, NEOGRAPH) if shape.plain else ()
+        json_only = (UPSTREAM, NEOGRAPH) if shape.plain else ()
         yield row(name, MEMORY, 1, (*json_only, LANGGRAPH, PYDANTIC_GRAPH, BURR))
     for name in ("messages", "vectors", "nesting", "keys", "models"):
         yield row(name, SQLITE, 10, (LANGGRAPH,))
     yield row("large", POSTGRES, 1, (LANGGRAPH,))
-    yield row("vectors", REDIS, 1, (*UPSTREAMS, BURR))
+    yield row("vectors", REDIS, 1, (UPSTREAM, BURR))
 
 
 def _loads(case: Case, what: str) -> Iterator[Row]:
@@ -209,10 +209,10 @@ def _codec() -> Iterator[Row]:
 
 def _space() -> Iterator[Row]:
     title, unit = "chat, 1,000 messages", "x JSON size"
-    case = Case(runs.chat, SQLITE, 1000, (UPSTREAM_CORE, LANGGRAPH_DELTA, DBOS), cap=30, once=True)
+    case = Case(runs.chat, SQLITE, 1000, (UPSTREAM, LANGGRAPH_DELTA, DBOS), cap=30, once=True)
     yield Row(f"{title}: file size", case, (Target("limit", 1.5),), unit, Metric.FILE_RATIO)
     case = Case(
-        runs.chat_heap, MEMORY, 1000, (UPSTREAM_CORE, LANGGRAPH_DELTA), once=True, heap=True
+        runs.chat_heap, MEMORY, 1000, (UPSTREAM, LANGGRAPH_DELTA), once=True, heap=True
     )
     yield Row(f"{title}: heap growth", case, unit=unit, metric=Metric.HEAP_RATIO)
     for store in (MEMORY, SQLITE):

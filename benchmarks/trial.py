@@ -36,6 +36,11 @@ class Trial:
         expect("the returned state", state, expected)
         self.verify_saved(app, thread, expected, steps)
 
+    def verify_items(self, app: App, thread: str, state: State, key: str, items: range) -> None:
+        """The order in which siblings' items land is each library's own business."""
+        expect("the returned items", sorted(state[key]), list(items))
+        self.verify_saved(app, thread, {key: state[key]}, steps=1)
+
     def verify_saved(self, app: App, thread: str, expected: State, steps: int) -> None:
         expect("the saved state", app.saved_state(thread), expected)
         # Loading a whole history at full size would take longer than writing it did.

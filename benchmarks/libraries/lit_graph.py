@@ -10,7 +10,7 @@ from benchmarks.libraries.sketch import Sketch, SketchedLibrary
 
 class LitGraphApp(App):
     def __init__(self, sketch: Sketch) -> None:
-        # One task at a time keeps siblings' items in order; Python nodes share the GIL anyway.
+        # Python nodes share the GIL, so more tasks at a time would only contend for it.
         graph = StateGraph(max_parallel=1, recursion_limit=STEP_LIMIT)
         if scatter := sketch.scatter:
             graph.add_node("scatter", lambda state: {"__sends__": scatter(state)})

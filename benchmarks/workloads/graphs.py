@@ -44,10 +44,10 @@ def add_loop(graph: Builder, node: Node, router: object, then: str = END) -> Bui
     return graph
 
 
-def replying(message_for: Callable[[int], object]) -> Node:
+def replying(message_for: Callable[[int], object], key: str = "messages") -> Node:
     def reply(state: State) -> State:
         step = state["step"]
-        return {"messages": [message_for(step)], "step": step + 1}
+        return {key: [message_for(step)], "step": step + 1}
 
     return reply
 

@@ -76,7 +76,7 @@ def siblings(trial: Trial) -> None:
     graph.add_node("fan", lambda state: None)
     graph.add_edge(START, "fan")
     for item in range(trial.size):
-        name = f"sibling{item:05}"  # LangGraph folds in the order of the names.
+        name = f"sibling{item}"
         graph.add_node(name, appending(item))
         graph.add_edge("fan", name)
         graph.add_edge(name, END)
@@ -85,7 +85,7 @@ def siblings(trial: Trial) -> None:
     with trial.meter.timing(trial.size * _SIBLING_CALLS):
         states = [app.invoke({"items": []}, thread) for thread in threads]
     for thread, state in zip(threads, states, strict=True):
-        trial.verify(app, thread, state, {"items": list(range(trial.size))}, steps=2)
+        trial.verify_items(app, thread, state, "items", range(trial.size))
 
 
 def wide_state(trial: Trial) -> None:

@@ -83,8 +83,8 @@ def load_from_window(trial: Trial) -> None:
 def cold_resume(trial: Trial) -> None:
     """The clock covers opening the saver and resuming, but not compiling the graph."""
     [thread] = new_threads(1)
-    _chat_with_questions(trial.library, trial.size).invoke({"messages": [], "step": 0}, thread)
-    expected = {"messages": payloads.messages(trial.size), "step": trial.size}
+    _chat_with_questions(trial.library, trial.size).invoke({"chat": [], "step": 0}, thread)
+    expected = {"chat": payloads.messages(trial.size), "step": trial.size}
     for answer in range(1, _CALLS + 1):
         trial.setup.cleanup.close()
         with trial.meter.timing(_CALLS):
@@ -141,10 +141,11 @@ def _time_loads(
 
 def _chat_with_questions(library: Library, messages: int) -> App:
     questions = [f"ask{number}" for number in range(_CALLS)]
-    graph = library.graph({"messages": "append", "step": "last_value", "answer": "last_value"})
+    # Not "messages", since NeoGraph adds each answer to a channel of that name.
+    graph = library.graph({"chat": "append", "step": "last_value", "answer": "last_value"})
     for name in questions:
         graph.add_node(name, library.asking_node("Go on?", "answer"))
     for src, dst in pairwise([*questions, END]):
         graph.add_edge(src, dst)
-    add_loop(graph, replying(payloads.message), until(messages), then=questions[0])
+    add_loop(graph, replying(payloads.message, "chat"), until(messages), then=questions[0])
     return library.compile(graph)

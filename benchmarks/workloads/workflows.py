@@ -139,7 +139,7 @@ def _map_reduce(trial: Trial, worker: Node) -> None:
     [thread] = new_threads(1)
     with trial.meter.timing(trial.size):
         state = app.invoke({"results": []}, thread)
-    trial.verify(app, thread, state, {"results": list(range(0, trial.size * 2, 2))}, steps=1)
+    trial.verify_items(app, thread, state, "results", range(0, trial.size * 2, 2))
 
 
 def _counts(steps: int) -> list[object]:
