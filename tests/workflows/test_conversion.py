@@ -104,3 +104,10 @@ def test_a_validator_may_accept_more_than_the_annotation(engine):
 
     app = typed(Lenient, a=lambda s: {"n": ["x", "y"]}).compile(engine=engine)
     assert app.invoke({}).state == {"n": 2}
+
+
+def test_a_pause_previews_a_finished_siblings_write_converted(engine):
+    graph = typed(Notes, write=lambda s: {"notes": {"text": "hi"}}).add_node("ask", Asks("?"))
+    app = graph.set_entry_point("ask").compile(engine=engine)
+    for state in app.invoke({}, thread_id="t").state, app.get_state("t").state:
+        assert [note.text for note in state["notes"]] == ["hi"]

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from tests.graphs import Asks, Boom, Gate, Logs, chain, counter, ids_by_node, noop, siblings
 from tests.processes import die
+from tests.savers.taps import Tap, once
 from tests.workflows.shapes import echo, mapped, nested, typed
 from yaab.exceptions import (
     InvalidUpdateError,
@@ -142,3 +143,28 @@ def test_an_unknown_or_running_thread_cannot_be_edited(checkpointer):
     with gate.holding(app.invoke, {}, thread_id="t") as run, pytest.raises(ThreadBusyError):
         app.update_state("t", {"key": 1})
     assert isinstance(run.exception(), Boom)
+
+
+def test_an_edit_and_a_fork_return_what_they_stored(saver, engine):
+    app = chain(ask=Asks("?")).compile(saver, engine=engine)
+    app.invoke({}, thread_id="t")
+    assert app.update_state("t", {"log": ["edit"]}) == app.get_state("t")
+    assert app.fork("t", to="fork") == app.get_state("fork")
+
+
+def test_an_edit_that_is_deleted_at_once_still_reports_its_success(place):
+    with place.open() as saver, place.open() as other:
+        app = chain(a=Logs("a")).compile(saver)
+        app.invoke({}, thread_id="t")
+        tap = Tap(saver, after=lambda: tap.commits and other.delete_thread("t"))
+        assert app.update_state("t", {"log": ["edit"]}).state == {"log": ["a", "edit"]}
+
+
+def test_two_identical_edits_in_one_microsecond_are_not_taken_for_one(place, monkeypatch):
+    monkeypatch.setattr("yaab.graph.editing.time_ns", lambda: 10**18)
+    with place.open() as saver, place.open() as other:
+        app, rival = (chain(a=Logs("a")).compile(each) for each in (saver, other))
+        app.invoke({}, thread_id="t")
+        Tap(saver, after=once(lambda: rival.update_state("t", {"log": ["edit"]})))
+        with pytest.raises(ThreadBusyError):
+            app.update_state("t", {"log": ["edit"]})

@@ -82,3 +82,9 @@ def test_an_edit_applies_to_messages_that_are_not_folded_yet(edit, expected, eng
     app.invoke({"messages": [{"id": 0}]}, thread_id="t")
     app.update_state("t", {"messages": edit})
     assert app.invoke(thread_id="t", resume="yes").state["messages"] == expected
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_messages_of_mixed_kinds_are_found_by_id(order):
+    current = [{"id": 1}, "no id", Message(id=2)][::order]
+    assert add_messages(current, [RemoveMessage(1), RemoveMessage(2)]) == ["no id"]

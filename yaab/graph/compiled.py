@@ -177,14 +177,12 @@ class CompiledGraph:
 
     def update_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
         """Fold `values` into the state as a new step. Open questions and answers are kept."""
-        step = editing.update_state(self, check_thread_id(thread_id), as_dict("values", values))
-        return self.get_state(thread_id, step)
+        return editing.update_state(self, check_thread_id(thread_id), as_dict("values", values))
 
     def fork(self, thread_id: str, step: int | None = None, to: str | None = None) -> StateSnapshot:
         """Start the new thread `to` as a copy of one step of another, which is left as it is."""
         step = None if step is None else check_step(step)
-        new_id = check_thread_id(to)
-        return self.get_state(new_id, editing.fork(self, check_thread_id(thread_id), step, new_id))
+        return editing.fork(self, check_thread_id(thread_id), step, check_thread_id(to))
 
     def recover_abandoned(
         self, deps: Any = None, *, max_concurrency: int | None = None

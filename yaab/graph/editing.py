@@ -1,17 +1,22 @@
 """Changes a thread from outside a run: edits and forks."""
 
 from collections.abc import Iterator
+from datetime import timedelta
+from time import time_ns
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
+from yaab._core import Tracker
+from yaab._stores import Store
 from yaab._values import Overwrite
 from yaab.exceptions import InvalidUpdateError, ThreadStateError
 from yaab.graph.admission import check_graph_name, judge, move_on
 from yaab.graph.commands import name_of, updates_in
 from yaab.graph.messages import add_messages, amend
-from yaab.graph.result import without_later_work
+from yaab.graph.result import StateSnapshot, describe
 from yaab.graph.savers.base import status_of
 from yaab.graph.savers.journal import thread_taken
-from yaab.graph.savers.loading import Checkpoint, newest
+from yaab.graph.savers.loading import EPOCH, Checkpoint, newest
 
 if TYPE_CHECKING:
     from yaab.graph.compiled import CompiledGraph
@@ -25,8 +30,7 @@ def find(app: "CompiledGraph", thread_id: str, step: int | None) -> Checkpoint:
     return checkpoint
 
 
-def update_state(app: "CompiledGraph", thread_id: str, values: dict[str, Any]) -> int:
-    """Returns the new step."""
+def update_state(app: "CompiledGraph", thread_id: str, values: dict[str, Any]) -> StateSnapshot:
     store = app._saver._store_for_one_write()
     stored = newest(thread_id, store.read(thread_id))
     if stored is None:
@@ -44,9 +48,21 @@ def update_state(app: "CompiledGraph", thread_id: str, values: dict[str, Any]) -
         app._schema.check_for("update_state", tracker.state, values)
 
     step = move_on(tracker.snapshot, stored.step, status)
-    if not store.append(thread_id, tracker.record(step), status, step):
+    # A store would take a second edit with the very same bytes for a repeat of this one.
+    tracker.snapshot["owner"] = uuid4().hex
+    if (written := _write(app, store, thread_id, tracker, step)) is None:
         raise thread_taken(thread_id)
-    return step
+    return written
+
+
+def _write(
+    app: "CompiledGraph", store: Store, thread_id: str, tracker: Tracker, step: int
+) -> StateSnapshot | None:
+    """None if someone else wrote first. It is not read back, as it may be pruned by then."""
+    now = time_ns() // 1000
+    if not store.append(thread_id, tracker.record(step, now), status_of(tracker.snapshot), step):
+        return None
+    return describe(app, tracker.snapshot, step, EPOCH + timedelta(microseconds=now))
 
 
 def _put_last(
@@ -99,9 +115,9 @@ def _steps_sharing(
                 yield from _steps_sharing(child, snapshot, newest_step, f"{task}/{step}/", key)
 
 
-def fork(app: "CompiledGraph", thread_id: str, step: int | None, to: str) -> int:
-    """Returns the step, which keeps its number."""
-    source = without_later_work(app, find(app, thread_id, step))
+def fork(app: "CompiledGraph", thread_id: str, step: int | None, to: str) -> StateSnapshot:
+    """The step keeps its number."""
+    source = find(app, thread_id, step)
     tracker = app._engine.Tracker(to)
     snapshot = tracker.snapshot = source.snapshot()
     source.state_in(snapshot)
@@ -111,10 +127,8 @@ def fork(app: "CompiledGraph", thread_id: str, step: int | None, to: str) -> int
     for field in ("owner", "run", "recoveries"):
         snapshot.pop(field, None)
     store = app._saver._store_for_one_write()
-    if store.read(to) or not store.append(
-        to, tracker.record(source.step), status_of(snapshot), source.step
-    ):
+    if store.read(to) or (written := _write(app, store, to, tracker, source.step)) is None:
         raise ThreadStateError(
             f"thread {to!r} exists already; fork to a new id, or delete it first"
         )
-    return source.step
+    return written

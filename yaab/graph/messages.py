@@ -1,11 +1,14 @@
 """A reducer for chat histories."""
 
 from dataclasses import dataclass
+from itertools import compress, count, repeat
 from operator import attrgetter
 from typing import Any
 
 from yaab._values import register_type
 from yaab.exceptions import InvalidUpdateError
+
+_get_id = attrgetter("id")
 
 
 @register_type(name="yaab:RemoveMessage")
@@ -74,10 +77,13 @@ def _id_of(message: Any) -> Any:
 
 
 def _places(messages: list[Any], wanted: set[Any]) -> dict[Any, int]:
+    """Each pass over a long chat stays inside C, unless its messages are of mixed kinds."""
+    is_dicts = bool(messages) and isinstance(messages[0], dict)
     try:
-        ids = list(map(attrgetter("id"), messages))
-    except AttributeError:
-        ids = [m.get("id") if type(m) is dict else _id_of(m) for m in messages]
-    if wanted.isdisjoint(ids):
+        ids = list(map(dict.get, messages, repeat("id")) if is_dicts else map(_get_id, messages))
+    except (AttributeError, TypeError):
+        ids = list(map(_id_of, messages))
+    present = wanted.intersection(ids)
+    if not present:
         return {}
-    return {found: place for place, found in enumerate(ids) if found in wanted}
+    return {ids[place]: place for place in compress(count(), map(present.__contains__, ids))}

@@ -3,15 +3,19 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from yaab.exceptions import InvalidUpdateError
 from yaab.graph.commands import name_of, updates_in
+from yaab.graph.instances import model_holding
 from yaab.graph.ledger import in_scheduled_order
 from yaab.graph.savers.base import status_of
 from yaab.graph.savers.loading import Checkpoint
+from yaab.graph.schema import SchemaViolation
 from yaab.graph.topology import END, START
 
 if TYPE_CHECKING:
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
 class Question(BaseModel):
     """An open interrupt. Answer it with `answers={question.id: value}`, from any process."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     id: str
     node: str
@@ -29,6 +33,8 @@ class Question(BaseModel):
 
 
 class GraphResult(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     state: SkipValidation[dict[str, Any]]
     interrupted: bool = False
     #: The value of the first open question.
@@ -55,12 +61,23 @@ class StateSnapshot:
     created_at: datetime | None
 
 
-_validate_result = GraphResult.__pydantic_validator__.validate_python
+_building = Lock()
+
+
+@cache
+def _build_models() -> None:
+    """Before 2.14, pydantic cannot dump an instance of an unbuilt class inside another value."""
+    with _building:
+        Question.model_rebuild()
+        GraphResult.model_rebuild()
 
 
 def result_of(app: "CompiledGraph", step: int, snapshot: dict[str, Any]) -> GraphResult:
+    _build_models()
     fields = {
         "state": snapshot["state"],
+        "interrupted": False,
+        "interrupt_value": None,
         "steps": step - snapshot["started"] - snapshot.get("skipped", 0),
         "retries": snapshot["retries"],
         "interrupts": [],
@@ -69,35 +86,31 @@ def result_of(app: "CompiledGraph", step: int, snapshot: dict[str, Any]) -> Grap
         questions = fields["interrupts"] = questions_in(snapshot)
         fields |= {"interrupted": True, "interrupt_value": questions[0].value}
         fields["state"] = _with_finished_tasks(app, snapshot)
-    result: GraphResult = _validate_result(fields)
-    return result
-
-
-def without_later_work(app: "CompiledGraph", checkpoint: Checkpoint) -> Checkpoint:
-    """Notes on a step that the run got past are scraps of the next, and depend on timing."""
-    if checkpoint.notes and status_of(checkpoint.fields()) == "running":
-        newest = app._saver._checkpoint(checkpoint.thread_id, None)
-        if newest is not None and newest.step > checkpoint.step:
-            return checkpoint._replace(notes=[])
-    return checkpoint
+    return model_holding(GraphResult, fields)
 
 
 def view_of(app: "CompiledGraph", checkpoint: Checkpoint) -> StateSnapshot:
-    checkpoint = without_later_work(app, checkpoint)
     snapshot = checkpoint.snapshot()
     checkpoint.state_in(snapshot)
+    return describe(app, snapshot, checkpoint.step, checkpoint.created_at)
+
+
+def describe(
+    app: "CompiledGraph", snapshot: dict[str, Any], step: int, created_at: datetime | None
+) -> StateSnapshot:
     return StateSnapshot(
-        step=checkpoint.step,
+        step=step,
         state=_with_finished_tasks(app, snapshot),
         next=unfinished_in(snapshot),
         status=status_of(snapshot),
         interrupts=questions_in(snapshot),
         error=snapshot.get("error"),
-        created_at=checkpoint.created_at,
+        created_at=created_at,
     )
 
 
 def questions_in(snapshot: dict[str, Any]) -> list[Question]:
+    _build_models()
     questions = snapshot.get("questions", {})
     return [Question(**questions[task]) for task in in_scheduled_order(questions)]
 
@@ -116,6 +129,8 @@ def _with_finished_tasks(app: "CompiledGraph", snapshot: dict[str, Any]) -> dict
     if finished and status_of(snapshot) == "paused":
         tasks = sorted(filter(str.isdecimal, finished), key=int)
         updates = [update for task in tasks for update in updates_in(finished[task])]
-        with suppress(InvalidUpdateError):
+        with suppress(InvalidUpdateError, SchemaViolation):
+            if schema := app._schema:
+                updates = [u and schema.convert(u, app._reducers, {}) for u in updates]
             state = app._engine.advance_superstep(state, app._reducers, updates)
     return state

@@ -15,6 +15,7 @@ from yaab._values import Overwrite
 from yaab._values.classes import annotations_of
 from yaab.exceptions import GraphBuildError, InvalidUpdateError
 from yaab.graph.annotated import declared_by, empty_value, is_checked_by_item
+from yaab.graph.instances import model_holding
 from yaab.graph.messages import RemoveMessage, add_messages, as_list
 from yaab.graph.siblings import changed_keys
 
@@ -385,28 +386,12 @@ class _ModelSchema(_InstanceSchema):
     def _instance(self, state: State) -> Any:
         if self.cls.__pydantic_post_init__ or self.cls.model_config.get("extra") == "allow":
             return self.cls.model_construct(**state)
-        instance = object.__new__(self.cls)
-        _set_dict(instance, state.copy())
-        _set_fields_set(instance, set(state))
-        _set_extra(instance, None)
-        _set_private(instance, None)
-        return instance
+        return model_holding(self.cls, state.copy())
 
     def _attributes(self, instance: Any) -> State:
         attributes: State = instance.__dict__
         extra = instance.__pydantic_extra__
         return attributes | extra if extra else attributes
-
-
-_set_dict, _set_fields_set, _set_extra, _set_private = (
-    vars(BaseModel)[slot].__set__
-    for slot in (
-        "__dict__",
-        "__pydantic_fields_set__",
-        "__pydantic_extra__",
-        "__pydantic_private__",
-    )
-)
 
 
 def fields_of(value: Any) -> State | None:
