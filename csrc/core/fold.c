@@ -77,20 +77,17 @@ PyObject *reduce_channel(Core *core, PyObject *reducer, PyObject *current, PyObj
     return kind == UNKNOWN ? NULL : reduce(core, kind, reducer, current, update);
 }
 
-/* Whether only the state and its shadow hold `list`, so that growing it in place cannot be told
- * from making a longer copy. */
+/* Whether only the caller, the state and its shadow hold `list`, so that growing it in place cannot
+ * be told from making a longer copy. */
 static int is_private(const Fold *fold, PyObject *key, PyObject *list) {
-    if (!PyList_CheckExact(list) || Py_REFCNT(list) > 2) {
+    if (!PyList_CheckExact(list) || Py_REFCNT(list) > 3) {
         return 0;
     }
-    if (Py_REFCNT(list) == 1 || fold->saved == NULL) {
-        return Py_REFCNT(list) == 1;
+    if (Py_REFCNT(list) <= 2 || fold->saved == NULL) {
+        return Py_REFCNT(list) == 2;
     }
-    Py_INCREF(list);
     Py_ssize_t slot = shadow_find(fold->saved, key);
-    bool shadowed = slot >= 0 && slot < fold->saved->count && fold->saved->values[slot] == list;
-    Py_DECREF(list);
-    return slot < 0 ? -1 : shadowed;
+    return slot < 0 ? -1 : slot < fold->saved->count && fold->saved->values[slot] == list;
 }
 
 /* Whether reducing a list with `update` gives that list with more items at its end. */
@@ -100,7 +97,7 @@ static bool only_extends(const Core *core, Reducer kind, PyObject *reducer, PyOb
 }
 
 static void blame_update(Core *core, PyObject *key, Py_ssize_t index) {
-    if (!PyErr_ExceptionMatches(PyExc_Exception)) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)) {
         return;
     }
     PyObject *cause = PyErr_GetRaisedException();
@@ -124,18 +121,17 @@ static int fold_write(const Fold *fold, PyObject *key, PyObject *update, Py_ssiz
         goto done;
     }
     if (kind != LAST_VALUE) {
-        PyObject *held = PyDict_GetItemWithError(fold->state, key);
-        if (held == NULL && PyErr_Occurred()) {
+        current = Py_XNewRef(PyDict_GetItemWithError(fold->state, key));
+        if (current == NULL && PyErr_Occurred()) {
             goto done;
         }
-        if (held != NULL && only_extends(core, kind, reducer, update)) {
-            int private = is_private(fold, key, held);
+        if (current != NULL && only_extends(core, kind, reducer, update)) {
+            int private = is_private(fold, key, current);
             if (private != 0) {
-                status = private < 0 ? -1 : extend(held, update);
+                status = private < 0 ? -1 : extend(current, update);
                 goto done;
             }
         }
-        current = Py_XNewRef(held);
     }
     value = reduce(core, kind, reducer, current, update);
     if (value == NULL) {

@@ -110,3 +110,12 @@ def test_a_list_that_only_the_native_tracker_holds_grows_in_place(reducer):
     tracker.fold({"log": reducer}, [{"log": [1]}, {"log": [2]}])
     assert (id(tracker.state["log"]), tracker.saved()) == (address, {"log": [0]})
     assert load(_native, [*frames, tracker.record(1)])["state"] == {"log": [0, 1, 2]}
+
+
+def test_running_out_of_memory_is_not_blamed_on_the_update():
+    def exhausting(current, update):
+        raise MemoryError
+
+    for engine in ENGINES:
+        with pytest.raises(MemoryError):
+            engine.advance_superstep({"a": 1}, {"a": exhausting}, [{"a": 2}])

@@ -47,6 +47,8 @@ def advance_superstep(
                 continue
             try:
                 folded[key] = reduce_channel(reducer, current, value)
+            except MemoryError:
+                raise
             except Exception as error:
                 raise fold_error(error, key, index) from error
             (private.add if extends else private.discard)(key)

@@ -224,6 +224,8 @@ def _custom_form(cls: type, encode: Callable[[Any], Any], decode: Callable[[Any]
     def join(data: Any) -> Any:
         try:
             return decode(data)
+        except MemoryError:
+            raise
         except Exception as error:
             raise SerializationError(f"decode= of {cls.__qualname__} raised {error!r}") from error
 
