@@ -13,6 +13,9 @@ typedef struct {
     char *data;
     size_t size;
     size_t capacity;
+    /* Whether a str that is not ASCII may keep its UTF-8. That is quick if it is encoded again, but
+     * a thread's state would hold all such text twice. */
+    bool caches_utf8;
     char inline_data[BUFFER_INLINE_SIZE];
 } Buffer;
 
@@ -21,6 +24,7 @@ static inline void buffer_init(Buffer *buffer, Core *core) {
     buffer->bytes = NULL;
     buffer->data = buffer->inline_data;
     buffer->size = 0;
+    buffer->caches_utf8 = false;
     buffer->capacity = BUFFER_INLINE_SIZE;
 }
 

@@ -2,6 +2,8 @@
 
 #include "records.h"
 
+enum { FEW_POINTERS = 4, POINTER_BLOCK = 64, LOOK_AHEAD = 16 };
+
 typedef enum {
     EQUAL,
     /* And sharing nothing: each container is the slot's own, or was made for this comparison. */
@@ -10,27 +12,45 @@ typedef enum {
 
 static int compare(Core *core, PyObject *live, Shadow *shadow, PyObject *value, Demand demand);
 
-static int children_intact(Core *core, Shadow *shadow) {
-    for (Py_ssize_t slot = 0; shadow->mutable_count > 0 && slot < shadow->count; slot++) {
-        int intact = slot_intact(core, shadow->values[slot], shadow->children[slot]);
-        if (intact <= 0) {
-            return intact;
+static inline int children_intact(Core *core, Shadow *shadow) {
+    for (Py_ssize_t slot = 0, left = shadow->mutable_count; left > 0 && slot < shadow->count;
+         slot++) {
+        if (shadow_can_change(shadow->children[slot])) {
+            int intact = slot_intact(core, shadow->values[slot], shadow->children[slot]);
+            if (intact <= 0) {
+                return intact;
+            }
+            left--;
         }
     }
     return 1;
 }
 
-static bool same_items(const Shadow *shadow, PyObject *list) {
-    return PyList_GET_SIZE(list) == shadow->count &&
-           (shadow->count == 0 ||
-            memcmp((void *)PySequence_Fast_ITEMS(list), (void *)shadow->values,
-                   (size_t)shadow->count * sizeof(void *)) == 0);
+/* How many of the first `count` pointers are the same before one differs. */
+static inline Py_ssize_t common_prefix(PyObject *const *left, PyObject *const *right,
+                                       Py_ssize_t count) {
+    Py_ssize_t same = 0;
+    while (count - same >= POINTER_BLOCK &&
+           memcmp((const void *)(left + same), (const void *)(right + same),
+                  POINTER_BLOCK * sizeof(void *)) == 0) {
+        same += POINTER_BLOCK;
+    }
+    while (same < count && left[same] == right[same]) {
+        same++;
+    }
+    return same;
 }
 
-bool same_entries(Shadow *shadow, PyObject *dict) {
-    if (shadow_version_holds(shadow)) {
-        return true;
+static inline bool same_pointers(PyObject *list, PyObject *const *pointers, Py_ssize_t count) {
+    if (PyList_GET_SIZE(list) != count) {
+        return false;
     }
+    return count <= FEW_POINTERS ? common_prefix(list_items(list), pointers, count) == count
+                                 : memcmp((void *)list_items(list), (const void *)pointers,
+                                          (size_t)count * sizeof(void *)) == 0;
+}
+
+bool walk_entries(Shadow *shadow, PyObject *dict) {
     if (PyDict_GET_SIZE(dict) != shadow->count) {
         return false;
     }
@@ -47,16 +67,12 @@ bool same_entries(Shadow *shadow, PyObject *dict) {
     return true;
 }
 
-static int same_members(PyObject *members, PyObject *collection) {
+Py_NO_INLINE static int same_members(PyObject *members, PyObject *collection) {
     PyObject *now = PySequence_List(collection);
     if (now == NULL) {
         return -1;
     }
-    size_t count = (size_t)PyList_GET_SIZE(now);
-    bool same =
-        count == (size_t)PyList_GET_SIZE(members) &&
-        (count == 0 || memcmp((void *)PySequence_Fast_ITEMS(now),
-                              (void *)PySequence_Fast_ITEMS(members), count * sizeof(void *)) == 0);
+    bool same = same_pointers(now, list_items(members), PyList_GET_SIZE(members));
     Py_DECREF(now);
     return same;
 }
@@ -114,7 +130,7 @@ static int compare_entries(Core *core, Shadow *shadow, PyObject *dict, Demand de
     return 0;
 }
 
-static int compare_parts(Core *core, Shadow *shadow, PyObject *value, Demand demand) {
+Py_NO_INLINE static int compare_parts(Core *core, Shadow *shadow, PyObject *value, Demand demand) {
     PyObject *parts;
     int matches = flatten_like(core, shadow, value, &parts);
     if (matches > 0) {
@@ -124,7 +140,7 @@ static int compare_parts(Core *core, Shadow *shadow, PyObject *value, Demand dem
     return matches;
 }
 
-static int same_record(const Core *core, const Shadow *shadow, PyObject *live) {
+static inline int same_record(const Core *core, const Shadow *shadow, PyObject *live) {
     Shadow *fields = shadow->children[PART_FIELDS];
     if ((PyObject *)Py_TYPE(live) != shadow->witness ||
         !same_entries(fields, shadow->values[PART_FIELDS])) {
@@ -134,9 +150,10 @@ static int same_record(const Core *core, const Shadow *shadow, PyObject *live) {
 }
 
 /* Whether `live` is known, without flattening it, to hold the same children. */
-static int same_children(const Core *core, Shadow *shadow, PyObject *live) {
+static inline Py_ALWAYS_INLINE int same_children(const Core *core, Shadow *shadow, PyObject *live) {
     if (shadow->kind != SHADOW_OBJECT) {
-        return shadow->kind == SHADOW_LIST ? same_items(shadow, live) : same_entries(shadow, live);
+        return shadow->kind == SHADOW_LIST ? same_pointers(live, shadow->values, shadow->count)
+                                           : same_entries(shadow, live);
     }
     switch (shadow->proof) {
     case PROOF_VERSION:
@@ -198,9 +215,16 @@ int slot_matches(Core *core, PyObject *live, Shadow *shadow, PyObject *value) {
 }
 
 Py_ssize_t skip_intact_items(Core *core, Shadow *shadow, PyObject *list, Py_ssize_t start) {
-    Py_ssize_t slot = start;
+    Py_ssize_t slot = start, end = Py_MIN(shadow->count, PyList_GET_SIZE(list));
+    if (shadow->mutable_count == 0 && slot < end) {
+        return slot + common_prefix(list_items(list) + slot, shadow->values + slot, end - slot);
+    }
     while (slot < shadow->count && slot < PyList_GET_SIZE(list) &&
            PyList_GET_ITEM(list, slot) == shadow->values[slot]) {
+        if (slot + LOOK_AHEAD < shadow->count) {
+            __builtin_prefetch(shadow->children[slot + LOOK_AHEAD]);
+            __builtin_prefetch(shadow->values[slot + LOOK_AHEAD]);
+        }
         int intact = slot_intact(core, shadow->values[slot], shadow->children[slot]);
         if (intact <= 0) {
             return intact < 0 ? -1 : slot;

@@ -18,8 +18,12 @@ static inline int slot_intact(Core *core, PyObject *live, Shadow *shadow) {
 /* Whether `value`, whichever object it is, would be saved just as the slot was. */
 int slot_matches(Core *core, PyObject *live, Shadow *shadow, PyObject *value);
 
+bool walk_entries(Shadow *shadow, PyObject *dict);
+
 /* Whether `dict`, the slot's own, has the same keys and the very same values. Runs no Python. */
-bool same_entries(Shadow *shadow, PyObject *dict);
+static inline bool same_entries(Shadow *shadow, PyObject *dict) {
+    return shadow_version_holds(shadow) || walk_entries(shadow, dict);
+}
 
 /* The first position from `start` on at which `list` does not hold its slot's intact object. */
 Py_ssize_t skip_intact_items(Core *core, Shadow *shadow, PyObject *list, Py_ssize_t start);

@@ -337,6 +337,11 @@ static Patch patch_all_entries(Differ *differ, Shadow *shadow, PyObject *dict, c
     PyObject *key, *value;
     Patch patched = PATCH_DONE;
     while (patched == PATCH_DONE && PyDict_Next(dict, &position, &key, &value)) {
+        if (next == kept && next < shadow->count && shadow->keys[next] == key &&
+            shadow->values[next] == value && shadow->children[next] == NULL) {
+            kept = ++next;
+            continue;
+        }
         if (!is_plain_key(key) || outgrown(differ, shadow, start)) {
             return PATCH_GAVE_UP;
         }

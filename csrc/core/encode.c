@@ -121,9 +121,15 @@ static int encode_wide_str(Buffer *out, PyObject *text) {
         return -1;
     }
     Py_ssize_t size;
-    const char *utf8 = PyUnicode_AsUTF8AndSize(text, &size);
+    const char *cached = out->caches_utf8 ? PyUnicode_AsUTF8AndSize(text, &size) : NULL;
+    if (cached != NULL) {
+        return encode_utf8(out, cached, (size_t)size);
+    }
+    PyObject *utf8 = out->caches_utf8 ? NULL : PyUnicode_AsUTF8String(text);
     if (utf8 != NULL) {
-        return encode_utf8(out, utf8, (size_t)size);
+        int status = encode_utf8(out, PyBytes_AS_STRING(utf8), (size_t)PyBytes_GET_SIZE(utf8));
+        Py_DECREF(utf8);
+        return status;
     }
     if (!PyErr_ExceptionMatches(PyExc_UnicodeEncodeError)) {
         return -1;

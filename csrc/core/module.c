@@ -33,6 +33,7 @@ static PyObject *native_advance_superstep(PyObject *module, PyObject *const *arg
 static PyObject *native_encode_checkpoint(PyObject *module, PyObject *value) {
     Buffer out;
     buffer_init(&out, PyModule_GetState(module));
+    out.caches_utf8 = true;
     PyObject *frame = NULL;
     if (frame_begin(&out, FRAME_VALUE, 0) == 0 && encode_value(&out, value, 0) == 0) {
         frame = frame_seal(&out);

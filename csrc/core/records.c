@@ -165,6 +165,17 @@ int record_is_ordinary(Core *core, PyObject *value, PyObject *const *parts, Py_s
     return ordinary;
 }
 
+/* Finds the very object, a str, near where its hash points: most often it is there. */
+static inline bool is_in_sight(const PySetObject *set, PyObject *name) {
+    size_t hash = (size_t)((PyASCIIObject *)name)->hash;
+    for (size_t i = 0; i < PySet_MINSIZE; i++) {
+        if (set->table[(hash + i) & (size_t)set->mask].key == name) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int set_is(PyObject *set, PyObject *const *members, Py_ssize_t count) {
     if (set == NULL || !PySet_CheckExact(set) || PySet_GET_SIZE(set) != count) {
         return 0;
@@ -172,7 +183,8 @@ static int set_is(PyObject *set, PyObject *const *members, Py_ssize_t count) {
     int contains = 1;
     Py_INCREF(set);
     for (Py_ssize_t i = 0; contains > 0 && i < count; i++) {
-        contains = PySet_Contains(set, members[i]);
+        contains =
+            is_in_sight((PySetObject *)set, members[i]) ? 1 : PySet_Contains(set, members[i]);
     }
     Py_DECREF(set);
     return contains;

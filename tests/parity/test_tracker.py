@@ -125,6 +125,28 @@ def test_setting_a_field_to_its_default_is_saved(module):
 
 
 @each_engine
+def test_swapping_one_given_field_for_another_is_saved(module):
+    tracker, frames = start(module, {"message": Message(title="a")})
+    given = tracker.state["message"].model_fields_set
+    given.remove("title")
+    given.add("data")
+    del given
+    frames.append(tracker.record(1))
+    assert load(module, frames)["state"]["message"].model_fields_set == {"data"}
+
+
+@each_engine
+@pytest.mark.parametrize("item", [str, lambda n: {"n": n}], ids=["leaves", "dicts"])
+def test_a_change_anywhere_in_a_long_list_is_saved(module, item):
+    items = [item(n) for n in range(200)]
+    tracker, frames = start(module, {"items": items})
+    for index in (0, 63, 64, 65, 127, 128, 191, 192, 199):
+        tracker.state["items"][index] = items[index] = item(-index - 1)
+        frames.append(tracker.record(1))
+        assert load(module, frames)["state"]["items"] == items
+
+
+@each_engine
 def test_a_change_of_class_is_saved(module):
     tracker, frames = start(module, {"task": Task("a")})
     tracker.state["task"].__class__ = UrgentTask
