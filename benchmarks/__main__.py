@@ -27,13 +27,14 @@ _NAMES = {f"{title}: {row.label}": row for title, rows in SECTIONS.items() for r
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
-    chosen = [
-        row for row in options.rows or _NAMES.values() if row.has_own_target or not options.targets
-    ]
+    chosen = options.rows or list(_NAMES.values())
+    if options.targets:
+        chosen = [row.with_named_peers() for row in chosen if row.has_own_target]
     if not chosen:
         parser.error("none of those rows has a target of its own")
+    labels = {row.label for row in chosen}
     if options.list:
-        print("\n".join(name for name, row in _NAMES.items() if row in chosen))
+        print("\n".join(name for name, row in _NAMES.items() if row.label in labels))
         return 0
     machine = describe_machine({row.case.store for row in chosen}, options.python)
     results = Results(options.quick, machine)
@@ -50,7 +51,9 @@ def main() -> int:
         results.add(figures)
         if options.json is not None:
             results.write(options.json)
-    shown = {title: [row for row in rows if row in chosen] for title, rows in SECTIONS.items()}
+    shown = {
+        title: [row for row in rows if row.label in labels] for title, rows in SECTIONS.items()
+    }
     print(Report(results, score(results, shown)).markdown())
     return int(OURS in options.contenders and _we_failed(results, chosen))
 
@@ -70,7 +73,9 @@ def _parser() -> argparse.ArgumentParser:
         help='run the rows whose "section: workload (saver)" contains this; may be repeated',
     )
     parser.add_argument(
-        "--targets", action="store_true", help="run only the rows that have a target of their own"
+        "--targets",
+        action="store_true",
+        help="run only the rows that have a target of their own, and the peers that it names",
     )
     parser.add_argument("--list", action="store_true", help="name the rows instead of running them")
     parser.add_argument(

@@ -1,6 +1,6 @@
 """The vocabulary of the rows: what is run, at which size, and what it is held to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from benchmarks.contenders import OURS, Contender
@@ -60,3 +60,9 @@ class Row:
     @property
     def has_own_target(self) -> bool:
         return any(target is not GENERAL for target in self.targets)
+
+    def with_named_peers(self) -> "Row":
+        """The row without the peers that none of its own targets is set against."""
+        named = {peer for target in self.targets for peer in target.peers}
+        peers = tuple(peer for peer in self.case.peers if peer in named)
+        return replace(self, case=replace(self.case, peers=peers))

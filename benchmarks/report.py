@@ -39,18 +39,19 @@ class Report:
         own = Counter(score.met for score in scores if score.row.has_own_target)
         general = Counter(score.met for score in scores if not score.row.has_own_target)
         leads = [score.lead for score in scores if score.lead is not None]
-        return (
-            f"Python {self.results.machine['Python']}, {len(scores)} rows. "
-            f"Met: {own[True]} of {own.total()} with a target of their own"
-            + (
-                f", {general[True]} of {general[True] + general[False]} with the general one; "
-                f"{general[None]} have no peer or floor"
-                if general
-                else ""
+        sentences = [
+            f"Python {self.results.machine['Python']}: {own[True]} of the {own.total()} rows with "
+            "a target of their own meet it."
+        ]
+        if general:
+            sentences.append(
+                f"Of the other {general.total()}, {general[True]} meet the general target, "
+                f"{general[False]} miss it, and {general[None]} have no peer or floor."
             )
-            + f". A peer is ahead on {sum(lead < 1 for lead in leads)} of the {len(leads)} rows "
-            "that have one."
-        )
+        if leads:
+            losses = sum(lead < 1 for lead in leads)
+            sentences.append(f"A peer is ahead on {losses} of the {len(leads)} rows that have one.")
+        return " ".join(sentences)
 
     def details(self) -> str:
         blocks = {title: self._table(scores) for title, scores in self.sections.items()}

@@ -49,6 +49,7 @@ class Results:
 
     def write(self, path: Path) -> None:
         """Replace the file in one step, so that an interrupted run leaves it whole."""
+        path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f"{path.name}.part")
         draft.write_text(json.dumps(asdict(self), ensure_ascii=False) + "\n", encoding="utf-8")
         draft.replace(path)

@@ -39,7 +39,7 @@ def _without(peers: Peers, *left_out: Contender) -> Peers:
 
 # DeltaChannel would change nothing where no channel appends.
 _PLAIN_PEERS = _without(GRAPH_PEERS, LANGGRAPH_DELTA)
-# Where only one upstream runs it is the plain one, which is the faster wherever both do.
+# Where only one upstream runs it is the plain one, which is the faster on most rows.
 _MAIN_PEERS = (UPSTREAM, LANGGRAPH)
 _ASYNC_PEERS = (*UPSTREAMS, LANGGRAPH, PYDANTIC_GRAPH, NEOGRAPH)
 _SENDERS = (LANGGRAPH, NEOGRAPH, LITGRAPH)
@@ -211,9 +211,7 @@ def _space() -> Iterator[Row]:
     title, unit = "chat, 1,000 messages", "x JSON size"
     case = Case(runs.chat, SQLITE, 1000, (UPSTREAM, LANGGRAPH_DELTA, DBOS), cap=30, once=True)
     yield Row(f"{title}: file size", case, (Target("limit", 1.5),), unit, Metric.FILE_RATIO)
-    case = Case(
-        runs.chat_heap, MEMORY, 1000, (UPSTREAM, LANGGRAPH_DELTA), once=True, heap=True
-    )
+    case = Case(runs.chat_heap, MEMORY, 1000, (UPSTREAM, LANGGRAPH_DELTA), once=True, heap=True)
     yield Row(f"{title}: heap growth", case, unit=unit, metric=Metric.HEAP_RATIO)
     for store in (MEMORY, SQLITE):
         case = Case(runs.chat_peak_memory, store, 10_000, (), once=True, heap=True)

@@ -13,7 +13,6 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 from benchmarks.stores import Store, empty_store
@@ -23,7 +22,7 @@ from yaab.graph.savers.base import Saver
 PAGE = 100
 SIZES = (1000, 100_000)
 HELD_RUNS = 10_000
-_CALLS = 51
+_CALLS = 500
 _RUNS_AT_ONCE = 1000
 _SQLITE_FILE = "threads.db"
 
@@ -64,6 +63,7 @@ def measure_listing(store: Store) -> Iterator[str]:
 
 
 def _page_ms(list_page: Callable[[], list[Any]]) -> float:
+    """The quickest call, since a server that has just been filled is still tidying up."""
     seconds = []
     for _ in range(_CALLS):
         started = time.perf_counter()
@@ -71,7 +71,7 @@ def _page_ms(list_page: Callable[[], list[Any]]) -> float:
         seconds.append(time.perf_counter() - started)
         if len(page) != PAGE:
             raise RuntimeError(f"a page has {len(page)} threads, not {PAGE}")
-    return median(seconds) * 1000
+    return min(seconds) * 1000
 
 
 def measure_runs(store: Store) -> Iterator[str]:

@@ -22,6 +22,7 @@ from benchmarks.workloads.graphs import (
 HISTORY_STEPS = 10
 PAGE = 100
 _CALLS = 5
+_ROUNDS = 4
 _PUTS = 30
 
 
@@ -128,8 +129,10 @@ def _time_loads(
     trial: Trial, metric: Metric, load: Callable[[], list[State]], expected: list[State]
 ) -> None:
     def measure(name: str, produce: Callable[[], list[State]]) -> None:
-        with trial.meter.timing(len(expected), name):
-            states = produce()
+        produce()  # Otherwise only the floor would find its bytes in the processor's cache.
+        with trial.meter.timing(len(expected) * _ROUNDS, name):
+            for _ in range(_ROUNDS):
+                states = produce()
         expect("the loaded states", states, expected)
 
     measure(metric, load)
