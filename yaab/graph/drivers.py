@@ -10,7 +10,7 @@ from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from inspect import CO_COROUTINE, CORO_CLOSED, getcoroutinestate
+from inspect import CO_COROUTINE, CORO_CLOSED, CORO_RUNNING, getcoroutinestate
 from queue import SimpleQueue
 from threading import Event, Lock, Thread, current_thread, main_thread
 from traceback import walk_stack
@@ -68,12 +68,18 @@ def drive(work: Coroutine[Any, Any, T]) -> T:
     except BaseException as error:
         if elsewhere is not None:
             elsewhere.stop()
-        if getcoroutinestate(work) != CORO_CLOSED:
-            # No loop took it over, and it still holds its thread.
-            with suppress(BaseException):
-                work.throw(error)
-            work.close()
+        abandon(work, error)
         raise
+
+
+def abandon(work: Coroutine[Any, Any, Any], error: BaseException) -> bool:
+    """Ends a run that nobody will step, so that it gives up its thread. False if it had ended."""
+    if getcoroutinestate(work) == CORO_CLOSED:
+        return False
+    with suppress(BaseException):
+        work.throw(error)
+    work.close()
+    return True
 
 
 def on_new_loop(work: Coroutine[Any, Any, T]) -> tuple[Callable[[], T], Callable[[], None]]:
@@ -106,11 +112,16 @@ def _finish_here(work: Coroutine[Any, Any, T]) -> T:
 
     def on_ctrl_c(number: int, frame: FrameType | None) -> None:
         nonlocal is_interrupted
-        if is_interrupted or _is_in_a_task(frame):
+        if is_interrupted:
             raise KeyboardInterrupt
-        is_interrupted = True
-        if cancel is not None:
-            cancel()
+        is_in_a_task = _is_in_a_task(frame)
+        # Raised in a sibling's task, it would leave the others running.
+        if not is_in_a_task or getcoroutinestate(work) != CORO_RUNNING:
+            is_interrupted = True
+            if cancel is not None:
+                cancel()
+        if is_in_a_task:
+            raise KeyboardInterrupt
 
     try:
         signal.signal(signal.SIGINT, on_ctrl_c)
