@@ -282,7 +282,8 @@ def _reopen(app: "CompiledGraph", stored: Checkpoint) -> tuple[Tracker, Frontier
     waiting = [entry for entry in snapshot.get("frontier") or () if entry not in (START, END)]
     snapshot["retries"] = snapshot.get("retries") or {}
     try:
-        if not stored.head:
+        # Upstream's have no time, also once they are copied.
+        if snapshot.get("imported") or not (stored.time or "started" in snapshot):
             waiting = _without_successors(app, waiting)
         frontier = app._topology.frontier(snapshot.get("routing") or waiting)
         app._topology.frontier([*snapshot.get("goto", ()), *snapshot.get("deferred", ())])
