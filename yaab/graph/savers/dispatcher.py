@@ -40,6 +40,9 @@ class Dispatcher:
         with _fork_lock:
             _dispatchers.add(self)
 
+    def __del__(self) -> None:
+        self._database.disconnect()
+
     def _start_afresh(self) -> None:
         # Reentrant, because a signal handler or a finalizer may close us in the middle of a call.
         self._connection_lock = RLock()

@@ -1,6 +1,5 @@
 """What the savers that use a database have in common."""
 
-import weakref
 from math import inf
 
 from yaab._stores import Database, ThreadRow
@@ -25,7 +24,6 @@ class DurableSaver(Saver):
         self._lease_seconds = lease_seconds
         self._dispatcher = Dispatcher(database, name, timeout)
         self._writer = Writer(self._dispatcher, lease_seconds)
-        weakref.finalize(self, self._dispatcher.disconnect).atexit = False
         super().__init__(self._dispatcher)
 
     def close(self) -> None:

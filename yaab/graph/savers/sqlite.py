@@ -72,5 +72,11 @@ def _open(path: str) -> Database:
 @cache
 def _native_is_safe() -> bool:
     """Two copies of SQLite in one process ignore each other's locks, and can lose commits."""
-    native = extension("_native_sqlite")
+    try:
+        native = extension("_native_sqlite")
+    except ImportError as error:
+        # A wheel does not bundle SQLite. If the system has none, Python has its own copy.
+        if "libsqlite3" not in str(error):
+            raise
+        return False
     return native is not None and native.shares_library(lambda: sqlite3.connect(":memory:").close())
