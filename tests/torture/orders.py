@@ -27,7 +27,7 @@ class Orders(NamedTuple):
     def any(cls, random, ledger):
         return cls(
             ledger,
-            random.choice(["invoke", "ainvoke", "stream"]),
+            random.choice(["invoke", "ainvoke", "stream", "stream updates"]),
             random.choice([False, True]),
             random.choice([None, None, 3]),
             random.choice(["sync", "sync", "sync", "async", "exit"]),
@@ -92,8 +92,9 @@ class Orders(NamedTuple):
         }
         if self.entry == "ainvoke":
             return asyncio.run(app.ainvoke(**options))
-        if self.entry == "stream":
-            return list(app.stream(**options))[-1].data
+        if self.entry.startswith("stream"):
+            kinds = None if self.entry == "stream" else ["update", "result"]
+            return list(app.stream(kinds=kinds, **options))[-1].data
         return app.invoke(**options)
 
     def _node(self, kind, once=False, asks=0):

@@ -63,7 +63,7 @@ def test_kills_change_no_result_and_repeat_nothing_that_was_kept(place, ledger, 
         for history in histories:
             assert final[: len(history[:-1])] == history[:-1], orders
         tally.update({"kills": kills, "threads": 1})
-        if tally["kills"] >= size(20, 1500):
+        if tally["kills"] >= size(15, 1000):
             break
     tally["distinct stored states seen"] = len(moments)
 

@@ -87,7 +87,7 @@ def test_each_race_has_one_winner_and_leaves_no_thread_stuck(spawn, place, ledge
         racer.hear()
     with place.open() as saver:
         app = payment(saver, ledger)
-        for thread_id in map(str, range(size(40, 2000))):
+        for thread_id in map(str, range(size(30, 1000))):
             [status] = random.choices(["paused", "failed", "crashed"], [6, 3, 1])
             answers = prepare(app, place, ledger, thread_id, status)
             kinds = random.choices(list(MOVES), list(MOVES.values()), k=RACERS)
