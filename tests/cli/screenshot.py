@@ -23,8 +23,8 @@ def take(picture):
             time.sleep(1)
             app.invoke(thread_id="order-7")
         assert main(["view", "shop.db", "order-7"]) == 0
-        options = (f"--screenshot={picture}", "--window-size=1200,830", "--hide-scrollbars")
-        chromium(Path("order-7.html"), *options)
+        options = ("--window-size=1200,850", "--force-device-scale-factor=2", "--hide-scrollbars")
+        chromium(Path("order-7.html"), f"--screenshot={picture}", *options)
 
 
 if __name__ == "__main__":

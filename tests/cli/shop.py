@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -74,3 +75,16 @@ outage = "outage"
 
 def app():
     return graph.compile(SQLiteSaver("shop.db"), name="orders")
+
+
+def fill(place):
+    """Leave three threads, each named after its status."""
+    with place.open() as saver:
+        orders = graph.compile(saver, name="orders")
+        for thread_id in ("paused", "failed", "done"):
+            orders.invoke({"items": 2}, thread_id=thread_id)
+        for thread_id in ("failed", "done"):
+            with suppress(ConnectionError):
+                orders.invoke(thread_id=thread_id, resume=True, deps=outage)
+        orders.invoke(thread_id="done")
+    return place

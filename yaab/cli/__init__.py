@@ -20,17 +20,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             return _run(argv)
         finally:
-            sys.stdout.flush()
+            _flush()
     except KeyboardInterrupt:
         warn("interrupted")
         return Exit.INTERRUPTED
     except BrokenPipeError:
-        # Python flushes once more as it exits, and would complain then.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.CLOSED_PIPE
     except (YaabError, OSError) as error:
         warn(str(error))
         return Exit.USAGE if isinstance(error, InvalidArgumentError) else Exit.FAILED
+
+
+def _flush() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python flushes once more as it exits, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def _run(argv: Sequence[str] | None) -> int:

@@ -32,11 +32,13 @@ def users_code(failure: str) -> Iterator[None]:
 
 def load(reference: str) -> Any:
     module_name, _, attribute = reference.rpartition(":")
-    if not module_name or not all(map(str.isidentifier, attribute.split("."))):
+    is_file = module_name.endswith(".py")
+    is_module = all(module_name.split("."))
+    if not (is_file or is_module) or not all(map(str.isidentifier, attribute.split("."))):
         raise InvalidArgumentError(f"expected MODULE:NAME, such as shop:app, not {reference!r}")
     # `python -m` looks in the current folder, but an installed script does not.
     folders = [os.getcwd()]
-    if module_name.endswith(".py"):
+    if is_file:
         file = Path(module_name)
         if not file.is_file():
             raise CommandError(f"no such file: {module_name!r}")

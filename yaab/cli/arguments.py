@@ -34,6 +34,22 @@ class _Parser(ArgumentParser):
         self.exit(Exit.USAGE)
 
 
+class _CommandParser(_Parser):
+    """Plain argparse takes no THREAD or STEP once an option has followed STORE."""
+
+    _is_parsing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        # In older Pythons, intermixed parsing calls this for each of its two passes.
+        if self._is_parsing:
+            return super().parse_known_args(args, namespace)
+        self._is_parsing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._is_parsing = False
+
+
 def _count(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) < 2**63:
         raise ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
@@ -107,7 +123,9 @@ class _Commands:
     """Each command is the function of its name in `module`."""
 
     def __init__(self, parser: ArgumentParser) -> None:
-        self._choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+        self._choices = parser.add_subparsers(
+            dest="command", metavar="COMMAND", required=True, parser_class=_CommandParser
+        )
 
     def add(
         self, module: str, name: str, summary: str, more: str = "", *, has_json: bool = True

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from yaab._core import Tracker
-from yaab._reference.frame import name_of
+from yaab._layout import name_of
 from yaab._stores import Segment, Write
 from yaab.cli.damage import problem_in
 from yaab.cli.fetching import (
@@ -25,7 +25,9 @@ from yaab.cli.terminal import Exit, counted, say, say_json, warn
 from yaab.exceptions import CorruptCheckpointError
 from yaab.graph.savers.base import status_of
 from yaab.graph.savers.durable import DurableSaver
+from yaab.graph.savers.frames import is_base
 from yaab.graph.savers.loading import Checkpoint
+from yaab.graph.savers.records import Records
 
 #: The most that one commit holds, unless a single frame is larger.
 _COMMIT_BYTES = 64 << 20
@@ -71,8 +73,8 @@ class _Copier:
 
     def add(self, thread_id: str, segment: Segment | None) -> None:
         try:
-            frames, newest = whole_thread(self._source, thread_id, segment)
-            older = upstream_steps(self._source, thread_id, frames)
+            frames, newest, _ = whole = whole_thread(self._source, thread_id, segment)
+            older = upstream_steps(self._source, whole)
         except UnknownThread:  # It was deleted just now.
             return
         except CorruptCheckpointError as error:
@@ -96,6 +98,9 @@ class _Copier:
             if lacking is None:
                 self._skip(thread.id, _CONFLICT)
             elif lacking:
+                if there is not None and is_base(thread.frames[0]):
+                    # The steps that are added may fall, and the frame that says so is not resent.
+                    Records(self._target._store, thread.id).mark_unordered()
                 pending[thread.id] = _writes(thread._replace(frames=lacking))
             else:
                 self.counts["present"] += 1
@@ -116,7 +121,7 @@ class _Copier:
         if there[2] in names:
             return thread.frames[names.index(there[2]) + 1 :]
         try:
-            theirs, _ = whole_thread(self._target, thread.id, there)
+            theirs = whole_thread(self._target, thread.id, there).frames
         except (CorruptCheckpointError, UnknownThread):
             return None
         # It may have been copied before, and have gone on in its new home.

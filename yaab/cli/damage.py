@@ -2,14 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from yaab._reference.frame import name_of, parent_of
+from yaab._layout import name_of, parent_of
 from yaab._stores import Store
 from yaab.exceptions import CorruptCheckpointError
 from yaab.graph.savers.frames import is_base, stamp_of
-from yaab.graph.savers.loading import Checkpoint, replay
+from yaab.graph.savers.loading import replay
+from yaab.graph.savers.records import Records
 
 
 @dataclass
@@ -18,12 +18,7 @@ class Survey:
     problems: list[str] = field(default_factory=list)
     #: The runs of frames that replay, oldest first, and whether anything is lost before each.
     parts: list[tuple[list[bytes], bool]] = field(default_factory=list)
-    #: By step, a sound chain and how many of its frames lead to that step.
-    readable: dict[int, tuple[list[bytes], int]] = field(default_factory=dict)
-
-    def checkpoint(self, step: int) -> Checkpoint | None:
-        chain, length = self.readable.get(step, ([], 0))
-        return replay(self.thread_id, (chain[:length], 0, 0, 0)) if chain else None
+    readable: set[int] = field(default_factory=set)
 
     def step_ranges(self) -> list[list[int]]:
         ranges: list[list[int]] = []
@@ -51,9 +46,9 @@ def survey(store: Store, thread_id: str) -> Survey:
             found.problems.append(f"{where}: a record is missing")
         if length:
             found.parts.append((chain[:length], expected != parent_of(chain[0])))
-        for count, frame in enumerate(chain[:length], 1):
-            step = stamp_of(thread_id, frame).step
-            found.readable[step], where = (chain, count), f"after step {step}"
+            steps = [stamp_of(thread_id, frame).step for frame in chain[:length]]
+            found.readable.update(steps)
+            where = f"after step {steps[-1]}"
         if problem:
             found.problems.append(f"{where}: {problem}")
         expected = None if problem else name_of(chain[-1])
@@ -73,19 +68,11 @@ def _chains_backwards(store: Store, thread_id: str) -> Iterator[list[bytes]]:
         if frames:
             yield frames
             number = 0 if is_base(frames[0]) else first - 1
+        elif number:
+            number -= 1
         else:
-            number = number - 1 if number else _last_before_a_gap(store, thread_id)
-
-
-def _last_before_a_gap(store: Store, thread_id: str) -> int:
-    """With its newest record gone, Redis does not say how many a thread has."""
-
-    def is_absent(number: int) -> bool:
-        with suppress(CorruptCheckpointError):
-            return not (store.read(thread_id, number) or [None])[0]
-        return True
-
-    return bisect_left(range(1, 2**32), True, key=is_absent)
+            # With its newest record gone, Redis does not say how many a thread has.
+            number = bisect_left(range(1, 2**32), True, key=Records(store, thread_id)._is_absent)
 
 
 def _sound_part(thread_id: str, chain: list[bytes]) -> tuple[int, str | None]:

@@ -49,6 +49,7 @@ class Event:
     changes: list[Change] = field(default_factory=list)
     retries: dict[str, int] = field(default_factory=dict)
     interrupts: list[dict[str, Any]] = field(default_factory=list)
+    answers: list[dict[str, Any]] = field(default_factory=list)
     error: str | None = None
 
 
@@ -70,8 +71,8 @@ class Story(NamedTuple):
 def story_of(saver: DurableSaver, thread_id: str, render: Render) -> Story:
     teller = _Teller(thread_id, render)
     try:
-        frames, newest = whole_thread(saver, thread_id)
-        older = upstream_steps(saver, thread_id, frames)
+        whole = whole_thread(saver, thread_id)
+        older = upstream_steps(saver, whole)
     except CorruptCheckpointError as error:
         if not (parts := survey(saver._store, thread_id).parts):
             raise
@@ -82,8 +83,8 @@ def story_of(saver: DurableSaver, thread_id: str, render: Render) -> Story:
         return Story(teller.events, replay(thread_id, (parts[-1][0], 0, 0, 0)), str(error))
     for old in older:
         teller.take_snapshot(old)
-    teller.take_frames(frames)
-    return Story(teller.events, newest)
+    teller.take_frames(whole.frames)
+    return Story(teller.events, whole.newest)
 
 
 class _Teller:
@@ -98,6 +99,7 @@ class _Teller:
         self._fields: dict[str, Any] = {}
         self._waiting: dict[int, str] = {}
         self._retries: dict[str, int] = {}
+        self._asked: dict[str, dict[str, Any]] = {}
 
     def take_snapshot(self, checkpoint: Checkpoint) -> None:
         changes = changes_between(state_of(self._raw), state_of(checkpoint.raw), self._render)
@@ -147,11 +149,22 @@ class _Teller:
             self._add(self._with_work(event, fields) if event.kind == "ran" else event, fields)
             self._waiting = {}
             event = Event(step, "paused", time, status)
+        if event.kind == "resumed":
+            event.answers = self._answers_in(fields)
         if event.kind == "paused":
             event.interrupts = questions_of(fields, self._render)
         self._add(
             self._with_work(event, fields) if event.kind in ("ran", "paused") else event, fields
         )
+
+    def _answers_in(self, fields: dict[str, Any]) -> list[dict[str, Any]]:
+        """A task's last receipt holds its newest answer, or nothing for a breakpoint."""
+        return [
+            question | {"value": self._render(answer)}
+            for task, question in self._asked.items()
+            if task not in fields.get("questions", ())
+            for answer in fields.get("answers", {}).get(task, [[]])[-1]
+        ]
 
     def _kind_of(self, step: int, fields: dict[str, Any]) -> str:
         before = self._fields
@@ -165,7 +178,8 @@ class _Teller:
             return "saved"
         if fields.get("skipped", 0) == before.get("skipped", 0):
             return "ran"
-        if fields.get("owner") in (None, before.get("owner")):
+        # A runner's name has parts, as in `hire`. An edit leaves a random word in its place.
+        if ":" not in str(fields.get("owner")):
             return "edited"
         return _AFTER.get(self.events[-1].status, "continued")
 
@@ -192,3 +206,7 @@ class _Teller:
         self._time, self._fields, self._notes = time, fields, []
         self._waiting = waiting_tasks(fields)
         self._retries = dict(fields.get("retries", {}))
+        self._asked = {
+            task: {"id": question["id"], "node": question["node"]}
+            for task, question in fields.get("questions", {}).items()
+        }

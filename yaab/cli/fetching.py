@@ -7,7 +7,6 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from yaab._stores import Segment
-from yaab.cli.damage import survey
 from yaab.cli.stores import Place
 from yaab.cli.terminal import CommandError, progress, warn
 from yaab.exceptions import CorruptCheckpointError
@@ -34,6 +33,14 @@ class UpstreamThread(NamedTuple):
 Listed = ThreadInfo | UpstreamThread
 
 
+class Whole(NamedTuple):
+    """All of a thread's frames, checked, and where they lead."""
+
+    frames: list[bytes]
+    newest: Checkpoint
+    is_pruned: bool
+
+
 class UnknownThread(CommandError):
     def __init__(self, thread_id: str) -> None:
         super().__init__(f"there is no thread {thread_id!r} in this store")
@@ -44,10 +51,7 @@ def checkpoint_at(saver: DurableSaver, thread_id: str, step: int | None) -> Chec
     try:
         found = saver._checkpoint(thread_id, None if step is None else check_step(step))
     except CorruptCheckpointError as error:
-        # Searching for a step stops at damage, but a later full record starts a sound chain.
-        found = None if step is None else survey(saver._store, thread_id).checkpoint(step)
-        if found is None:
-            raise CommandError(f"{error}; `yaab verify` lists the readable steps") from None
+        raise CommandError(f"{error}; `yaab verify` lists the readable steps") from None
     if found is not None:
         return found
     if step is None:
@@ -56,10 +60,8 @@ def checkpoint_at(saver: DurableSaver, thread_id: str, step: int | None) -> Chec
     raise CommandError(f"thread {thread_id!r} has no step {step}; its newest is {last}")
 
 
-def whole_thread(
-    saver: DurableSaver, thread_id: str, segment: Segment | None = None
-) -> tuple[list[bytes], Checkpoint]:
-    """All its frames, checked, and where they lead. `segment` is its newest, if that is at hand."""
+def whole_thread(saver: DurableSaver, thread_id: str, segment: Segment | None = None) -> Whole:
+    """`segment` is its newest, if that is at hand."""
     segment = segment or saver._store.read(check_thread_id(thread_id))
     if segment is None:
         raise UnknownThread(thread_id)
@@ -70,13 +72,14 @@ def whole_thread(
         frames, first, head, _ = whole
     checkpoint = newest(thread_id, (frames, first, head, lease_left_ms))
     assert checkpoint is not None
-    return frames if head else [], checkpoint
+    return Whole(frames if head else [], checkpoint, is_pruned=bool(head) and first > 1)
 
 
-def upstream_steps(saver: DurableSaver, thread_id: str, frames: list[bytes]) -> list[Checkpoint]:
-    """What upstream stored before `frames`, oldest first."""
-    first = stamp_of(thread_id, frames[0]).step if frames else None
-    if first == 0 or (frames and is_base(frames[0])):
+def upstream_steps(saver: DurableSaver, whole: Whole) -> list[Checkpoint]:
+    """What upstream stored before the thread's own frames, oldest first."""
+    thread_id = whole.newest.thread_id
+    first = stamp_of(thread_id, whole.frames[0]).step if whole.frames else None
+    if first == 0 or whole.is_pruned:
         return []
     last = None if first is None else first - 1
     return list(upstream_checkpoints(saver._store, thread_id, last))[::-1]
@@ -104,7 +107,7 @@ def _upstream_threads(
         # One that has a head has gone on here, and is listed as ours.
         if segment is not None and not segment[2]:
             try:
-                found = status_of(whole_thread(saver, thread_id, segment)[1].fields())
+                found = status_of(whole_thread(saver, thread_id, segment).newest.fields())
             except CorruptCheckpointError:
                 found = "damaged"
             if status in (None, found):

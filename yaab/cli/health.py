@@ -51,16 +51,25 @@ def _check(name: str, packages: str, fallback: str) -> _Part:
     try:
         from yaab._core import extension, how_to_build
 
+        # First, because with no SQLite on the system this extension does not even load.
+        if name == "_native_sqlite" and _has_own_sqlite():
+            return _Part(fallback, "Python has a copy of SQLite of its own, so that is used")
         if extension(name) is None:
             return _Part(fallback, f"its C extension is not available: {how_to_build(packages)}")
-        if name == "_native_sqlite":
-            from yaab.graph.savers.sqlite import _native_is_safe
-
-            if not _native_is_safe():
-                return _Part(fallback, "Python has a copy of SQLite of its own, so that is used")
     except ImportError as error:
         return _Part("broken", f"{error}; reinstall yaab-sdk")
     return _Part("native")
+
+
+def _has_own_sqlite() -> bool:
+    from yaab._core import extension
+    from yaab.graph.savers.sqlite import _native_is_safe
+
+    try:
+        is_built = extension("_native_sqlite") is not None
+    except ImportError:
+        is_built = True
+    return is_built and not _native_is_safe()
 
 
 def _libraries(parts: dict[str, _Part]) -> dict[str, str]:

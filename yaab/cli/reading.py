@@ -112,6 +112,7 @@ def _event_json(event: Event) -> dict[str, Any]:
         "changes": event.changes,
         "retries": event.retries,
         "interrupts": event.interrupts,
+        "answers": event.answers,
         "error": event.error,
     }
 
@@ -123,6 +124,7 @@ def _event_row(event: Event) -> tuple[str, ...]:
         changed and f"changed {changed}",
         event.retries and f"retried {_tally(event.retries)}",
         *(f"asks {question['value']}" for question in event.interrupts[:_NAMES_SHOWN]),
+        *(f"answered {answer['value']}" for answer in event.answers[:_NAMES_SHOWN]),
         event.error and event.error.partition("\n")[0],
         event.kind == "ran" and event.status == "done" and "done",
     ]

@@ -18,8 +18,8 @@ def verify(arguments: Namespace) -> Exit:
     with place.open_as_it_is() as saver:
         for thread_id, segment in each_thread(place, saver, arguments.threads, "verifying"):
             try:
-                frames, _ = whole_thread(saver, thread_id, segment)
-                records += len(frames) + len(upstream_steps(saver, thread_id, frames))
+                whole = whole_thread(saver, thread_id, segment)
+                records += len(whole.frames) + len(upstream_steps(saver, whole))
             except UnknownThread:  # It was deleted just now.
                 continue
             except CorruptCheckpointError as error:

@@ -84,6 +84,8 @@ function changeLine({ path, old, new: value }) {
 }
 
 const questionLine = ({ node, value }) => line("paused", `? ${node}`, make("bdi", "", value));
+const answerLine = ({ node, value }) =>
+  line("resumed", `\u2713 ${node}`, "answered ", make("bdi", "", value));
 const errorLines = (error) =>
   error.split("\n").map((text, index) => line("failed", index ? " " : "!", make("bdi", "", text)));
 
@@ -109,6 +111,7 @@ function outcome(event) {
     ...folded(event.changes ?? [], changeLine),
     ...(event.omitted ? [make("div", "aside", `yaab diff has ${number(event.omitted)} more`)] : []),
     ...folded(event.interrupts ?? [], questionLine),
+    ...folded(event.answers ?? [], answerLine),
     ...(event.error ? errorLines(event.error) : []),
   ];
 }
@@ -141,7 +144,9 @@ function drawEvents(chosen) {
 }
 
 function textOf(event) {
-  const values = [...(event.changes ?? []), ...(event.interrupts ?? [])].flatMap(Object.values);
+  const values = [event.changes, event.interrupts, event.answers].flatMap((parts) =>
+    (parts ?? []).flatMap(Object.values),
+  );
   const nodes = (event.tasks ?? []).map(([node]) => node);
   return [event.kind, event.error ?? "", ...nodes, ...values].join("\n").toLowerCase();
 }

@@ -1,0 +1,34 @@
+"""Graphs for `resume` and `worker`. Files in the current folder steer them."""
+
+from pathlib import Path
+
+from tests.graphs import Asks, Boom, Logs, chain, counter, siblings
+from tests.waiting import until
+from yaab.exceptions import InvalidArgumentError
+
+two_questions = siblings(left=Asks("left?"), right=Asks("right?"))
+in_memory = two_questions.compile()
+counting = counter(50)
+
+
+def _hold(state, ctx):
+    print("a node prints")
+    Path(f"{ctx.thread_id}.reached").touch()
+    until(Path("open").exists)
+    if ctx.thread_id == "bad":
+        raise Boom("no redis://:hunter2@cache\x1b[2J")
+    return {"log": [ctx.deps]}
+
+
+async def _hold_in_a_loop(state, ctx):
+    return _hold(state, ctx)
+
+
+def _misuse(state):
+    raise InvalidArgumentError("the node's own mistake")
+
+
+held = chain(first=Logs("first"), hold=_hold)
+held_in_a_loop = chain(first=Logs("first"), hold=_hold_in_a_loop)
+misusing = chain(misuse=_misuse)
+deps = "the deps"
