@@ -45,7 +45,7 @@ PyObject *buffer_take(Buffer *buffer) {
     if (bytes == NULL) {
         bytes = PyBytes_FromStringAndSize(buffer->data, (Py_ssize_t)buffer->size);
     } else {
-        buffer->core->expected_size = buffer->size + buffer->size / (2 * SLACK_DIVISOR);
+        buffer->core->expected_size = buffer->size + buffer->size / SLACK_DIVISOR / 2;
         trim(&bytes, buffer->size);
     }
     buffer_init(buffer, buffer->core);
