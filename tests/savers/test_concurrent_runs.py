@@ -10,7 +10,7 @@ import pytest
 
 from tests.graphs import Logs, chain, counter, siblings
 from tests.savers.taps import Tap
-from tests.waiting import PATIENCE, soon
+from tests.waiting import PATIENCE, soon, until
 from yaab.exceptions import SerializationError, ThreadBusyError
 
 
@@ -72,6 +72,17 @@ def test_runs_on_os_threads_share_commits(place):
         app = counter(10).compile(saver)
         results = list(pool.map(lambda n: app.invoke({}, thread_id=f"t{n}"), range(16)))
     assert [result.steps for result in results] == [10] * 16
+    assert tap.commits < 16 * 11 / 3
+
+
+def test_callers_that_found_the_connection_held_go_back_to_sharing_commits(place):
+    with place.open() as saver, ThreadPoolExecutor(16) as pool:
+        tap = Tap(saver, before=lambda: time.sleep(0.005))
+        app, dispatcher = counter(10).compile(saver), saver._dispatcher
+        with dispatcher._connection_lock:  # As a fork does.
+            results = pool.map(lambda n: app.invoke({}, thread_id=f"t{n}"), range(16))
+            until(lambda: len(dispatcher._queues["read"]) == 16)
+        assert [result.steps for result in results] == [10] * 16
     assert tap.commits < 16 * 11 / 3
 
 

@@ -61,6 +61,8 @@ def test_damage_is_noticed_and_the_steps_before_it_stay_readable(place, ledger, 
             assert attempt(app.get_state, "t") in (views[max(views)], "damaged"), story
             harmed = {stamp_of("t", frames[index]).step for index in changes}
             first = min(harmed)
+            if kind == "another thread's":  # It is intact, and may pass for an earlier step's.
+                first = min(first, stamp_of("t", *changes.values()).step)
             for step in {first - 2, first - 1, first, random.choice(list(views))} & views.keys():
                 found = attempt(app.get_state, "t", step)
                 if step < first:

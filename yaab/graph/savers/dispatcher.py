@@ -134,18 +134,21 @@ class Dispatcher:
             if self._leader is not None:
                 wakeup.acquire(timeout=_LONGEST_PAUSE)
             return
-        with self._connection_lock:
-            try:
-                self._leader = caller
+        try:
+            # Before the lock, or callers would line up for it and each commit alone, for good.
+            self._leader = caller
+            with self._connection_lock:
                 for operation, queue in self._queues.items():
                     if queue:
                         self._attempt(operation, queue)
-            finally:
-                self._leader = None
-                while self._followers:
-                    self._followers.pop().release()
-                if self.closed:
-                    self._database.disconnect()
+        finally:
+            self._leader = None
+            if self._followers:
+                followers, self._followers = self._followers, []
+                for follower in followers:
+                    follower.release()
+            if self.closed:
+                self.disconnect()
 
     def _attempt(self, operation: str, queue: dict[Errand, None]) -> None:
         taken = list(islice(queue.copy(), _MAX_BATCH if operation in _BATCHED else 1))
