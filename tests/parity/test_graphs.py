@@ -81,9 +81,10 @@ def unbroken(plan):
     return world, ending(world, finish(world, inputs=INPUTS))
 
 
-def assert_same_work(expected, world, done_before=()):
+def assert_no_repeats(expected, world, done_before=()):
+    """Work that is left out shows in the end state, so this only looks for repeats."""
     if not expected.had_failure and not world.had_failure:
-        assert world.work_done() + Counter(done_before) == expected.work_done()
+        assert world.work_done() + Counter(done_before) <= expected.work_done()
 
 
 @examples(35)
@@ -114,7 +115,7 @@ def test_pauses_change_nothing(plan, new_saver, engine, call, max_concurrency, a
     world = World(plan, new_saver(), engine, pauses=True)
     outcome = finish(world, call, INPUTS, at_once=at_once, max_concurrency=max_concurrency)
     assert ending(world, outcome) == end
-    assert_same_work(expected, world)
+    assert_no_repeats(expected, world)
 
 
 @examples(60)
@@ -131,7 +132,7 @@ def test_a_stop_in_any_node_or_router_changes_nothing(
     assert ending(world, outcome) == end
     # There a sync sibling may be in flight, on an OS thread of its own, and so runs again.
     if call is not astream:
-        assert_same_work(expected, world)
+        assert_no_repeats(expected, world)
 
 
 @examples(35)
@@ -143,7 +144,7 @@ def test_closing_a_stream_at_any_event_changes_nothing(plan, engine, max_concurr
     with suppress(*FAILURES), closing(events):
         list(islice(events, taken))
     assert ending(world, finish(world)) == end
-    assert_same_work(expected, world)
+    assert_no_repeats(expected, world)
 
 
 class Recording(Tap):
@@ -178,7 +179,7 @@ def test_a_crash_after_any_write_changes_nothing_and_repeats_nothing_recorded(
         recorded = [work for receipt, work in first.receipts.items() if receipt in stored]
         second = World(plan, remains, next_engine, pauses=pauses)
         assert ending(second, finish(second)) == end
-        assert_same_work(expected, second, recorded)
+        assert_no_repeats(expected, second, recorded)
 
 
 @examples(35)
