@@ -184,7 +184,7 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=100)
     given = parser.parse_args()
     # Otherwise each new worker spends longer on its imports than it lives.
-    multiprocessing.set_forkserver_preload(["benchmarks.fleet"])
+    multiprocessing.set_forkserver_preload(["yaab.graph"])
     is_sound = True
     for kind in [given.store] if given.store else kinds:
         with _store(kind) as url:

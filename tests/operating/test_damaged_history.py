@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.graphs import counter
+from tests.graphs import Asks, chain, counter
 from tests.operating.damage import replace_record
 from tests.operating.threads import long_thread
 from yaab._reference.frame import is_full
@@ -59,6 +59,17 @@ def test_a_step_put_again_never_loads_as_what_it_replaced(place, harm):
             saver.put("t", 0, {"state": {"mark": mark}, "frontier": [], "retries": {}})
         replace_record(place, 2, harm)
         assert attempt(counter(1).compile(saver).get_state, "t", 0) == "damaged"
+
+
+@pytest.mark.parametrize("harm", [b"damaged", None])
+def test_a_step_whose_pause_is_damaged_does_not_load_as_if_it_had_not_paused(place, harm):
+    with place.open() as saver:
+        app = chain(ask=Asks("ok?")).compile(saver)
+        app.invoke({}, thread_id="t")
+        pause = len(read_whole(saver._store, "t")[0])
+        app.invoke(thread_id="t", resume=True)
+        replace_record(place, pause, harm)
+        assert attempt(app.get_state, "t", 0) == "damaged"
 
 
 def test_a_thread_that_lost_every_record_is_not_taken_for_unknown(place):

@@ -230,7 +230,7 @@ class Records:
 
     def _scan(self, step: int) -> int:
         """Looks at every frame from the newest back, past damage that cannot hide the step."""
-        damage, later = None, b""
+        damage, later, intact = None, b"", None
         start = self._read(None)
         if self.head and not self._is_head(start):
             damage = self._missing("its newest records are missing")
@@ -251,10 +251,10 @@ class Records:
                 damage, later = damage or error, b""
                 continue
             if found <= step:
-                if damage is None or (found == step and self._is_a_graphs(number)):
+                if damage is None or (found == step and self._ends_step(number, intact)):
                     return number
                 break
-            damage, later = None, frame
+            damage, later, intact = None, frame, _Bound(number, found, frame)
         if damage is not None:
             raise damage
         return 0
@@ -262,9 +262,20 @@ class Records:
     def _is_absent(self, number: int) -> bool:
         return not self._read(number)
 
-    def _is_a_graphs(self, number: int) -> bool:
-        """A graph's later records of a step leave its state alone. A later `put` replaces it."""
-        return "started" in replay(self.thread_id, (self.chain(number), 0, 0, 0)).fields()
+    def _ends_step(self, number: int, intact: _Bound | None) -> bool:
+        """Whether the damaged frames between `number` and `intact` all belong to later steps.
+
+        With nothing intact after them, the frame is the last that is known of the thread.
+        """
+        checkpoint = replay(self.thread_id, (self.chain(number), 0, 0, 0))
+        fields = checkpoint.fields()
+        # A graph leaves out no step and never returns to one. A `put` may do either.
+        if "started" not in fields:
+            return False
+        if intact is None or fields.get("status") != "running":
+            return True
+        unseen_records = intact.step - checkpoint.step - (not is_note(intact.frame))
+        return unseen_records >= max(intact.number - number - 1, 1)
 
 
 def read_whole(store: Store, thread_id: str) -> Segment | None:
