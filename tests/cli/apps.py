@@ -24,6 +24,11 @@ async def _hold_in_a_loop(state, ctx):
     return _hold(state, ctx)
 
 
+def straight(limit):
+    """Counts "n" with no router, whose slowness could give a step a second record."""
+    return chain(**{f"to{n}": lambda state: {"n": state["n"] + 1} for n in range(limit)})
+
+
 def _misuse(state):
     raise InvalidArgumentError("the node's own mistake")
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -40,7 +41,11 @@ def started(*arguments, **options):
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": ""}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": environment} | options
     command = [sys.executable, "-m", "yaab", *arguments]
-    with subprocess.Popen(command, text=True, **options) as process:
+    # A background job ignores SIGINT, and would pass that on.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen(command, text=True, **options)
+    signal.signal(signal.SIGINT, handler)
+    with process:
         try:
             yield process
         finally:

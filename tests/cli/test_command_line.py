@@ -19,8 +19,8 @@ from yaab.graph.savers import sqlite
 
 MANUAL = (ROOT / "docs" / "cli.md").read_text()
 COMMANDS = re.findall(r"^### (\w+)$", MANUAL, re.M)
-# Times, durations and question ids.
-_VARIES = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\dZ|[\d.]+ m?s\b|\b[0-9a-f]{16}\b")
+# Times, durations, question ids, and how many records the siblings took.
+_VARIES = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\dZ|[\d.]+ m?s\b|\b[0-9a-f]{16}\b|\d+ records")
 
 
 def test_the_examples_of_the_manual_print_what_it_shows(folder, postgres_server, redis_server):

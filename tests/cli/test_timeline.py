@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from tests.cli import shop
+from tests.cli.apps import straight
 from tests.cli.browser import chromium
 from tests.cli.commands import HOSTILE, at, is_plain
-from tests.graphs import Asks, Boom, chain, counter
+from tests.graphs import Asks, Boom, chain
 from tests.operating.damage import replace_record
 
 PAGE = Path("page.html")
@@ -96,7 +97,7 @@ def test_hostile_text_is_shown_as_text(yaab, file):
 
 def test_a_long_thread_is_shown_a_page_at_a_time_and_damage_is_named(yaab, file):
     with file.open() as saver:
-        counter(500).compile(saver).invoke({}, thread_id="t")
+        straight(500).compile(saver).invoke({"n": 0}, thread_id="t")
     replace_record(file, 501, b"junk")
     yaab("view", *at(file), "t", "-o", PAGE, code=1)
     page = Rendered("step=450")

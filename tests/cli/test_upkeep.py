@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.cli import shop
+from tests.cli.apps import straight
 from tests.cli.commands import at
-from tests.graphs import Gate, chain, counter
+from tests.graphs import Gate, chain
 from tests.operating.damage import replace_record
 from tests.upstream.dumps import DUMPS, restore, write_rows
 from yaab.exceptions import ThreadBusyError
@@ -31,7 +32,7 @@ def steps(yaab):
 def count_to(limit, place):
     """The frames of the thread "t". Step n is record n + 1."""
     with place.open() as saver:
-        counter(limit).compile(saver).invoke({}, thread_id="t")
+        straight(limit).compile(saver).invoke({"n": 0}, thread_id="t")
         return read_whole(saver._store, "t")[0]
 
 
