@@ -45,6 +45,8 @@ static void redis_free(void *state) {
     Redis *self = state;
     cluster_free(&self->cluster);
     batch_free(&self->batch);
+    Py_XDECREF(self->settings.tls.system_ca_file);
+    Py_XDECREF(self->settings.tls.system_ca_folder);
     PyMem_Free(self);
 }
 
@@ -68,15 +70,34 @@ static int borrow_bytes(PyObject *bytes, void *to) {
     return status == 0;
 }
 
+static int take_path(PyObject *paths, const char *name, PyObject **to) {
+    PyObject *path = PyObject_GetAttrString(paths, name);
+    int taken = path != NULL && (path == Py_None || PyUnicode_FSConverter(path, (void *)to));
+    Py_XDECREF(path);
+    return taken;
+}
+
+/* A wheel's own OpenSSL would look where the system that built it keeps them, so ask Python. */
+static int find_system_authorities(TlsSettings *tls) {
+    PyObject *find = import_from("ssl", "get_default_verify_paths");
+    PyObject *paths = find == NULL ? NULL : PyObject_CallNoArgs(find);
+    int found = paths != NULL && take_path(paths, "cafile", &tls->system_ca_file) &&
+                take_path(paths, "capath", &tls->system_ca_folder);
+    Py_XDECREF(paths);
+    Py_XDECREF(find);
+    return found;
+}
+
 static int borrow_tls(PyObject *tuple, void *to) {
     Settings *settings = to;
     TlsSettings *tls = &settings->tls;
     settings->uses_tls = tuple != Py_None;
     return tuple == Py_None ||
-           PyArg_ParseTuple(tuple, "zzzzzzzipp:tls", &tls->ca_file, &tls->ca_folder, &tls->ca_text,
-                            &tls->certificate_file, &tls->key_file, &tls->key_password,
-                            &tls->ciphers, &tls->min_version, &tls->checks_certificate,
-                            &tls->checks_host);
+           (PyArg_ParseTuple(tuple, "zzzzzzzipp:tls", &tls->ca_file, &tls->ca_folder, &tls->ca_text,
+                             &tls->certificate_file, &tls->key_file, &tls->key_password,
+                             &tls->ciphers, &tls->min_version, &tls->checks_certificate,
+                             &tls->checks_host) &&
+            find_system_authorities(tls));
 }
 
 static int borrow_scripts(PyObject *tuple, void *to) {

@@ -17,6 +17,9 @@ typedef struct {
     int min_version;
     int checks_certificate;
     int checks_host;
+    /* Owned bytes, or NULL: where Python finds the system's authorities. */
+    PyObject *system_ca_file;
+    PyObject *system_ca_folder;
 } TlsSettings;
 
 typedef struct {

@@ -63,9 +63,20 @@ static bool trust_text(SSL_CTX *context, const char *text) {
     return trusted;
 }
 
+/* Like OpenSSL's own defaults, a place that cannot be read adds nothing and is no error. */
+static void trust_system(SSL_CTX *context, const TlsSettings *settings) {
+    if (settings->system_ca_file != NULL) {
+        SSL_CTX_load_verify_locations(context, PyBytes_AS_STRING(settings->system_ca_file), NULL);
+    }
+    if (settings->system_ca_folder != NULL) {
+        SSL_CTX_load_verify_locations(context, NULL, PyBytes_AS_STRING(settings->system_ca_folder));
+    }
+    ERR_clear_error();
+}
+
 static bool load_authorities(SSL_CTX *context, const TlsSettings *settings) {
-    return SSL_CTX_set_default_verify_paths(context) &&
-           ((settings->ca_file == NULL && settings->ca_folder == NULL) ||
+    trust_system(context, settings);
+    return ((settings->ca_file == NULL && settings->ca_folder == NULL) ||
             SSL_CTX_load_verify_locations(context, settings->ca_file, settings->ca_folder)) &&
            (settings->ca_text == NULL || trust_text(context, settings->ca_text));
 }

@@ -97,6 +97,10 @@ static int prepare_statements(Sqlite *self, Statement end) {
     return code;
 }
 
+int prepare_rest(Sqlite *self, Call *call) {
+    return prepare_statements(self, READ_UPSTREAM) == SQLITE_OK ? 0 : fail(self, call);
+}
+
 static int open_database(Sqlite *self, Call *call) {
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(self->path, &self->db, flags, NULL) != SQLITE_OK ||
@@ -105,14 +109,14 @@ static int open_database(Sqlite *self, Call *call) {
                      NULL) != SQLITE_OK) {
         return fail(self, call);
     }
-    int code = prepare_statements(self, READ_UPSTREAM);
+    int code = prepare_statements(self, LIST_THREADS);
     if (code == SQLITE_ERROR) { /* no such table */
         if (lock_writers(self, call) < 0) {
             return -1;
         }
         code = sqlite3_exec(self->db, self->schema, NULL, NULL, NULL);
         flock(self->lock_file, LOCK_UN);
-        code = code == SQLITE_OK ? prepare_statements(self, READ_UPSTREAM) : code;
+        code = code == SQLITE_OK ? prepare_statements(self, LIST_THREADS) : code;
     }
     return code == SQLITE_OK ? 0 : fail(self, call);
 }
@@ -175,6 +179,9 @@ int has_upstream_table(Sqlite *self, Call *call) {
     if (sqlite3_table_column_metadata(self->db, "main", "checkpoints", NULL, NULL, NULL, NULL, NULL,
                                       NULL) == SQLITE_ERROR) {
         return 0;
+    }
+    if (prepare_rest(self, call) < 0) {
+        return -1;
     }
     sqlite3_stmt *statement = self->statements[FIND_UPSTREAM];
     int code = sqlite3_step(statement);

@@ -15,11 +15,12 @@ typedef enum {
     ADD_THREAD,
     MOVE_HEAD,
     MOVE_HEAD_AND_STATUS,
+    ADD_RECORD,
+    READ_RECORDS,
+    /* A run needs none of the rest, so connecting does not wait for them. */
     LIST_THREADS,
     LIST_BY_STATUS,
     ERASE_THREAD,
-    ADD_RECORD,
-    READ_RECORDS,
     REPLACE_RECORD,
     ERASE_RECORDS,
     FIND_UPSTREAM,
@@ -41,6 +42,9 @@ typedef struct {
 
 int sqlite_connect(void *state, Call *call);
 void sqlite_disconnect(void *state);
+
+/* Prepares the statements that a run does not need, but for those on upstream's table. */
+int prepare_rest(Sqlite *self, Call *call);
 
 /* `how` is BEGIN_READ or BEGIN_WRITE. Each begin needs its end, even if it failed. That commits if
  * `status` is 0, and rolls back if not. */

@@ -161,7 +161,7 @@ int sqlite_read(void *state, Call *call, Segment *segments, size_t count) {
 
 int sqlite_list(void *state, Call *call, Listing *listing) {
     Sqlite *self = state;
-    if (sqlite_connect(self, call) < 0) {
+    if (sqlite_connect(self, call) < 0 || prepare_rest(self, call) < 0) {
         return -1;
     }
     sqlite3_stmt *statement =
@@ -193,7 +193,8 @@ int sqlite_list(void *state, Call *call, Listing *listing) {
 
 static int apply_trim(Sqlite *self, Call *call, Trim *trim) {
     Thread thread;
-    if (find_thread(self, call, trim->thread_id, (Bytes){0}, &thread) < 0) {
+    if (prepare_rest(self, call) < 0 ||
+        find_thread(self, call, trim->thread_id, (Bytes){0}, &thread) < 0) {
         return -1;
     }
     char checksum[FRAME_CHECKSUM_SIZE];
@@ -220,7 +221,8 @@ int sqlite_trim(void *state, Call *call, Trim *trim) {
 
 static int apply_erasure(Sqlite *self, Call *call, Erasure *erasure) {
     Thread thread;
-    if (find_thread(self, call, erasure->thread_id, (Bytes){0}, &thread) < 0) {
+    if (prepare_rest(self, call) < 0 ||
+        find_thread(self, call, erasure->thread_id, (Bytes){0}, &thread) < 0) {
         return -1;
     }
     erasure->accepted = thread.id == 0 || erasure->head == 0 || erasure->head == thread.head;
