@@ -1,0 +1,141 @@
+"""What the fuzzers call. Each target takes any bytes, and gives them a checksum that is right."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+from zlib import crc32
+
+from tests.parity.edits import Editor
+from tests.parity.outcomes import load, start
+from tests.parity.test_malformed import framed, judged_alike
+from tests.values.exact import exact
+from tests.values.samples import Message, Task, samples
+from yaab import _native
+from yaab._reference.frame import Kind, name_of
+from yaab.exceptions import CorruptCheckpointError, SerializationError
+
+LONGEST_INPUT = 4096
+# The reference is slow, and nearly every input is refused.
+_REFUSALS_PER_CHECK = 8
+_SEPARATOR = b"\xc1\xc1\xc1"
+_AS_IT_IS, _WRONG_PARENT, _KIND = 0x80, 0x40, 0x07
+
+
+def _body(frame):
+    return frame[18:-8]
+
+
+def _accepted(data, call):
+    """Whether `call(engine)` returns. It may only be refused otherwise, and by both engines."""
+    try:
+        call(_native)
+    except (CorruptCheckpointError, SerializationError):
+        if crc32(data) % _REFUSALS_PER_CHECK:
+            return False
+    return judged_alike(call) == "returned"
+
+
+def _carry_on(frames):
+    """A thread that loads can also be continued, and then loads as what was recorded."""
+    head, _, _, raw, _, cost, _ = _native.replay("t", frames)
+    tracker = _native.Tracker("t", head, raw, cost)
+    try:
+        frames = [*frames, tracker.record(0, 0)]
+    except SerializationError:
+        return
+    assert exact(load(_native, frames)) == exact(tracker.snapshot)
+
+
+def check_value(data):
+    frame = framed(data)
+    return _accepted(data, lambda engine: engine.decode_checkpoint(frame))
+
+
+def value_seeds():
+    for sample in samples().values():
+        for value in [sample, *sample] if type(sample) is list else [sample]:
+            yield _body(_native.encode_checkpoint(value))
+
+
+def _edited_thread(seed, edits):
+    """A full frame that is always the same, and the record of some changes to it."""
+    state = {"list": [1, "a", [2, {}], {3: None}], "dict": {"a": {"b": [b"c"]}, 0: 1.5}}
+    state |= {"objects": [(1, [2]), {4}, {None: 5}, Task("a"), Message(title=[6])]}
+    tracker, frames = start(_native, state)
+    editor = Editor(seed)
+    for _ in range(edits):
+        editor.change(tracker.state)
+    return [*frames, tracker.record(1, 0)]
+
+
+_PARENT = _edited_thread(0, 0)[0]
+
+
+def check_delta(data):
+    frames = [_PARENT, framed(data, Kind.DELTA, name_of(_PARENT))]
+    if accepted := _accepted(data, lambda engine: load(engine, frames)):
+        _carry_on(frames)
+    return accepted
+
+
+def delta_seeds():
+    for seed in range(100):
+        frame = _edited_thread(seed, 1 + seed % 3)[1]
+        if frame[5] == Kind.DELTA:
+            yield _body(frame)
+
+
+def _frames_in(data):
+    """Each piece starts with a byte that gives its kind, or says what to leave wrong."""
+    frames, parent = [], 0
+    for piece in filter(None, data.split(_SEPARATOR)):
+        flags, rest = piece[0], piece[1:]
+        if flags & _AS_IT_IS:
+            frames.append(rest)
+        else:
+            frames.append(framed(rest, flags & _KIND, parent ^ flags & _WRONG_PARENT))
+            parent = name_of(frames[-1])
+    return frames
+
+
+def _read_thread(engine, frames):
+    steps = []
+    *stamp, raw, notes, cost, _ = engine.replay("t", frames, lambda step, raw: steps.append(step))
+    return steps, stamp, cost, [engine.materialize(one) for one in (raw, *notes)]
+
+
+def check_frames(data):
+    frames = _frames_in(data)
+    if len(frames) == 1:
+        _accepted(data, lambda engine: engine.decode_checkpoint(frames[0]))
+    if frames:
+        _accepted(data, lambda engine: engine.stamp(frames[-1]))
+    if accepted := _accepted(data, lambda engine: _read_thread(engine, frames)):
+        _carry_on(frames)
+    return accepted
+
+
+def frame_seeds():
+    for seed in range(30):
+        editor = Editor(seed)
+        tracker, frames = start(_native, {"a": editor.value(), "b": [editor.value(1)]})
+        for step in range(1, 3):
+            editor.change(tracker.state)
+            frames += [tracker.record(step, 0), tracker.note(step, editor.value(1))]
+        yield _SEPARATOR.join(frame[5:6] + _body(frame) for frame in frames)
+        yield bytes([_AS_IT_IS]) + frames[0]
+        yield bytes([Kind.BASE]) + _body(frames[0])
+
+
+class Target(NamedTuple):
+    check: Callable[[bytes], bool]
+    all_seeds: Callable[[], Iterator[bytes]]
+
+    def seeds(self):
+        return [seed for seed in self.all_seeds() if len(seed) <= LONGEST_INPUT]
+
+
+TARGETS = {
+    "value": Target(check_value, value_seeds),
+    "delta": Target(check_delta, delta_seeds),
+    "frame": Target(check_frames, frame_seeds),
+}

@@ -1,0 +1,77 @@
+/* Preloaded into a child process, it counts the blocks in use and refuses allocations on demand.
+ * With PYTHONMALLOC=malloc it sees Python's, ours and those of every library. */
+#define _GNU_SOURCE
+#include <Python.h>
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define NEXT(name)                                                                                 \
+    static __typeof__(name) *next;                                                                 \
+    if (next == NULL) {                                                                            \
+        next = dlsym(RTLD_NEXT, #name);                                                            \
+    }
+
+atomic_long blocks_in_use;
+/* Of the latest call_refusing. */
+long allocations;
+size_t bytes_asked;
+
+static long first_refused, last_refused;
+static _Thread_local bool watching __attribute__((tls_model("initial-exec")));
+
+static bool refuses(size_t size) {
+    if (!watching) {
+        return false;
+    }
+    bytes_asked += size;
+    if (++allocations < first_refused || allocations > last_refused) {
+        return false;
+    }
+    errno = ENOMEM;
+    return true;
+}
+
+static void *counted(void *block) {
+    blocks_in_use += block != NULL;
+    return block;
+}
+
+void *malloc(size_t size) {
+    NEXT(malloc)
+    return refuses(size) ? NULL : counted(next(size));
+}
+
+void *calloc(size_t count, size_t size) {
+    NEXT(calloc)
+    return refuses(count * size) ? NULL : counted(next(count, size));
+}
+
+void *realloc(void *block, size_t size) {
+    NEXT(realloc)
+    if (refuses(size)) {
+        return NULL;
+    }
+    blocks_in_use -= block != NULL && size == 0;
+    return block == NULL ? counted(next(block, size)) : next(block, size);
+}
+
+void free(void *block) {
+    NEXT(free)
+    blocks_in_use -= block != NULL;
+    next(block);
+}
+
+/* Calls `function`, and refuses its allocations from number `first` to `last`, counting from 1. */
+PyObject *call_refusing(PyObject *function, long first, long last) {
+    first_refused = first;
+    last_refused = last;
+    allocations = 0;
+    bytes_asked = 0;
+    watching = true;
+    PyObject *result = PyObject_CallNoArgs(function);
+    watching = false;
+    return result;
+}
