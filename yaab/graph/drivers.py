@@ -4,8 +4,8 @@ The coroutine is stepped right here, with no event loop, for as long as it has n
 Before it first awaits something real, it awaits `event_loop()`, and the rest runs on a loop.
 """
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` adds 25 µs to a call.
 import asyncio
-import signal
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
