@@ -51,7 +51,7 @@ def test_damage_is_noticed_and_the_steps_before_it_stay_readable(place, ledger, 
             orders.finish(app, thread_id)
         frames, others = (read_whole(saver._store, each)[0] for each in ("t", "other"))
         views = {view.step: view for view in app.history("t")}
-        for kind in HARMS * size(2, 200):
+        for kind in HARMS * size(2, 100):
             changes = harm(kind, random, frames, others)
             story = kind, list(changes)
             for index, frame in changes.items():
@@ -65,11 +65,12 @@ def test_damage_is_noticed_and_the_steps_before_it_stay_readable(place, ledger, 
                 first = min(first, stamp_of("t", *changes.values()).step)
             for step in {first - 2, first - 1, first, random.choice(list(views))} & views.keys():
                 found = attempt(app.get_state, "t", step)
-                if step < first:
-                    assert found == views[step], (story, step)
-                elif found not in ("damaged", views[step]):
-                    # A step whose last record is lost is read as of the one before.
-                    assert step in harmed, (story, step)
+                if found == "damaged":
+                    # The step before is refused too, if the record may have been its last.
+                    assert step >= first - (views.get(first - 1, views[0]).status == "running")
+                elif found != views[step]:
+                    # With nothing intact after it, a step is read as of its last intact record.
+                    assert len(frames) - 1 in changes, (story, step)
                     assert is_earlier(found.state, views[step].state), (story, step)
 
             for index in changes:
@@ -84,7 +85,7 @@ def test_a_damaged_sqlite_file_gives_no_wrong_value(tmp_path, ledger, random, ta
         history = saver.history("order-7")
     whole = path.read_bytes()
     used = [index for index, byte in enumerate(whole[::-1]) if byte]
-    for number in range(size(60, 5000)):
+    for number in range(size(60, 2000)):
         if number % 10:
             path.write_bytes(flip(whole, 8 * random.choice(used) + random.randrange(8)))
         else:

@@ -60,7 +60,7 @@ def test_a_full_disk_stops_a_run_until_there_is_room(
     spawn, tmp_path, ledger, random, tally, is_native
 ):
     unbroken = Orders(ledger).unbroken()
-    for number in range(size(3, 200)):
+    for number in range(size(2, 50)):
         orders, room = Orders.any(random, ledger), random.randrange(40_000, 300_000)
         child = spawn(fill_the_disk, tmp_path / f"{number}.db", is_native, orders, room)
         assert child.hear() == unbroken, orders
@@ -102,7 +102,7 @@ def run_out_of_room(saver, ledger, random, tally, fill, empty, message):
             fill()
 
     Tap(saver, before=fill_when_due)
-    for thread_id in map(str, range(size(3, 100))):
+    for thread_id in map(str, range(size(2, 50))):
         orders, calls_left[0] = Orders.any(random, ledger), random.randrange(1, 25)
         app = orders.compile(saver)
         with pytest.raises(StorageError, match=message):

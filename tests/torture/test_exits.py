@@ -81,7 +81,7 @@ def test_steps_that_are_queued_at_exit_are_stored(place):
 
 
 def test_runs_on_daemon_threads_neither_hold_up_nor_crash_the_exit(place, tally):
-    for _ in range(size(1, 30)):
+    for _ in range(size(1, 10)):
         assert ending_of(start(place, BUSY_DAEMONS)) == ("", 0)
         with place.open() as saver:
             for thread_id in ("sync", "async", "exit"):

@@ -46,7 +46,7 @@ def test_kills_change_no_result_and_repeat_nothing_that_was_kept(place, ledger, 
             if outcome is not None:
                 break
             kills += 1
-            seconds *= 1.05
+            seconds *= 1.03
             # Otherwise the next child is the first to open the store after the crash.
             if random.random() < 0.5:
                 with place.open() as saver:

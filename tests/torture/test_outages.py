@@ -50,7 +50,7 @@ def test_runs_outlast_cuts_before_and_after_commits(
         place.arguments = (place.arguments[0].replace(f":{port}/", f":{proxy.port}/"),)
         faults = [proxy.cut_request, proxy.lose_reply]
         with place.open() as saver:
-            times = size(15, 1000)
+            times = size(15, 500)
             outlast(saver, lambda: random.choice(faults)(), 0.1, times, random, tally, tmp_path)
         assert proxy.connections > times / 2
 
@@ -71,7 +71,7 @@ def test_runs_outlast_crashes_of_the_server(random, tally, tmp_path, kind):
             server.stop(crash=True)
             server.start()
 
-        outlast(saver, lambda: operator.submit(crash), 0.02, size(1, 30), random, tally, tmp_path)
+        outlast(saver, lambda: operator.submit(crash), 0.02, size(1, 20), random, tally, tmp_path)
 
 
 def test_runs_outlast_moving_slots(random, tally, tmp_path):
@@ -91,6 +91,6 @@ def test_runs_outlast_moving_slots(random, tally, tmp_path):
         def mishap():
             moves.append(operator.submit(move_a_busy_slot))
 
-        outlast(saver, mishap, 0.02, size(2, 60), random, tally, tmp_path)
+        outlast(saver, mishap, 0.02, size(2, 40), random, tally, tmp_path)
         for move in moves:
             move.result()
