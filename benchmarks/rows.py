@@ -58,7 +58,11 @@ def _counter(store: Store, steps: int, *targets: Target) -> Row:
 
 def _chat(store: Store, steps: int, ratio: float) -> Row:
     title = f"chat, {steps:,} messages of {MESSAGE_BYTES} bytes"
-    return Row(title, Case(runs.chat, store, steps, GRAPH_PEERS), _faster(ratio))
+    return Row(
+        title,
+        Case(runs.chat, store, steps, GRAPH_PEERS, cap=3 if store is SQLITE else 2),
+        _faster(ratio),
+    )
 
 
 def _runs() -> Iterator[Row]:
@@ -96,7 +100,7 @@ def _large_runs() -> Iterator[Row]:
     yield Row("2,000 keys of 1 KB, one changed per step", case)
     for store, steps in {MEMORY: 10_000, SQLITE: 10_000, POSTGRES: 5000, REDIS: 5000}.items():
         peers = (UPSTREAM,) if store is REDIS else (LANGGRAPH_DELTA, DBOS)
-        case = Case(runs.chat, store, steps, (*peers, BURR) if store is MEMORY else peers, cap=5)
+        case = Case(runs.chat, store, steps, (*peers, BURR) if store is MEMORY else peers, cap=6)
         yield Row(f"chat, {steps:,} messages of {MESSAGE_BYTES} bytes", case)
     yield Row(
         "10,000 `Send` items",
@@ -110,7 +114,7 @@ def _async_runs() -> Iterator[Row]:
         case = Case(runs.async_counter, store, 300, _ASYNC_PEERS, floor=store is not MEMORY)
         yield Row("counter loop through `ainvoke`", case)
     for store, ratio in {SQLITE: 20, POSTGRES: 6, REDIS: 4}.items():
-        case = Case(runs.concurrent_counters, store, 200, _ASYNC_PEERS, small_size=5, cap=6)
+        case = Case(runs.concurrent_counters, store, 200, _ASYNC_PEERS, small_size=5, cap=12)
         title = f"{case.size} concurrent `ainvoke` of {runs.CONCURRENT_STEPS} steps"
         yield Row(title, case, _faster(ratio))
         yield Row(f"{title}: longest event-loop stall", case, unit="ms", metric=Metric.STALL)
