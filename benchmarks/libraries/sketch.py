@@ -1,7 +1,7 @@
 """Records a graph, for the libraries whose builders are spelled another way."""
 
 from collections import defaultdict
-from typing import Annotated, Any, get_origin
+from typing import Any
 
 from benchmarks.libraries import START, Builder, Channels, Library, Node, State
 
@@ -48,8 +48,9 @@ class SketchedLibrary(Library):
         return Sketch(channels)
 
     def typed_graph(self, schema: type, output: type | None = None) -> Builder:
-        appended = {k: get_origin(hint) is Annotated for k, hint in schema.__annotations__.items()}
-        return Sketch({key: "append" if yes else "last_value" for key, yes in appended.items()})
+        hints = schema.__annotations__.items()
+        reduced = {key for key, hint in hints if hasattr(hint, "__metadata__")}  # Annotated
+        return Sketch({key: "append" if key in reduced else "last_value" for key, _ in hints})
 
     def async_node(self, node: Node) -> Node:
         return node
