@@ -14,7 +14,7 @@ from contextvars import copy_context
 from operator import add
 from queue import SimpleQueue
 from threading import Event as Flag
-from threading import Thread
+from threading import Lock, Thread
 from types import coroutine
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
 
@@ -22,7 +22,7 @@ from yaab._core import engine
 from yaab._values import Overwrite
 from yaab.exceptions import InvalidArgumentError, SerializationError
 from yaab.graph.commands import Update
-from yaab.graph.drivers import Lane, event_loop, on_new_loop
+from yaab.graph.drivers import Lane, abandon, event_loop, on_new_loop
 from yaab.graph.messages import add_messages, as_list
 from yaab.graph.result import GraphResult
 from yaab.graph.topology import Node
@@ -193,33 +193,32 @@ def stream(start: Start, kinds: frozenset[str], needs_thread: bool) -> Generator
     feed = _SyncFeed(kinds)
     work, queue = start(Lane(True, feed.closed), feed), feed.queue
     feed.is_inline = not needs_thread
-    while feed.is_inline:
-        try:
+    # Taken by the OS thread that is to end the run. Ctrl-C can come while the other is starting.
+    duty = Lock()
+    try:
+        while feed.is_inline:
             feed.is_inline = work.send(None) is _EVENTS_WAITING
-        except BaseException as ending:
-            while not queue.empty():
-                yield queue.get()
-            if isinstance(ending, StopIteration):
-                return
-            raise
-        try:
             while feed.is_inline and not queue.empty():
                 yield queue.get()
-        except BaseException:
-            feed.closed.set()
-            with suppress(asyncio.CancelledError, StopIteration):
-                work.throw(asyncio.CancelledError())
+        yield from _from_thread(work, feed, duty, on_loop=not needs_thread)
+    except BaseException as ending:
+        feed.closed.set()
+        if duty.acquire(blocking=False) and not abandon(work, asyncio.CancelledError()):
+            while not queue.empty():
+                yield queue.get()
+        if not isinstance(ending, StopIteration):
             raise
-    yield from _from_thread(work, feed, on_loop=not needs_thread)
 
 
 def _from_thread(
-    work: Coroutine[Any, Any, GraphResult], feed: _SyncFeed, on_loop: bool
+    work: Coroutine[Any, Any, GraphResult], feed: _SyncFeed, duty: Lock, on_loop: bool
 ) -> Generator[Event, None, None]:
-    outcome: Future[None] = Future()
+    endings: list[BaseException | None] = []
     cancellers: list[Callable[[], None]] = []
 
     def run() -> None:
+        if not duty.acquire(blocking=False):
+            return
         try:
             if not on_loop:
                 work.send(None)
@@ -228,17 +227,17 @@ def _from_thread(
             if feed.closed.is_set():
                 cancel()
             finish()
-            outcome.set_result(None)
+            endings.append(None)
         except StopIteration:
-            outcome.set_result(None)
+            endings.append(None)
         except BaseException as error:
-            outcome.set_exception(error)
+            abandon(work, error)
+            endings.append(error)
         feed.queue.put(None)
 
-    # A daemon, because a consumer may keep a half-read stream until the program ends.
-    Thread(target=copy_context().run, args=(run,), name="yaab-stream", daemon=True).start()
-    item = ()
     try:
+        # A daemon, because a consumer may keep a half-read stream until the program ends.
+        Thread(target=copy_context().run, args=(run,), name="yaab-stream", daemon=True).start()
         while (item := feed.queue.get()) is not None:
             if type(item) is Event:
                 yield item
@@ -248,10 +247,14 @@ def _from_thread(
         feed.closed.set()
         for cancel in cancellers:
             cancel()
-        while item is not None and not sys.is_finalizing():
-            if isinstance(item := feed.queue.get(), Future):
-                _acknowledge(item)
-    outcome.result()
+        if duty.acquire(blocking=False):
+            abandon(work, asyncio.CancelledError())
+        else:
+            while not endings and not sys.is_finalizing():
+                if isinstance(item := feed.queue.get(), Future):
+                    _acknowledge(item)
+    if endings[0] is not None:
+        raise endings[0]
 
 
 class _AsyncFeed(Feed):
