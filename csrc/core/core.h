@@ -35,6 +35,7 @@ typedef struct {
 #define DECLARE_NAME(text) PyObject *text##_name;
     CORE_NAMES(DECLARE_NAME)
 #undef DECLARE_NAME
+    PyObject *dict_attribute; /* "__dict__" */
     /* Short strings and Tags that were decoded lately, so that many values share them. */
     PyObject *strings[STRING_CACHE_SIZE];
     PyObject *tags[TAG_CACHE_SIZE];

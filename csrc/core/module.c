@@ -143,6 +143,7 @@ static void native_free(void *module) {
     CORE_IMPORTS(CLEAR_IMPORT)
 #define CLEAR_NAME(text) Py_CLEAR(core->text##_name);
     CORE_NAMES(CLEAR_NAME)
+    Py_CLEAR(core->dict_attribute);
     for (size_t i = 0; i < STRING_CACHE_SIZE; i++) {
         Py_CLEAR(core->strings[i]);
     }

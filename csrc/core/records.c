@@ -18,7 +18,8 @@ int records_start(Core *core) {
             core->model_offsets[i] = ((PyMemberDescrObject *)slot)->d_member->offset;
         }
     }
-    return 0;
+    core->dict_attribute = PyUnicode_InternFromString("__dict__");
+    return core->dict_attribute == NULL ? -1 : 0;
 }
 
 static PyObject **model_slot(const Core *core, PyObject *model, int part) {
@@ -133,7 +134,8 @@ static int put_parts(const Core *core, PyObject *value, PyObject *const *parts) 
         *model_slot(core, value, PART_EXTRA) = Py_NewRef(parts[PART_EXTRA]);
         *model_slot(core, value, PART_PRIVATE) = Py_NewRef(parts[PART_PRIVATE]);
     }
-    return PyObject_GenericSetDict(value, parts[PART_FIELDS], NULL);
+    /* On Python 3.13.0, PyObject_GenericSetDict leaves lookups on the empty inline values. */
+    return PyObject_GenericSetAttr(value, core->dict_attribute, parts[PART_FIELDS]);
 }
 
 int record_rebuild(Core *core, PyObject *parts, PyObject **value) {
