@@ -99,7 +99,7 @@ class SqliteStore:
             self._pid = os.getpid()
         if self._db is None:
             db = self._db = sqlite3.connect(
-                self._path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                self._path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
             try:
                 db.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
