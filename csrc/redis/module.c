@@ -28,7 +28,12 @@ static int redis_read(void *self, Call *call, Segment *segments, size_t count) {
 }
 
 static int redis_list(void *self, Call *call, Listing *listing) {
-    return leave(self, enter(self, call) < 0 ? -1 : index_list(self, call, listing));
+    bool is_scan =
+        listing->status.data != NULL && compare_bytes(listing->status, LITERAL("upstream")) == 0;
+    if (enter(self, call) < 0) {
+        return leave(self, -1);
+    }
+    return leave(self, (is_scan ? scan_upstream : index_list)(self, call, listing));
 }
 
 static int redis_trim(void *self, Call *call, Trim *trim) {

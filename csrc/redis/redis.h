@@ -72,6 +72,9 @@ void index_doubt(const Redis *self, Batch *doubts, Bytes entry);
 /* Runs and frees those requests. It fails only if it was interrupted. */
 int index_tidy(Redis *self, Call *call, Batch *doubts);
 
+/* scan.c: lists the rest of each key that starts as upstream's do, in no order, perhaps twice. */
+int scan_upstream(Redis *self, Call *call, Listing *listing);
+
 /* threads.c */
 int threads_commit(Redis *self, Call *call, Write *writes, size_t count);
 int threads_read(Redis *self, Call *call, Segment *segments, size_t count);

@@ -125,9 +125,8 @@ def test_a_copy_expires_only_if_it_is_asked_to(copy, file, new_place, redis_serv
 def test_upstreams_threads_are_converted(copy, place, file):
     restore(place, DUMPS["upstream"])
     ids = sorted({row[0] for row in DUMPS["upstream"]["sqlite"]["rows"]} - {"not finite"})
-    named = ids if place.kind == "redis" else []
-    assert copy(place, file, *named).json["copied"] >= len(ids)
-    assert copy(place, file, *named).json["copied"] == 0
+    assert copy(place, file).json["copied"] >= len(ids)
+    assert copy(place, file).json["copied"] == 0
     assert [history(file, name) for name in ids] == [history(place, name) for name in ids]
     with file.open() as saver:
         result = programs.diamond().compile(saver).invoke(thread_id="diamond", resume="yes")

@@ -31,6 +31,17 @@ def errors(node, code):
     return 0
 
 
+def test_upstreams_keys_are_found_on_every_node(connect, redis_cluster, prefix):
+    ids = sorted({*ODD, *map(str, range(4000))})
+    with redis.RedisCluster.from_url(redis_cluster.url) as client:
+        writes = client.pipeline()
+        for key in [f"{prefix}ab:other", *(f"{prefix}[a]*:{thread_id}" for thread_id in ids)]:
+            writes.hset(key, 0, "blob")
+        writes.execute()
+    saver = connect(redis_cluster.url, prefix=f"{prefix}[a]*")
+    assert saver._upstream_ids() == ids
+
+
 def test_odd_ids_and_prefixes_work_and_stay_apart(connect, redis_cluster, prefix):
     savers = {ending: connect(redis_cluster.url, prefix=prefix + ending) for ending in ODD}
     for ending, saver in savers.items():

@@ -86,23 +86,28 @@ def upstream_steps(saver: DurableSaver, whole: Whole) -> list[Checkpoint]:
 
 
 def listing(
-    place: Place, saver: DurableSaver, status: str | None = None, after: str | None = None
+    place: Place,
+    saver: DurableSaver,
+    status: str | None = None,
+    after: str | None = None,
+    *,
+    may_scan: bool = False,
 ) -> Iterator[Listed]:
     """Our threads and upstream's, in the order of their ids."""
     ours: Iterator[Listed] = saver._all_threads(status, after)
-    theirs: Iterator[Listed] = _upstream_threads(place, saver, status, after)
+    ids = place.upstream_ids(saver, may_scan) if status in (None, "paused", "done") else []
+    theirs: Iterator[Listed] = _upstream_threads(saver, ids, status, after)
     threads = merge(ours, theirs, key=itemgetter(0))
     if (first := next(threads, None)) is not None:
         yield first
         yield from threads
     elif place.kind == "Redis" and status is None and after is None:
-        warn("no thread is listed under this prefix; check --prefix, and name upstream's by id")
+        warn("no thread is listed under this prefix; check --prefix")
 
 
 def _upstream_threads(
-    place: Place, saver: DurableSaver, status: str | None, after: str | None
+    saver: DurableSaver, ids: list[str], status: str | None, after: str | None
 ) -> Iterator[UpstreamThread]:
-    ids = place.upstream_ids() if status in (None, "paused", "done") else []
     for thread_id, segment in segments(saver, (i for i in ids if after is None or i > after)):
         # One that has a head has gone on here, and is listed as ours.
         if segment is not None and not segment[2]:
@@ -118,7 +123,8 @@ def each_thread(
     place: Place, saver: DurableSaver, named: list[str], doing: str
 ) -> Iterator[tuple[str, Segment | None]]:
     """The named threads, or else all."""
-    ids = require(saver, named) or (thread.thread_id for thread in listing(place, saver))
+    listed = (thread.thread_id for thread in listing(place, saver, may_scan=True))
+    ids = require(saver, named) or listed
     return segments(saver, progress(ids, doing))
 
 

@@ -11,6 +11,7 @@ from yaab.cli.terminal import CommandError, without_logins
 from yaab.exceptions import InvalidArgumentError
 from yaab.graph.savers.durable import DurableSaver
 from yaab.graph.savers.opening import open_saver, sqlite_path
+from yaab.graph.savers.redis import RedisSaver
 
 _TIMEOUT = 30.0
 #: By flag, the saver's option and the kind of store that has it.
@@ -51,8 +52,10 @@ class Place:
         probe = self._probe
         return self.open() if probe is None or probe.has_ours else probe.upstream_reader()
 
-    def upstream_ids(self) -> list[str]:
+    def upstream_ids(self, saver: DurableSaver, may_scan: bool) -> list[str]:
         """In order. Redis has no index of them."""
+        if isinstance(saver, RedisSaver):
+            return saver._upstream_ids() if may_scan else []
         probe = self._probe
         return sorted(probe.upstream_ids()) if probe and probe.has_upstreams else []
 
