@@ -14,6 +14,7 @@ int buffer_grow(Buffer *buffer, size_t extra) {
     size_t wanted = Py_MAX(2 * buffer->capacity, buffer->size + extra + BUFFER_INLINE_SIZE);
     /* Large frames tend to be as large as the last one, and growing by stages copies and faults. */
     wanted = Py_MAX(wanted, buffer->core->expected_size);
+    buffer->core->expected_size = 0;
     size_t capacity = Py_MIN(wanted, (size_t)FRAME_MAX_SIZE);
     if (buffer->bytes != NULL) {
         _PyBytes_Resize(&buffer->bytes, (Py_ssize_t)capacity);

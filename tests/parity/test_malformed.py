@@ -90,6 +90,7 @@ def scrambled(random, body):
         pack([to_raw(Task(1))[0], []]),
         pack([*to_raw(Message(title=1))[:3], 5, None]),
         pack([*to_raw(Message(title=1))[:2], [TUPLE, "title", 5], None, None]),
+        pack([to_raw(Message(title=1))[0], {"title": 1, 5: 2}, None, None, None]),
         pack([*to_raw(Loose())[:2], [TUPLE, []], None, {}]),
     ],
     ids=lambda body: body[:16].hex(),

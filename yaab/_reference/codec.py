@@ -130,10 +130,14 @@ def _to_wire(raw: Any) -> Any:
 def unpack(body: bytes, wrappers: int = 0) -> Any:
     """`wrappers` is how many levels of nesting a record adds around its values."""
     try:
+        # Unpacking allocates what each array claims. Skipping finds a false claim for nothing.
+        skipper = msgpack.Unpacker(max_buffer_size=len(body))
+        skipper.feed(body)
+        skipper.skip()
         unpacked = msgpack.unpackb(
             body, ext_hook=_from_extension, object_pairs_hook=tuple, strict_map_key=False
         )
-    except ValueError as error:
+    except (ValueError, msgpack.UnpackException) as error:
         raise corrupt("is not one MessagePack value") from error
     return _from_wire(unpacked, MAX_DEPTH + wrappers)
 

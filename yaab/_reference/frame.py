@@ -81,7 +81,7 @@ def encode_checkpoint(value: Any, /) -> bytes:
 
 
 def decode_checkpoint(blob: bytes, /) -> Any:
-    frame = open_frame(bytes(memoryview(blob)))
+    frame = open_frame(blob if type(blob) is bytes else bytes(memoryview(blob)))
     if frame.kind is not Kind.VALUE:
         raise corrupt("of a thread is read through its saver")
     return materialize(unpack(frame.body))

@@ -170,8 +170,10 @@ def _model_form(cls: type[BaseModel]) -> Form:
     def join(fields: dict[str, Any], given: Any, extra: Any, private: Any) -> BaseModel:
         if type(fields) is not dict or not {type(extra), type(private)} <= {dict, type(None)}:
             raise ValueError("the attributes of a model are in dicts")
-        if given is not None and (type(given) is not tuple or not {*map(type, given)} <= {str}):
-            raise ValueError("the fields that were set are in a tuple of names")
+        if given is not None and type(given) is not tuple:
+            raise ValueError("the fields that were set are in a tuple")
+        if not {*map(type, fields), *map(type, given or ())} <= {str}:
+            raise ValueError("the name of a field is a str")
         model = object.__new__(cls)
         given = set(fields if given is None else given)
         if fields.keys() != cls.__pydantic_fields__.keys():
