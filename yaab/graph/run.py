@@ -1,6 +1,6 @@
 """The run loop: run a superstep's tasks, fold, route and save, until the graph ends or pauses."""
 
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from functools import partial
 from inspect import isawaitable
@@ -12,7 +12,7 @@ from yaab.graph.admission import UNSET
 from yaab.graph.commands import Entry, Outcome, Update, name_of, updates_in
 from yaab.graph.drivers import event_loop
 from yaab.graph.savers.journal import Journal
-from yaab.graph.schema import SchemaViolation
+from yaab.graph.schema import Schema, SchemaViolation
 from yaab.graph.siblings import TIME_SLICE, Siblings
 from yaab.graph.tasks import PAUSED, Tasks
 from yaab.graph.topology import Frontier, Node
@@ -157,6 +157,9 @@ class Run(Tasks):
     def before_fold(self, frontier: Frontier, updates: list[Update]) -> None:
         """For a subgraph, which keeps its writes."""
 
+    def check_folded(self, schema: Schema, keys: Iterable[str]) -> None:
+        schema.check(self.tracker.state, keys)
+
     def _unpack(self, results: list[Any]) -> list[Update]:
         updates: list[Update] = []
         goto: list[Entry] = []
@@ -188,7 +191,7 @@ class Run(Tasks):
         tracker.fold(reducers, converted)
         try:
             if unchecked or any(updates):
-                schema.check(tracker.state, unchecked)
+                self.check_folded(schema, unchecked)
         except SchemaViolation as violation:
             suspects = [i for i, u in enumerate(updates) if u and violation.key in (None, *u)]
             if not suspects:

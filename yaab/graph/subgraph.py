@@ -5,17 +5,18 @@ that it folded and where it went next. Its state is the parent's with those upda
 so the shared state is never stored twice, and an edit made during a pause reaches it.
 """
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from typing import TYPE_CHECKING, Any, Final
 
 from yaab._values import Overwrite
 from yaab.exceptions import InvalidUpdateError, ThreadStateError
 from yaab.graph.admission import first_snapshot
 from yaab.graph.commands import Outcome, Update
+from yaab.graph.conversions import conversions_between, converted_again
 from yaab.graph.drivers import Lane
 from yaab.graph.run import Run
 from yaab.graph.savers.journal import Journal
-from yaab.graph.schema import fields_of
+from yaab.graph.schema import Schema, State, fields_of
 from yaab.graph.siblings import changed_keys
 from yaab.graph.tasks import PAUSED, Paused
 from yaab.graph.topology import Frontier, Node
@@ -67,17 +68,22 @@ class ChildRun(Run):
         if not is_new:
             own = self._entries[0]["own"]
             tracker.snapshot["state"] |= {key: own[key] for key in own if key not in shared}
+            _convert_again(self._entries[0], shared, tracker.state)
+        converted = is_new and schema is not None and conversions_between(shared, tracker.state)
         # Recording copies the state, which until here is made of the parent's own objects.
         tracker.record(0)
         if is_new:
             own = {key: value for key, value in tracker.state.items() if key not in shared}
             self._entries.append({"own": own and self.copy(own), "updates": []})
+            if converted:
+                self._entries[0]["converted"] = converted
             self.log_step(0)
         else:
             for entry in self._entries[1:]:
                 for key in entry.get("dropped", ()):
                     tracker.state.pop(key, None)
                 tracker.fold(self.app._reducers, self.copy(entry["updates"]))
+                _convert_again(entry, tracker.state, tracker.state)
             for field in _CONTROL_FIELDS:
                 tracker.snapshot.pop(field, None)
                 if field in self._entries[-1]:
@@ -137,6 +143,13 @@ class ChildRun(Run):
         entry["updates"] = [self.savable(update, node, "state") for update in writes]
         self._entries[self.step + 1 :] = [entry]
 
+    def check_folded(self, schema: Schema, keys: Iterable[str]) -> None:
+        state = self.tracker.state
+        before = {key: state[key] for key in keys if key in state}
+        schema.check(state, keys)
+        if converted := conversions_between(before, state):
+            self._entries[-1]["converted"] = converted
+
     def _check_no_race(self, node: Node, keys: list[str]) -> None:
         """The change reaches each graph around this one as an Overwrite."""
         outer = self.parent
@@ -178,6 +191,11 @@ class ChildRun(Run):
                     if key not in reducers and key in state and (schema is None or schema.has(key)):
                         last[key] = state[key]
         return Outcome([*(self.copy(updates) if updates else ()), last], [])
+
+
+def _convert_again(entry: dict[str, Any], before: State, state: State) -> None:
+    if "converted" in entry:
+        state |= converted_again(before, entry["converted"])
 
 
 class _LedgerJournal(Journal):
