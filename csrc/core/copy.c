@@ -5,12 +5,15 @@
 
 /* A few containers that hold each other many times over would copy to gigabytes. This also bounds
  * the work that is lost when a value turns out not to be plain. */
-enum { MAX_PLAIN_ITEMS = 1024 };
+enum { MAX_PLAIN_ITEMS = 1 << 17 };
+/* More text is left to the codec, so that no plain copy comes near the size of a record. */
+enum { MAX_PLAIN_CHARACTERS = FRAME_MAX_SIZE / 8 };
 
 typedef struct {
     Core *core;
     bool in_place;
     Py_ssize_t items_left;
+    Py_ssize_t characters_left;
 } Copier;
 
 typedef PyObject *(*Convert)(Copier *copier, PyObject *value, int depth);
@@ -70,16 +73,15 @@ PyObject *materialize_in_place(Core *core, PyObject *raw, int depth) {
     return to_live(&(Copier){.core = core, .in_place = true}, raw, depth);
 }
 
-/* A longer text is left to the codec, so that no plain copy comes near the size of a record. */
-static bool is_short(PyObject *leaf) {
-    enum { LONGEST = FRAME_MAX_SIZE / MAX_PLAIN_ITEMS / 8 };
-    return PyUnicode_CheckExact(leaf) ? PyUnicode_GET_LENGTH(leaf) <= LONGEST
-                                      : !PyBytes_CheckExact(leaf) || Py_SIZE(leaf) <= LONGEST;
+static Py_ssize_t length_of(PyObject *leaf) {
+    return PyUnicode_CheckExact(leaf) ? PyUnicode_GET_LENGTH(leaf)
+           : PyBytes_CheckExact(leaf) ? Py_SIZE(leaf)
+                                      : 0;
 }
 
 static PyObject *to_plain(Copier *copier, PyObject *value, int depth) {
     if (is_leaf(value)) {
-        return is_short(value) ? Py_NewRef(value) : NULL;
+        return (copier->characters_left -= length_of(value)) < 0 ? NULL : Py_NewRef(value);
     }
     bool keyed = PyDict_CheckExact(value);
     if ((!keyed && !PyList_CheckExact(value)) || depth >= MAX_DEPTH ||
@@ -95,5 +97,6 @@ static PyObject *to_plain(Copier *copier, PyObject *value, int depth) {
 }
 
 PyObject *copy_if_plain(PyObject *value, int depth) {
-    return to_plain(&(Copier){.items_left = MAX_PLAIN_ITEMS}, value, depth);
+    Copier copier = {.items_left = MAX_PLAIN_ITEMS, .characters_left = MAX_PLAIN_CHARACTERS};
+    return to_plain(&copier, value, depth);
 }

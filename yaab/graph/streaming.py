@@ -77,7 +77,11 @@ class Feed:
         if self.closed.is_set():
             raise asyncio.CancelledError
         if "custom" in self.kinds:
-            self.put("custom", step, node, data if type(data) in (str, int) else _detached(data))
+            # Not through `put`: tokens come by the thousand, and the call would cost a fifth.
+            if type(data) is not str and type(data) is not int:
+                data = _detached(data)
+            self._unheard += 1
+            self._push(_new_event(Event, ("custom", step, node, data)))
             if self._unheard > _MAX_BACKLOG and not self.would_be_blocked():
                 self._block_until_heard()
 
