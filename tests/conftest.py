@@ -1,3 +1,4 @@
+import asyncio
 from uuid import uuid4
 
 import pytest
@@ -15,6 +16,20 @@ def pytest_sessionstart():
 @pytest.fixture(params=["native", "python"])
 def engine(request):
     return request.param
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The delays that were asked of asyncio.sleep, none of which is waited out."""
+    delays, sleep = [], asyncio.sleep
+
+    async def record(delay):
+        if delay:
+            delays.append(delay)
+        await sleep(0)
+
+    monkeypatch.setattr(asyncio, "sleep", record)
+    return delays
 
 
 @pytest.fixture(scope="session")

@@ -10,20 +10,6 @@ from yaab.exceptions import Interrupt, YaabError
 from yaab.graph import RetryPolicy
 
 
-@pytest.fixture
-def waits(monkeypatch):
-    """The delays that were asked of asyncio.sleep, none of which is waited out."""
-    delays, sleep = [], asyncio.sleep
-
-    async def record(delay):
-        if delay:
-            delays.append(delay)
-        await sleep(0)
-
-    monkeypatch.setattr(asyncio, "sleep", record)
-    return delays
-
-
 @pytest.fixture(params=["sync", "async"])
 def kind(request):
     return as_async if request.param == "async" else lambda node: node

@@ -1,4 +1,3 @@
-import asyncio
 import os
 import urllib.error
 
@@ -39,17 +38,3 @@ def _close_urllib_errors(monkeypatch):
 def service():
     with Service() as started:
         yield started
-
-
-@pytest.fixture
-def waits(monkeypatch):
-    """The delays that were asked of asyncio.sleep, none of which is waited out."""
-    delays, sleep = [], asyncio.sleep
-
-    async def record(delay):
-        if delay:
-            delays.append(delay)
-        await sleep(0)
-
-    monkeypatch.setattr(asyncio, "sleep", record)
-    return delays
