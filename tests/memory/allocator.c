@@ -8,11 +8,20 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#define NEXT(name)                                                                                 \
-    static __typeof__(name) *next;                                                                 \
-    if (next == NULL) {                                                                            \
-        next = dlsym(RTLD_NEXT, #name);                                                            \
+static __typeof__(malloc) *next_malloc;
+static __typeof__(calloc) *next_calloc;
+static __typeof__(realloc) *next_realloc;
+static __typeof__(free) *next_free;
+
+/* All at once, because dlsym may itself have something to free later on. */
+static void find_next(void) {
+    if (next_free == NULL) {
+        next_free = dlsym(RTLD_NEXT, "free");
+        next_malloc = dlsym(RTLD_NEXT, "malloc");
+        next_calloc = dlsym(RTLD_NEXT, "calloc");
+        next_realloc = dlsym(RTLD_NEXT, "realloc");
     }
+}
 
 atomic_long blocks_in_use;
 /* Of the latest call_refusing. */
@@ -40,28 +49,28 @@ static void *counted(void *block) {
 }
 
 void *malloc(size_t size) {
-    NEXT(malloc)
-    return refuses(size) ? NULL : counted(next(size));
+    find_next();
+    return refuses(size) ? NULL : counted(next_malloc(size));
 }
 
 void *calloc(size_t count, size_t size) {
-    NEXT(calloc)
-    return refuses(count * size) ? NULL : counted(next(count, size));
+    find_next();
+    return refuses(count * size) ? NULL : counted(next_calloc(count, size));
 }
 
 void *realloc(void *block, size_t size) {
-    NEXT(realloc)
+    find_next();
     if (refuses(size)) {
         return NULL;
     }
     blocks_in_use -= block != NULL && size == 0;
-    return block == NULL ? counted(next(block, size)) : next(block, size);
+    return block == NULL ? counted(next_realloc(block, size)) : next_realloc(block, size);
 }
 
 void free(void *block) {
-    NEXT(free)
+    find_next();
     blocks_in_use -= block != NULL;
-    next(block);
+    next_free(block);
 }
 
 /* Calls `function`, and refuses its allocations from number `first` to `last`, counting from 1. */
