@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.graphs import Asks, Logs, chain
 from tests.savers.taps import Tap, once
 from yaab.exceptions import InvalidArgumentError, SerializationError
 from yaab.graph import Checkpointer
@@ -171,3 +172,10 @@ def test_two_stores_of_one_kind_stay_apart(saver, new_place):
     saver.put("t", 0, {})
     with new_place(kind).open() as other:
         assert other.get("t") is None
+
+
+def test_an_edit_of_upstreams_pause_does_not_release_the_node_behind_it(saver):
+    saver.put("t", 1, {"state": {"log": []}, "frontier": ["ask", "pay"], "retries": {}})
+    app = chain(ask=Asks("pay?"), pay=Logs("pay")).compile(saver)
+    app.update_state("t", {"amount": 1})
+    assert app.invoke(thread_id="t", resume="yes").state["log"] == ["yes", "pay"]
