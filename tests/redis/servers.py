@@ -129,7 +129,9 @@ class Authority:
 
     def __init__(self, folder):
         self._folder = folder
-        self.certificate, self._key = self._make("authority", "-noenc")
+        # Python 3.13 and later refuse an authority that does not state this use.
+        usage = ("-addext", "keyUsage=critical,keyCertSign")
+        self.certificate, self._key = self._make("authority", "-noenc", *usage)
 
     def issue(self, name, alternative_names, password=None):
         """The paths of a new certificate and of its key."""

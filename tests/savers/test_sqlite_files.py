@@ -83,7 +83,7 @@ def test_a_copy_of_the_closed_file_holds_everything(path):
 
 @contextmanager
 def another_connection(path):
-    with closing(sqlite3.connect(path, PATIENCE, isolation_level=None)) as db:
+    with closing(sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)) as db:
         yield db
 
 
