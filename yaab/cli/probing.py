@@ -71,7 +71,7 @@ class SqliteProbe:
         # A read-only connection would leave the files of a WAL behind.
         uri = f"{self._file.as_uri()}?mode=rw"
         try:
-            with closing(sqlite3.connect(uri, self._timeout, uri=True)) as db:
+            with closing(sqlite3.connect(uri, timeout=self._timeout, uri=True)) as db:
                 yield db
         except sqlite3.Error as error:
             raise CommandError(f"cannot read {self._name}: {error}") from None
