@@ -26,7 +26,8 @@ enum { MAX_DEPTH = 500, STRING_CACHE_SIZE = 1024, TAG_CACHE_SIZE = 64, MODEL_SLO
     X(unknown_reducer, "yaab._values", "unknown_reducer")
 
 /* Interned strings: X(text) is the field `text##_name`. */
-#define CORE_NAMES(X) X(state) X(value) X(path) X(last_value) X(append) X(add)
+#define CORE_NAMES(X)                                                                              \
+    X(state) X(value) X(path) X(last_value) X(append) X(add) X(bit_length) X(to_bytes) X(from_bytes)
 
 typedef struct {
 #define DECLARE_IMPORT(field, module, name) PyObject *field;

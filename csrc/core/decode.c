@@ -197,9 +197,9 @@ static inline int on_bin(Reader *Py_UNUSED(reader), const char *Py_UNUSED(base),
     return produce(PyBytes_FromStringAndSize(size == 0 ? "" : data, (Py_ssize_t)size), out);
 }
 
-static PyObject *big_int_from(const char *data, Py_ssize_t size) {
+static PyObject *big_int_from(const Core *core, const char *data, Py_ssize_t size) {
     PyObject *number = NULL, *arguments = NULL, *keywords = NULL;
-    PyObject *method = PyObject_GetAttrString((PyObject *)&PyLong_Type, "from_bytes");
+    PyObject *method = PyObject_GetAttr((PyObject *)&PyLong_Type, core->from_bytes_name);
     if (method != NULL && (arguments = Py_BuildValue("(y#s)", data, size, "big")) != NULL &&
         (keywords = Py_BuildValue("{sO}", "signed", Py_True)) != NULL) {
         number = PyObject_Call(method, arguments, keywords);
@@ -217,7 +217,7 @@ static int on_ext(Reader *reader, const char *Py_UNUSED(base), const char *data,
         return malformed(reader, "holds an unknown extension type");
     }
     if (data[0] == CODE_BIG_INT) {
-        return produce(big_int_from(data + 1, (Py_ssize_t)size - 1), out);
+        return produce(big_int_from(reader->core, data + 1, (Py_ssize_t)size - 1), out);
     }
     if (data[0] == CODE_SURROGATE_STR) {
         return produce_text(reader, data + 1, size - 1, "surrogatepass", out);

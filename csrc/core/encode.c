@@ -48,10 +48,10 @@ static int encode_payload(Buffer *out, int code, PyObject *payload) {
     return status;
 }
 
-static PyObject *big_int_bytes(PyObject *number) {
+static PyObject *big_int_bytes(const Core *core, PyObject *number) {
     PyObject *bytes = NULL, *method = NULL, *arguments = NULL, *keywords = NULL;
-    PyObject *bits = PyObject_CallMethod(number, "bit_length", NULL);
-    if (bits != NULL && (method = PyObject_GetAttrString(number, "to_bytes")) != NULL &&
+    PyObject *bits = PyObject_CallMethodNoArgs(number, core->bit_length_name);
+    if (bits != NULL && (method = PyObject_GetAttr(number, core->to_bytes_name)) != NULL &&
         (arguments = Py_BuildValue("(ns)", PyLong_AsSsize_t(bits) / 8 + 1, "big")) != NULL &&
         (keywords = Py_BuildValue("{sO}", "signed", Py_True)) != NULL) {
         bytes = PyObject_Call(method, arguments, keywords);
@@ -74,7 +74,7 @@ static int encode_wide_int(Buffer *out, PyObject *number) {
         return pack_uint64(out, magnitude);
     }
     PyErr_Clear();
-    return encode_payload(out, CODE_BIG_INT, big_int_bytes(number));
+    return encode_payload(out, CODE_BIG_INT, big_int_bytes(out->core, number));
 }
 
 /* Most text is a key, and too short to be worth a call. Its first and last bytes may overlap. */

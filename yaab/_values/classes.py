@@ -206,7 +206,7 @@ def _register_fields(cls: type, seen: set[int]) -> None:
 
 
 def _inherit(cls: type) -> Known | None:
-    base = next((_by_class[base] for base in cls.__mro__ if base in _by_class), None)
+    base = next(filter(None, map(_by_class.get, cls.__mro__)), None)
     if base is None or base.form.code is Code.CUSTOM:
         return base
     return _by_class[register_type(cls)] if record_form(cls) else None

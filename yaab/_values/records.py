@@ -34,7 +34,7 @@ def record_form(cls: type) -> Form | None:
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _named_tuple_form(cls)
     # A built-in base, such as list, would hold data that no attribute shows.
-    built_in = any(base.__flags__ & _IMMUTABLE_TYPE for base in cls.__mro__[:-1])
+    built_in = [base for base in cls.__mro__[:-1] if base.__flags__ & _IMMUTABLE_TYPE]
     return _dataclass_form(cls) if dataclasses.is_dataclass(cls) and not built_in else None
 
 
