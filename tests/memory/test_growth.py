@@ -95,7 +95,9 @@ def test_blocks_references_and_resident_size_do_not_grow(watched, new_place, kin
     readings = watched(take_readings, new_place(kind))
     blocks, resident, *references = zip(*readings, strict=True)
     print(f"{kind}: blocks {blocks}, resident bytes {resident}")
-    # A cache may grow now and then. A leak grows every time, by at least one for each thread.
+    # Caches come and go. A miscount moves the same way every time, by one or more for each thread.
     for counts in (blocks, *references):
-        assert min(abs(new - old) for old, new in pairwise(counts)) < THREADS_PER_READING
+        changes = [new - old for old, new in pairwise(counts)]
+        assert min(changes) < THREADS_PER_READING
+        assert max(changes) > -THREADS_PER_READING
     assert min(new - old for old, new in pairwise(resident)) < 1 << 20
