@@ -14,6 +14,7 @@ from tests.memory.allocator import Allocator
 from tests.stores import ALL
 from tests.torture.sizes import size
 from tests.values.samples import Message, Task
+from yaab._core import decode_checkpoint, encode_checkpoint
 from yaab.exceptions import InvalidUpdateError, SerializationError, ThreadStateError
 from yaab.graph import END, Channel
 
@@ -79,6 +80,8 @@ def take_readings(place):
     allocator = Allocator()
     # Made beforehand, so that taking a reading adds no block.
     readings = [array("q", [0] * (2 + len(WATCHED))) for _ in range(READINGS + 1)]
+    # The decoder keeps a fixed number of short strings, and each run brings a new one: its owner.
+    decode_checkpoint(encode_checkpoint([f"filler {number}" for number in range(20_000)]))
     with place.open() as saver:
         apps = [compile_on(saver, durability) for durability in ("sync", *["async"] * 4)]
         # The first reading is taken once the caches are full.
