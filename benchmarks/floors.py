@@ -33,6 +33,7 @@ def _sqlite(path: str, meter: Meter, writes: int) -> None:
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute(FULL_SYNC)
+        connection.execute("PRAGMA wal_autocheckpoint=128")  # As SQLiteSaver does; it is faster.
         connection.execute("CREATE TABLE floor (step INTEGER PRIMARY KEY, body BLOB)")
         with meter.timing(writes, Metric.TIME.floor):
             for step in range(writes):

@@ -8,6 +8,10 @@
 /* How long one call waits for other processes. The saver then calls again. */
 enum { WAIT_MS = 50, LOCK_POLL_US = 200 };
 
+/* A short log is soon written over, which syncs faster than a file that grows. */
+static const char SETTINGS[] =
+    "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128";
+
 #define SET_HEAD                                                                                   \
     "sequence = ?2, head = ?3, step = ?4, updated_at = ?5, lease_until = ?6, owner = ?7"
 #define LIST "SELECT thread_id, status, owner, step, updated_at, lease_until FROM yaab_threads"
@@ -105,8 +109,7 @@ static int open_database(Sqlite *self, Call *call) {
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(self->path, &self->db, flags, NULL) != SQLITE_OK ||
         sqlite3_busy_timeout(self->db, WAIT_MS) != SQLITE_OK ||
-        sqlite3_exec(self->db, "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON", NULL, NULL,
-                     NULL) != SQLITE_OK) {
+        sqlite3_exec(self->db, SETTINGS, NULL, NULL, NULL) != SQLITE_OK) {
         return fail(self, call);
     }
     int code = prepare_statements(self, LIST_THREADS);

@@ -12,6 +12,8 @@ from yaab._reference.frame import is_full, name_of, parent_of
 from yaab._stores import Read, Segment, ThreadRow, Write
 from yaab.exceptions import CorruptCheckpointError, StorageError, YaabError
 
+# A short log is soon written over, which syncs faster than a file that grows.
+_SETTINGS = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128"
 # How long one call waits for other processes. The saver then calls again.
 _WAIT_SECONDS = 0.05
 _LOCK_POLL_SECONDS = 0.0002
@@ -102,7 +104,7 @@ class SqliteStore:
                 self._path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
             try:
-                db.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+                db.executescript(_SETTINGS)
                 if not db.execute("PRAGMA table_info(yaab_threads)").fetchall():
                     with self._only_writer():
                         db.executescript(self._schema)
