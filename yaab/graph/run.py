@@ -217,10 +217,10 @@ class Run(Tasks):
             self.lane.check()
 
     def _route(self, frontier: Frontier) -> Frontier | Coroutine[Any, Any, Frontier]:
-        if frontier.router is None:
+        if (router := frontier.router) is None:
             return self._route_each(frontier, UNSET)
         try:
-            choice = frontier.router(self.tracker.state)
+            choice = router(self.tracker.state)
         except Exception as error:
             self._blame_router(error, frontier.nodes[0])
             raise

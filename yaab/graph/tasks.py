@@ -110,8 +110,10 @@ class Tasks:
     def attempt(self, node: Node, index: int, number: int = 1) -> Update | Attempt:
         if not node.is_plain or self.sends is not None:
             return self._attempt_in_full(node, index, number)
+        # Not `node.fn(...)`, which the interpreter would look up as a method each time.
+        fn = node.fn
         try:
-            result = node.fn(self.tracker.state)
+            result = fn(self.tracker.state)
         except Exception as error:
             return Attempt(node, index, None, error)
         return result if type(result) is dict or result is None else Attempt(node, index, result)
