@@ -7,7 +7,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from benchmarks.cases import Case, Row
@@ -19,6 +20,7 @@ from benchmarks.stores import Store, empty_store
 
 _LAUNCH = Path(__file__).with_name("launch.py")
 _TIMEOUT_SECONDS = 60
+_ROUNDS, _CLOSE = 4, 1.7
 # These could show a peer our checkout, turn on its tracing, or point it at another server.
 _HIDDEN_VARIABLES = (
     "PYTHON",
@@ -43,22 +45,48 @@ def run(
     interpreters = {contender: _interpreter(contender, python) for contender in entrants}
     for case in dict.fromkeys(row.case for row in rows):
         sharing = [row for row in rows if row.case == case]
-        figures: Figures = {row.label: {} for row in sharing}
-        for contender in filter(case.suits, entrants):
-            start = time.monotonic()
-            outcome = interpreters[contender]
-            if isinstance(outcome, Path):
-                outcome = _measure(outcome, contender, case, quick)
-            status = outcome.failure or ("stopped" if outcome.stopped_in else "done")
-            seconds = time.monotonic() - start
-            print(
-                f"{seconds:5.1f} s  {sharing[0].label}, {contender.name}: {status}", file=sys.stderr
+        measure = partial(_take_turn, interpreters, sharing[0], quick)
+        outcomes = {contender: measure(contender) for contender in filter(case.suits, entrants)}
+        for contender in [] if quick else _finalists(sharing, outcomes) * (_ROUNDS - 1):
+            again, earlier = measure(contender), outcomes[contender]
+            outcomes[contender] = replace(
+                earlier,
+                repeats=earlier.repeats + again.repeats,
+                failure=earlier.failure or again.failure,
             )
+        figures: Figures = {row.label: {} for row in sharing}
+        for contender, outcome in outcomes.items():
             for row in sharing:
                 figure = _figure(row, contender, outcome)
                 if figure.repeats or figure.failure or figure.stopped:
                     figures[row.label][contender.name] = figure
         yield figures
+
+
+def _take_turn(
+    interpreters: dict[Contender, Path | Outcome], row: Row, quick: bool, contender: Contender
+) -> Outcome:
+    start = time.monotonic()
+    outcome = interpreters[contender]
+    if isinstance(outcome, Path):
+        outcome = _measure(outcome, contender, row.case, quick)
+    status = outcome.failure or ("stopped" if outcome.stopped_in else "done")
+    seconds = time.monotonic() - start
+    print(f"{seconds:5.1f} s  {row.label}, {contender.name}: {status}", file=sys.stderr)
+    return outcome
+
+
+def _finalists(rows: Sequence[Row], outcomes: dict[Contender, Outcome]) -> list[Contender]:
+    """Who take further turns, where a target is close enough for the machine's mood to decide."""
+    for row in rows:
+        figures = {each: _figure(row, each, outcome) for each, outcome in outcomes.items()}
+        medians = {each: f.median for each, f in figures.items() if f.median and not f.stopped}
+        for target in row.targets:
+            if OURS in medians and (peers := [peer for peer in target.peers if peer in medians]):
+                best = min(peers, key=medians.__getitem__)
+                if 1 / _CLOSE < medians[best] / medians[OURS] / target.ratio < _CLOSE:
+                    return [OURS, best]
+    return []
 
 
 def job_for(contender: Contender, case: Case, address: str, quick: bool) -> Job:
