@@ -10,8 +10,7 @@ from yaab.graph import SQLiteSaver
 from yaab.graph.savers.frames import stamp_of
 from yaab.graph.savers.records import read_whole
 
-MISPLACED = ["swapped", "another thread's"]
-HARMS = ["flipped", "truncated", "missing", *MISPLACED]
+HARMS = ["flipped", "truncated", "missing", "swapped", "another thread's"]
 
 
 def flip(data, bit):
@@ -70,9 +69,8 @@ def test_damage_is_noticed_and_the_steps_before_it_stay_readable(place, ledger, 
                     # The step before is refused too, if the record may have been its last.
                     assert step >= first - (views.get(first - 1, views[0]).status == "running")
                 elif found != views[step]:
-                    # If nothing intact follows, or an intact record is out of place, the step
-                    # may be read as of one of its earlier records.
-                    assert len(frames) - 1 in changes or kind in MISPLACED, (story, step)
+                    # If nothing intact follows, the step is read as of its last intact record.
+                    assert len(frames) - 1 in changes, (story, step)
                     assert is_earlier(found.state, views[step].state), (story, step)
 
             for index in changes:

@@ -7,7 +7,17 @@ from yaab._core import engine
 from yaab._layout import KIND_AT, Kind, is_full, name_of, parent_of
 from yaab.exceptions import CorruptCheckpointError
 
-__all__ = ["Stamp", "base_for", "follows", "is_base", "is_full", "is_named", "is_note", "stamp_of"]
+__all__ = [
+    "Stamp",
+    "base_for",
+    "follows",
+    "is_base",
+    "is_first",
+    "is_full",
+    "is_named",
+    "is_note",
+    "stamp_of",
+]
 
 
 class Stamp(NamedTuple):
@@ -26,6 +36,10 @@ def stamp_of(thread_id: str, frame: bytes) -> Stamp:
 
 def is_base(frame: bytes) -> bool:
     return is_full(frame) and frame[KIND_AT] == Kind.BASE
+
+
+def is_first(frame: bytes) -> bool:
+    return parent_of(frame) == 0
 
 
 def is_note(frame: bytes) -> bool:

@@ -20,6 +20,7 @@ from yaab.graph.savers.frames import (
     base_for,
     follows,
     is_base,
+    is_first,
     is_full,
     is_named,
     is_note,
@@ -238,13 +239,13 @@ class Records:
         for number in range(start, 0, -1):
             if is_base(later):
                 break
-            frame = b""
+            frame, is_linked = b"", True
             try:
                 frame = self._frame(number) or b""
                 if later:
                     self._check_link(number, frame, later)
             except CorruptCheckpointError as error:
-                damage = error
+                damage, is_linked = error, False
             try:
                 found = self._step_of(frame)
             except CorruptCheckpointError as error:
@@ -254,7 +255,10 @@ class Records:
                 if damage is None or (found == step and self._ends_step(number, intact)):
                     return number
                 break
-            damage, later, intact = None, frame, _Bound(number, found, frame)
+            later = frame
+            # A frame that the next does not name may be whole, but out of its place.
+            if is_linked:
+                damage, intact = None, _Bound(number, found, frame)
         if damage is not None:
             raise damage
         return 0
@@ -267,8 +271,14 @@ class Records:
 
         With nothing intact after them, the frame is the last that is known of the thread.
         """
-        checkpoint = replay(self.thread_id, (self.chain(number), 0, 0, 0))
+        chain = self.chain(number)
+        checkpoint = replay(self.thread_id, (chain, 0, 0, 0))
         fields = checkpoint.fields()
+        # A full frame replays wherever it lies, so only its parent shows that it is in its place.
+        if len(chain) == 1 and not is_base(chain[0]):
+            before = self._frame(number - 1) if number > 1 else None
+            if not (follows(chain[0], before) if before else is_first(chain[0])):
+                return False
         # A graph leaves out no step and never returns to one. A `put` may do either.
         if "started" not in fields:
             return False
