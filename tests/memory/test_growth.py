@@ -100,7 +100,8 @@ def test_blocks_references_and_resident_size_do_not_grow(watched, new_place, kin
     print(f"{kind}: blocks {blocks}, resident bytes {resident}")
     # Caches come and go. A miscount moves the same way every time, by one or more for each thread.
     for counts in (blocks, *references):
-        changes = [new - old for old, new in pairwise(counts)]
-        assert min(changes) < THREADS_PER_READING
-        assert max(changes) > -THREADS_PER_READING
+        assert min(new - old for old, new in pairwise(counts)) < THREADS_PER_READING
+    # Fewer blocks are no fault, but fewer references are.
+    for counts in references:
+        assert max(new - old for old, new in pairwise(counts)) > -THREADS_PER_READING
     assert min(new - old for old, new in pairwise(resident)) < 1 << 20
