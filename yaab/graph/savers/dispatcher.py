@@ -14,7 +14,7 @@ from weakref import WeakSet
 
 from yaab._stores import Database, Segment, ThreadRow
 from yaab.exceptions import StorageError, YaabError
-from yaab.graph.savers.errands import Errand
+from yaab.graph.savers.errands import Errand, let_go
 
 log = logging.getLogger("yaab.savers")
 
@@ -90,13 +90,8 @@ class Dispatcher:
 
     def run(self, errand: Errand) -> Any:
         """Block until what has been asked of `errand` so far is done."""
-        asked = errand.asked
         try:
-            while not errand.is_settled(asked):
-                self.enqueue(errand)
-                if self._pause:
-                    sleep(max(0.0, self.retry_at - monotonic()))
-                self._take_part()
+            self._settle(errand)
         except BaseException:
             self.withdraw(errand)
             raise
@@ -126,8 +121,8 @@ class Dispatcher:
         Queuing for the connection instead would make a caller who has just been served sit out the
         next commit too.
         """
-        caller = get_ident()
-        if self._leader not in (None, caller):
+        caller, leader = get_ident(), self._leader
+        if leader not in (None, caller):
             wakeup = Lock()
             wakeup.acquire()
             self._followers.append(wakeup)
@@ -138,9 +133,11 @@ class Dispatcher:
             # Before the lock, or callers would line up for it and each commit alone, for good.
             self._leader = caller
             with self._connection_lock:
-                for operation, queue in self._queues.items():
-                    if queue:
-                        self._attempt(operation, queue)
+                self._serve_queues()
+        except BaseException:
+            if leader is None:
+                let_go(self._connection_lock)
+            raise
         finally:
             self._leader = None
             if self._followers:
@@ -149,6 +146,22 @@ class Dispatcher:
                     follower.release()
             if self.closed:
                 self.disconnect()
+
+    # These two loops are functions of their own. From Python 3.12 on, Ctrl-C at a loop's jump back
+    # can skip the `try` or the `with` that is directly around it.
+
+    def _settle(self, errand: Errand) -> None:
+        asked = errand.asked
+        while not errand.is_settled(asked):
+            self.enqueue(errand)
+            if self._pause:
+                sleep(max(0.0, self.retry_at - monotonic()))
+            self._take_part()
+
+    def _serve_queues(self) -> None:
+        for operation, queue in self._queues.items():
+            if queue:
+                self._attempt(operation, queue)
 
     def _attempt(self, operation: str, queue: dict[Errand, None]) -> None:
         taken = list(islice(queue.copy(), _MAX_BATCH if operation in _BATCHED else 1))

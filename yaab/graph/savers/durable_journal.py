@@ -8,7 +8,7 @@ from typing import Any
 
 from yaab._stores import Segment
 from yaab.exceptions import SerializationError, YaabError
-from yaab.graph.savers.errands import Errand, Outbox
+from yaab.graph.savers.errands import Errand, Outbox, let_go
 from yaab.graph.savers.journal import Durability, Journal, checksum_of
 from yaab.graph.savers.writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
 
@@ -120,6 +120,9 @@ class DurableJournal(Journal):
         outbox, writer = self._outbox, self._writer
         if writer.is_gone():
             return
+        if hurry:
+            let_go(outbox.lock)
+            writer.after_interruption()
         with outbox.lock:
             # If the run's last record is made already, all that is left is to store it.
             if outbox.error is None and outbox.status == "running":

@@ -1,11 +1,21 @@
 """The units of work that wait for a database."""
 
+from __future__ import annotations
+
+from contextlib import suppress
 from threading import RLock
 from time import monotonic
 from typing import Any
 
 from yaab._stores import Write
 from yaab.graph.savers.journal import thread_taken
+
+
+def let_go(lock: RLock) -> None:
+    """On Python 3.14, Ctrl-C can land after `with` has taken a lock and before it guards it."""
+    with suppress(RuntimeError):  # This OS thread does not hold it, or no longer does.
+        while True:
+            lock.release()
 
 
 class Errand:

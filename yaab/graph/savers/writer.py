@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from weakref import WeakSet
 
 from yaab.graph.savers.dispatcher import Dispatcher, disconnect_all
-from yaab.graph.savers.errands import Errand, Outbox
+from yaab.graph.savers.errands import Errand, Outbox, let_go
 
 #: How long finished work may wait for the next write.
 TICK = 0.005
@@ -66,6 +66,9 @@ class Writer:
     def forget(self, run: Leaseholder) -> None:
         self._leaseholders.discard(run)
         self.behind.discard(run)
+
+    def after_interruption(self) -> None:
+        let_go(self._lifecycle)
 
     def submit(self, errand: Errand) -> asyncio.Future[Any]:
         """Resolves when what has been asked of `errand` so far is done."""
