@@ -18,6 +18,7 @@ from yaab.exceptions import InvalidUpdateError, SerializationError
 from yaab.graph.commands import Outcome, updates_in
 from yaab.graph.drivers import Lane, drive, event_loop
 from yaab.graph.ledger import TASK_DEPTH
+from yaab.graph.savers.errands import let_go
 from yaab.graph.tasks import PAUSED, Attempt, Tasks
 from yaab.graph.topology import Node
 
@@ -219,6 +220,8 @@ class Siblings:
             self._abandoned.set()
         if isinstance(error, GeneratorExit):
             return
+        let_go(self._tasks.ledger.lock)
+        self._tasks.ledger.journal.after_interruption()
         if self._helpers is None:
             wait(self._in_pool.copy())
             return

@@ -116,13 +116,16 @@ class DurableJournal(Journal):
             quick, self._slow_save = self._slow_save is not None, None
         return quick
 
+    def after_interruption(self) -> None:
+        let_go(self._outbox.lock)
+        self._writer.after_interruption()
+
     async def fail(self, note: dict[str, Any], *, hurry: bool) -> None:
         outbox, writer = self._outbox, self._writer
         if writer.is_gone():
             return
         if hurry:
-            let_go(outbox.lock)
-            writer.after_interruption()
+            self.after_interruption()
         with outbox.lock:
             # If the run's last record is made already, all that is left is to store it.
             if outbox.error is None and outbox.status == "running":

@@ -104,6 +104,9 @@ class Journal:
     def was_quick(self) -> bool:
         return True
 
+    def after_interruption(self) -> None:
+        """Call before waiting for any other OS thread, in case this one was left with a lock."""
+
     async def fail(self, note: dict[str, Any], *, hurry: bool) -> None:
         """Mark the thread as failed. A note needs no snapshot, which may be unfit to save."""
         if self.status == "running":
