@@ -26,10 +26,14 @@ def parent_of(frame: bytes) -> int:
     return 0 if kind == Kind.BASE else int(parent)
 
 
+def checksum_of(frame: bytes) -> int:
+    return int.from_bytes(frame[-CHECKSUM_SIZE:], "big")
+
+
 def name_of(frame: bytes) -> int:
     """What the next frame names as its parent."""
     _, kind, _, replaced = HEADER.unpack_from(frame)
-    return int(replaced) if kind == Kind.BASE else int.from_bytes(frame[-CHECKSUM_SIZE:], "big")
+    return int(replaced) if kind == Kind.BASE else checksum_of(frame)
 
 
 def is_full(frame: bytes) -> bool:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from yaab._core import encode_checkpoint, engine
+from yaab._layout import checksum_of
 from yaab.exceptions import SerializationError
 from yaab.graph.ledger import TASK_DEPTH
-from yaab.graph.savers.journal import checksum_of
 from yaab.graph.schema import State
 
 

@@ -6,10 +6,11 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
+from yaab._layout import checksum_of
 from yaab._stores import Segment
 from yaab.exceptions import SerializationError, YaabError
 from yaab.graph.savers.errands import Errand, Outbox, let_go
-from yaab.graph.savers.journal import Durability, Journal, checksum_of
+from yaab.graph.savers.journal import Durability, Journal
 from yaab.graph.savers.writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
 
 # How far a run may get ahead of its store when it need not wait for each step.

@@ -5,10 +5,11 @@ from threading import RLock, get_ident
 from typing import Any
 
 from yaab._core import Tracker, engine
+from yaab._layout import checksum_of
 from yaab._stores import Segment, Store, ThreadRow
 from yaab.exceptions import InvalidArgumentError
 from yaab.graph.savers.base import Checkpointer, Saver, T
-from yaab.graph.savers.journal import Durability, Journal, checksum_of
+from yaab.graph.savers.journal import Durability, Journal
 from yaab.graph.savers.loading import Checkpoint, newest, replay
 
 # Without a conditional write, claims can be put in order only within this process.

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
 from yaab._core import Tracker
+from yaab._layout import checksum_of
 from yaab._stores import Segment, Store
 from yaab.exceptions import ThreadBusyError
 from yaab.graph.savers.owner import dismiss, hire
@@ -16,10 +17,6 @@ def thread_taken(thread_id: str) -> ThreadBusyError:
         f"thread {thread_id!r} was claimed, rewritten or deleted by someone else, so this call "
         "stopped; call again once the other is done"
     )
-
-
-def checksum_of(frame: bytes) -> int:
-    return int.from_bytes(frame[-8:], "big")
 
 
 class Journal:

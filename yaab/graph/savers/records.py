@@ -14,6 +14,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from yaab._core import engine
+from yaab._layout import checksum_of
 from yaab._stores import Segment, Store
 from yaab.exceptions import CorruptCheckpointError
 from yaab.graph.savers.frames import (
@@ -26,7 +27,6 @@ from yaab.graph.savers.frames import (
     is_note,
     stamp_of,
 )
-from yaab.graph.savers.journal import checksum_of
 from yaab.graph.savers.loading import Checkpoint, newest, replay
 from yaab.graph.savers.upstream import upstream_checkpoints
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from yaab._layout import checksum_of
 from yaab._stores import Store
 from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError
 from yaab.graph.savers.frames import base_for, is_note, stamp_of
-from yaab.graph.savers.journal import checksum_of
 from yaab.graph.savers.loading import EPOCH, replay
 from yaab.graph.savers.records import Records, ThreadGone
 
