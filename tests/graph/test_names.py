@@ -5,6 +5,7 @@ import pytest
 
 import yaab.graph
 from tests.graphs import chain, noop
+from tests.processes import run_python
 from yaab import exceptions
 from yaab.graph import END, START, Channel, Checkpointer, CompiledGraph, GraphResult, MemorySaver
 
@@ -20,6 +21,27 @@ HOMES = {
 )
 def test_a_name_is_the_same_object_in_both_its_modules(module, name):
     assert getattr(import_module(module), name) is getattr(yaab.graph, name)
+
+
+def test_the_package_has_the_names_of_both_modules_and_no_others():
+    state, checkpoint = yaab.graph.state, yaab.graph.checkpoint
+    names = {name: getattr(home, name) for home in (state, checkpoint) for name in home.__all__}
+    assert {name: getattr(yaab.graph, name) for name in yaab.graph.__all__} == names
+    assert not hasattr(yaab.graph, "Stategraph")
+
+
+def test_names_are_listed_before_they_are_loaded():
+    code = """
+import sys, yaab.graph
+assert {"state", "checkpoint", *yaab.graph.__all__} <= set(dir(yaab.graph))
+assert "yaab._core" not in sys.modules
+assert yaab.exceptions.YaabError and yaab.graph.checkpoint.Saver and yaab.graph.state.Send"""
+    run_python(code)
+
+
+@pytest.mark.parametrize("name", sorted({names[0] for names in yaab.graph._NAMES.values()}))
+def test_a_name_can_be_the_first_that_is_imported(name):
+    run_python(f"from yaab.graph import {name}")
 
 
 def test_start_and_end_are_plain_strings():

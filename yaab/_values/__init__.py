@@ -7,13 +7,14 @@ keyed by str or int. Any other value is flattened here into `[Tag, part, ...]`, 
 from yaab._values.classes import SHAPES, register_annotations, register_type
 from yaab._values.convert import flatten, locate, rebuild
 from yaab._values.records import MODEL_SLOTS
-from yaab._values.reducers import Overwrite, add_numbers, fold_error, unknown_reducer
+from yaab._values.reducers import Overwrite, RemoveMessage, add_numbers, fold_error, unknown_reducer
 from yaab._values.tags import Tag
 
 __all__ = [
     "MODEL_SLOTS",
     "SHAPES",
     "Overwrite",
+    "RemoveMessage",
     "Tag",
     "add_numbers",
     "flatten",

@@ -16,10 +16,8 @@ from typing import (
     overload,
 )
 
-from pydantic import BaseModel
-
-from yaab._values.records import record_form
-from yaab._values.standard import FORMS, Form
+from yaab._values.records import is_model_class, record_form
+from yaab._values.standard import Form, standard_form
 from yaab._values.tags import Code, Tag
 from yaab.exceptions import SerializationError
 
@@ -86,7 +84,7 @@ def register_type(
         return partial(register_type, name=name, encode=encode, decode=decode)
     if not isinstance(cls, type):
         raise SerializationError(f"register_type takes a class, not {cls!r}")
-    if cls in _PLAIN or cls in FORMS:
+    if cls in _PLAIN or standard_form(cls):
         raise SerializationError(f"{cls.__name__} is saved already, and cannot be registered")
     if encode is not None and decode is not None:
         _remember(cls, name, _custom_form(cls, encode, decode))
@@ -197,7 +195,7 @@ def _give_name(known: Known) -> None:
 
 
 def _register_fields(cls: type, seen: set[int]) -> None:
-    if issubclass(cls, BaseModel):
+    if is_model_class(cls):
         annotations = [field.annotation for field in cls.__pydantic_fields__.values()]
     else:
         annotations = list(annotations_of(cls).values())

@@ -7,12 +7,11 @@ from typing import Any
 
 from yaab._values.classes import known_class, known_name
 from yaab._values.records import record_form
-from yaab._values.standard import FORMS, interleave
+from yaab._values.standard import JOINS, interleave, standard_form
 from yaab._values.tags import Code, Parts, Tag
 from yaab.exceptions import CorruptCheckpointError, SerializationError
 
-_TAGS = {cls: Tag.of(form.code) for cls, form in FORMS.items()}
-_JOINS = {_TAGS[cls]: form.join for cls, form in FORMS.items()}
+_TAGS = {code: Tag.of(code) for code in Code}
 _NUMPY_TAGS = (Tag.of(Code.NUMPY_ARRAY), Tag.of(Code.NUMPY_SCALAR))
 _KEYED = (Code.PAIRS, Code.COUNTER, Code.ORDERED_DICT, Code.NAMED_TUPLE)
 
@@ -21,10 +20,9 @@ def flatten(value: Any) -> Parts:
     """A new list of `value`'s tag and parts. Equal values give equal parts, in any process."""
     cls = type(value)
     try:
-        if cls is set or cls is frozenset:
-            return [_TAGS[cls], *_in_fixed_order(value)]
-        if form := FORMS.get(cls):
-            return [_TAGS[cls], *form.split(value)]
+        if form := standard_form(cls):
+            is_set = cls is set or cls is frozenset
+            return [_TAGS[form.code], *(_in_fixed_order(value) if is_set else form.split(value))]
         if known := known_class(cls):
             return [known.tag, *known.form.split(value)]
         if _is_numpy(cls):
@@ -47,7 +45,7 @@ def rebuild(parts: Parts) -> Any:
     """The value that `flatten` made `parts` from. The parts themselves are rebuilt already."""
     tag = parts[0]
     try:
-        if join := _JOINS.get(tag):
+        if join := JOINS.get(tag):
             return join(*parts[1:])
         if tag in _NUMPY_TAGS:
             from yaab._values.arrays import join_numpy

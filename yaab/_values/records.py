@@ -5,31 +5,49 @@ back as they were and not as their class would make them today.
 """
 
 import dataclasses
+import sys
 from dataclasses import MISSING
 from enum import Enum, Flag
 from functools import cached_property
 from inspect import isabstract
 from types import GetSetDescriptorType, MemberDescriptorType
-from typing import Any
-
-from pydantic import BaseModel
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from yaab._values.standard import Form, pair_up
 from yaab._values.tags import Code
 from yaab.exceptions import SerializationError
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 _IMMUTABLE_TYPE = 1 << 8
 
 _MODEL_SLOT_NAMES = ("__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
-#: The descriptors of what a model keeps outside its `__dict__`, in the order of its parts.
-MODEL_SLOTS = tuple(vars(BaseModel).get(name) for name in _MODEL_SLOT_NAMES)
+
+
+class _ModelLayout:
+    """Laid out as pydantic's BaseModel, so that the engine can start without importing that."""
+
+    __slots__ = ("__dict__", *_MODEL_SLOT_NAMES)
+
+
+#: Their offsets are those of what a model keeps outside its `__dict__`, in the order of its parts.
+MODEL_SLOTS = tuple(vars(_ModelLayout)[name] for name in _MODEL_SLOT_NAMES)
+
+
+def is_model_class(cls: type) -> "TypeGuard[type[BaseModel]]":
+    if "pydantic" not in sys.modules:
+        return False
+    from pydantic import BaseModel
+
+    return issubclass(cls, BaseModel)
 
 
 def record_form(cls: type) -> Form | None:
     """The form of `cls`, or None if it needs an encoder."""
     if issubclass(cls, Enum):
         return _enum_form(cls)
-    if issubclass(cls, BaseModel):
+    if is_model_class(cls):
         return _model_form(cls)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _named_tuple_form(cls)
@@ -151,8 +169,8 @@ def _default_of(cls: type, field: dataclasses.Field[Any]) -> Any:
     return field.default
 
 
-def _model_form(cls: type[BaseModel]) -> Form:
-    def split(model: BaseModel) -> tuple[Any, ...]:
+def _model_form(cls: "type[BaseModel]") -> Form:
+    def split(model: "BaseModel") -> tuple[Any, ...]:
         fields, declared = model.__dict__, cls.__pydantic_fields__
         if fields.keys() != declared.keys():
             fields = {name: value for name, value in fields.items() if name in declared}
@@ -167,7 +185,7 @@ def _model_form(cls: type[BaseModel]) -> Form:
             model.__pydantic_private__,
         )
 
-    def join(fields: dict[str, Any], given: Any, extra: Any, private: Any) -> BaseModel:
+    def join(fields: dict[str, Any], given: Any, extra: Any, private: Any) -> "BaseModel":
         if type(fields) is not dict or not {type(extra), type(private)} <= {dict, type(None)}:
             raise ValueError("the attributes of a model are in dicts")
         if given is not None and type(given) is not tuple:
@@ -188,16 +206,28 @@ def _model_form(cls: type[BaseModel]) -> Form:
             object.__setattr__(model, "__pydantic_private__", private)
         return model
 
-    slots = tuple(map(_members_of(cls).get, _MODEL_SLOT_NAMES))
-    ordinary = (
-        _is_ordinary(cls)
-        and slots == MODEL_SLOTS
-        and all(type(slot) is MemberDescriptorType for slot in slots)
-    )
+    ordinary = _is_ordinary(cls) and _has_model_layout(cls)
     return Form(Code.MODEL, split, join, tuple(cls.__pydantic_fields__) if ordinary else None)
 
 
-def _fields_of_today(cls: type[BaseModel], saved: dict[str, Any]) -> dict[str, Any]:
+def _has_model_layout(cls: type) -> bool:
+    """The native engine writes at the offsets of MODEL_SLOTS, so they must be those of `cls`."""
+    from pydantic import BaseModel
+
+    members = _members_of(cls)
+    for name in _MODEL_SLOT_NAMES:
+        slot = members.get(name)
+        if type(slot) is not MemberDescriptorType or slot is not vars(BaseModel).get(name):
+            return False
+    try:
+        # Python allows this only between classes that have the same slots in the same places.
+        _ModelLayout().__class__ = BaseModel  # type: ignore[assignment]
+    except TypeError:
+        return False
+    return True
+
+
+def _fields_of_today(cls: "type[BaseModel]", saved: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, field in cls.__pydantic_fields__.items():
         if name in saved:

@@ -16,6 +16,15 @@ class Overwrite:
     value: Any
 
 
+# Here, so that a process which imports only a saver can load an update that holds one.
+@register_type(name="yaab:RemoveMessage")
+@dataclass(frozen=True)
+class RemoveMessage:
+    """In an update to an `add_messages` channel, removes the message that has this id."""
+
+    id: Any
+
+
 def add_numbers(current: Any, update: Any) -> Any:
     if current is None:
         current = 0

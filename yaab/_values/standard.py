@@ -3,16 +3,13 @@
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta, timezone
-from decimal import Decimal
+from functools import cache
+from importlib import import_module
 from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
-from uuid import UUID
-from zoneinfo import ZoneInfo
 
-from pydantic_core import TzInfo
-
-from yaab._values.tags import Code
+from yaab._values.tags import Code, Tag
 from yaab.exceptions import SerializationError
 
 
@@ -23,6 +20,20 @@ class Form(NamedTuple):
     join: Callable[..., Any]
     #: The keys of an ordinary instance's `__dict__`, if the native engine may use that directly.
     fields: tuple[str, ...] | None = None
+
+
+#: By name, the modules of classes that are slow to import. Only a value of one has it imported.
+_LATE_MODULES = {
+    "Decimal": "decimal",
+    "UUID": "uuid",
+    "ZoneInfo": "zoneinfo",
+    "TzInfo": "pydantic_core",
+}
+
+
+@cache
+def _late_class(name: str) -> Any:
+    return getattr(import_module(_LATE_MODULES[name]), name)
 
 
 def interleave(mapping: Mapping[Any, Any]) -> Iterator[Any]:
@@ -37,15 +48,15 @@ def _split_moment(moment: datetime | time) -> tuple[Any, ...]:
     return moment.replace(tzinfo=None).isoformat(), moment.tzinfo, moment.fold
 
 
-def _split_zone(zone: ZoneInfo) -> tuple[str]:
+def _split_zone(zone: Any) -> tuple[str]:
     if zone.key is None:
         raise SerializationError("cannot save a ZoneInfo that has no key; use ZoneInfo(name)")
     return (zone.key,)
 
 
-def _join_zone(key: str) -> ZoneInfo:
+def _join_zone(key: str) -> Any:
     try:
-        return ZoneInfo(key)
+        return _late_class("ZoneInfo")(key)
     except KeyError:
         raise SerializationError(f"the time zone {key!r} is unknown here; install tzdata") from None
 
@@ -63,13 +74,13 @@ _PATH = Form(
 )
 
 
-def _join_pydantic_zone(seconds: float) -> TzInfo:
+def _join_pydantic_zone(seconds: float) -> Any:
     if not abs(seconds) < timedelta(days=1).total_seconds():
         raise ValueError("an offset of a day or more")
-    return TzInfo(seconds)
+    return _late_class("TzInfo")(seconds)
 
 
-FORMS: dict[type, Form] = {
+_FORMS: dict[type, Form] = {
     tuple: Form(Code.TUPLE, iter, lambda *items: items),
     frozenset: Form(Code.FROZENSET, iter, lambda *items: frozenset(items)),
     set: Form(Code.SET, iter, lambda *items: set(items)),
@@ -97,14 +108,28 @@ FORMS: dict[type, Form] = {
     ),
     timedelta: Form(Code.TIMEDELTA, lambda t: (t.days, t.seconds, t.microseconds), timedelta),
     timezone: Form(Code.TIMEZONE, lambda zone: zone.__getinitargs__(), timezone),
-    ZoneInfo: Form(Code.ZONE, _split_zone, _join_zone),
+    **dict.fromkeys(_PATH_FLAVOURS, _PATH),
+}
+_LATE_FORMS = {
+    "ZoneInfo": Form(Code.ZONE, _split_zone, _join_zone),
     # Pydantic gives the datetimes that it parses a tzinfo class of its own.
-    TzInfo: Form(
+    "TzInfo": Form(
         Code.PYDANTIC_TIMEZONE,
         lambda zone: (zone.utcoffset(None).total_seconds(),),
         _join_pydantic_zone,
     ),
-    Decimal: Form(Code.DECIMAL, lambda number: (str(number),), Decimal),
-    UUID: Form(Code.UUID, lambda uuid: (uuid.bytes,), lambda data: UUID(bytes=data)),
-    **dict.fromkeys(_PATH_FLAVOURS, _PATH),
+    "Decimal": Form(
+        Code.DECIMAL, lambda number: (str(number),), lambda text: _late_class("Decimal")(text)
+    ),
+    "UUID": Form(
+        Code.UUID, lambda uuid: (uuid.bytes,), lambda data: _late_class("UUID")(bytes=data)
+    ),
 }
+JOINS = {Tag.of(form.code): form.join for form in (*_FORMS.values(), *_LATE_FORMS.values())}
+
+
+def standard_form(cls: type) -> Form | None:
+    form = _FORMS.get(cls)
+    if form is None and (name := cls.__name__) in _LATE_FORMS and cls is _late_class(name):
+        form = _FORMS[cls] = _LATE_FORMS[name]
+    return form

@@ -1,9 +1,45 @@
 """A durable graph runtime: build a StateGraph, compile it with a saver, and invoke it."""
 
-from yaab.graph import checkpoint, state
-from yaab.graph.checkpoint import *  # noqa: F403
-from yaab.graph.state import *  # noqa: F403
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = []
-__all__ += checkpoint.__all__
-__all__ += state.__all__
+import yaab.exceptions  # noqa: F401  `import yaab.graph` is enough to catch its errors.
+
+# A name is imported on first use, so that reading a store loads neither pydantic nor the run loop,
+# and a run loads only the saver that it has.
+_NAMES = {
+    ".state": (
+        *("END", "START", "Channel", "CompiledGraph", "GraphContext", "StateGraph", "interrupt"),
+        *("Event", "GraphResult", "Question", "StateSnapshot"),
+        *("Command", "Overwrite", "RemoveMessage", "Send", "add_messages", "register_type"),
+        *("RemoteRetryPolicy", "RetryJitter", "RetryPolicy"),
+    ),
+    ".savers.base": ("Checkpointer", "Saver", "ThreadInfo"),
+    ".savers.memory": ("MemorySaver",),
+    ".savers.opening": ("open_saver",),
+    ".savers.postgres": ("PostgresSaver",),
+    ".savers.redis": ("RedisSaver",),
+    ".savers.retention": ("Pruned",),
+    ".savers.sqlite": ("SQLiteSaver",),
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+_SUBMODULES = ("checkpoint", "state")
+
+if TYPE_CHECKING:
+    from yaab.graph import checkpoint as checkpoint
+    from yaab.graph import state as state
+    from yaab.graph.checkpoint import *  # noqa: F403
+    from yaab.graph.state import *  # noqa: F403
+else:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return import_module(f".{name}", __name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES, *_SUBMODULES})

@@ -6,7 +6,7 @@ from typing import Any, Self
 from yaab.exceptions import GraphBuildError
 from yaab.graph.channel import Channel
 from yaab.graph.compiled import CompiledGraph
-from yaab.graph.retry import AnyRetryPolicy
+from yaab.graph.retry import AnyRetryPolicy, RemoteRetryPolicy
 from yaab.graph.savers.base import Checkpointer
 from yaab.graph.savers.journal import Durability
 from yaab.graph.topology import END, START, Branch, Join, NodeOptions, is_async
@@ -69,6 +69,8 @@ class StateGraph:
             raise GraphBuildError(f"on_error= of node {name!r} must be callable")
         if timeout is not None:
             _check_timeout(name, body, timeout)
+        elif isinstance(retry, RemoteRetryPolicy):
+            timeout = retry.request_timeout
         self.nodes[name] = body
         self.options[name] = NodeOptions(retry, timeout, on_error, defer)
         return self

@@ -1,22 +1,13 @@
 """A reducer for chat histories."""
 
-from dataclasses import dataclass
 from itertools import compress, count, repeat
 from operator import attrgetter
 from typing import Any
 
-from yaab._values import register_type
+from yaab._values import RemoveMessage
 from yaab.exceptions import InvalidUpdateError
 
 _get_id = attrgetter("id")
-
-
-@register_type(name="yaab:RemoveMessage")
-@dataclass(frozen=True)
-class RemoveMessage:
-    """In an update to an `add_messages` channel, removes the message that has this id."""
-
-    id: Any
 
 
 def add_messages(current: Any, update: Any) -> list[Any]:

@@ -11,12 +11,12 @@ from typing import Any, get_origin
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from yaab._core import Tracker
-from yaab._values import Overwrite
+from yaab._values import Overwrite, RemoveMessage
 from yaab._values.classes import annotations_of
 from yaab.exceptions import GraphBuildError, InvalidUpdateError
 from yaab.graph.annotated import declared_by, empty_value, is_checked_by_item
 from yaab.graph.instances import model_holding
-from yaab.graph.messages import RemoveMessage, add_messages, as_list
+from yaab.graph.messages import add_messages, as_list
 from yaab.graph.siblings import changed_keys
 
 State = dict[str, Any]

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from yaab.exceptions import GraphBuildError, InvalidUpdateError
 from yaab.graph.commands import Entry, Send, name_of
-from yaab.graph.retry import AnyRetryPolicy, RemoteRetryPolicy
 
 if TYPE_CHECKING:
     from yaab.graph.builder import StateGraph
     from yaab.graph.compiled import CompiledGraph
+    from yaab.graph.retry import AnyRetryPolicy
 
 START: Final = "__start__"
 END: Final = "__end__"
@@ -22,7 +22,7 @@ _MAX_CACHED_FRONTIERS = 1024
 
 
 class NodeOptions(NamedTuple):
-    retry: AnyRetryPolicy | None = None
+    retry: "AnyRetryPolicy | None" = None
     timeout: float | None = None
     on_error: Callable[..., Any] | None = None
     defer: bool = False
@@ -73,8 +73,6 @@ class Node:
     ) -> None:
         self.name = name
         self.retry, self.timeout, self.bare_on_error, self.defer = options
-        if self.timeout is None and isinstance(self.retry, RemoteRetryPolicy):
-            self.timeout = self.retry.request_timeout
         self.child: CompiledGraph | None = None
         self.bare_fn: Any = None
         if callable(body):
@@ -230,9 +228,8 @@ class Topology:
         tasks = list(unique.values())
         nodes = tuple(self._sources[name_of(entry)] for entry in tasks)
         frontier = Frontier(tasks, nodes, any(type(entry) is dict for entry in tasks))
-        if not frontier.has_sends and len(self._frontiers) < _MAX_CACHED_FRONTIERS + len(
-            self.nodes
-        ):
+        has_room = len(self._frontiers) < _MAX_CACHED_FRONTIERS + len(self.nodes)
+        if has_room and not frontier.has_sends:
             self._frontiers[key] = frontier
         return frontier
 
