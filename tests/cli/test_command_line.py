@@ -66,6 +66,24 @@ print({"yaab.graph", "yaab._core", "pydantic", "asyncio"} & set(sys.modules))"""
     assert run_python(code).endswith("set()\n")
 
 
+def test_commands_on_a_store_load_neither_pydantic_nor_the_run_loop(file, folder):
+    store = at(shop.fill(file))
+    lines = [
+        ["threads", *store],
+        *([command, *store, "paused"] for command in ("show", "history", "diff", "verify")),
+        ["view", *store, "paused", "-o", "-"],
+        ["copy", *store, str(folder / "copy.db")],
+        ["prune", *store, "--keep-last=1"],
+        ["delete", *store, "paused"],
+    ]
+    code = f"""
+import sys
+from yaab.cli import main
+assert not any(map(main, {lines!r}))
+print({{"pydantic", "pydantic_core", "yaab.graph.run"}} & set(sys.modules))"""
+    assert run_python(code).endswith("set()\n")
+
+
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
@@ -123,6 +141,14 @@ def test_a_terminal_gets_a_progress_bar(yaab, file, monkeypatch):
         patch.setattr(sys, "stderr", stderr)
         yaab("verify", *at(file))
         assert b"verifying" in shown.read(4096)
+
+
+@pytest.mark.parametrize("seconds", [0, 3600])
+def test_the_bar_waits_until_it_is_due_and_loses_no_item(capsys, monkeypatch, seconds):
+    monkeypatch.setattr(terminal, "_QUIET_SECONDS", seconds)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert list(terminal.progress([1, 2, 3], "counting")) == [1, 2, 3]
+    assert ("1/3" in capsys.readouterr().err) == (seconds == 0)
 
 
 def test_doctor_finds_all_in_order(yaab):

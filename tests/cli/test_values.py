@@ -102,6 +102,12 @@ def test_a_change_is_named_by_its_path(yaab, put, old, new, lines):
     assert sorted(recorded, key=str) == sorted(changes, key=str)
 
 
+def test_json_gives_each_item_of_a_list_in_the_state_a_line(yaab, put):
+    shown = yaab("show", *put([{"a": [1, {}]}, "é"]), "--json").out
+    assert '\n    "v": [\n      {"a": [1, {}]},\n      "\\u00e9"\n    ]\n  }\n}\n' in shown
+    assert '\n  "next": [],\n' in shown
+
+
 def test_deep_and_huge_values_are_shown(yaab, put):
     deep = []
     for _ in range(480):

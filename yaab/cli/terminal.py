@@ -6,10 +6,11 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from datetime import datetime
 from enum import IntEnum
 from itertools import islice
+from time import monotonic
 from traceback import format_exception
 from typing import Any, TypeVar
 
@@ -25,6 +26,9 @@ _LOGIN = re.compile(r"(:(?:/+[^\s:/]*:)?)[^\s].*(?=@)", re.DOTALL)
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _QUIET_SECONDS = 0.5
 _WIDEST_COLUMN = 48
+_JSON = json.JSONEncoder(default=datetime.isoformat)
+# Enough to give each item of a list in the state a line.
+_JSON_LEVELS_SPREAD = 3
 
 
 class Exit(IntEnum):
@@ -75,13 +79,27 @@ def show_traceback(error: BaseException) -> None:
         sys.stderr.write(f"{safe(without_passwords(line))}\n")
 
 
-def to_json(data: Any, indent: int | None = None) -> str:
+def to_json(data: Any) -> str:
     """ASCII only, which is safe on a terminal too."""
-    return json.dumps(data, indent=indent, default=datetime.isoformat)
+    return _JSON.encode(data)
 
 
 def say_json(data: Any) -> None:
-    print(to_json(data, indent=2))
+    print("".join(_spread_json(data, _JSON_LEVELS_SPREAD, "\n")))
+
+
+def _spread_json(data: Any, levels: int, margin: str) -> Iterator[str]:
+    """Only the outer levels are indented, as `json` is several times slower when it indents."""
+    is_dict = isinstance(data, dict)
+    if not (levels and data and (is_dict or isinstance(data, list))):
+        yield to_json(data)
+        return
+    lead, closing = "{}" if is_dict else "[]"
+    for key, value in data.items() if is_dict else enumerate(data):
+        yield f"{lead}{margin}  {to_json(str(key))}: " if is_dict else f"{lead}{margin}  "
+        yield from _spread_json(value, levels - 1, f"{margin}  ")
+        lead = ","
+    yield margin + closing
 
 
 def say_json_list(items: Iterable[Any]) -> None:
@@ -110,11 +128,20 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def progress(items: Iterable[T], doing: str, unit: str = "threads") -> Iterable[T]:
-    if not sys.stderr.isatty():
-        return items
-    from tqdm import tqdm
+    return _with_bar(items, doing, unit) if sys.stderr.isatty() else items
 
-    return tqdm(items, doing, unit=f" {unit}", delay=_QUIET_SECONDS, leave=False)
+
+def _with_bar(items: Iterable[T], doing: str, unit: str) -> Iterator[T]:
+    """Importing tqdm takes longer than most jobs, so that waits until the bar is due."""
+    rest, due = iter(items), monotonic() + _QUIET_SECONDS
+    for done, item in enumerate(rest, 1):
+        yield item
+        if monotonic() >= due:
+            from tqdm import tqdm
+
+            total = len(items) if isinstance(items, Sized) else None
+            yield from tqdm(rest, doing, total, leave=False, unit=f" {unit}", initial=done)
+            return
 
 
 def counted(number: int, noun: str) -> str:

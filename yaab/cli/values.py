@@ -95,15 +95,18 @@ def _standard(code: int, value: Any) -> _Atom:
 
 def as_json(raw: Any) -> Any:
     """Made to be read, not to be loaded again: a tuple is an array and a date is a string."""
-    if raw is None or type(raw) in (str, bool):
+    cls = type(raw)
+    if cls is str or cls is bool or raw is None:
         return raw
+    if cls is dict and {str}.issuperset(map(type, raw)):
+        return {key: value if type(value) is str else as_json(value) for key, value in raw.items()}
     shape = _look_at(raw)
     if isinstance(shape, _Atom):
         return shape.text
     if shape is None:
-        if type(raw) is bytes:
+        if cls is bytes:
             return {"$type": "bytes", "base64": b64encode(raw).decode()}
-        return raw if type(raw) is int or (type(raw) is float and math.isfinite(raw)) else str(raw)
+        return raw if cls is int or (cls is float and math.isfinite(raw)) else str(raw)
     if shape.kind == "items":
         items = [as_json(item) for _, item in shape.entries]
         return {"$type": shape.name, "items": items} if shape.is_users else items
@@ -116,6 +119,9 @@ def as_json(raw: Any) -> Any:
 
 def as_text(raw: Any, limit: int | None = None) -> str:
     """One line, cut after `limit` characters. The rest of the value is then not looked at."""
+    if type(raw) is str:
+        text = repr(raw[:limit])
+        return text if limit is None or len(text) <= limit else f"{text[:limit]}…"
     pieces, length = [], 0
     for piece in _pieces(raw, limit):
         pieces.append(piece)
@@ -127,10 +133,13 @@ def as_text(raw: Any, limit: int | None = None) -> str:
 
 def as_lines(raw: Any, lead: str = "", indent: str = "", tail: str = "") -> Iterator[str]:
     """The whole value. A container that does not fit on a line gets one for each entry."""
-    room = max(_WIDTH - len(indent) - len(lead), 20)
     shape = _look_at(raw)
-    if not isinstance(shape, _Group) or len(as_text(raw, room)) <= room:
+    if not isinstance(shape, _Group):
         yield f"{indent}{lead}{as_text(raw)}{tail}"
+        return
+    room = max(_WIDTH - len(indent) - len(lead), 20)
+    if len(text := as_text(raw, room)) <= room:
+        yield f"{indent}{lead}{text}{tail}"
         return
     opening, closing = _brackets(shape)
     yield f"{indent}{lead}{opening}"
