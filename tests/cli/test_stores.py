@@ -113,6 +113,13 @@ def test_upstreams_threads_are_read_and_deleted(yaab, place):
     yaab("show", *at(place), "done", code=1)
 
 
+def test_an_empty_listing_of_redis_says_where_upstreams_threads_are(yaab, new_place):
+    place = new_place("redis")
+    restore(place, DUMPS["upstream"])
+    assert "upstream's are not listed" in yaab("threads", *at(place)).err
+    assert yaab("verify", *at(place), "--json").json["threads"] > 0
+
+
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_upstreams_threads_are_listed_among_ours(yaab, new_place, kind):
     def listed(*options):

@@ -175,7 +175,12 @@ def _add_run_options(parser: ArgumentParser) -> None:
 
 
 def _add_reading(commands: _Commands) -> None:
-    parser = commands.on_store("reading", "threads", "list threads, in the order of their ids")
+    parser = commands.on_store(
+        "reading",
+        "threads",
+        "list threads, in the order of their ids",
+        "On Redis it omits those that only upstream has written, which are in no index.",
+    )
     parser.add_argument(
         "--status", choices=_STATUSES, help="abandoned means running, but with its runner gone"
     )

@@ -102,7 +102,8 @@ def listing(
         yield first
         yield from threads
     elif place.kind == "Redis" and status is None and after is None:
-        warn("no thread is listed under this prefix; check --prefix")
+        unlisted = "" if may_scan else " (upstream's are not listed on Redis; `verify` counts them)"
+        warn(f"no thread is listed under this prefix; check --prefix{unlisted}")
 
 
 def _upstream_threads(
