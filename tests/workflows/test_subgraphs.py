@@ -200,6 +200,14 @@ def test_a_child_that_hits_the_step_limit_can_be_continued(engine):
     assert app.invoke(thread_id="t", max_supersteps=5).state == {"n": 8}
 
 
+def test_a_childs_step_limit_is_neither_retried_nor_handled():
+    graph = unwired({}).add_node("child", counter(8), retry=AT_ONCE, on_error=lambda s, e: {"n": 0})
+    app = graph.add_edge(START, "child").compile()
+    with pytest.raises(StepLimitError):
+        app.invoke({}, thread_id="t", max_supersteps=5)
+    assert app.invoke(thread_id="t").state == {"n": 8}
+
+
 def test_a_child_with_nothing_to_run_writes_nothing():
     child = unwired(a=Logs("a")).add_conditional_edges(START, lambda s: [])
     assert chain(child=child, b=Logs("b")).compile().invoke({}).state == {"log": ["b"]}

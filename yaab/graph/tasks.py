@@ -15,6 +15,7 @@ from yaab.exceptions import (
     InvalidUpdateError,
     NodeTimeoutError,
     SerializationError,
+    StepLimitError,
     StorageError,
     ThreadBusyError,
 )
@@ -171,6 +172,7 @@ class Tasks:
             # A client may turn a cancellation into an error of its own.
             is_final = (
                 isinstance(error, StorageError | ThreadBusyError)
+                or (node.child is not None and isinstance(error, StepLimitError))
                 or _cancellations() > cancellations
             )
             may_retry = not is_final and not (context is not None and context._unsavable)
