@@ -2,11 +2,16 @@
 
 import struct
 from enum import IntEnum
+from typing import Any, TypeAlias
 
 HEADER = struct.Struct(">5sBIQ")  # magic and version, kind, body length, parent's checksum
 KIND_AT = 5
 CHECKSUM_SIZE = 8
 OVERHEAD = HEADER.size + CHECKSUM_SIZE
+
+#: What frames replay to: (the last one's name, step and time, the raw snapshot, the raw notes that
+#: follow it, what the chain costs to load, whether the raw values may need `materialize`)
+Replayed: TypeAlias = tuple[int, int, int, Any, list[Any], int, bool]
 
 
 class Kind(IntEnum):

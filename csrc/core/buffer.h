@@ -16,6 +16,8 @@ typedef struct {
     /* Whether a str that is not ASCII may keep its UTF-8. That is quick if it is encoded again, but
      * a thread's state would hold all such text twice. */
     bool caches_utf8;
+    bool takes_tags;  /* for raw values; a Tag in a live one is refused */
+    bool has_objects; /* whether anything was written that has to be rebuilt on loading */
     char inline_data[BUFFER_INLINE_SIZE];
 } Buffer;
 
@@ -24,7 +26,7 @@ static inline void buffer_init(Buffer *buffer, Core *core) {
     buffer->bytes = NULL;
     buffer->data = buffer->inline_data;
     buffer->size = 0;
-    buffer->caches_utf8 = false;
+    buffer->caches_utf8 = buffer->takes_tags = buffer->has_objects = false;
     buffer->capacity = BUFFER_INLINE_SIZE;
 }
 

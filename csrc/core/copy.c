@@ -12,6 +12,7 @@ enum { MAX_PLAIN_CHARACTERS = FRAME_MAX_SIZE / 8 };
 typedef struct {
     Core *core;
     bool in_place;
+    bool stays_raw;
     Py_ssize_t items_left;
     Py_ssize_t characters_left;
 } Copier;
@@ -59,7 +60,7 @@ static PyObject *to_live(Copier *copier, PyObject *raw, int depth) {
     }
     bool tagged = is_tagged_list(copier->core, live);
     live = convert_items(copier, to_live, live, tagged, depth);
-    if (live != NULL && tagged) {
+    if (live != NULL && tagged && !copier->stays_raw) {
         Py_SETREF(live, rebuild_object(copier->core, live));
     }
     return live;
@@ -71,6 +72,10 @@ PyObject *materialize(Core *core, PyObject *raw, int depth) {
 
 PyObject *materialize_in_place(Core *core, PyObject *raw, int depth) {
     return to_live(&(Copier){.core = core, .in_place = true}, raw, depth);
+}
+
+PyObject *copy_raw(Core *core, PyObject *raw) {
+    return to_live(&(Copier){.core = core, .stays_raw = true}, raw, 0);
 }
 
 static Py_ssize_t length_of(PyObject *leaf) {

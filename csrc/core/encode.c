@@ -294,6 +294,7 @@ static int encode_container(Buffer *out, PyObject *value, int depth) {
     if (PyTuple_CheckExact(value)) {
         return encode_tuple(out, value, depth);
     }
+    out->has_objects = true;
     PyObject *parts = flatten_object(out->core, value);
     if (parts == NULL) {
         return -1;
@@ -322,6 +323,9 @@ static int encode_other(Buffer *out, PyObject *value, int depth) {
     if (PyBytes_CheckExact(value)) {
         size_t size = (size_t)PyBytes_GET_SIZE(value);
         return pack_bin(out, size) < 0 ? -1 : buffer_append(out, PyBytes_AS_STRING(value), size);
+    }
+    if (out->takes_tags && is_tag(out->core, value)) {
+        return encode_tag(out, value);
     }
     return encode_container(out, value, depth);
 }

@@ -17,6 +17,15 @@ int frame_begin(Buffer *out, FrameKind kind, uint64_t parent) {
     return 0;
 }
 
+int frame_begin_record(Buffer *out, FrameKind kind, uint64_t parent, int64_t step, int64_t time) {
+    size_t length = kind == FRAME_DELTA ? UINT32_MAX : kind == FRAME_NOTE ? 3 : 4;
+    if (frame_begin(out, kind, parent) < 0 || pack_array(out, length) < 0 ||
+        pack_int64(out, step) < 0) {
+        return -1;
+    }
+    return pack_int64(out, time);
+}
+
 PyObject *frame_seal(Buffer *out) {
     if (buffer_reserve(out, FRAME_CHECKSUM_SIZE) < 0) {
         return NULL;

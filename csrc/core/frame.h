@@ -23,6 +23,10 @@ typedef struct {
 /* Drops what `out` holds, and starts a frame there. */
 int frame_begin(Buffer *out, FrameKind kind, uint64_t parent);
 
+/* The same for a record, whose body starts with its step and its time. A delta's array gets the
+ * widest header, for its length to be filled in at the end. */
+int frame_begin_record(Buffer *out, FrameKind kind, uint64_t parent, int64_t step, int64_t time);
+
 /* Finishes the frame and takes it out of `out`. */
 PyObject *frame_seal(Buffer *out);
 

@@ -9,6 +9,7 @@
 #include "replay.h"
 #include "tracker.h"
 #include "watch.h"
+#include "whole.h"
 
 static PyObject *native_reduce_channel(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (check_argument_count("reduce_channel", count, 3, 3) < 0) {
@@ -88,11 +89,33 @@ static PyObject *native_materialize(PyObject *module, PyObject *raw) {
 }
 
 static PyObject *native_replay(PyObject *module, PyObject *args) {
-    PyObject *thread_id, *frames, *visit = Py_None;
-    if (!PyArg_ParseTuple(args, "UO!|O:replay", &thread_id, &PyList_Type, &frames, &visit)) {
+    PyObject *thread_id, *frames, *visit = Py_None, *earlier = Py_None;
+    if (!PyArg_ParseTuple(args, "UO!|OO:replay", &thread_id, &PyList_Type, &frames, &visit,
+                          &earlier)) {
         return NULL;
     }
-    return replay(PyModule_GetState(module), thread_id, frames, visit);
+    return replay(PyModule_GetState(module), thread_id, frames, visit, earlier);
+}
+
+static PyObject *native_first_frame(PyObject *module, PyObject *args) {
+    Heading heading;
+    PyObject *snapshot;
+    if (!PyArg_ParseTuple(args, "ULLO:first_frame", &heading.thread_id, &heading.step,
+                          &heading.time, &snapshot)) {
+        return NULL;
+    }
+    return first_frame(PyModule_GetState(module), heading, snapshot);
+}
+
+static PyObject *native_base_frame(PyObject *module, PyObject *args) {
+    Heading heading;
+    PyObject *raw;
+    unsigned long long name;
+    if (!PyArg_ParseTuple(args, "ULLOK:base_frame", &heading.thread_id, &heading.step,
+                          &heading.time, &raw, &name)) {
+        return NULL;
+    }
+    return base_frame(PyModule_GetState(module), heading, raw, name);
 }
 
 static PyObject *native_stamp(PyObject *module, PyObject *frame) {
@@ -160,6 +183,8 @@ static PyMethodDef native_functions[] = {
     {"copy_value", FASTCALL(native_copy_value), NULL},
     {"materialize", native_materialize, METH_O, NULL},
     {"replay", native_replay, METH_VARARGS, NULL},
+    {"first_frame", native_first_frame, METH_VARARGS, NULL},
+    {"base_frame", native_base_frame, METH_VARARGS, NULL},
     {"stamp", native_stamp, METH_O, NULL},
     {NULL},
 };

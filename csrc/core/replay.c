@@ -1,5 +1,6 @@
 #include "replay.h"
 
+#include "copy.h"
 #include "decode.h"
 #include "frame.h"
 #include "objects.h"
@@ -189,12 +190,32 @@ static int apply_frame(Replay *state, PyObject *bytes, PyObject *visit) {
     return result == NULL ? -1 : 0;
 }
 
-PyObject *replay(Core *core, PyObject *thread_id, PyObject *frames, PyObject *visit) {
+static int go_on_from(Replay *state, PyObject *earlier) {
+    unsigned long long head;
+    PyObject *step, *time, *raw, *notes;
+    Py_ssize_t cost;
+    int tagged;
+    if (!PyArg_ParseTuple(earlier, "KOOOO!np:replay", &head, &step, &time, &raw, &PyList_Type,
+                          &notes, &cost, &tagged) ||
+        PyList_SetSlice(state->notes, 0, 0, notes) < 0 ||
+        (state->raw = copy_raw(state->core, raw)) == NULL) {
+        return -1;
+    }
+    state->head = head;
+    state->cost = (size_t)cost;
+    state->tagged = tagged;
+    return 0;
+}
+
+PyObject *replay(Core *core, PyObject *thread_id, PyObject *frames, PyObject *visit,
+                 PyObject *earlier) {
     Replay state = {.core = core, .thread_id = thread_id, .notes = PyList_New(0)};
     int status = state.notes == NULL ? -1 : 0;
-    /* As in decode_raw, but for all the frames at once. A visitor is Python code, and may need it.
-     */
+    /* As in decode_raw, but for all the frames at once. A visitor may need the collector. */
     bool paused = visit == Py_None && PyGC_Disable();
+    if (status == 0 && earlier != Py_None) {
+        status = go_on_from(&state, earlier);
+    }
     for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(frames); i++) {
         PyObject *frame = Py_NewRef(PyList_GET_ITEM(frames, i));
         status = apply_frame(&state, frame, visit);

@@ -4,11 +4,11 @@
 
 #include "core.h"
 
-/* Checks and applies `frames`, a list that starts with a full frame. Calls `visit(step, raw)`,
- * unless it is None, after each record that is not a note.
- *
- * Returns (name of the last frame, step, time, raw snapshot, raw notes, cost, tagged). */
-PyObject *replay(Core *core, PyObject *thread_id, PyObject *frames, PyObject *visit);
+/* Checks and applies `frames`, a list that starts with a full frame, or goes on from a copy of
+ * `earlier` if that is not None. Calls `visit(step, raw)`, unless it is None, after each record
+ * that is not a note. `earlier` and the result are each a yaab._layout.Replayed. */
+PyObject *replay(Core *core, PyObject *thread_id, PyObject *frames, PyObject *visit,
+                 PyObject *earlier);
 
 /* A record's (step, time). Checks the frame, but decodes only the start of its body. */
 PyObject *stamp_of(Core *core, PyObject *bytes);

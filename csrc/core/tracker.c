@@ -188,7 +188,6 @@ static PyObject *tracker_fold(Tracker *self, PyObject *const *args, Py_ssize_t c
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-/* Every record's body starts with its step and its time. */
 typedef struct {
     long long step;
     long long time;
@@ -208,10 +207,7 @@ static int read_stamp(PyObject *step, PyObject *time, Stamp *stamp) {
 }
 
 static int begin_record(const Tracker *self, Buffer *out, FrameKind kind, Stamp stamp) {
-    /* A delta's length is filled in at the end, so it gets the widest header. */
-    size_t length = kind == FRAME_DELTA ? UINT32_MAX : kind == FRAME_FULL ? 4 : 3;
-    if (frame_begin(out, kind, self->head) < 0 || pack_array(out, length) < 0 ||
-        pack_int64(out, stamp.step) < 0 || pack_int64(out, stamp.time) < 0) {
+    if (frame_begin_record(out, kind, self->head, stamp.step, stamp.time) < 0) {
         return -1;
     }
     return kind == FRAME_FULL ? encode_value(out, self->thread_id, 0) : 0;

@@ -1,7 +1,7 @@
 from hypothesis import given
 
 from tests.parity.effort import examples
-from tests.parity.outcomes import ENGINES, outcome
+from tests.parity.outcomes import ENGINES, load, outcome
 from tests.parity.strategies import values, values_or_not
 from tests.values.exact import exact
 
@@ -14,6 +14,24 @@ def test_any_value_gives_the_same_frame_and_comes_back_from_it(value):
     for engine in ENGINES:
         assert exact(engine.decode_checkpoint(native)) == exact(value)
         assert exact(engine.copy_value(value)) == exact(value)
+
+
+@examples(200)
+@given(values_or_not)
+def test_a_first_frame_is_what_a_new_tracker_records(value):
+    tracker = ENGINES[0].Tracker("t")
+    tracker.snapshot = value
+    expected = outcome(tracker.record, 7, 9)
+    assert [outcome(engine.first_frame, "t", 7, 9, value) for engine in ENGINES] == [expected] * 2
+
+
+@examples(200)
+@given(values)
+def test_a_base_holds_the_raw_value_that_it_was_given(value):
+    raw = ENGINES[0].replay("t", [ENGINES[0].first_frame("t", 7, 9, value)])[3]
+    native, reference = (engine.base_frame("t", 7, 9, raw, 2**64 - 1) for engine in ENGINES)
+    assert native == reference
+    assert exact(load(ENGINES[0], [native])) == exact(value)
 
 
 @examples(200)

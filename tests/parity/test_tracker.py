@@ -14,7 +14,7 @@ from tests.values.samples import Box, Message, Slotted, Task, UrgentTask
 from yaab import _native, _reference
 from yaab._reference.codec import to_raw
 from yaab._reference.frame import Kind, is_full, parent_of, seal
-from yaab.exceptions import SerializationError
+from yaab.exceptions import CorruptCheckpointError, SerializationError
 from yaab.graph import SQLiteSaver
 
 each_engine = pytest.mark.parametrize("module", ENGINES, ids=["native", "python"])
@@ -87,6 +87,21 @@ def test_every_stored_step_equals_the_state_that_was_live(seed):
     for engine in ENGINES:
         assert replayed(engine, native_frames) == states
         assert replayed(engine, reference_frames) == states
+
+
+@examples(50)
+@given(st.integers(0, 2**32), st.integers(1, 15))
+def test_a_replay_goes_on_from_an_earlier_one_and_leaves_it_alone(seed, cut):
+    frames, states = play(_native, seed)
+    for engine in ENGINES:
+        earlier = engine.replay("t", frames[:cut])
+        later = engine.replay("t", frames[cut:], None, earlier)
+        whole = engine.replay("t", frames)
+        assert (later[:3], later[4:]) == (whole[:3], whole[4:])
+        assert exact(engine.materialize(later[3])["state"]) == states[-1]
+        assert exact(engine.materialize(earlier[3])["state"]) == states[cut - 1]
+        with pytest.raises(CorruptCheckpointError, match="out of place"):
+            engine.replay("t", frames[cut - 1 :], None, earlier)
 
 
 @examples(100)

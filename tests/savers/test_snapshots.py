@@ -8,7 +8,7 @@ import pytest
 from tests.graphs import Asks, Logs, chain
 from tests.savers.taps import Tap, once
 from yaab.exceptions import InvalidArgumentError, SerializationError
-from yaab.graph import Checkpointer
+from yaab.graph import Checkpointer, register_type
 
 METHODS = ("put", "get", "history", "delete_thread")
 
@@ -179,3 +179,13 @@ def test_an_edit_of_upstreams_pause_does_not_release_the_node_behind_it(saver):
     app = chain(ask=Asks("pay?"), pay=Logs("pay")).compile(saver)
     app.update_state("t", {"amount": 1})
     assert app.invoke(thread_id="t", resume="yes").state["log"] == ["yes", "pay"]
+
+
+def test_a_first_put_refuses_what_could_not_be_loaded(saver):
+    class OneWay:
+        pass
+
+    register_type(OneWay, encode=lambda value: 1, decode=lambda parts: 1 / 0)
+    with pytest.raises(SerializationError):
+        saver.put("t", 0, {"value": OneWay()})
+    assert saver.get("t") is None

@@ -1,6 +1,7 @@
 """`get_state` and `history`."""
 
 import asyncio
+from collections import OrderedDict
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -95,3 +96,17 @@ def test_the_async_forms_give_the_same(checkpointer):
         return await app.aget_state("t", 1), [s async for s in app.ahistory("t", 2, before=3)]
 
     assert asyncio.run(look()) == (app.get_state("t", 1), list(app.history("t", 2, before=3)))
+
+
+@pytest.mark.parametrize("kind", [dict, OrderedDict])
+def test_the_steps_of_a_long_history_share_no_container(saver, kind):
+    def entry(number):
+        return kind(number=number, text="x" * 300)
+
+    app = counter(100, lambda state: {"log": [entry(state["n"])]}).compile(saver)
+    app.invoke({"log": []}, thread_id="t")
+    for step, view in zip(range(100, -1, -1), app.history("t"), strict=True):
+        assert view.state == {"n": step, "log": [entry(number) for number in range(step)]}
+        for logged in view.state["log"]:
+            assert type(logged) is kind
+            logged.clear()

@@ -8,16 +8,18 @@ from yaab._reference.codec import copy_value, materialize
 from yaab._reference.fold import advance_superstep, reduce_channel
 from yaab._reference.frame import decode_checkpoint, encode_checkpoint, stamp
 from yaab._reference.memory import MemoryStore
-from yaab._reference.records import replay
+from yaab._reference.records import base_frame, first_frame, replay
 from yaab._reference.tracker import Tracker
 
 __all__ = [
     "MemoryStore",
     "Tracker",
     "advance_superstep",
+    "base_frame",
     "copy_value",
     "decode_checkpoint",
     "encode_checkpoint",
+    "first_frame",
     "materialize",
     "reduce_channel",
     "replay",

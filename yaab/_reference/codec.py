@@ -6,6 +6,7 @@ with a Tag, which stand for everything else.
 The walks use loops, not comprehensions, so that 500 levels take 500 Python frames.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import msgpack
@@ -83,8 +84,16 @@ class _Flattener:
             raise too_large()
 
 
-def materialize(raw: Any, depth: int = 0, /) -> Any:
+def materialize(raw: Any, /) -> Any:
     """The live value of `raw`, sharing no container with it."""
+    return _copy(raw, rebuild, 0)
+
+
+def copy_raw(raw: Any) -> Any:
+    return _copy(raw, list, 0)
+
+
+def _copy(raw: Any, finish_tagged: Callable[[list[Any]], Any], depth: int) -> Any:
     if type(raw) in LEAVES:
         return raw
     if type(raw) is Tag:
@@ -94,8 +103,8 @@ def materialize(raw: Any, depth: int = 0, /) -> Any:
     tagged = is_tagged(raw)
     live = raw.copy()
     for step in raw if type(raw) is dict else range(tagged, len(raw)):
-        live[step] = materialize(raw[step], depth + 1)
-    return rebuild(live) if tagged else live
+        live[step] = _copy(raw[step], finish_tagged, depth + 1)
+    return finish_tagged(live) if tagged else live
 
 
 def copy_value(value: Any, depth: int = 0, /) -> Any:

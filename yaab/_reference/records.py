@@ -1,29 +1,47 @@
-"""Rebuilds a thread's raw snapshot from its records."""
+"""Makes a thread's whole records, and rebuilds its raw snapshot from any."""
 
 from collections.abc import Callable
 from typing import Any
 
-from yaab._reference.codec import corrupt, unpack
+from yaab._layout import Replayed
+from yaab._reference.codec import copy_raw, corrupt, materialize, to_raw, unpack
 from yaab._reference.delta import apply
-from yaab._reference.frame import Kind, name_of, open_frame
+from yaab._reference.frame import Kind, name_of, open_frame, seal
 
 #: What loading a record costs besides its bytes, in bytes.
 RECORD_COST = 64
 
 
-def replay(
-    thread_id: str, frames: list[bytes], visit: Callable[[int, Any], object] | None = None, /
-) -> tuple[int, int, int, Any, list[Any], int, bool]:
-    """Check and apply `frames`, which start with a full frame.
+def first_frame(thread_id: str, step: int, time: int, snapshot: Any, /) -> bytes:
+    """What a new Tracker would record, for a writer who has no more to add."""
+    raw = to_raw(snapshot)
+    materialize(raw)  # A user's class may fail to rebuild from its own parts.
+    return seal(Kind.FULL, 0, [int(step), int(time), thread_id, raw])
 
-    `visit(step, raw)` is called after each record that is not a note. The result is the last
-    frame's name, step and time; the raw snapshot; the raw notes that follow it; what the chain
-    costs to load; and whether the raw values may hold Tags, and so need `materialize`.
+
+def base_frame(thread_id: str, step: int, time: int, raw: Any, name: int, /) -> bytes:
+    """What stands in for the frame called `name` and all before it, which replay to `raw`."""
+    return seal(Kind.BASE, name, [int(step), int(time), thread_id, raw])
+
+
+def replay(
+    thread_id: str,
+    frames: list[bytes],
+    visit: Callable[[int, Any], object] | None = None,
+    earlier: Replayed | None = None,
+    /,
+) -> Replayed:
+    """Check and apply `frames`, which start with a full frame or follow those of `earlier`.
+
+    `visit(step, raw)` is called after each record that is not a note. The result shares no
+    container with the snapshot of `earlier`.
     """
-    if not frames:
-        raise corrupt("is missing or out of place")
     head, raw, cost = None, None, 0
     notes: list[Any] = []
+    if earlier is not None:
+        head, raw, notes, cost = earlier[0], copy_raw(earlier[3]), earlier[4].copy(), earlier[5]
+    if not frames:
+        raise corrupt("is missing or out of place")
     for frame in frames:
         kind, parent, packed = open_frame(frame)
         if kind is not Kind.FULL if head is None else kind is Kind.VALUE or parent != head:

@@ -1,13 +1,10 @@
 """Changes a thread from outside a run: edits and forks."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from os import urandom
 from time import time_ns
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
-from yaab._core import Tracker
-from yaab._stores import Store
 from yaab._values import Overwrite
 from yaab.exceptions import InvalidUpdateError, ThreadStateError
 from yaab.graph.admission import check_graph_name, judge, move_on
@@ -16,7 +13,7 @@ from yaab.graph.messages import add_messages, amend
 from yaab.graph.result import StateSnapshot, describe
 from yaab.graph.savers.base import status_of
 from yaab.graph.savers.journal import thread_taken
-from yaab.graph.savers.loading import EPOCH, Checkpoint, newest
+from yaab.graph.savers.loading import Checkpoint, moment_at, newest
 
 if TYPE_CHECKING:
     from yaab.graph.compiled import CompiledGraph
@@ -49,20 +46,12 @@ def update_state(app: "CompiledGraph", thread_id: str, values: dict[str, Any]) -
 
     step = move_on(tracker.snapshot, stored.step, status)
     # A store would take a second edit with the very same bytes for a repeat of this one.
-    tracker.snapshot["owner"] = uuid4().hex
-    if (written := _write(app, store, thread_id, tracker, step)) is None:
-        raise thread_taken(thread_id)
-    return written
-
-
-def _write(
-    app: "CompiledGraph", store: Store, thread_id: str, tracker: Tracker, step: int
-) -> StateSnapshot | None:
-    """None if someone else wrote first. It is not read back, as it may be pruned by then."""
+    tracker.snapshot["owner"] = urandom(16).hex()
     now = time_ns() // 1000
-    if not store.append(thread_id, tracker.record(step, now), status_of(tracker.snapshot), step):
-        return None
-    return describe(app, tracker.snapshot, step, EPOCH + timedelta(microseconds=now))
+    if not store.append(thread_id, tracker.record(step, now), status, step):
+        raise thread_taken(thread_id)
+    # It is not read back, as it may be pruned by then.
+    return describe(app, tracker.snapshot, step, moment_at(now))
 
 
 def _put_last(
@@ -118,17 +107,19 @@ def _steps_sharing(
 def fork(app: "CompiledGraph", thread_id: str, step: int | None, to: str) -> StateSnapshot:
     """The step keeps its number."""
     source = find(app, thread_id, step)
-    tracker = app._engine.Tracker(to)
-    snapshot = tracker.snapshot = source.snapshot()
+    snapshot = source.snapshot()
     source.state_in(snapshot)
-    if status_of(snapshot) == "running":
+    if (status := status_of(snapshot)) == "running":
         # Nobody runs the fork, and no worker should take it for abandoned.
-        snapshot["status"] = "paused"
+        status = snapshot["status"] = "paused"
     for field in ("owner", "run", "recoveries"):
         snapshot.pop(field, None)
     store = app._saver._store_for_one_write()
-    if store.read(to) or (written := _write(app, store, to, tracker, source.step)) is None:
+    now = time_ns() // 1000
+    if store.read(to) or not store.append(
+        to, app._engine.first_frame(to, source.step, now, snapshot), status, source.step
+    ):
         raise ThreadStateError(
             f"thread {to!r} exists already; fork to a new id, or delete it first"
         )
-    return written
+    return describe(app, snapshot, source.step, moment_at(now))

@@ -10,8 +10,8 @@ once       under `key:name`, a list holding the result
 children   under `key/step`, what a subgraph did in that step
 """
 
+from _thread import RLock  # `threading` wraps it in a function, and every run makes one.
 from collections.abc import Awaitable, Iterable
-from threading import RLock
 from typing import Any, Final
 
 from yaab.graph.savers.journal import Journal

@@ -98,7 +98,9 @@ def view_of(app: "CompiledGraph", checkpoint: Checkpoint) -> StateSnapshot:
 def describe(
     app: "CompiledGraph", snapshot: dict[str, Any], step: int, created_at: datetime | None
 ) -> StateSnapshot:
-    return StateSnapshot(
+    # A frozen dataclass's own __init__ takes as long as loading a small state.
+    view = object.__new__(StateSnapshot)
+    vars(view).update(
         step=step,
         state=_with_finished_tasks(app, snapshot),
         next=unfinished_in(snapshot),
@@ -107,19 +109,22 @@ def describe(
         error=snapshot.get("error"),
         created_at=created_at,
     )
+    return view
 
 
 def questions_in(snapshot: dict[str, Any]) -> list[Question]:
+    if not (questions := snapshot.get("questions")):
+        return []
     _build_models()
-    questions = snapshot.get("questions", {})
     return [Question(**questions[task]) for task in in_scheduled_order(questions)]
 
 
 def unfinished_in(snapshot: dict[str, Any]) -> list[str]:
-    finished = snapshot.get("finished", ())
-    tasks = enumerate(snapshot.get("frontier") or ())
-    names = [name_of(entry) for index, entry in tasks if str(index) not in finished]
-    return [name for name in names if name not in (START, END)]
+    finished, names = snapshot.get("finished", ()), []
+    for index, entry in enumerate(snapshot.get("frontier") or ()):
+        if str(index) not in finished and (name := name_of(entry)) not in (START, END):
+            names.append(name)
+    return names
 
 
 def _with_finished_tasks(app: "CompiledGraph", snapshot: dict[str, Any]) -> dict[str, Any]:

@@ -4,23 +4,23 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from itertools import islice
+from time import time_ns
 from types import TracebackType
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
-from yaab._core import Tracker
+from yaab._core import Tracker, engine
 from yaab._stores import Store, ThreadRow
 from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError, SerializationError
 from yaab.graph.savers.journal import Durability, Journal
 from yaab.graph.savers.loading import (
-    EPOCH,
-    LOWEST_STEP,
     Checkpoint,
     check_count,
     check_step,
     check_thread_id,
+    moment_at,
     newest,
 )
 from yaab.graph.savers.owner import is_at_work
@@ -73,7 +73,13 @@ class Saver:
             raise InvalidArgumentError(f"put takes a dict, not {type(state).__name__}")
         remembered = self._put_trackers.pop(thread_id, None)
         while True:
-            tracker, last_step = remembered or self._tracker_at_head(thread_id)
+            if remembered is None and (remembered := self._tracker_at_head(thread_id)) is None:
+                # Following changes costs more than the frame does, and no second put may come.
+                frame = engine.first_frame(thread_id, step, time_ns() // 1000, state)
+                if self._store.append(thread_id, frame, status_of(state), step):
+                    return
+                continue
+            tracker, last_step = remembered
             tracker.snapshot = state
             frame = tracker.record(step)
             if step < last_step:
@@ -201,19 +207,13 @@ class Saver:
     def _checkpoint(self, thread_id: str, step: int | None) -> Checkpoint | None:
         if step is None:
             return newest(thread_id, self._store.read(thread_id))
-        found = next(self._backwards(thread_id, step), None)
-        return found if found is not None and found.step == step else None
+        records = Records(self._store, thread_id)
+        found = records.at(step)
+        return found and _without_scraps(found, records.head)
 
     def _backwards(self, thread_id: str, last_step: int | None) -> Iterator[Checkpoint]:
         records = Records(self._store, thread_id)
-        for checkpoint in records.backwards(last_step):
-            # Notes on a step that the run got past are scraps of the next, and depend on timing.
-            has_scraps = (
-                checkpoint.notes
-                and checkpoint.head != records.head
-                and status_of(checkpoint.fields()) == "running"
-            )
-            yield checkpoint._replace(notes=[]) if has_scraps else checkpoint
+        return (_without_scraps(found, records.head) for found in records.backwards(last_step))
 
     def _rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         raise InvalidArgumentError("this checkpointer cannot list its threads")
@@ -238,7 +238,7 @@ class Saver:
                 thread_id,
                 "abandoned" if (thread_id, owner) in gone else found,
                 step,
-                EPOCH + timedelta(milliseconds=updated_ms),
+                moment_at(updated_ms * 1000),
             )
             for thread_id, found, owner, step, updated_ms, _ in rows
         ]
@@ -266,15 +266,22 @@ class Saver:
         self._put_trackers.pop(thread_id, None)
         return dry_run or self._store.delete(thread_id, stored.head)
 
-    def _tracker_at_head(self, thread_id: str) -> tuple[Tracker, int]:
-        """And the step of the last frame, which the tracker's next one will follow."""
+    def _tracker_at_head(self, thread_id: str) -> tuple[Tracker, int] | None:
+        """And the step of the last frame, which its next will follow. None for a new thread."""
         checkpoint = self._checkpoint(thread_id, None)
         if checkpoint is None:
-            return Tracker(thread_id), LOWEST_STEP
+            return None
         # Old values of a class that is gone are no reason to refuse new ones.
         with suppress(SerializationError):
             return checkpoint.tracker(), checkpoint.step
         return Tracker(thread_id, checkpoint.head), checkpoint.step
+
+
+def _without_scraps(checkpoint: Checkpoint, head: int) -> Checkpoint:
+    """Notes on a step that the run got past are scraps of the next, and depend on timing."""
+    if checkpoint.notes and checkpoint.head != head and status_of(checkpoint.fields()) == "running":
+        return checkpoint._replace(notes=[])
+    return checkpoint
 
 
 def _absent_owners(rows: list[ThreadRow]) -> set[tuple[str, str]]:

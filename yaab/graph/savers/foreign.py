@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from threading import RLock, get_ident
 from typing import Any
 
-from yaab._core import Tracker, engine
+from yaab._core import engine
 from yaab._layout import checksum_of
 from yaab._stores import Segment, Store, ThreadRow
 from yaab.exceptions import InvalidArgumentError
@@ -40,7 +40,8 @@ class _ForeignSaver(Saver):
     def _checkpoint(self, thread_id: str, step: int | None) -> Checkpoint | None:
         if step is None:
             return newest(thread_id, self._store_for_one_write().read(thread_id))
-        return super()._checkpoint(thread_id, step)
+        found = next(self._backwards(thread_id, step), None)
+        return found if found is not None and found.step == step else None
 
     def _backwards(self, thread_id: str, last_step: int | None) -> Iterator[Checkpoint]:
         for step, snapshot in sorted(
@@ -141,6 +142,4 @@ class _ForeignStore:
 
 
 def _as_frame(thread_id: str, step: int, snapshot: dict[str, Any]) -> bytes:
-    tracker = Tracker(thread_id)
-    tracker.snapshot = dict(snapshot)
-    return tracker.record(step, 0)
+    return engine.first_frame(thread_id, step, 0, dict(snapshot))

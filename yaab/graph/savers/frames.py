@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from yaab._core import engine
 from yaab._layout import KIND_AT, Kind, is_full, name_of, parent_of
 from yaab.exceptions import CorruptCheckpointError
+from yaab.graph.savers.loading import damage_in
 
 __all__ = [
     "Stamp",
@@ -31,7 +32,7 @@ def stamp_of(thread_id: str, frame: bytes) -> Stamp:
     try:
         return Stamp(*engine.stamp(frame))
     except CorruptCheckpointError as error:
-        raise CorruptCheckpointError(f"thread {thread_id!r}: {error}") from None
+        raise damage_in(thread_id, error) from None
 
 
 def is_base(frame: bytes) -> bool:
@@ -62,7 +63,4 @@ def follows(later: bytes, frame: bytes) -> bool:
 
 def base_for(thread_id: str, frame: bytes, raw: Any) -> bytes:
     """The frame that stands in for `frame` and all before it, which replay to `raw`."""
-    # Here, so that a process which never prunes does not load msgpack and xxhash.
-    from yaab._reference.frame import seal
-
-    return seal(Kind.BASE, name_of(frame), [*stamp_of(thread_id, frame), thread_id, raw])
+    return engine.base_frame(thread_id, *stamp_of(thread_id, frame), raw, name_of(frame))

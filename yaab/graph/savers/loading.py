@@ -42,6 +42,10 @@ def check_count(name: str, count: int, least: int = 1) -> None:
         raise InvalidArgumentError(f"{name} is an int of at least {least}, not {count!r:.40}")
 
 
+def moment_at(microseconds: int) -> datetime:
+    return EPOCH + timedelta(0, 0, microseconds)
+
+
 class Checkpoint(NamedTuple):
     """A thread as of one record, still raw. Make one `snapshot` or one `tracker` from it."""
 
@@ -58,7 +62,7 @@ class Checkpoint(NamedTuple):
 
     @property
     def created_at(self) -> datetime | None:
-        return EPOCH + timedelta(microseconds=self.time) if self.time else None
+        return moment_at(self.time) if self.time else None
 
     def fields(self) -> dict[Any, Any]:
         """The raw snapshot with its notes, which needs none of the user's classes. Read only."""
@@ -112,13 +116,22 @@ def merge_note(snapshot: dict[Any, Any], note: dict[str, Any]) -> None:
             snapshot[field] = value
 
 
+def damage_in(thread_id: str, problem: object) -> CorruptCheckpointError:
+    return CorruptCheckpointError(f"thread {thread_id!r}: {problem}")
+
+
 def replay(
-    thread_id: str, segment: Segment, visit: Callable[[int, Any], object] | None = None
+    thread_id: str,
+    segment: Segment,
+    visit: Callable[[int, Any], object] | None = None,
+    earlier: Checkpoint | None = None,
 ) -> Checkpoint:
+    """The frames start with a full one, or follow those of `earlier`, which stays as it is."""
     try:
-        return Checkpoint(thread_id, segment[3], *engine.replay(thread_id, segment[0], visit))
+        replayed = engine.replay(thread_id, segment[0], visit, earlier and earlier[2:])
     except CorruptCheckpointError as error:
-        raise CorruptCheckpointError(f"thread {thread_id!r}: {error}") from None
+        raise damage_in(thread_id, error) from None
+    return tuple.__new__(Checkpoint, (thread_id, segment[3], *replayed))
 
 
 def newest(
@@ -131,7 +144,7 @@ def newest(
         return _from_upstream(thread_id, segment)
     checkpoint = replay(thread_id, segment, visit)
     if checkpoint.head != segment[2]:
-        raise CorruptCheckpointError(f"thread {thread_id!r}: its newest records are missing")
+        raise damage_in(thread_id, "its newest records are missing")
     return checkpoint
 
 
@@ -142,5 +155,5 @@ def _from_upstream(thread_id: str, segment: Segment) -> Checkpoint:
         if type(snapshot) is not dict:
             raise CorruptCheckpointError("a record of upstream's does not hold a dict")
     except CorruptCheckpointError as error:
-        raise CorruptCheckpointError(f"thread {thread_id!r}: {error}") from None
+        raise damage_in(thread_id, error) from None
     return Checkpoint(thread_id, 0, 0, step, 0, snapshot, [], 0, False)

@@ -8,7 +8,6 @@ frame. A thread that starts with a base, as a pruned one does too, is searched f
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
 from itertools import count
 from math import ceil
 from typing import Any, NamedTuple
@@ -27,12 +26,13 @@ from yaab.graph.savers.frames import (
     is_note,
     stamp_of,
 )
-from yaab.graph.savers.loading import Checkpoint, newest, replay
+from yaab.graph.savers.loading import Checkpoint, damage_in, newest, replay
 from yaab.graph.savers.upstream import upstream_checkpoints
 
 # After this many estimates of where a step is, the search only halves or doubles.
 _ESTIMATES = 12
 _MOST_FRAMES = 2**32 - 1
+_FRAMES_APART = 24
 
 
 class ThreadGone(Exception):
@@ -72,8 +72,9 @@ class Records:
         self._first = 1
         #: The head, a number and its frame as first seen, to tell later whether it is still there.
         self._witness: tuple[int, int, bytes] | None = None
+        #: How many frames of a chain were replayed for sharing, the last of them, and the result.
+        self._shared: tuple[int, bytes, Checkpoint | None] = 0, b"", None
 
-    @cached_property
     def last(self) -> int:
         """The number of the newest frame, or 0 if the thread has none of ours."""
         number = self._read(None)
@@ -85,18 +86,24 @@ class Records:
         """The frames that replay to frame `number`. Empty if that has been pruned."""
         return self._frames[: number - self._first + 1] if self._frame(number) is not None else []
 
+    def at(self, step: int) -> Checkpoint | None:
+        """The last record of `step`."""
+        with suppress(CorruptCheckpointError):  # The long way finds out whether it is in the way.
+            if (number := self._search(step)) and (found := self._load(number)).step == step:
+                return found
+        older = next(self.backwards(step), None)
+        return older if older is not None and older.step == step else None
+
     def backwards(self, last_step: int | None) -> Iterator[Checkpoint]:
         """The last record of each step, newest first, and then upstream's.
 
         It ends early if the rest is pruned or deleted meanwhile.
         """
         try:
-            start = self.last if last_step is None else self._last_up_to(last_step)
+            start = self.last() if last_step is None else self._last_up_to(last_step)
             for number, frame in self.walk(start):
                 if number == start or self._step_of(frame) <= (last_step or 0):
-                    checkpoint = replay(
-                        self.thread_id, (self.chain(number), 0, 0, self._lease_left_ms)
-                    )
+                    checkpoint = self._load(number) if number == start else self._load_next(number)
                     yield checkpoint
                     last_step = checkpoint.step - 1
             if self._first_frame() is not None or not self.head:
@@ -140,6 +147,21 @@ class Records:
                 base = base_for(self.thread_id, frame, raw)
                 self.store.trim(self.thread_id, 1, checksum_of(frame), base)
 
+    def _load(self, number: int) -> Checkpoint:
+        return replay(self.thread_id, (self.chain(number), 0, 0, self._lease_left_ms))
+
+    def _load_next(self, number: int) -> Checkpoint:
+        """For a walk backwards. Steps that lie close share the replay of what comes before them."""
+        chain = self.chain(number)
+        length, last_frame, shared = self._shared
+        if not 0 < length < len(chain) or chain[length - 1] is not last_frame:
+            if len(chain) == 1:
+                return self._load(number)
+            length = max(len(chain) - _FRAMES_APART, 1)
+            shared = replay(self.thread_id, (chain[:length], 0, 0, 0))
+            self._shared = length, chain[length - 1], shared
+        return replay(self.thread_id, (chain[length:], 0, 0, self._lease_left_ms), None, shared)
+
     def _read(self, number: int | None) -> int:
         """Keeps the chain that the store has for `number`. Returns its last number, or 0."""
         segment = self.store.read(self.thread_id, number) or ([], 0, 0, 0)
@@ -179,7 +201,7 @@ class Records:
         return stamp_of(self.thread_id, frame).step
 
     def _missing(self, problem: str = "a record is missing") -> CorruptCheckpointError:
-        return CorruptCheckpointError(f"thread {self.thread_id!r}: {problem}")
+        return damage_in(self.thread_id, problem)
 
     def _check_link(self, number: int, frame: bytes, later: bytes) -> None:
         if not follows(later, frame):
@@ -293,7 +315,7 @@ def read_whole(store: Store, thread_id: str) -> Segment | None:
     while True:
         records = Records(store, thread_id)
         try:
-            last, head = records.last, records.head
+            last, head = records.last(), records.head
             chains = [chain for _, chain in records.chains(last)]
         except ThreadGone:
             continue

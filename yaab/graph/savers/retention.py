@@ -7,7 +7,7 @@ from yaab._layout import checksum_of
 from yaab._stores import Store
 from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError
 from yaab.graph.savers.frames import base_for, is_note, stamp_of
-from yaab.graph.savers.loading import EPOCH, replay
+from yaab.graph.savers.loading import EPOCH, moment_at, replay
 from yaab.graph.savers.records import Records, ThreadGone
 
 Age = timedelta | datetime | float
@@ -58,11 +58,11 @@ def _oldest_to_keep(records: Records, keep_last: int, cutoff: datetime | None) -
     """The number of that step's last frame that is not a note. None if no step is to go."""
     kept: set[int] = set()
     oldest = None
-    for number, frame in records.walk(records.last):
+    for number, frame in records.walk(records.last()):
         step, time = stamp_of(records.thread_id, frame)
         if is_note(frame) or step in kept:
             continue
-        is_old = cutoff is None or EPOCH + timedelta(microseconds=time) < cutoff
+        is_old = cutoff is None or moment_at(time) < cutoff
         if len(kept) >= keep_last and is_old:
             return oldest
         kept.add(step)

@@ -1,0 +1,41 @@
+#include "whole.h"
+
+#include "decode.h"
+#include "encode.h"
+#include "frame.h"
+
+static int begin(Buffer *out, FrameKind kind, uint64_t parent, Heading heading) {
+    if (frame_begin_record(out, kind, parent, heading.step, heading.time) < 0) {
+        return -1;
+    }
+    return encode_value(out, heading.thread_id, 0);
+}
+
+/* A user's class may fail to rebuild from its own parts, and that must show now. */
+static int check_loads(const Buffer *out, size_t start) {
+    PyObject *loaded = decode_value(out->core, out->data + start, out->size - start);
+    Py_XDECREF(loaded);
+    return loaded == NULL ? -1 : 0;
+}
+
+PyObject *first_frame(Core *core, Heading heading, PyObject *snapshot) {
+    Buffer out;
+    buffer_init(&out, core);
+    int status = begin(&out, FRAME_FULL, 0, heading);
+    size_t start = out.size;
+    bool written = status == 0 && encode_value(&out, snapshot, 0) == 0 &&
+                   (!out.has_objects || check_loads(&out, start) == 0);
+    PyObject *frame = written ? frame_seal(&out) : NULL;
+    buffer_release(&out);
+    return frame;
+}
+
+PyObject *base_frame(Core *core, Heading heading, PyObject *raw, uint64_t name) {
+    Buffer out;
+    buffer_init(&out, core);
+    out.takes_tags = true;
+    bool written = begin(&out, FRAME_BASE, name, heading) == 0 && encode_value(&out, raw, 0) == 0;
+    PyObject *frame = written ? frame_seal(&out) : NULL;
+    buffer_release(&out);
+    return frame;
+}
