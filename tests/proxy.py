@@ -1,6 +1,7 @@
 """A TCP proxy on loopback that breaks in the ways that networks do."""
 
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from threading import Event, Lock, Thread
@@ -12,6 +13,7 @@ from benchmarks.servers import HOST
 class _Trap:
     marker: bytes
     delivers: bool
+    action: Callable[[], object] | None = None
     sprung: Event = field(default_factory=Event)
 
 
@@ -78,6 +80,11 @@ class Proxy:
         self._trap = trap = _Trap(marker, delivers=True)
         return trap.sprung
 
+    def before_request(self, marker, action):
+        """Call `action` just before the next request that holds `marker` is passed on."""
+        self._trap = trap = _Trap(marker, delivers=True, action=action)
+        return trap.sprung
+
     def _accept(self):
         with suppress(OSError):
             while True:
@@ -105,11 +112,15 @@ class Proxy:
     def _pass_requests(self, client, server, caught):
         with suppress(OSError):
             while data := self._receive(client):
-                if trap := self._take_trap(data):
-                    if not trap.delivers:
-                        trap.sprung.set()
-                        break
+                trap = self._take_trap(data)
+                if trap and trap.action:
+                    trap.action()
+                    trap.sprung.set()
+                elif trap and trap.delivers:
                     caught.append(trap)
+                elif trap:
+                    trap.sprung.set()
+                    break
                 server.sendall(data)
         _hang_up(client, server)
 

@@ -7,7 +7,7 @@ to one writer.
 """
 
 from collections.abc import Sequence
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 #: (thread id, the number of the last frame wanted or None for the newest, upstream's data only)
 Read: TypeAlias = tuple[str, int | None, bool]
@@ -52,6 +52,14 @@ class Database(Protocol):
         """
 
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]: ...
+
+    def eagerly(self, operation: str, item: Write | Read, /) -> list[Any] | int | None:
+        """As much of "commit" or "read" for one item as takes no waiting.
+
+        Returns the results, or None if the plain call is needed. An int means that the item is on
+        its way: it is the socket for the answer, or -1. The next call, eager or plain, then takes
+        it from there if it is for that very object alone. Any other call costs the connection.
+        """
 
     def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
         """In the order of their ids' code points, from an index."""

@@ -50,8 +50,7 @@ static int64_t head_after(const Write *write, size_t count) {
     return (int64_t)frame_name(write->frames[count - 1].data, write->frames[count - 1].size);
 }
 
-static int send_pieces(Session *session, Call *call, const char *sql, const Piece *pieces,
-                       size_t count) {
+static int send_pieces(Session *session, Call *call, const Piece *pieces, size_t count) {
     Parameters in = {0};
     int thread_ids = add_array(&in, TYPE_BYTEA);
     int parents = add_array(&in, TYPE_BIGINT);
@@ -76,7 +75,7 @@ static int send_pieces(Session *session, Call *call, const char *sql, const Piec
             push_bytes(&in, frames, write->frames[i]);
         }
     }
-    PGresult *refused = session_query(session, call, sql, &in);
+    PGresult *refused = session_query(session, call, SQL_COMMIT, &in);
     if (refused == NULL) {
         return -1;
     }
@@ -98,21 +97,20 @@ static size_t how_many_fit(const Piece *pieces, size_t count) {
     return taken;
 }
 
-static int send_in_one_transaction(Session *session, Call *call, const char *sql,
-                                   const Piece *pieces, size_t count) {
+static int send_in_one_transaction(Session *session, Call *call, const Piece *pieces,
+                                   size_t count) {
     if (how_many_fit(pieces, count) == count) {
-        return send_pieces(session, call, sql, pieces, count);
+        return send_pieces(session, call, pieces, count);
     }
     int status = session_execute(session, call, "BEGIN");
     for (size_t sent = 0, taken; status == 0 && sent < count; sent += taken) {
         taken = how_many_fit(pieces + sent, count - sent);
-        status = send_pieces(session, call, sql, pieces + sent, taken);
+        status = send_pieces(session, call, pieces + sent, taken);
     }
     return status < 0 ? -1 : session_execute(session, call, "COMMIT");
 }
 
-static int commit_batch(Session *session, Call *call, const char *sql, Write *writes,
-                        size_t count) {
+static int commit_batch(Session *session, Call *call, Write *writes, size_t count) {
     size_t frame_count = 0, piece_count = 0;
     for (size_t i = 0; i < count; i++) {
         frame_count += writes[i].frame_count;
@@ -126,15 +124,15 @@ static int commit_batch(Session *session, Call *call, const char *sql, Write *wr
         piece_count += cut_into_pieces(&writes[i], pieces + piece_count);
     }
     qsort(pieces, piece_count, sizeof(Piece), compare_pieces);
-    int status = send_in_one_transaction(session, call, sql, pieces, piece_count);
+    int status = send_in_one_transaction(session, call, pieces, piece_count);
     PyMem_RawFree(pieces);
     return status;
 }
 
-/* A lone run's usual write is one more frame for a known thread, and a prepared statement does that
- * with far less work. It leaves `accepted` unset whenever it cannot tell. */
+/* A lone run's usual write is one more frame for a known thread, and plain SQL does that
+ * with far less work, if its plan is kept. It leaves `accepted` unset whenever it cannot tell. */
 static int try_shortcut(Session *session, Call *call, Write *write) {
-    if (!session->has_shortcut || write->parent == 0 || write->frame_count > 1) {
+    if (!session->is_direct || write->parent == 0 || write->frame_count > 1) {
         return 0;
     }
     Parameters in = {0};
@@ -146,7 +144,7 @@ static int try_shortcut(Session *session, Call *call, Write *write) {
     add_number(&in, write->lease_ms);
     add_bytes(&in, TYPE_TEXT, write->owner);
     add_bytes(&in, TYPE_BYTEA, write->frames[0]);
-    PGresult *result = session_query(session, call, NULL, &in);
+    PGresult *result = session_query(session, call, SQL_SHORTCUT, &in);
     if (result == NULL) {
         return -1;
     }
@@ -155,7 +153,7 @@ static int try_shortcut(Session *session, Call *call, Write *write) {
     return 0;
 }
 
-int commit_writes(Session *session, Call *call, const char *sql, Write *writes, size_t count) {
+int commit_writes(Session *session, Call *call, Write *writes, size_t count) {
     if (count == 1 &&
         (session_connect(session, call) < 0 || try_shortcut(session, call, writes) < 0)) {
         return -1;
@@ -163,5 +161,5 @@ int commit_writes(Session *session, Call *call, const char *sql, Write *writes, 
     if (count == 0 || (count == 1 && writes->accepted)) {
         return 0;
     }
-    return commit_batch(session, call, sql, writes, count);
+    return commit_batch(session, call, writes, count);
 }

@@ -5,6 +5,6 @@
 #include "session.h"
 
 /* Backend.commit, where `sql` calls that function. */
-int commit_writes(Session *session, Call *call, const char *sql, Write *writes, size_t count);
+int commit_writes(Session *session, Call *call, Write *writes, size_t count);
 
 #endif

@@ -4,21 +4,10 @@
 
 #include "commit.h"
 
-/* Every string here is borrowed from the arguments of open_store. */
-typedef struct {
-    Session session;
-    struct {
-        const char *commit, *read, *list, *trim, *erase;
-    } sql;
-} Postgres;
+static int postgres_connect(void *self, Call *call) { return session_connect(self, call); }
 
-static int postgres_connect(void *state, Call *call) {
-    return session_connect(&((Postgres *)state)->session, call);
-}
-
-static int postgres_commit(void *state, Call *call, Write *writes, size_t count) {
-    Postgres *self = state;
-    return commit_writes(&self->session, call, self->sql.commit, writes, count);
+static int postgres_commit(void *self, Call *call, Write *writes, size_t count) {
+    return commit_writes(self, call, writes, count);
 }
 
 static int take_frame(Call *call, const PGresult *rows, int row, Segment *segment) {
@@ -33,8 +22,7 @@ static int take_frame(Call *call, const PGresult *rows, int row, Segment *segmen
     return segment_prepend(call, segment, field_bytes(rows, row, FRAME));
 }
 
-static int postgres_read(void *state, Call *call, Segment *segments, size_t count) {
-    Postgres *self = state;
+static int postgres_read(void *self, Call *call, Segment *segments, size_t count) {
     Parameters in = {0};
     int thread_ids = add_array(&in, TYPE_BYTEA);
     int lasts = add_array(&in, TYPE_BIGINT);
@@ -44,7 +32,7 @@ static int postgres_read(void *state, Call *call, Segment *segments, size_t coun
         push_number(&in, lasts, segments[i].last);
         push_number(&in, upstream_only, segments[i].upstream);
     }
-    PGresult *rows = session_query(&self->session, call, self->sql.read, &in);
+    PGresult *rows = session_query(self, call, SQL_READ, &in);
     int status = rows == NULL ? -1 : 0;
     for (int row = 0; status == 0 && row < PQntuples(rows); row++) {
         size_t index = (size_t)field_number(rows, row, 0) - 1;
@@ -56,13 +44,12 @@ static int postgres_read(void *state, Call *call, Segment *segments, size_t coun
     return status;
 }
 
-static int postgres_list(void *state, Call *call, Listing *listing) {
-    Postgres *self = state;
+static int postgres_list(void *self, Call *call, Listing *listing) {
     Parameters in = {0};
     add_bytes(&in, TYPE_TEXT, listing->status);
     add_bytes(&in, TYPE_BYTEA, listing->after);
     add_number(&in, listing->limit);
-    PGresult *rows = session_query(&self->session, call, self->sql.list, &in);
+    PGresult *rows = session_query(self, call, SQL_LIST, &in);
     int status = rows == NULL ? -1 : 0;
     for (int row = 0; status == 0 && row < PQntuples(rows); row++) {
         ThreadRow thread = {
@@ -79,8 +66,8 @@ static int postgres_list(void *state, Call *call, Listing *listing) {
     return status;
 }
 
-static int ask(Postgres *self, Call *call, const char *sql, Parameters *in, bool *answer) {
-    PGresult *result = session_query(&self->session, call, sql, in);
+static int ask(Session *self, Call *call, Statement which, Parameters *in, bool *answer) {
+    PGresult *result = session_query(self, call, which, in);
     if (result == NULL) {
         return -1;
     }
@@ -89,29 +76,26 @@ static int ask(Postgres *self, Call *call, const char *sql, Parameters *in, bool
     return 0;
 }
 
-static int postgres_trim(void *state, Call *call, Trim *trim) {
-    Postgres *self = state;
+static int postgres_trim(void *self, Call *call, Trim *trim) {
     Parameters in = {0};
     add_bytes(&in, TYPE_BYTEA, trim->thread_id);
     add_number(&in, trim->sequence);
     add_number(&in, (int64_t)trim->checksum);
     add_bytes(&in, TYPE_BYTEA, trim->base);
-    return ask(self, call, self->sql.trim, &in, &trim->accepted);
+    return ask(self, call, SQL_TRIM, &in, &trim->accepted);
 }
 
-static int postgres_erase(void *state, Call *call, Erasure *erasure) {
-    Postgres *self = state;
+static int postgres_erase(void *self, Call *call, Erasure *erasure) {
     Parameters in = {0};
     add_bytes(&in, TYPE_BYTEA, erasure->thread_id);
     add_number(&in, (int64_t)erasure->head);
-    return ask(self, call, self->sql.erase, &in, &erasure->accepted);
+    return ask(self, call, SQL_ERASE, &in, &erasure->accepted);
 }
 
-static void postgres_disconnect(void *state) { session_disconnect(&((Postgres *)state)->session); }
+static void postgres_disconnect(void *self) { session_disconnect(self); }
 
-static void postgres_free(void *state) {
-    Postgres *self = state;
-    PyMem_Free((void *)self->session.servers);
+static void postgres_free(void *self) {
+    PyMem_Free((void *)((Session *)self)->servers);
     PyMem_Free(self);
 }
 
@@ -124,6 +108,7 @@ static const Backend BACKEND = {
     .erase = postgres_erase,
     .disconnect = postgres_disconnect,
     .free = postgres_free,
+    .takes_eager_calls = true,
 };
 
 static int borrow_servers(Session *session, PyObject *servers) {
@@ -145,25 +130,26 @@ static int borrow_servers(Session *session, PyObject *servers) {
     return 0;
 }
 
+/* Every string is borrowed from the arguments. */
 static PyObject *open_store(PyObject *module, PyObject *args) {
-    Postgres *self = PyMem_Calloc(1, sizeof(Postgres));
+    Session *self = PyMem_Calloc(1, sizeof(Session));
     if (self == NULL) {
         return PyErr_NoMemory();
     }
-    Session *session = &self->session;
     PyObject *servers, *password;
     long long connect_ms, silence_ms;
+    const char **sql = self->sql;
     if (!PyArg_ParseTuple(args, "O!OLLsssssss:open_store", &PyTuple_Type, &servers, &password,
-                          &connect_ms, &silence_ms, &session->setup, &session->shortcut,
-                          &self->sql.commit, &self->sql.read, &self->sql.list, &self->sql.trim,
-                          &self->sql.erase) ||
-        borrow_servers(session, servers) < 0) {
+                          &connect_ms, &silence_ms, &sql[SQL_SETUP], &sql[SQL_SHORTCUT],
+                          &sql[SQL_COMMIT], &sql[SQL_READ], &sql[SQL_LIST], &sql[SQL_TRIM],
+                          &sql[SQL_ERASE]) ||
+        borrow_servers(self, servers) < 0) {
         postgres_free(self);
         return NULL;
     }
-    session->password = password == Py_None ? NULL : password;
-    session->connect_ms = connect_ms;
-    session->silence_ms = silence_ms;
+    self->password = password == Py_None ? NULL : password;
+    self->connect_ms = connect_ms;
+    self->silence_ms = silence_ms;
     return store_new(module, args, &BACKEND, self);
 }
 

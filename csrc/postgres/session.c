@@ -8,7 +8,10 @@ enum { BINARY = 1 };
 /* A server says nothing while it writes to disk, and a slow one may write no faster than this. */
 enum { BYTES_PER_MS = 10000 };
 
-static const char SHORTCUT_NAME[] = "yaab_shortcut";
+static const char *const NAMES[STATEMENT_COUNT] = {
+    [SQL_SHORTCUT] = "yaab_shortcut", [SQL_COMMIT] = "yaab_commit", [SQL_READ] = "yaab_read",
+    [SQL_LIST] = "yaab_list",         [SQL_TRIM] = "yaab_trim",     [SQL_ERASE] = "yaab_erase",
+};
 
 void session_disconnect(Session *self) {
     /* A child that said goodbye on an inherited connection would end its parent's session. */
@@ -16,6 +19,10 @@ void session_disconnect(Session *self) {
         PQfinish(self->connection);
     }
     self->connection = NULL;
+    PQclear(self->latest);
+    self->latest = NULL;
+    self->is_under_way = false;
+    memset(self->is_prepared, 0, sizeof self->is_prepared);
 }
 
 static int wait_for(const Session *self, Call *call, short events, int64_t timeout_ms) {
@@ -84,22 +91,40 @@ static bool is_success(const PGresult *result) {
 }
 
 /* The commit comes after the rows and can still fail, so only the last result counts. */
-static PGresult *collect(const Session *self, Call *call, size_t size, bool *reconnect) {
-    PGresult *last = NULL, *next;
+static PGresult *collect(Session *self, Call *call, size_t size) {
+    PGresult *next;
     int status;
     while ((status = await_result(self, call, size)) == 0 &&
            (next = PQgetResult(self->connection)) != NULL) {
-        PQclear(last);
-        last = next;
+        PQclear(self->latest);
+        self->latest = next;
     }
-    if (status < 0) {
-        *reconnect = true;
-    } else if (is_success(last)) {
+    self->is_under_way = call->is_under_way = status < 0 && call->failure == FAILURE_WOULD_WAIT;
+    if (self->is_under_way) {
+        return NULL;
+    }
+    PGresult *last = self->latest;
+    self->latest = NULL;
+    if (status == 0 && is_success(last)) {
         return last;
-    } else {
-        fail_statement(call, last, reconnect);
+    }
+    bool reconnect = true;
+    if (status == 0) {
+        fail_statement(call, last, &reconnect);
     }
     PQclear(last);
+    if (reconnect || PQtransactionStatus(self->connection) != PQTRANS_IDLE) {
+        session_disconnect(self);
+    }
+    return NULL;
+}
+
+static PGresult *collect_if(Session *self, Call *call, int sent, size_t size) {
+    if (sent) {
+        return collect(self, call, size);
+    }
+    fail_in_transit(call, self->connection);
+    session_disconnect(self);
     return NULL;
 }
 
@@ -109,36 +134,35 @@ static int discard(PGresult *result) {
     return status;
 }
 
-/* A pooler may pick another server process for each transaction, which would lack our statement.
+static PGresult *run_plain(Session *self, Call *call, const char *sql) {
+    int sent = PQsendQueryParams(self->connection, sql, 0, NULL, NULL, NULL, NULL, BINARY);
+    return collect_if(self, call, sent, 0);
+}
+
+/* A pooler may pick another server process for each transaction, which would lack our statements.
  * So it has to make up the process id that it greets clients with, and that gives it away. */
-static int prepare_shortcut(Session *self, Call *call) {
-    PGresult *result = session_query(self, call, "SELECT pg_backend_pid()", &(Parameters){0});
+static int look_for_pooler(Session *self, Call *call) {
+    PGresult *result = run_plain(self, call, "SELECT pg_backend_pid()");
     if (result == NULL) {
         return -1;
     }
-    self->has_shortcut = field_number(result, 0, 0) == PQbackendPID(self->connection);
+    self->is_direct = field_number(result, 0, 0) == PQbackendPID(self->connection);
     PQclear(result);
-    if (!self->has_shortcut) {
-        return 0;
-    }
-    /* The plan is kept, and must still be good when a nearly empty table has grown. */
-    if (session_execute(self, call, "SET enable_seqscan = off") < 0) {
-        return -1;
-    }
-    if (!PQsendPrepare(self->connection, SHORTCUT_NAME, self->shortcut, 0, NULL)) {
-        return fail_in_transit(call, self->connection);
-    }
-    bool reconnect;
-    return discard(collect(self, call, 0, &reconnect));
+    /* The shortcut's plan is kept, and must still be good when a nearly empty table has grown. */
+    return self->is_direct ? discard(run_plain(self, call, "SET enable_seqscan = off")) : 0;
 }
 
 int session_connect(Session *self, Call *call) {
     if (self->connection != NULL && self->pid == getpid()) {
         return 0;
     }
-    self->connection = NULL;
+    session_disconnect(self);
+    if (call_may_wait(call) < 0) {
+        return -1;
+    }
     if (start_connecting(self, call) == 0 && finish_connecting(self, call) == 0 &&
-        session_execute(self, call, self->setup) == 0 && prepare_shortcut(self, call) == 0) {
+        discard(run_plain(self, call, self->sql[SQL_SETUP])) == 0 &&
+        look_for_pooler(self, call) == 0) {
         return 0;
     }
     session_disconnect(self);
@@ -146,34 +170,47 @@ int session_connect(Session *self, Call *call) {
     return -1;
 }
 
-static int send_query(const Session *self, Call *call, const char *sql, const Parameters *in) {
-    if (in->out_of_memory) {
-        return call_fail(call, FAILURE_MEMORY, "out of memory");
+static int prepare(Session *self, Call *call, Statement which, const Parameters *in) {
+    if (!self->is_direct || self->is_prepared[which]) {
+        return 0;
     }
+    if (call_may_wait(call) < 0) {
+        return -1;
+    }
+    int sent =
+        PQsendPrepare(self->connection, NAMES[which], self->sql[which], in->count, in->types);
+    self->is_prepared[which] = discard(collect_if(self, call, sent, 0)) == 0;
+    return self->is_prepared[which] ? 0 : -1;
+}
+
+static int send_query(const Session *self, Statement which, const Parameters *in) {
     int formats[MAX_PARAMETERS];
     for (int i = 0; i < MAX_PARAMETERS; i++) {
         formats[i] = BINARY;
     }
     const char *const *values = (const char *const *)in->values;
-    int sent = sql == NULL ? PQsendQueryPrepared(self->connection, SHORTCUT_NAME, in->count, values,
+    return self->is_direct ? PQsendQueryPrepared(self->connection, NAMES[which], in->count, values,
                                                  in->sizes, formats, BINARY)
-                           : PQsendQueryParams(self->connection, sql, in->count, in->types, values,
-                                               in->sizes, formats, BINARY);
-    return sent ? 0 : fail_in_transit(call, self->connection);
+                           : PQsendQueryParams(self->connection, self->sql[which], in->count,
+                                               in->types, values, in->sizes, formats, BINARY);
 }
 
-PGresult *session_query(Session *self, Call *call, const char *sql, Parameters *parameters) {
-    bool sent = session_connect(self, call) == 0 && send_query(self, call, sql, parameters) == 0;
+PGresult *session_query(Session *self, Call *call, Statement which, Parameters *parameters) {
+    int status = session_connect(self, call) < 0 ? -1 : call_may_exchange(call);
+    if (status == 0 && parameters->out_of_memory) {
+        session_disconnect(self); /* A transaction may be open. */
+        status = call_fail(call, FAILURE_MEMORY, "out of memory");
+    }
+    bool is_ready = status == 0 && prepare(self, call, which, parameters) == 0;
+    int sent = is_ready && (self->is_under_way || send_query(self, which, parameters));
     size_t size = parameters->total_size;
     parameters_free(parameters);
-    bool reconnect = !sent;
-    PGresult *result = sent ? collect(self, call, size, &reconnect) : NULL;
-    if (result == NULL && (reconnect || PQtransactionStatus(self->connection) != PQTRANS_IDLE)) {
-        session_disconnect(self);
-    }
-    return result;
+    return is_ready ? collect_if(self, call, sent, size) : NULL;
 }
 
 int session_execute(Session *self, Call *call, const char *sql) {
-    return discard(session_query(self, call, sql, &(Parameters){0}));
+    if (call_may_wait(call) < 0 || session_connect(self, call) < 0) {
+        return -1;
+    }
+    return discard(run_plain(self, call, sql));
 }

@@ -32,6 +32,12 @@ void batch_add(Batch *batch, const Bytes *parts, size_t count) {
     request->end = batch->words.size;
 }
 
+void batch_add_number(Batch *batch, int64_t number) {
+    Digits room;
+    Bytes digits = decimal(&room, number);
+    BATCH_ADD(batch, digits);
+}
+
 static void queue(const Batch *batch, const Request *request) {
     Link *link = &request->node->link;
     const Script *script = request->script;
@@ -58,7 +64,7 @@ static void queue(const Batch *batch, const Request *request) {
     text_add(&link->unsent, (Bytes){batch->words.data + from, request->end - from});
 }
 
-static int send_unanswered(Batch *batch, Call *call, Cluster *cluster) {
+static int queue_unanswered(Batch *batch, Call *call, Cluster *cluster) {
     for (Request *request = batch->requests; request < batch->requests + batch->count; request++) {
         if (request->reply != NULL) {
             continue;
@@ -71,6 +77,11 @@ static int send_unanswered(Batch *batch, Call *call, Cluster *cluster) {
         }
         queue(batch, request);
     }
+    batch->is_under_way = true;
+    return 0;
+}
+
+static int flush_links(Call *call, Cluster *cluster) {
     for (Node *node = cluster->nodes; node != NULL; node = node->next) {
         if (node->link.owed > 0 && link_flush(&node->link, call) < 0) {
             return cluster_give_up(cluster, call, node);
@@ -128,6 +139,10 @@ static int review_replies(Batch *batch, Call *call, Cluster *cluster) {
         if (request->reply->type != REDIS_REPLY_ERROR) {
             continue;
         }
+        if (call_may_wait(call) < 0) {
+            call->awaited = -1;
+            return -1;
+        }
         if (reply_has_code(request->reply, "MOVED")) {
             knows_better = request->node;
         }
@@ -149,13 +164,22 @@ int batch_run(Batch *batch, Call *call, Cluster *cluster) {
         return out_of_memory(call);
     }
     int again = batch->count > 0;
+    if (again && call_may_exchange(call) < 0) {
+        return -1;
+    }
     for (int round = 0; again > 0; round++) {
         if (round == MAX_ROUNDS) {
             return call_fail(call, FAILURE_TRANSIENT, "the cluster's nodes disagree about a slot");
         }
-        bool answered = send_unanswered(batch, call, cluster) == 0 &&
+        bool answered = (batch->is_under_way || queue_unanswered(batch, call, cluster) == 0) &&
+                        flush_links(call, cluster) == 0 &&
                         receive_replies(batch, call, cluster) == 0;
         again = answered ? review_replies(batch, call, cluster) : -1;
+        batch->is_under_way &= again < 0 && call->failure == FAILURE_WOULD_WAIT;
+    }
+    if (batch->is_under_way) {
+        call->is_under_way = true;
+        return -1;
     }
     /* A reply that came later would be taken for the answer to something else. */
     for (Node *node = cluster->nodes; again < 0 && node != NULL; node = node->next) {
@@ -171,6 +195,7 @@ void batch_clear(Batch *batch) {
         freeReplyObject(batch->requests[--batch->count].reply);
     }
     text_clear(&batch->words);
+    batch->is_under_way = false;
 }
 
 void batch_free(Batch *batch) {

@@ -42,6 +42,7 @@ typedef struct {
     size_t count;
     size_t capacity;
     Text words;
+    bool is_under_way; /* an eager call has left it; run it again as it is */
 } Batch;
 
 void batch_begin(Batch *batch, Request request);
@@ -49,6 +50,7 @@ void batch_begin(Batch *batch, Request request);
 /* Adds a word, joined from `parts`, to the latest request. */
 void batch_add(Batch *batch, const Bytes *parts, size_t count);
 #define BATCH_ADD(batch, ...) batch_add(batch, BYTES_LIST(__VA_ARGS__))
+void batch_add_number(Batch *batch, int64_t number);
 
 /* On success, every request has its reply. */
 int batch_run(Batch *batch, Call *call, Cluster *cluster);

@@ -22,6 +22,9 @@ int clock_sync(Redis *self, Call *call) {
         asked < self->clock.good_until_us) {
         return 0;
     }
+    if (call_may_wait(call) < 0) {
+        return -1;
+    }
     batch_begin(&self->batch, (Request){.slot = NO_SLOT, .flags = MAY_BE_REFUSED});
     BATCH_ADD(&self->batch, LITERAL("TIME"));
     if (batch_run(&self->batch, call, cluster) < 0) {

@@ -40,6 +40,9 @@ int cluster_connect(Cluster *cluster, Call *call, Node *node) {
     if (node->link.descriptor >= 0) {
         return 0;
     }
+    if (call_may_wait(call) < 0) {
+        return -1;
+    }
     if (cluster->settings->uses_tls && cluster->tls == NULL &&
         (cluster->tls = tls_load(call, &cluster->settings->tls)) == NULL) {
         return -1;
@@ -140,6 +143,9 @@ static void forget_certificates(Cluster *cluster) {
 }
 
 int cluster_give_up(Cluster *cluster, Call *call, Node *node) {
+    if (call->failure == FAILURE_WOULD_WAIT) {
+        return -1;
+    }
     link_close(&node->link);
     if (call->failure == FAILURE_RAISED) {
         return -1;

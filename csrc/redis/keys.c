@@ -46,9 +46,16 @@ static void begin_upstream(const Redis *self, Batch *batch, const Script *script
     } else {
         Bytes whole = {key.data, key.size};
         batch_begin(batch, (Request){.script = script, .key_count = 1, .slot = slot_of(whole)});
+        if (script == NULL) {
+            BATCH_ADD(batch, LITERAL("EXISTS"));
+        }
         BATCH_ADD(batch, whole);
     }
     text_free(&key);
+}
+
+void begin_upstream_probe(const Redis *self, Batch *batch, Bytes thread_id) {
+    begin_upstream(self, batch, NULL, thread_id);
 }
 
 void begin_script(const Redis *self, Batch *batch, ScriptName name, Bytes thread_id) {

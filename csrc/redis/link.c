@@ -92,10 +92,11 @@ int link_flush(Link *link, Call *call) {
     if (link->unsent.failed) {
         return out_of_memory(call);
     }
-    for (size_t sent = 0; sent < link->unsent.size;) {
-        ssize_t count = transmit(link, link->unsent.data + sent, link->unsent.size - sent);
+    while (link->sent < link->unsent.size) {
+        ssize_t count =
+            transmit(link, link->unsent.data + link->sent, link->unsent.size - link->sent);
         if (count > 0) {
-            sent += (size_t)count;
+            link->sent += (size_t)count;
             continue;
         }
         /* A proxy may take no more from us until we have taken its replies. */
@@ -106,6 +107,7 @@ int link_flush(Link *link, Call *call) {
         }
     }
     text_clear(&link->unsent);
+    link->sent = 0;
     return 0;
 }
 

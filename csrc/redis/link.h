@@ -1,5 +1,6 @@
 /* One connection to one server. We do the I/O, so that every wait has a deadline and answers
- * Ctrl-C, and hiredis parses the replies. After any failure the link must be closed. */
+ * Ctrl-C, and hiredis parses the replies. After any failure, except that an eager call would have
+ * to wait, the link must be closed. */
 #ifndef YAAB_REDIS_LINK_H
 #define YAAB_REDIS_LINK_H
 
@@ -14,6 +15,7 @@ typedef struct {
     SSL *tls;
     redisReader *reader;
     Text unsent;
+    size_t sent; /* how much of that an unfinished flush got rid of */
     size_t owed; /* replies that are still to come */
     bool has_answered;
     bool is_quick; /* the last wait for a reply was very short */

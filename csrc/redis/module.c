@@ -2,18 +2,26 @@
 #include "../store/store.h"
 #include "redis.h"
 
+static void redis_disconnect(void *state) {
+    Redis *self = state;
+    cluster_disconnect(&self->cluster);
+    batch_clear(&self->batch);
+}
+
 static int enter(Redis *self, Call *call) {
     /* A fork that skipped Python's hooks left us with the parent's sockets. */
     pid_t pid = getpid();
     if (self->pid != pid) {
         self->pid = pid;
-        cluster_disconnect(&self->cluster);
+        redis_disconnect(self);
     }
-    return clock_sync(self, call);
+    return self->batch.is_under_way ? 0 : clock_sync(self, call);
 }
 
 static int leave(Redis *self, int status) {
-    batch_clear(&self->batch);
+    if (!self->batch.is_under_way) {
+        batch_clear(&self->batch);
+    }
     return status;
 }
 
@@ -24,7 +32,7 @@ static int redis_commit(void *self, Call *call, Write *writes, size_t count) {
 }
 
 static int redis_read(void *self, Call *call, Segment *segments, size_t count) {
-    return leave(self, enter(self, call) < 0 ? -1 : threads_read(self, call, segments, count));
+    return leave(self, enter(self, call) < 0 ? -1 : reads_run(self, call, segments, count));
 }
 
 static int redis_list(void *self, Call *call, Listing *listing) {
@@ -44,8 +52,6 @@ static int redis_erase(void *self, Call *call, Erasure *erasure) {
     return leave(self, enter(self, call) < 0 ? -1 : threads_erase(self, call, erasure));
 }
 
-static void redis_disconnect(void *self) { cluster_disconnect(&((Redis *)self)->cluster); }
-
 static void redis_free(void *state) {
     Redis *self = state;
     cluster_free(&self->cluster);
@@ -64,6 +70,7 @@ static const Backend BACKEND = {
     .erase = redis_erase,
     .disconnect = redis_disconnect,
     .free = redis_free,
+    .takes_eager_calls = true,
 };
 
 /* Converters for "O&". Only tuples are taken, since what we point into must not change. */

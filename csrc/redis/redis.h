@@ -43,7 +43,7 @@ typedef struct {
     Cluster cluster;
     ServerClock clock;
     pid_t pid;
-    Batch batch; /* empty between calls */
+    Batch batch; /* empty between calls, unless it is under way */
 } Redis;
 
 /* keys.c */
@@ -52,6 +52,8 @@ uint32_t hash_thread_id(Bytes thread_id);
 const Bucket *bucket_of(const Redis *self, Bytes thread_id);
 void add_thread_key(const Redis *self, Batch *batch, const Bucket *bucket, Bytes thread_id);
 void add_index_key(const Redis *self, Batch *batch, const Bucket *bucket);
+/* Begins a request that asks whether upstream has a key for the thread. */
+void begin_upstream_probe(const Redis *self, Batch *batch, Bytes thread_id);
 /* Begins a request for a script, with the keys that it takes. */
 void begin_script(const Redis *self, Batch *batch, ScriptName name, Bytes thread_id);
 
@@ -75,9 +77,11 @@ int index_tidy(Redis *self, Call *call, Batch *doubts);
 /* scan.c: lists the rest of each key that starts as upstream's do, in no order, perhaps twice. */
 int scan_upstream(Redis *self, Call *call, Listing *listing);
 
+/* reads.c */
+int reads_run(Redis *self, Call *call, Segment *segments, size_t count);
+
 /* threads.c */
 int threads_commit(Redis *self, Call *call, Write *writes, size_t count);
-int threads_read(Redis *self, Call *call, Segment *segments, size_t count);
 int threads_trim(Redis *self, Call *call, Trim *trim);
 int threads_erase(Redis *self, Call *call, Erasure *erasure);
 

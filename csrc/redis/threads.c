@@ -1,7 +1,5 @@
-/* The operations on single threads. The scripts hold their rules. */
+/* The operations that change threads. The scripts hold their rules. */
 #include "redis.h"
-
-#include <openssl/evp.h>
 
 enum { LENGTH_SIZE = 4, FILTER_BITS = 8192 };
 
@@ -9,12 +7,6 @@ static void add_name(Batch *batch, uint64_t name) {
     char bytes[FRAME_CHECKSUM_SIZE];
     store_big_endian(bytes, sizeof bytes, name);
     BATCH_ADD(batch, {bytes, sizeof bytes});
-}
-
-static void add_number(Batch *batch, int64_t number) {
-    Digits room;
-    Bytes digits = decimal(&room, number);
-    BATCH_ADD(batch, digits);
 }
 
 static int take_verdict(Call *call, const redisReply *reply, bool *accepted) {
@@ -79,10 +71,16 @@ static size_t count_independent(const Write *writes, size_t count) {
 }
 
 static int commit_independent(Redis *self, Call *call, Write *writes, size_t count) {
-    int64_t now_ms = clock_now_ms(self);
-    batch_clear(&self->batch);
-    for (size_t i = 0; i < count; i++) {
-        add_write(self, &writes[i], now_ms);
+    /* A new thread may have the index tidied, which takes a second exchange. */
+    if (self->ttl_ms != 0 && writes->parent == 0 && call_may_wait(call) < 0) {
+        return -1;
+    }
+    if (!self->batch.is_under_way) {
+        int64_t now_ms = clock_now_ms(self);
+        batch_clear(&self->batch);
+        for (size_t i = 0; i < count; i++) {
+            add_write(self, &writes[i], now_ms);
+        }
     }
     Batch doubts = {0};
     int status = batch_run(&self->batch, call, &self->cluster);
@@ -111,90 +109,6 @@ int threads_commit(Redis *self, Call *call, Write *writes, size_t count) {
     return 0;
 }
 
-/* The reply is [head, row, number of the oldest frame, frames from the newest back...]. */
-static int take_frames(Redis *self, Call *call, const redisReply *reply, Segment *segment) {
-    Bytes head = reply_string(reply, 0);
-    ThreadRow row = {0};
-    if (head.size != FRAME_CHECKSUM_SIZE || !reply_number(reply, 2, &segment->first) ||
-        !parse_row(reply_string(reply, 1), clock_now_ms(self), &row) ||
-        (segment->head = load_big_endian(head.data, FRAME_CHECKSUM_SIZE)) == 0) {
-        return call_fail(call, FAILURE_CORRUPT, "thread '%.*s' has a damaged or missing field",
-                         (int)segment->thread_id.size, segment->thread_id.data);
-    }
-    segment->lease_left_ms = row.lease_left_ms;
-    for (size_t i = 3; i < reply->elements; i++) {
-        if (segment_prepend(call, segment, reply_string(reply, i)) < 0) {
-            return -1;
-        }
-    }
-    return 0;
-}
-
-/* What `text` stands for, in `room`. Or `text` itself, if it is not base64. */
-static Bytes from_base64(Bytes text, unsigned char *room) {
-    const char *padding = text.size == 0 ? NULL : memchr(text.data, '=', text.size);
-    size_t padded = padding == NULL ? 0 : text.size - (size_t)(padding - text.data);
-    size_t size = text.size / 4 * 3;
-    if (text.size == 0 || text.size > INT_MAX || text.size % 4 != 0 || padded > 2 ||
-        (padded == 2 && padding[1] != '=') ||
-        EVP_DecodeBlock(room, (const unsigned char *)text.data, (int)text.size) != (int)size) {
-        return text;
-    }
-    return (Bytes){(char *)room, size - padded};
-}
-
-/* The reply is [step, blob]. */
-static int take_blob(Call *call, const redisReply *reply, Segment *segment) {
-    if (!reply_number(reply, 0, &segment->first)) {
-        return call_fail(call, FAILURE_CORRUPT, "thread '%.*s' has a step that is out of range",
-                         (int)segment->thread_id.size, segment->thread_id.data);
-    }
-    Bytes text = reply_string(reply, 1);
-    unsigned char *room = PyMem_RawMalloc(text.size);
-    if (room == NULL) {
-        return out_of_memory(call);
-    }
-    int status = segment_prepend(call, segment, from_base64(text, room));
-    PyMem_RawFree(room);
-    return status;
-}
-
-static bool is_sought(const Segment *segment, bool upstream) {
-    return upstream ? !segment->found : !segment->upstream;
-}
-
-static int read_from(Redis *self, Call *call, Segment *segments, size_t count, bool upstream) {
-    Batch *batch = &self->batch;
-    batch_clear(batch);
-    for (Segment *segment = segments; segment < segments + count; segment++) {
-        if (is_sought(segment, upstream)) {
-            begin_script(self, batch, upstream ? SCRIPT_READ_UPSTREAM : SCRIPT_READ,
-                         segment->thread_id);
-            add_number(batch, segment->last);
-        }
-    }
-    int status = batch_run(batch, call, &self->cluster);
-    size_t next = 0;
-    for (Segment *segment = segments; status == 0 && segment < segments + count; segment++) {
-        if (!is_sought(segment, upstream)) {
-            continue;
-        }
-        const redisReply *reply = batch->requests[next++].reply;
-        segment->found = reply->type != REDIS_REPLY_NIL;
-        if (segment->found) {
-            status = upstream ? take_blob(call, reply, segment)
-                              : take_frames(self, call, reply, segment);
-        }
-    }
-    return status;
-}
-
-int threads_read(Redis *self, Call *call, Segment *segments, size_t count) {
-    return read_from(self, call, segments, count, false) < 0
-               ? -1
-               : read_from(self, call, segments, count, true);
-}
-
 static int run_for_verdict(Redis *self, Call *call, bool *accepted) {
     int status = batch_run(&self->batch, call, &self->cluster) < 0
                      ? -1
@@ -205,7 +119,7 @@ static int run_for_verdict(Redis *self, Call *call, bool *accepted) {
 
 int threads_trim(Redis *self, Call *call, Trim *trim) {
     begin_script(self, &self->batch, SCRIPT_TRIM, trim->thread_id);
-    add_number(&self->batch, trim->sequence);
+    batch_add_number(&self->batch, trim->sequence);
     add_name(&self->batch, trim->checksum);
     BATCH_ADD(&self->batch, trim->base);
     return run_for_verdict(self, call, &trim->accepted);

@@ -21,12 +21,22 @@ typedef enum {
     FAILURE_PERMANENT,
     FAILURE_CORRUPT,
     FAILURE_MEMORY,
-    FAILURE_RAISED, /* a Python exception is set already */
+    FAILURE_RAISED,     /* a Python exception is set already */
+    FAILURE_WOULD_WAIT, /* only if the call is eager */
 } Failure;
 
-/* One call into a backend. */
+/* One call into a backend.
+ *
+ * An eager call is a commit or a read for an event loop. It never waits: it does not connect, and
+ * makes at most one exchange with the server. If that one is under way when it gives up, the
+ * backend sets `is_under_way`. Its next call is then a disconnect, or the same call again, eager or
+ * not, which takes the exchange up where it was left. */
 typedef struct {
     PyThreadState *thread;
+    bool is_eager;
+    bool has_exchanged;
+    bool is_under_way;
+    int awaited; /* the socket that an eager call would have waited to read, or -1 */
     Failure failure;
     char message[512];
 } Call;
@@ -34,6 +44,12 @@ typedef struct {
 /* Returns -1. */
 int call_fail(Call *call, Failure failure, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* Comes before anything that an eager call must not do, and fails such a call. */
+int call_may_wait(Call *call);
+
+/* Comes before each exchange with the server, also one that is taken up again. */
+int call_may_exchange(Call *call);
 
 /* poll(2) that answers Ctrl-C. It is a transient failure if nothing happens for `timeout_ms`. */
 int call_poll(Call *call, struct pollfd *sockets, nfds_t count, int64_t timeout_ms);
@@ -79,6 +95,7 @@ typedef struct {
 
 /* Copies a frame that is older than those added so far. */
 int segment_prepend(Call *call, Segment *segment, Bytes frame);
+void segment_drop_frames(Segment *segment);
 
 /* Up to `limit` threads, in the order of their ids' bytes. */
 typedef struct {
@@ -126,6 +143,7 @@ typedef struct {
     int (*erase)(void *self, Call *call, Erasure *erasure);
     void (*disconnect)(void *self); /* with or without the GIL */
     void (*free)(void *self);       /* with the GIL, after disconnect */
+    bool takes_eager_calls;
 } Backend;
 
 #endif

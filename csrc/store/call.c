@@ -21,7 +21,21 @@ static int64_t monotonic_ms(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+int call_may_wait(Call *call) {
+    return call->is_eager ? call_fail(call, FAILURE_WOULD_WAIT, "it would have to wait") : 0;
+}
+
+int call_may_exchange(Call *call) {
+    bool is_first = !call->has_exchanged;
+    call->has_exchanged = true;
+    return is_first ? 0 : call_may_wait(call);
+}
+
 int call_poll(Call *call, struct pollfd *sockets, nfds_t count, int64_t timeout_ms) {
+    if (call->is_eager) {
+        call->awaited = count == 1 && sockets->events == POLLIN ? sockets->fd : -1;
+        return poll(sockets, count, 0) > 0 ? 0 : call_may_wait(call);
+    }
     int64_t start = monotonic_ms();
     for (int64_t left = timeout_ms; left > 0; left = timeout_ms - (monotonic_ms() - start)) {
         int ready = poll(sockets, count, (int)Py_MIN(left, SIGNAL_CHECK_MS));
@@ -89,6 +103,8 @@ static Bytes pile_next(const char **cursor) {
 int segment_prepend(Call *call, Segment *segment, Bytes frame) {
     return pile_add(call, &segment->frames, frame);
 }
+
+void segment_drop_frames(Segment *segment) { segment->frames.size = segment->frames.count = 0; }
 
 PyObject *segment_to_python(const Segment *segment) {
     if (!segment->found) {

@@ -2,16 +2,20 @@
 
 #include "call.h"
 
+enum { KEPT_BYTES = 4 << 20 };
+
 typedef struct {
     PyObject_HEAD
     const Backend *backend;
     void *state;
     PyObject *arguments;
-    bool busy; /* callers take turns; this catches one who does not */
+    Pile spare; /* Fresh memory can cost a read more in page faults than the database does. */
+    PyObject *under_way; /* the write or the read that an eager call left unfinished, or NULL */
+    bool busy;           /* callers take turns; this catches one who does not */
 } Store;
 
 static void raise_failure(const Store *self, const Call *call) {
-    if (call->failure == FAILURE_RAISED) {
+    if (call->failure == FAILURE_RAISED || call->failure == FAILURE_WOULD_WAIT) {
         return;
     }
     if (call->failure == FAILURE_MEMORY) {
@@ -34,19 +38,29 @@ static void raise_failure(const Store *self, const Call *call) {
     Py_DECREF(error);
 }
 
-/* Releases the GIL, if it succeeds. */
-static int begin_call(Store *self, Call *call) {
+static Call new_call(bool is_eager) { return (Call){.is_eager = is_eager, .awaited = -1}; }
+
+/* Releases the GIL, if it succeeds. `item` is the call's only write or read, or NULL. */
+static int begin_call(Store *self, Call *call, const PyObject *item) {
     if (self->busy) {
         PyErr_SetString(PyExc_RuntimeError, "the store is in use");
         return -1;
     }
     self->busy = true;
+    bool drops_exchange = self->under_way != NULL && self->under_way != item;
     call->thread = PyEval_SaveThread();
+    if (drops_exchange) {
+        self->backend->disconnect(self->state);
+    }
     return 0;
 }
 
-static int end_call(Store *self, const Call *call, int status) {
+static int end_call(Store *self, const Call *call, PyObject *item, int status) {
+    if (self->under_way != NULL && status < 0 && call->failure == FAILURE_MEMORY) {
+        self->backend->disconnect(self->state); /* It may not have got as far as the exchange. */
+    }
     PyEval_RestoreThread(call->thread);
+    Py_XSETREF(self->under_way, call->is_under_way ? Py_XNewRef(item) : NULL);
     self->busy = false;
     if (status < 0) {
         raise_failure(self, call);
@@ -54,11 +68,10 @@ static int end_call(Store *self, const Call *call, int status) {
     return status;
 }
 
-/* Runs one of the backend's operations, given a local `call`. */
-#define CALL_BACKEND(self, operation, ...)                                                         \
-    (begin_call(self, &call) < 0                                                                   \
+#define CALL_BACKEND(self, call, item, operation, ...)                                             \
+    (begin_call(self, call, item) < 0                                                              \
          ? -1                                                                                      \
-         : end_call(self, &call, (self)->backend->operation((self)->state, __VA_ARGS__)))
+         : end_call(self, call, item, (self)->backend->operation((self)->state, __VA_ARGS__)))
 
 /* Converters for "O&". They point into immutable objects, which the call's arguments keep alive. */
 static int borrow_text(PyObject *text, void *to) {
@@ -141,12 +154,17 @@ static PyObject *open_batch(PyObject *sequence, size_t item_size, void **items) 
     return batch;
 }
 
-static PyObject *store_connect(Store *self, PyObject *Py_UNUSED(ignored)) {
-    Call call;
-    return CALL_BACKEND(self, connect, &call) < 0 ? NULL : Py_NewRef(Py_None);
+static PyObject *only_item(PyObject *batch) {
+    return PyTuple_GET_SIZE(batch) == 1 ? PyTuple_GET_ITEM(batch, 0) : NULL;
 }
 
-static PyObject *store_commit(Store *self, PyObject *sequence) {
+static PyObject *store_connect(Store *self, PyObject *Py_UNUSED(ignored)) {
+    Call call = new_call(false);
+    return CALL_BACKEND(self, &call, NULL, connect, &call) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+/* These two set no exception if the call would have to wait. */
+static PyObject *commit_batch(Store *self, PyObject *sequence, Call *call) {
     Write *writes;
     PyObject *batch = open_batch(sequence, sizeof(Write), (void **)&writes);
     if (batch == NULL) {
@@ -156,8 +174,8 @@ static PyObject *store_commit(Store *self, PyObject *sequence) {
     while (ready < count && borrow_write(PyTuple_GET_ITEM(batch, ready), &writes[ready]) == 0) {
         ready++;
     }
-    Call call;
-    bool done = ready == count && CALL_BACKEND(self, commit, &call, writes, (size_t)count) == 0;
+    bool done = ready == count && CALL_BACKEND(self, call, only_item(batch), commit, call, writes,
+                                               (size_t)count) == 0;
     PyObject *accepted = done ? PyList_New(count) : NULL;
     for (Py_ssize_t i = 0; i < count; i++) {
         if (accepted != NULL) {
@@ -170,7 +188,16 @@ static PyObject *store_commit(Store *self, PyObject *sequence) {
     return accepted;
 }
 
-static PyObject *store_read(Store *self, PyObject *sequence) {
+static void keep_or_free(Store *self, Segment *segment) {
+    if (self->spare.data == NULL && segment->frames.capacity <= KEPT_BYTES) {
+        segment_drop_frames(segment);
+        self->spare = segment->frames;
+    } else {
+        pile_free(&segment->frames);
+    }
+}
+
+static PyObject *read_batch(Store *self, PyObject *sequence, Call *call) {
     Segment *segments;
     PyObject *batch = open_batch(sequence, sizeof(Segment), (void **)&segments);
     if (batch == NULL) {
@@ -180,8 +207,12 @@ static PyObject *store_read(Store *self, PyObject *sequence) {
     while (ready < count && borrow_read(PyTuple_GET_ITEM(batch, ready), &segments[ready]) == 0) {
         ready++;
     }
-    Call call;
-    bool done = ready == count && CALL_BACKEND(self, read, &call, segments, (size_t)count) == 0;
+    if (count > 0) {
+        segments->frames = self->spare;
+        self->spare = (Pile){0};
+    }
+    bool done = ready == count && CALL_BACKEND(self, call, only_item(batch), read, call, segments,
+                                               (size_t)count) == 0;
     PyObject *results = done ? PyList_New(count) : NULL;
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *result = results == NULL ? NULL : segment_to_python(&segments[i]);
@@ -190,20 +221,53 @@ static PyObject *store_read(Store *self, PyObject *sequence) {
         } else {
             PyList_SET_ITEM(results, i, result);
         }
-        pile_free(&segments[i].frames);
+        keep_or_free(self, &segments[i]);
     }
     PyMem_Free(segments);
     Py_DECREF(batch);
     return results;
 }
 
+static PyObject *store_commit(Store *self, PyObject *sequence) {
+    Call call = new_call(false);
+    return commit_batch(self, sequence, &call);
+}
+
+static PyObject *store_read(Store *self, PyObject *sequence) {
+    Call call = new_call(false);
+    return read_batch(self, sequence, &call);
+}
+
+static PyObject *store_eagerly(Store *self, PyObject *args) {
+    const char *operation;
+    PyObject *item;
+    if (!PyArg_ParseTuple(args, "sO!:eagerly", &operation, &PyTuple_Type, &item)) {
+        return NULL;
+    }
+    if (!self->backend->takes_eager_calls) {
+        Py_RETURN_NONE;
+    }
+    PyObject *batch = PyTuple_Pack(1, item);
+    if (batch == NULL) {
+        return NULL;
+    }
+    Call call = new_call(true);
+    PyObject *results =
+        (strcmp(operation, "commit") == 0 ? commit_batch : read_batch)(self, batch, &call);
+    Py_DECREF(batch);
+    if (results != NULL || PyErr_Occurred()) {
+        return results;
+    }
+    return call.is_under_way ? PyLong_FromLong(call.awaited) : Py_NewRef(Py_None);
+}
+
 static PyObject *store_threads(Store *self, PyObject *args) {
     Listing listing = {0};
-    Call call;
+    Call call = new_call(false);
     PyObject *rows = NULL;
     if (PyArg_ParseTuple(args, "O&O&O&:threads", borrow_optional_text, &listing.status,
                          borrow_optional_text, &listing.after, take_int64, &listing.limit) &&
-        CALL_BACKEND(self, list, &call, &listing) == 0) {
+        CALL_BACKEND(self, &call, NULL, list, &call, &listing) == 0) {
         rows = listing_to_python(&listing);
     }
     pile_free(&listing.rows);
@@ -212,11 +276,11 @@ static PyObject *store_threads(Store *self, PyObject *args) {
 
 static PyObject *store_trim(Store *self, PyObject *args) {
     Trim trim = {0};
-    Call call;
+    Call call = new_call(false);
     if (!PyArg_ParseTuple(args, "O&O&O&O&:trim", borrow_text, &trim.thread_id, take_int64,
                           &trim.sequence, take_checksum, &trim.checksum, borrow_frame,
                           &trim.base) ||
-        CALL_BACKEND(self, trim, &call, &trim) < 0) {
+        CALL_BACKEND(self, &call, NULL, trim, &call, &trim) < 0) {
         return NULL;
     }
     return PyBool_FromLong(trim.accepted);
@@ -224,10 +288,10 @@ static PyObject *store_trim(Store *self, PyObject *args) {
 
 static PyObject *store_delete(Store *self, PyObject *args) {
     Erasure erasure = {0};
-    Call call;
+    Call call = new_call(false);
     if (!PyArg_ParseTuple(args, "O&O&:delete", borrow_text, &erasure.thread_id, take_checksum,
                           &erasure.head) ||
-        CALL_BACKEND(self, erase, &call, &erasure) < 0) {
+        CALL_BACKEND(self, &call, NULL, erase, &call, &erasure) < 0) {
         return NULL;
     }
     return PyBool_FromLong(erasure.accepted);
@@ -235,10 +299,12 @@ static PyObject *store_delete(Store *self, PyObject *args) {
 
 static PyObject *store_disconnect(Store *self, PyObject *Py_UNUSED(ignored)) {
     /* A signal handler may close a saver in the middle of that saver's own call. */
-    Call call;
-    if (!self->busy && begin_call(self, &call) == 0) {
+    Call call = new_call(false);
+    if (!self->busy && begin_call(self, &call, NULL) == 0) {
         self->backend->disconnect(self->state);
-        end_call(self, &call, 0);
+        end_call(self, &call, NULL, 0);
+        pile_free(&self->spare);
+        self->spare = (Pile){0};
     }
     Py_RETURN_NONE;
 }
@@ -257,6 +323,8 @@ static void store_dealloc(Store *self) {
     self->backend->disconnect(self->state);
     self->backend->free(self->state);
     Py_DECREF(self->arguments);
+    Py_XDECREF(self->under_way);
+    pile_free(&self->spare);
     type->tp_free(self);
     Py_DECREF(type);
 }
@@ -278,6 +346,7 @@ static PyMethodDef store_methods[] = {
     {"connect", (PyCFunction)store_connect, METH_NOARGS, NULL},
     {"commit", (PyCFunction)store_commit, METH_O, NULL},
     {"read", (PyCFunction)store_read, METH_O, NULL},
+    {"eagerly", (PyCFunction)store_eagerly, METH_VARARGS, NULL},
     {"threads", (PyCFunction)store_threads, METH_VARARGS, NULL},
     {"trim", (PyCFunction)store_trim, METH_VARARGS, NULL},
     {"delete", (PyCFunction)store_delete, METH_VARARGS, NULL},

@@ -13,6 +13,7 @@ from tests.redis.frames import frames, listed, stored, write
 from tests.values.exact import exact
 from tests.values.samples import Box, Message, Pair, Role, Task
 from yaab import _native
+from yaab._reference.codec import to_raw
 from yaab._reference.frame import Kind, name_of, seal
 from yaab._values import Overwrite
 
@@ -102,6 +103,24 @@ def record_first():
     assert exact(load(_native, [tracker.record(0) if frame is FAILED else frame])) == exact(state())
 
 
+def write_first_frame():
+    call = partial(_native.first_frame, "t", 0, 0, value())
+    return gives(call, call())
+
+
+def write_base_frame():
+    call = partial(_native.base_frame, "t", 0, 0, to_raw(value()), 1)
+    return gives(call, call())
+
+
+def replay_onwards():
+    tracker, chain = start(_native, state())
+    earlier, expected = _native.replay("t", chain), exact(edited(tracker.state))
+    result = yield partial(_native.replay, "t", [tracker.record(1)], None, earlier)
+    assert result is FAILED or exact(_native.materialize(result[3])["state"]) == expected
+    assert exact(_native.materialize(earlier[3])["state"]) == exact(state())
+
+
 def record_changes():
     tracker, chain = start(_native, state())
     tracker.fold(REDUCERS, updates())
@@ -167,6 +186,7 @@ def resume():
 ENGINE = [
     *(encode, decode, copy, copy_plain, refuse, fold, fold_tracked, record_first, record_changes),
     *(note, notice_no_change, notice_a_change, give_saved, replay, materialize, resume),
+    *(write_first_frame, write_base_frame, replay_onwards),
 ]
 
 # Enough frames that a list of them must grow, and a trim needs room for those that it removes.
@@ -289,6 +309,20 @@ class DatabaseTrials:
             *[(CHAIN, 1, head), (CHAIN[:2], 1, head)],
             *[None, ([UPSTREAM_BLOB], 3, 0)],
         ]
+
+    def read_long(self):
+        log = frames(40)
+        self._database.delete("long", 0)
+        self._database.commit([write("long", log)])
+        result = yield partial(stored, self._database, "long")
+        assert (stored(self._database, "long") if result is FAILED else result) == log
+
+    def finish_eager(self):
+        look, item = self._holding(1), write("t", CHAIN[1:2])
+        self._database.eagerly("commit", item)
+        yield partial(self._database.commit, [item])
+        assert stored(self._database, "unknown") is None
+        assert (self._database.commit([item]), look()) == ([True], CHAIN[:2])
 
     def list(self):
         self._holding(1)

@@ -15,6 +15,9 @@ class Tap:
     def __getattr__(self, name):
         return getattr(self._database, name)
 
+    def eagerly(self, operation, item):
+        """Declines, as the hooks may block."""
+
     def read(self, reads):
         return self._call(self._database.read, reads)
 

@@ -60,6 +60,9 @@ class SqliteStore:
         with self._transaction(writing=False) as db:
             return [_read(db, *read) for read in reads]
 
+    def eagerly(self, operation: str, item: Write | Read, /) -> None:
+        """Any call may have to wait for the disk."""
+
     def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
         query = (
             "SELECT thread_id, status, owner, step, updated_at, lease_until - :now"

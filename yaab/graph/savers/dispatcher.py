@@ -6,7 +6,8 @@ a lone caller pays for no thread hop, and many pay for one sync of the disk.
 
 import logging
 import os
-from itertools import islice
+from collections.abc import Callable
+from contextlib import suppress
 from threading import Lock, RLock, get_ident
 from time import monotonic, sleep
 from typing import Any
@@ -49,6 +50,8 @@ class Dispatcher:
         self._followers: list[Lock] = []
         #: The OS thread that is using the connection.
         self._leader: int | None = None
+        #: What `advance` has left on its way, and how to tell its caller that another took over.
+        self._under_way: tuple[Errand, Callable[[], None]] | None = None
         self._queues: dict[str, dict[Errand, None]] = {name: {} for name in _OPERATIONS}
 
     def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
@@ -98,6 +101,43 @@ class Dispatcher:
         if errand.error is not None:
             raise errand.error
         return errand.result
+
+    def advance(self, errand: Errand, taken_over: Callable[[], None]) -> int | None:
+        """Do as much of `errand` as takes no waiting, if nobody else needs the connection.
+
+        Returns a socket for the caller to close, and to call again once it can be read. It is a
+        duplicate, as the connection may be closed meanwhile and its number be used again.
+        """
+        if self._leader is not None or self._pause or self.closed or self.has_work():
+            return None
+        try:
+            if not self._connection_lock.acquire(blocking=False):
+                return None
+            return self._advance(errand, taken_over)
+        finally:
+            # In this form, wherever Ctrl-C lands, the lock is released if it was taken.
+            try:  # noqa: SIM105
+                self._connection_lock.release()
+            except RuntimeError:
+                pass
+
+    def _advance(self, errand: Errand, taken_over: Callable[[], None]) -> int | None:
+        is_free = self._under_way in (None, (errand, taken_over)) and not self.closed
+        if not is_free or errand.is_settled(errand.asked):
+            return None
+        self._under_way = errand, taken_over
+        try:
+            outcome = self._database.eagerly(errand.operation, errand.next_argument())
+        except YaabError:  # It comes up again, where it can be dealt with.
+            outcome = None
+        if isinstance(outcome, int):
+            with suppress(OSError):  # It is -1, or the process has no descriptor to spare.
+                return os.dup(outcome)
+            return None
+        self._under_way = None
+        if outcome is not None:
+            errand.succeed(outcome[0])
+        return None
 
     def has_work(self) -> bool:
         return any(self._queues.values())
@@ -159,22 +199,33 @@ class Dispatcher:
             self._take_part()
 
     def _serve_queues(self) -> None:
+        if self._under_way is not None:
+            (errand, taken_over), self._under_way = self._under_way, None
+            taken_over()
+            self._send(errand.operation, [errand])
         for operation, queue in self._queues.items():
             if queue:
                 self._attempt(operation, queue)
 
     def _attempt(self, operation: str, queue: dict[Errand, None]) -> None:
-        taken = list(islice(queue.copy(), _MAX_BATCH if operation in _BATCHED else 1))
-        if batch := [errand for errand in taken if not errand.is_settled(errand.asked)]:
-            self._send(operation, batch)
+        taken = list(queue.copy())
+        if len(taken) > 1:
+            del taken[_MAX_BATCH if operation in _BATCHED else 1 :]
+        self._send(operation, taken)
         for errand in taken:
             # In this order, so that what another thread asks meanwhile is never left unqueued.
             queue.pop(errand, None)
             if not errand.is_settled(errand.asked):
                 queue[errand] = None
 
-    def _send(self, operation: str, batch: list[Errand]) -> None:
-        arguments = [errand.next_argument() for errand in batch]
+    def _send(self, operation: str, errands: list[Errand]) -> None:
+        batch, arguments = [], []
+        for errand in errands:
+            if not errand.is_settled(errand.asked):
+                batch.append(errand)
+                arguments.append(errand.next_argument())
+        if not batch:
+            return
         method = getattr(self._database, operation)
         try:
             if self.closed:
@@ -193,8 +244,8 @@ class Dispatcher:
         if self._pause:
             self._pause = 0.0
             log.info("%s answers again", self._name)
-        for errand, result in zip(batch, results, strict=True):
-            errand.succeed(result)
+        for index, errand in enumerate(batch):
+            errand.succeed(results[index])
 
     def _wait_out(self, outage: StorageError) -> None:
         now = monotonic()

@@ -9,6 +9,7 @@ from typing import Any
 from yaab._layout import checksum_of
 from yaab._stores import Segment
 from yaab.exceptions import SerializationError, YaabError
+from yaab.graph.savers import eager
 from yaab.graph.savers.errands import Errand, Outbox, let_go
 from yaab.graph.savers.journal import Durability, Journal
 from yaab.graph.savers.writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
@@ -55,10 +56,15 @@ class DurableJournal(Journal):
                     await self._writer.submit(earlier)
         if self._blocking:
             return self.store.read(self.thread_id)
-        segment: Segment | None = await self._writer.submit(
-            Errand("read", (self.thread_id, None, False))
-        )
-        return segment
+        writer, errand = self._writer, Errand("read", (self.thread_id, None, False))
+        try:
+            writer.arriving.add(self)
+            if writer.has_one_run():
+                await eager.let_others_run()  # Those that were started with it then show up.
+            segment: Segment | None = await self._settle(errand)
+            return segment
+        finally:
+            writer.arriving.discard(self)
 
     def save(self, step: int, status: str) -> Awaitable[None] | None:
         outbox = self._outbox
@@ -152,8 +158,10 @@ class DurableJournal(Journal):
         if outbox.done < outbox.asked and outbox.error is None and not self._writer.is_gone():
             self._writer.see_through(outbox)
 
-    def catch_up(self) -> None:
+    def catch_up(self, everything: bool = False) -> None:
         """Called by the writer, a tick after there was something to write."""
+        if not (everything or self._slow_save or self._notes):
+            return
         # What cannot be saved here fails again on the run's own thread, which can report it.
         with self._outbox.lock, suppress(Exception):
             if self._slow_save is not None:
@@ -177,10 +185,16 @@ class DurableJournal(Journal):
             self._writer.dispatcher.enqueue(self._outbox)
 
     def _flush(self, may_block: bool = False) -> Awaitable[None] | None:
-        if not (self._blocking or may_block):
-            return self._writer.submit(self._outbox)
-        self._writer.dispatcher.run(self._outbox)
-        return None
+        outbox = self._outbox
+        if self._blocking or may_block:
+            self._writer.dispatcher.run(outbox)
+            return None
+        is_large = outbox.size > eager.MAX_EAGER_BYTES
+        return self._writer.submit(outbox) if is_large else self._settle(outbox)
+
+    def _settle(self, errand: Errand) -> Awaitable[Any]:
+        writer = self._writer
+        return eager.settle(writer, errand) if writer.has_one_run() else writer.submit(errand)
 
     def _add_record(self, step: int, status: str) -> None:
         with self._outbox.lock:

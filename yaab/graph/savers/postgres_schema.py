@@ -286,7 +286,7 @@ END
 """
 SETUP_LOCK = int.from_bytes(b"yaab.ddl")
 
-_PLAIN = r"[A-Za-z_\x80-\U0010ffff][A-Za-z0-9_$\x80-\U0010ffff]*"
+_PLAIN = r"(?:[A-Za-z_]|[^\0-\x7f])(?:[A-Za-z0-9_$]|[^\0-\x7f])*"
 _QUOTED = r'"(?:[^"]|"")+"'
 _QUALIFIED = re.compile(
     rf"(?:(?:(?:{_PLAIN}|{_QUOTED})\.)?(?P<schema>{_QUOTED}|[\w$-]+)\.)?(?P<table>.+)", re.DOTALL
@@ -297,7 +297,7 @@ def statements(table: str) -> list[str]:
     """A new connection's setup, the shortcut for a lone frame, and each operation's call."""
     schema, name = _parse(table)
     prefix = "" if schema is None else f"{_identifier(schema)}."
-    move_head = _MOVE_HEAD.format("$1", "$2", "$3", "$4", "$5", "$6::bigint", "$7", 1)
+    move_head = _MOVE_HEAD.format("$1", "$2", "$3", "$4", "$5", "$6", "$7", 1)
     shortcut = (
         f"WITH moved AS (UPDATE {prefix}{_derived(name, 'threads')} t {move_head})"
         f" INSERT INTO {prefix}{_derived(name, 'records')} SELECT id, sequence, $8 FROM moved"

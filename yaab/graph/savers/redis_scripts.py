@@ -62,20 +62,23 @@ if relists then
 end
 
 -- Records beyond the count mean nothing until it moves.
-local at = 1
+local at, full = 1, nil
 while earlier and at <= #earlier do
   local size = struct.unpack('>I4', earlier, at)
   count = count + 1
   call('HSET', thread, count, earlier:sub(at + 4, at + 3 + size))
+  if earlier:byte(at + 9) == FULL then full = count end
   at = at + 4 + size
 end
 count = string.format('%d', count + 1)
+if frame:byte(6) == FULL then full = count end
 if relists then
   call('HSET', thread, 'head', head, 'count', count, 'row', row, count, frame,
        'status', status, 'term', term)
 else
   call('HSET', thread, 'head', head, 'count', count, 'row', row, count, frame)
 end
+if full then call('HSET', thread, 'full', full) end
 if ttl then call('PEXPIRE', thread, ttl) end
 if not relists then return 1 end
 
@@ -93,12 +96,21 @@ return 1
 # Takes the number of the last frame wanted. Returns nil for an unknown thread, else its head, its
 # row, the number of the oldest frame returned, and frames from the newest back. It stops at a gap,
 # which the reader then finds.
+#
+# Given a second argument, it may return just the numbers of a long chain's last and first frames.
+# `full` is only a hint for that: the reader checks what it finds there.
 _READ = """
-local found = call('HMGET', thread, 'head', 'row', 'count')
+local found = call('HMGET', thread, 'head', 'row', 'count', 'full')
 local count = found[3] and tonumber(found[3]:match('^%d+$') or '')
 if not count then return call('EXISTS', thread) == 1 and {} end
-found[3] = 0
-for number = math.min(count, tonumber(ARGV[1])), 1, -1 do
+local last = math.min(count, tonumber(ARGV[1]))
+local full = ARGV[2] and found[4] and tonumber(found[4]:match('^[1-9]%d*$') or '')
+if full and full <= last and call('HSTRLEN', thread, last) > 0
+    and (last - full >= 32 or call('HSTRLEN', thread, full) >= 32768) then
+  return {found[1], found[2], last, full}
+end
+found[3], found[4] = 0, nil
+for number = last, 1, -1 do
   local frame = call('HGET', thread, number)
   if not frame then break end
   found[3], found[#found + 1] = number, frame
@@ -113,6 +125,9 @@ local frame = call('HGET', thread, number)
 if not frame or frame:sub(-8) ~= checksum and frame ~= base then return 0 end
 {_ASSERT_PRIMARY}
 call('HSET', thread, number, base)
+if (tonumber(call('HGET', thread, 'full')) or math.huge) < tonumber(number) then
+  call('HSET', thread, 'full', number)
+end
 repeat number = number - 1 until call('HDEL', thread, number) == 0
 return 1
 """

@@ -23,7 +23,7 @@ _LINGER = 0.5
 
 
 class Leaseholder(Protocol):
-    def catch_up(self) -> None: ...
+    def catch_up(self, everything: bool = False) -> None: ...
     def renew_lease(self, if_before: float) -> None: ...
 
 
@@ -43,6 +43,10 @@ class Writer:
         self.behind: set[Leaseholder] = set()
         #: By thread id, the last writes of runs that did not wait for them.
         self.unattended: dict[str, Outbox] = {}
+        #: The async runs that are about to read their thread.
+        self.arriving: set[Leaseholder] = set()
+        #: When a run that never had to wait lets the event loop's other tasks have a turn.
+        self.yield_at = 0.0
         self._renew_after = lease_seconds / 4
         self._leaseholders: set[Leaseholder] = set()
         self._requests: SimpleQueue[_Waiter] = SimpleQueue()
@@ -67,6 +71,9 @@ class Writer:
         self._leaseholders.discard(run)
         self.behind.discard(run)
 
+    def has_one_run(self) -> bool:
+        return len(self._leaseholders) + len(self.arriving) <= 1
+
     def after_interruption(self) -> None:
         let_go(self._lifecycle)
 
@@ -87,7 +94,7 @@ class Writer:
     def send_everything(self) -> list[Errand]:
         """Returns what is on its way."""
         for run in self._leaseholders.copy():
-            run.catch_up()
+            run.catch_up(everything=True)
         return self.dispatcher.queued_writes()
 
     def _ensure_running(self) -> None:
