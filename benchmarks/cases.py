@@ -25,7 +25,7 @@ class Case:
     variant: str = ""  # for the workload to interpret
     cap: float = 2.0  # A peer is stopped once a timed block has taken this many seconds.
     once: bool = False  # for a reading that hardly varies, or that a process can take only once
-    floor: bool = False  # Measure `size` bare writes to the store after each of our repeats.
+    floor: int = 0  # the commits that each of the `size` units needs, to time as many bare writes
     heap: bool = False  # Send Python's allocations through malloc, which slows them.
 
     def suits(self, contender: Contender) -> bool:

@@ -12,7 +12,7 @@ class Job:
     warm_up_size: int
     size: int
     variant: str
-    floor: bool
+    floor: int
     once: bool
     cap: float | None
 

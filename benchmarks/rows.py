@@ -43,6 +43,7 @@ _PLAIN_PEERS = _without(GRAPH_PEERS, LANGGRAPH_DELTA)
 _MAIN_PEERS = (UPSTREAM, LANGGRAPH)
 _ASYNC_PEERS = (*UPSTREAMS, LANGGRAPH, PYDANTIC_GRAPH, NEOGRAPH)
 _SENDERS = (LANGGRAPH, NEOGRAPH, LITGRAPH)
+_PAUSERS = (UPSTREAM, LANGGRAPH, NEOGRAPH)
 _PER_CALL = "µs/call"
 
 
@@ -51,18 +52,20 @@ def _faster(ratio: float) -> tuple[Target, ...]:
     return Target("peers", ratio, (*UPSTREAMS, *LANGGRAPHS)), GENERAL
 
 
+def _commits(store: Store, count: int) -> int:
+    return 0 if store is MEMORY else count
+
+
 def _counter(store: Store, steps: int, *targets: Target) -> Row:
-    case = Case(runs.counter, store, steps, _PLAIN_PEERS, floor=store is not MEMORY)
+    case = Case(runs.counter, store, steps, _PLAIN_PEERS, floor=_commits(store, 1))
     return Row("counter loop", case, targets)
 
 
 def _chat(store: Store, steps: int, ratio: float) -> Row:
     title = f"chat, {steps:,} messages of {MESSAGE_BYTES} bytes"
-    return Row(
-        title,
-        Case(runs.chat, store, steps, GRAPH_PEERS, cap=3 if store is SQLITE else 2),
-        _faster(ratio),
-    )
+    cap, floor = 3 if store is SQLITE else 2, _commits(store, 1)
+    case = Case(runs.chat, store, steps, GRAPH_PEERS, cap=cap, floor=floor)
+    return Row(title, case, _faster(ratio))
 
 
 def _runs() -> Iterator[Row]:
@@ -86,11 +89,14 @@ def _runs() -> Iterator[Row]:
     case = Case(threads.cold_resume, SQLITE, 500, (*UPSTREAMS, *LANGGRAPHS, NEOGRAPH))
     yield Row("cold resume of 500 messages", case, (Target("peers", 2, case.peers),), _PER_CALL)
     for store in (SQLITE, POSTGRES, REDIS):
-        case = Case(runs.chain, store, 50, (UPSTREAM, LANGGRAPH, BURR, NEOGRAPH), 5)
+        case = Case(runs.chain, store, 50, (UPSTREAM, LANGGRAPH, BURR, NEOGRAPH), 5, floor=4)
         yield Row("3-node chain, a new thread per call", case, unit=_PER_CALL)
     for store in Store:
-        case = Case(runs.pause_and_resume, store, 50, (UPSTREAM, LANGGRAPH, NEOGRAPH), 5)
+        case = Case(runs.pause_and_resume, store, 50, _PAUSERS, 5, floor=_commits(store, 6))
         yield Row("pause and resume", case, unit="µs/thread")
+    for store in Store:
+        case = Case(threads.warm_resume, store, 500, (*_PAUSERS, LANGGRAPH_DELTA))
+        yield Row("resume of 500 messages", case, unit=_PER_CALL)
 
 
 def _large_runs() -> Iterator[Row]:
@@ -99,8 +105,9 @@ def _large_runs() -> Iterator[Row]:
     case = Case(runs.wide_state, MEMORY, 2000, (UPSTREAM, PYDANTIC_GRAPH, BURR), 5)
     yield Row("2,000 keys of 1 KB, one changed per step", case)
     for store, steps in {MEMORY: 10_000, SQLITE: 10_000, POSTGRES: 5000, REDIS: 5000}.items():
-        peers = (UPSTREAM,) if store is REDIS else (LANGGRAPH_DELTA, DBOS)
-        case = Case(runs.chat, store, steps, (*peers, BURR) if store is MEMORY else peers, cap=6)
+        peers: Peers = (UPSTREAM,) if store is REDIS else (LANGGRAPH_DELTA, DBOS)
+        peers += (BURR,) * (store is MEMORY)
+        case = Case(runs.chat, store, steps, peers, cap=12 if store is POSTGRES else 6)
         yield Row(f"chat, {steps:,} messages of {MESSAGE_BYTES} bytes", case)
     yield Row(
         "10,000 `Send` items",
@@ -111,8 +118,11 @@ def _large_runs() -> Iterator[Row]:
 
 def _async_runs() -> Iterator[Row]:
     for store in Store:
-        case = Case(runs.async_counter, store, 300, _ASYNC_PEERS, floor=store is not MEMORY)
+        case = Case(runs.async_counter, store, 300, _ASYNC_PEERS, floor=_commits(store, 1))
         yield Row("counter loop through `ainvoke`", case)
+    for store in (SQLITE, POSTGRES, REDIS):
+        case = Case(runs.async_chain, store, 50, _PAUSERS, 5, floor=4)
+        yield Row("3-node chain through `ainvoke`", case, unit=_PER_CALL)
     for store, ratio in {SQLITE: 20, POSTGRES: 6, REDIS: 4}.items():
         case = Case(runs.concurrent_counters, store, 200, _ASYNC_PEERS, small_size=5, cap=12)
         title = f"{case.size} concurrent `ainvoke` of {runs.CONCURRENT_STEPS} steps"
@@ -141,10 +151,10 @@ def _workflows() -> Iterator[Row]:
     case = Case(workflows.send_items, SQLITE, 1000, _SENDERS)
     yield Row("1,000 `Send` items", case, unit="µs/item")
     for store in (SQLITE, REDIS):
-        case = Case(workflows.stream_updates, store, 300, (LANGGRAPH,), floor=True)
+        case = Case(workflows.stream_updates, store, 300, (LANGGRAPH,), floor=1)
         yield Row("`stream` of 300 updates", case, unit="µs/event")
     for store in (MEMORY, POSTGRES):
-        case = Case(workflows.astream_updates, store, 300, (LANGGRAPH,), floor=store is POSTGRES)
+        case = Case(workflows.astream_updates, store, 300, (LANGGRAPH,), floor=_commits(store, 1))
         yield Row("`astream` of 300 updates", case, unit="µs/event")
 
 

@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks.cases import Case, Row
+from benchmarks.cases import GENERAL, GENERAL_LEAD, Case, Row, Target
 from benchmarks.contenders import OURS, Contender
 from benchmarks.job import Job, Outcome
 from benchmarks.results import Figure, Figures
@@ -82,6 +82,8 @@ def _finalists(rows: Sequence[Row], outcomes: dict[Contender, Outcome]) -> list[
         figures = {each: _figure(row, each, outcome) for each, outcome in outcomes.items()}
         medians = {each: f.median for each, f in figures.items() if f.median and not f.stopped}
         for target in row.targets:
+            if target is GENERAL:
+                target = Target("peers", GENERAL_LEAD, row.case.peers)
             if OURS in medians and (peers := [peer for peer in target.peers if peer in medians]):
                 best = min(peers, key=medians.__getitem__)
                 if 1 / _CLOSE < medians[best] / medians[OURS] / target.ratio < _CLOSE:
@@ -98,7 +100,7 @@ def job_for(contender: Contender, case: Case, address: str, quick: bool) -> Job:
         warm_up_size=case.small_size,
         size=case.small_size if quick else case.size,
         variant=case.variant,
-        floor=case.floor and contender is OURS,
+        floor=case.floor if contender is OURS else 0,
         once=quick or case.once,
         cap=None if contender is OURS else case.cap,
     )

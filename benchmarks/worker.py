@@ -18,7 +18,7 @@ from benchmarks.contenders import CHECKOUT, CONTENDERS, OURS
 from benchmarks.floors import measure_floor
 from benchmarks.job import Job, Outcome
 from benchmarks.libraries import Setup
-from benchmarks.meter import Cap, Meter
+from benchmarks.meter import Cap, Meter, Metric
 from benchmarks.stores import Store
 from benchmarks.trial import Trial
 
@@ -82,7 +82,8 @@ def run_once(job: Job, meter: Meter, warm_up: bool) -> str:
     if job.floor:
         # Right after each repeat, so that both meet the disk and the scheduler in one mood.
         with _address(job, Meter()) as address:
-            measure_floor(Store(job.store), address, meter, size)
+            measure_floor(Store(job.store), address, meter, size * job.floor)
+        meter.readings[Metric.TIME.floor] *= job.floor
     return trial.library.describe()
 
 

@@ -67,6 +67,15 @@ def chain(trial: Trial) -> None:
     _verify_counts(trial, app, threads, states, 3)
 
 
+async def async_chain(trial: Trial) -> Checks:
+    nodes = dict.fromkeys(["first", "second", "third"], trial.library.async_node(increment))
+    app = sequence(trial.library, nodes, {"step": "last_value"})
+    threads = new_threads(trial.size)
+    with trial.meter.timing(trial.size):
+        states = [await app.ainvoke({"step": 0}, thread) for thread in threads]
+    return partial(_verify_counts, trial, app, threads, states, 3)
+
+
 def siblings(trial: Trial) -> None:
     def appending(item: int) -> Node:
         return lambda state: {"items": [item]}

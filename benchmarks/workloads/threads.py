@@ -83,14 +83,24 @@ def load_from_window(trial: Trial) -> None:
 
 def cold_resume(trial: Trial) -> None:
     """The clock covers opening the saver and resuming, but not compiling the graph."""
+    _resume(trial, reopen=True)
+
+
+def warm_resume(trial: Trial) -> None:
+    _resume(trial, reopen=False)
+
+
+def _resume(trial: Trial, reopen: bool) -> None:
     [thread] = new_threads(1)
-    _chat_with_questions(trial.library, trial.size).invoke({"chat": [], "step": 0}, thread)
+    app = _chat_with_questions(trial.library, trial.size)
+    app.invoke({"chat": [], "step": 0}, thread)
     expected = {"chat": payloads.messages(trial.size), "step": trial.size}
     for answer in range(1, _CALLS + 1):
-        trial.setup.cleanup.close()
-        with trial.meter.timing(_CALLS):
-            trial.open()
-        app = _chat_with_questions(trial.library, trial.size)
+        if reopen:
+            trial.setup.cleanup.close()
+            with trial.meter.timing(_CALLS):
+                trial.open()
+            app = _chat_with_questions(trial.library, trial.size)
         with trial.meter.timing(_CALLS):
             state = app.resume(answer, thread)
         trial.verify(app, thread, state, {**expected, "answer": answer}, trial.size)
