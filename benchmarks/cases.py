@@ -26,6 +26,7 @@ class Case:
     cap: float = 2.0  # A peer is stopped once a timed block has taken this many seconds.
     once: bool = False  # for a reading that hardly varies, or that a process can take only once
     floor: int = 0  # the commits that each of the `size` units needs, to time as many bare writes
+    floor_is_whole: bool = False  # `size` is the messages in each write, and not their number
     heap: bool = False  # Send Python's allocations through malloc, which slows them.
 
     def suits(self, contender: Contender) -> bool:

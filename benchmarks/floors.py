@@ -19,17 +19,18 @@ from benchmarks.meter import Meter, Metric
 from benchmarks.stores import Store
 from benchmarks.trial import expect, new_threads
 
-_ROW = payloads.text(0, payloads.MESSAGE_BYTES).encode()
 _PGRES_COMMAND_OK = 1
 
 
-def measure_floor(store: Store, address: str, meter: Meter, writes: int) -> None:
-    """For SQLite, `address` is a file that does not exist yet."""
+def measure_floor(store: Store, address: str, meter: Meter, writes: int, messages: int) -> None:
+    """A row has the size of that many messages. For SQLite, `address` is a new file."""
     floors = {Store.SQLITE: _sqlite, Store.POSTGRES: _postgres, Store.REDIS: _redis}
-    floors[store](address, meter, writes)
+    floors[store](
+        address, meter, writes, payloads.text(0, payloads.MESSAGE_BYTES).encode() * messages
+    )
 
 
-def _sqlite(path: str, meter: Meter, writes: int) -> None:
+def _sqlite(path: str, meter: Meter, writes: int, row: bytes) -> None:
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute(FULL_SYNC)
@@ -37,12 +38,12 @@ def _sqlite(path: str, meter: Meter, writes: int) -> None:
         connection.execute("CREATE TABLE floor (step INTEGER PRIMARY KEY, body BLOB)")
         with meter.timing(writes, Metric.TIME.floor):
             for step in range(writes):
-                connection.execute("INSERT INTO floor VALUES (?, ?)", (step, _ROW))
+                connection.execute("INSERT INTO floor VALUES (?, ?)", (step, row))
         [[count]] = connection.execute("SELECT count(*) FROM floor")
     expect("the number of rows", count, writes)
 
 
-def _postgres(dsn: str, meter: Meter, writes: int) -> None:
+def _postgres(dsn: str, meter: Meter, writes: int, row: bytes) -> None:
     """A prepared statement with binary parameters, which is the least that libpq can send."""
     libpq = _load_libpq()
     connection = ctypes.c_void_p(libpq.PQconnectdb(dsn.encode()))
@@ -53,12 +54,13 @@ def _postgres(dsn: str, meter: Meter, writes: int) -> None:
         if status != _PGRES_COMMAND_OK:
             raise OSError(libpq.PQerrorMessage(connection).decode())
 
-    lengths = (ctypes.c_int * 2)(8, len(_ROW))
+    lengths = (ctypes.c_int * 2)(8, len(row))
     binary = (ctypes.c_int * 2)(1, 1)
-    rows = [(ctypes.c_char_p * 2)(step.to_bytes(8), _ROW) for step in range(writes)]
+    rows = [(ctypes.c_char_p * 2)(step.to_bytes(8), row) for step in range(writes)]
     try:
         check(libpq.PQexec(connection, b"DROP TABLE IF EXISTS floor"))
         check(libpq.PQexec(connection, b"CREATE TABLE floor (step bigint PRIMARY KEY, body bytea)"))
+        check(libpq.PQexec(connection, b"ALTER TABLE floor ALTER body SET STORAGE EXTERNAL"))
         check(libpq.PQprepare(connection, b"add", b"INSERT INTO floor VALUES ($1, $2)", 2, None))
         with meter.timing(writes, Metric.TIME.floor):
             for values in rows:
@@ -80,15 +82,15 @@ def _load_libpq() -> ctypes.CDLL:
     return libpq
 
 
-def _redis(url: str, meter: Meter, writes: int) -> None:
+def _redis(url: str, meter: Meter, writes: int, row: bytes) -> None:
     """The better of sleeping and spinning for each reply: which wins depends on the machine."""
-    seconds = min(_time_round_trips(url, writes, spin) for spin in (False, True))
+    seconds = min(_time_round_trips(url, writes, row, spin) for spin in (False, True))
     meter.add(seconds, writes, Metric.TIME.floor)
 
 
-def _time_round_trips(url: str, writes: int, spin: bool) -> float:
+def _time_round_trips(url: str, writes: int, row: bytes, spin: bool) -> float:
     [key] = new_threads(1)
-    commands = [_resp(b"HSET", key.encode(), b"%08d" % step, _ROW) for step in range(writes)]
+    commands = [_resp(b"HSET", key.encode(), b"%08d" % step, row) for step in range(writes)]
     script, server, round_trips = b"".join(commands), urlsplit(url), _compile_round_trips()
     with socket.create_connection((server.hostname, server.port or 0)) as connection:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -13,6 +13,7 @@ class Job:
     size: int
     variant: str
     floor: int
+    floor_is_whole: bool
     once: bool
     cap: float | None
 

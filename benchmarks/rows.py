@@ -202,7 +202,8 @@ def _thread_operations() -> Iterator[Row]:
 
 def _saver_calls() -> Iterator[Row]:
     for store, size in [*((store, 100) for store in Store), (MEMORY, 1000), (SQLITE, 1000)]:
-        case = Case(threads.put_and_get, store, size, _MAIN_PEERS)
+        floor = _commits(store, 1)
+        case = Case(threads.put_and_get, store, size, _MAIN_PEERS, floor=floor, floor_is_whole=True)
         yield Row(f"`put` of {size:,} messages", case, unit=_PER_CALL)
         yield Row(f"`get` of {size:,} messages", case, unit=_PER_CALL, metric=Metric.READ_TIME)
     for store in Store:

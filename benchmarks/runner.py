@@ -20,7 +20,7 @@ from benchmarks.stores import Store, empty_store
 
 _LAUNCH = Path(__file__).with_name("launch.py")
 _TIMEOUT_SECONDS = 60
-_ROUNDS, _CLOSE = 4, 1.7
+_ROUNDS, _CLOSE = 6, 1.7
 # These could show a peer our checkout, turn on its tracing, or point it at another server.
 _HIDDEN_VARIABLES = (
     "PYTHON",
@@ -101,6 +101,7 @@ def job_for(contender: Contender, case: Case, address: str, quick: bool) -> Job:
         size=case.small_size if quick else case.size,
         variant=case.variant,
         floor=case.floor if contender is OURS else 0,
+        floor_is_whole=case.floor_is_whole,
         once=quick or case.once,
         cap=None if contender is OURS else case.cap,
     )

@@ -21,6 +21,7 @@ from benchmarks.libraries import Setup
 from benchmarks.meter import Cap, Meter, Metric
 from benchmarks.stores import Store
 from benchmarks.trial import Trial
+from benchmarks.workloads.threads import PUTS
 
 _USUAL_REPEATS, _MOST_REPEATS = 3, 21
 _ENOUGH_SECONDS = 0.4
@@ -82,7 +83,8 @@ def run_once(job: Job, meter: Meter, warm_up: bool) -> str:
     if job.floor:
         # Right after each repeat, so that both meet the disk and the scheduler in one mood.
         with _address(job, Meter()) as address:
-            measure_floor(Store(job.store), address, meter, size * job.floor)
+            writes, messages = (PUTS, size) if job.floor_is_whole else (size * job.floor, 1)
+            measure_floor(Store(job.store), address, meter, writes, messages)
         meter.readings[Metric.TIME.floor] *= job.floor
     return trial.library.describe()
 

@@ -21,22 +21,22 @@ from benchmarks.workloads.graphs import (
 
 HISTORY_STEPS = 10
 PAGE = 100
+PUTS = 30
 _CALLS = 5
 _ROUNDS = 4
-_PUTS = 30
 
 
 def put_and_get(trial: Trial) -> None:
     """Each state goes to a new thread, so that nobody can store a difference."""
     library = trial.library
     state = {"messages": payloads.messages(trial.size)}
-    threads = new_threads(_PUTS)
-    with trial.meter.timing(_PUTS):
+    threads = new_threads(PUTS)
+    with trial.meter.timing(PUTS):
         for thread in threads:
             library.put(thread, state)
-    with trial.meter.timing(_PUTS, Metric.READ_TIME):
+    with trial.meter.timing(PUTS, Metric.READ_TIME):
         loaded = [library.get(thread) for thread in threads]
-    expect("the loaded states", loaded, [state] * _PUTS)
+    expect("the loaded states", loaded, [state] * PUTS)
 
 
 def operate_on_chat(trial: Trial) -> None:
