@@ -1,6 +1,6 @@
 """The run loop: run a superstep's tasks, fold, route and save, until the graph ends or pauses."""
 
-from collections.abc import Coroutine, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from inspect import isawaitable
@@ -14,7 +14,7 @@ from yaab.graph.drivers import event_loop
 from yaab.graph.savers.journal import Journal
 from yaab.graph.schema import Schema, SchemaViolation
 from yaab.graph.siblings import TIME_SLICE, Siblings
-from yaab.graph.tasks import PAUSED, Tasks
+from yaab.graph.tasks import PAUSED, Attempt, Tasks
 from yaab.graph.topology import Frontier, Node
 from yaab.graph.waiting import hold_back
 
@@ -23,6 +23,9 @@ class Run(Tasks):
     """What a thread's own run and a subgraph's have in common."""
 
     __slots__ = ("_authors", "_goto", "journal", "max_concurrency", "max_supersteps")
+
+    #: A traced run needs every call of a node to go through `attempt`.
+    is_traced = False
 
     journal: Journal
     max_supersteps: int
@@ -42,6 +45,7 @@ class Run(Tasks):
         reducers, has_memory = self.app._reducers, self.app._topology.has_memory
         is_root, in_background = self.root is None, journal.has_background
         has_extras = self.app._has_extras or not is_root
+        is_traced = self.is_traced
         is_watched = self.feed is not None or lane.abandoned is not None
         last_step, yield_at = self.step + self.max_supersteps, 0.0
         updates: list[Update] = []
@@ -57,7 +61,14 @@ class Run(Tasks):
             if not unrouted:
                 if self.step >= last_step:
                     raise self._step_limit()
-                result: Any = UNSET if frontier.lone is None else self.attempt(frontier.lone, 0)
+                result: Any
+                if (fn := frontier.plain_fn) is None or is_traced:
+                    result = UNSET if frontier.lone is None else self.attempt(frontier.lone, 0)
+                else:
+                    try:
+                        result = fn(tracker.state)
+                    except Exception as error:
+                        result = Attempt(frontier.nodes[0], 0, None, error)
                 if is_simple := type(result) is dict or result is None:
                     updates = [result]
                 elif (settled := await self._finish_tasks(frontier, result)) is None:
@@ -81,9 +92,16 @@ class Run(Tasks):
                 try:
                     if in_background and frontier.has_routers:
                         journal.save_if_slow(self.step, partial(self._mark_unrouted, frontier))
-                    following = self._route(frontier)
-                    if type(following) is not Frontier:
-                        following, is_simple = await following, False
+                    choice: Any = UNSET
+                    if (router := frontier.router) is not None:
+                        try:
+                            choice = router(tracker.state)
+                        except Exception as error:
+                            self._blame_router(error, frontier.nodes[0])
+                            raise
+                    is_known = type(choice) is str and not self._goto
+                    if not is_known or (following := frontier.routes.get(choice)) is None:
+                        following, is_simple = await self._route(frontier, choice), False
                     if in_background and frontier.has_routers and not journal.was_quick():
                         unrouted = True
                     if has_memory:
@@ -129,6 +147,8 @@ class Run(Tasks):
     async def _finish_tasks(self, frontier: Frontier, attempt: Any) -> list[Update] | None:
         """The superstep's updates in order, or None if it has questions."""
         if frontier.lone is not None:
+            if type(attempt) is not Attempt:
+                attempt = Attempt(frontier.lone, 0, attempt)
             result = await self.settle(attempt, self.lane)
             if result is PAUSED:
                 return None
@@ -216,18 +236,7 @@ class Run(Tasks):
         if self.tracker.snapshot["status"] == "running":
             self.lane.check()
 
-    def _route(self, frontier: Frontier) -> Frontier | Coroutine[Any, Any, Frontier]:
-        if (router := frontier.router) is None:
-            return self._route_each(frontier, UNSET)
-        try:
-            choice = router(self.tracker.state)
-        except Exception as error:
-            self._blame_router(error, frontier.nodes[0])
-            raise
-        known = frontier.routes.get(choice) if type(choice) is str and not self._goto else None
-        return known or self._route_each(frontier, choice)
-
-    async def _route_each(self, frontier: Frontier, lone_choice: Any) -> Frontier:
+    async def _route(self, frontier: Frontier, lone_choice: Any) -> Frontier:
         topology = self.app._topology
         entries: list[Entry] = []
         for node in dict.fromkeys(frontier.nodes):

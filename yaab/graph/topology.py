@@ -128,6 +128,7 @@ class Frontier:
         "has_sends",
         "lone",
         "nodes",
+        "plain_fn",
         "router",
         "routes",
         "waits_after",
@@ -138,6 +139,8 @@ class Frontier:
         self.nodes = nodes
         self.has_sends = has_sends
         self.lone = nodes[0] if len(nodes) == 1 and not has_sends else None
+        #: The lone node's function, if a call with the state is all that an attempt takes.
+        self.plain_fn: Any = self.lone.fn if self.lone and self.lone.is_plain else None
         self.has_routers = any(node.branch for node in nodes)
         self.waits_after = any(node.waits_after for node in nodes)
         # What comes next is worked out once, where the graph allows: it is `following` if no node

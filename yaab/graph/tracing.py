@@ -49,6 +49,8 @@ def _current(span: Span) -> AbstractContextManager[Span]:
 class _TracedNodes(Run):
     __slots__ = ()
 
+    is_traced = True
+
     tracer: Tracer
     span: Span
     node_spans: dict[int, Span]
