@@ -29,7 +29,7 @@ from benchmarks import servers
 from yaab.exceptions import ThreadBusyError
 from yaab.graph import START, Channel, CompiledGraph, GraphContext, StateGraph, open_saver
 from yaab.graph.savers.base import Saver
-from yaab.graph.savers.records import read_whole
+from yaab.graph.savers.history import read_whole
 
 #: How long each takes. `quick` is recorded on its own while its sibling `slow` still runs.
 TASKS = {"plan": 0.002, "quick": 0.0, "slow": 0.015, "merge": 0.002, "send": 0.002}

@@ -10,9 +10,9 @@ from tests.cli.commands import at
 from tests.graphs import Gate, chain
 from tests.operating.damage import replace_record
 from tests.upstream.dumps import DUMPS, restore, write_rows
+from yaab._layout import is_full
 from yaab.exceptions import ThreadBusyError
-from yaab.graph.savers.frames import is_full
-from yaab.graph.savers.records import read_whole
+from yaab.graph.savers.history import read_whole
 
 
 @pytest.fixture

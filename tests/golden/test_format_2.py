@@ -21,7 +21,7 @@ from yaab._reference.delta import DROP, SET, SPLICE
 from yaab._reference.frame import open_frame
 from yaab._values.tags import Code
 from yaab.graph import SQLiteSaver
-from yaab.graph.savers.records import read_whole
+from yaab.graph.savers.history import read_whole
 
 FOLDER = folder_of(2)
 

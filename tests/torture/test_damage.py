@@ -8,7 +8,7 @@ from tests.torture.sizes import size
 from yaab.exceptions import CorruptCheckpointError, StorageError
 from yaab.graph import SQLiteSaver
 from yaab.graph.savers.frames import stamp_of
-from yaab.graph.savers.records import read_whole
+from yaab.graph.savers.history import read_whole
 
 HARMS = ["flipped", "truncated", "missing", "swapped", "another thread's"]
 

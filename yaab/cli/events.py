@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from yaab._layout import is_full
 from yaab._reference.codec import unpack
 from yaab._reference.frame import open_frame
 from yaab.cli.changes import Change, Render, apply_to_state, changes_between
@@ -20,7 +21,7 @@ from yaab.cli.terminal import Exit, progress, warn
 from yaab.exceptions import CorruptCheckpointError
 from yaab.graph.savers.base import status_of
 from yaab.graph.savers.durable import DurableSaver
-from yaab.graph.savers.frames import is_full, is_note
+from yaab.graph.savers.frames import is_note
 from yaab.graph.savers.loading import Checkpoint, replay
 
 _AFTER = {"paused": "resumed", "failed": "continued", "running": "recovered"}

@@ -14,8 +14,8 @@ from yaab.graph.savers.base import ThreadInfo, status_of
 from yaab.graph.savers.durable import DurableSaver
 from yaab.graph.savers.errands import Errand
 from yaab.graph.savers.frames import is_base, stamp_of
+from yaab.graph.savers.history import read_whole
 from yaab.graph.savers.loading import Checkpoint, check_step, check_thread_id, newest
-from yaab.graph.savers.records import read_whole
 from yaab.graph.savers.upstream import upstream_checkpoints
 
 #: The most threads that share a round trip, and about the most that they hold together.

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 from yaab._core import Tracker, engine
 from yaab._stores import Store, ThreadRow
 from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError, SerializationError
+from yaab.graph.savers.history import load_history
 from yaab.graph.savers.journal import Durability, Journal
 from yaab.graph.savers.loading import (
     Checkpoint,
@@ -24,7 +25,7 @@ from yaab.graph.savers.loading import (
     newest,
 )
 from yaab.graph.savers.owner import is_at_work
-from yaab.graph.savers.records import Records, load_history
+from yaab.graph.savers.records import Records
 from yaab.graph.savers.retention import Age, Pruned, cutoff_for, trim
 
 T = TypeVar("T")

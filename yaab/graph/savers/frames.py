@@ -8,18 +8,6 @@ from yaab._layout import KIND_AT, Kind, is_full, name_of, parent_of
 from yaab.exceptions import CorruptCheckpointError
 from yaab.graph.savers.loading import damage_in
 
-__all__ = [
-    "Stamp",
-    "base_for",
-    "follows",
-    "is_base",
-    "is_first",
-    "is_full",
-    "is_named",
-    "is_note",
-    "stamp_of",
-]
-
 
 class Stamp(NamedTuple):
     step: int

@@ -1,7 +1,7 @@
 """The tables that a PostgresSaver keeps, and the functions through which it uses them.
 
 Each operation is a function on the server. That makes it one round trip, and the server keeps its
-plans, which prepared statements cannot promise behind a pooler.
+plans even behind a pooler, where nothing can be prepared.
 """
 
 import re

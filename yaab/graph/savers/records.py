@@ -10,23 +10,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from math import ceil
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from yaab._core import engine
-from yaab._layout import checksum_of
-from yaab._stores import Segment, Store
+from yaab._layout import checksum_of, is_full
+from yaab._stores import Store
 from yaab.exceptions import CorruptCheckpointError
 from yaab.graph.savers.frames import (
     base_for,
     follows,
     is_base,
     is_first,
-    is_full,
     is_named,
     is_note,
     stamp_of,
 )
-from yaab.graph.savers.loading import Checkpoint, damage_in, newest, replay
+from yaab.graph.savers.loading import Checkpoint, damage_in, replay
 from yaab.graph.savers.upstream import upstream_checkpoints
 
 # After this many estimates of where a step is, the search only halves or doubles.
@@ -308,48 +306,3 @@ class Records:
             return True
         unseen_records = intact.step - checkpoint.step - (not is_note(intact.frame))
         return unseen_records >= max(intact.number - number - 1, 1)
-
-
-def read_whole(store: Store, thread_id: str) -> Segment | None:
-    """All of a thread's own frames, in one segment. They are not checked."""
-    while True:
-        records = Records(store, thread_id)
-        try:
-            last, head = records.last(), records.head
-            chains = [chain for _, chain in records.chains(last)]
-        except ThreadGone:
-            continue
-        except CorruptCheckpointError:
-            if records.is_gone():
-                continue
-            raise
-        frames = [frame for chain in reversed(chains) for frame in chain]
-        return (frames, last - len(frames) + 1, head, 0) if head else None
-
-
-def load_history(store: Store, thread_id: str) -> list[tuple[int, dict[Any, Any]]]:
-    """Each step's last snapshot, in the order of the steps."""
-    whole = read_whole(store, thread_id)
-    frames = whole[0] if whole else []
-    snapshots = {}
-    if whole is None or whole[1] == 1:
-        for old in upstream_checkpoints(store, thread_id, None):
-            snapshots[old.step] = old.snapshot()
-
-    def keep(step: int, raw: Any) -> None:
-        snapshots[step] = engine.materialize(raw)
-
-    newest(thread_id, whole, keep)
-    # Notes are not visited, so a step that ends with some is replayed on its own.
-    if any(map(is_note, frames)):
-        endings = {stamp_of(thread_id, frame).step: index for index, frame in enumerate(frames)}
-        for step, index in endings.items():
-            if is_note(frames[index]):
-                chain = chain_to(frames, index)
-                snapshots[step] = replay(thread_id, (chain, 0, 0, 0)).snapshot()
-    return sorted(snapshots.items())
-
-
-def chain_to(frames: list[bytes], index: int) -> list[bytes]:
-    start = next(start for start in range(index, -1, -1) if is_full(frames[start]))
-    return frames[start : index + 1]
