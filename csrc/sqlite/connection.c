@@ -22,6 +22,8 @@ static const char *const STATEMENTS[] = {
     [COMMIT] = "COMMIT",
     [FIND_THREAD] = "SELECT id, sequence, head, lease_until, status = ?2 FROM yaab_threads WHERE "
                     "thread_id = ?1",
+    [FIND_BY_STATUS] = "SELECT 1 FROM yaab_threads INDEXED BY yaab_threads_by_status WHERE status"
+                       " IN ('running', 'paused', 'failed', 'done') AND thread_id = ?",
     [ADD_THREAD] = "INSERT INTO yaab_threads (thread_id, sequence, head, step, updated_at,"
                    " lease_until, owner, status) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
     /* Assigning the status rewrites a page of its index, even if it stays the same. */

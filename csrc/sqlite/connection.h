@@ -12,6 +12,7 @@ typedef enum {
     BEGIN_WRITE,
     COMMIT,
     FIND_THREAD,
+    FIND_BY_STATUS,
     ADD_THREAD,
     MOVE_HEAD,
     MOVE_HEAD_AND_STATUS,

@@ -128,9 +128,24 @@ static int collect_frames(Sqlite *self, Call *call, sqlite3_stmt *statement, Seg
     return finish(self, call, statement, code);
 }
 
+static int check_is_unknown(Sqlite *self, Call *call, Bytes thread_id) {
+    sqlite3_stmt *statement = self->statements[FIND_BY_STATUS];
+    bind_text(statement, 1, thread_id);
+    int code = sqlite3_step(statement);
+    if (finish(self, call, statement, code) < 0) {
+        return -1;
+    }
+    if (code == SQLITE_ROW) {
+        return call_fail(call, FAILURE_CORRUPT,
+                         "the index of threads is damaged; run REINDEX on the file");
+    }
+    return 0;
+}
+
 static int read_segment(Sqlite *self, Call *call, Segment *segment) {
     Thread thread;
-    if (find_thread(self, call, segment->thread_id, (Bytes){0}, &thread) < 0) {
+    if (find_thread(self, call, segment->thread_id, (Bytes){0}, &thread) < 0 ||
+        (thread.id == 0 && check_is_unknown(self, call, segment->thread_id) < 0)) {
         return -1;
     }
     if (thread.id != 0 && !segment->upstream) {

@@ -112,3 +112,41 @@ def test_a_file_that_was_cut_short_is_refused(saver, path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises((CorruptCheckpointError, StorageError)), SQLiteSaver(path) as reopened:
         reopened.get("t")
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_a_damaged_index_does_not_hide_a_thread(saver, db, path, monkeypatch, native):
+    monkeypatch.setattr("yaab.graph.savers.sqlite._native_is_safe", lambda: native)
+    [[page]] = db.execute("SELECT rootpage FROM sqlite_master WHERE name LIKE 'sqlite_autoindex%'")
+    [[page_size]] = db.execute("PRAGMA page_size")
+    db.close()
+    saver.close()
+    whole = bytearray(path.read_bytes())
+    whole[whole.index(b"other", (page - 1) * page_size)] ^= 1
+    path.write_bytes(whole)
+    node = Logs("a")
+    with SQLiteSaver(path) as reopened:
+        with pytest.raises(CorruptCheckpointError, match="REINDEX"):
+            chain(a=node).compile(reopened).invoke(thread_id="other")
+        assert node.calls == 0
+        with closing(sqlite3.connect(path)) as repairing:
+            repairing.execute("REINDEX")
+        assert len(reopened.history("other")) == len(HISTORY)
+
+
+@pytest.mark.parametrize("listed", [0, 1])
+def test_a_file_whose_tables_are_unlisted_is_not_taken_for_a_new_one(saver, path, listed):
+    saver.close()
+    whole = bytearray(path.read_bytes())
+    whole[103:105] = listed.to_bytes(2)  # The number of entries on the first page.
+    path.write_bytes(whole)
+    with pytest.raises(StorageError, match="list of tables"):
+        SQLiteSaver(path)
+    assert path.read_bytes() == whole
+
+
+def test_a_file_whose_tables_were_dropped_is_a_new_one(saver, db, path):
+    saver.close()
+    db.executescript("DROP TABLE yaab_threads; DROP TABLE yaab_records")
+    with SQLiteSaver(path) as reopened:
+        assert reopened.get("t") is None

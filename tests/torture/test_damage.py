@@ -93,9 +93,8 @@ def test_a_damaged_sqlite_file_gives_no_wrong_value(tmp_path, ledger, random, ta
         outcome = "refused"
         with suppress(CorruptCheckpointError, StorageError), SQLiteSaver(path) as saver:
             saver.threads()
-            found = saver.history("order-7")
-            assert found in (history, [])
-            outcome = "harmless" if found else "hid the thread"
+            assert saver.history("order-7") == history
+            outcome = "harmless"
         tally[outcome] += 1
         for leftover in tmp_path.glob("threads.db-*"):
             leftover.unlink()

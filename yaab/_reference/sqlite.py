@@ -172,6 +172,8 @@ def _read(
     db: sqlite3.Connection, thread_id: str, last: int | None, upstream: bool
 ) -> Segment | None:
     thread = _find(db, thread_id)
+    if thread.id is None:
+        _check_is_unknown(db, thread_id)
     if upstream or thread.id is None:
         return _read_upstream(db, thread_id, last) if _has_upstream_table(db) else None
     frames, first = [], 0
@@ -186,6 +188,16 @@ def _read(
             if is_full(frame):
                 break
     return frames[::-1], first, thread.head, thread.lease_until - _now_ms()
+
+
+def _check_is_unknown(db: sqlite3.Connection, thread_id: str) -> None:
+    """SQLite has no checksums. A thread that one damaged index hid would run from its start."""
+    query = (
+        "SELECT 1 FROM yaab_threads INDEXED BY yaab_threads_by_status"
+        " WHERE status IN ('running', 'paused', 'failed', 'done') AND thread_id = ?"
+    )
+    if db.execute(query, [thread_id]).fetchone():
+        raise CorruptCheckpointError("the index of threads is damaged; run REINDEX on the file")
 
 
 def _has_upstream_table(db: sqlite3.Connection) -> bool:

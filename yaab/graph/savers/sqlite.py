@@ -11,11 +11,20 @@ from yaab.exceptions import InvalidArgumentError
 from yaab.graph.savers.durable import DurableSaver
 from yaab.graph.savers.memory import MemorySaver
 
+# New tables would hide the threads of a file that has pages but no table, or records but no threads.
 # AUTOINCREMENT keeps a new thread from taking over the records of one whose row was lost.
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
+CREATE TEMP TABLE damage (
+    found CONSTRAINT "the list of tables in the file is damaged" CHECK (NOT found)
+);
+INSERT INTO damage SELECT page_count - freelist_count > 2
+    FROM pragma_page_count, pragma_freelist_count WHERE NOT EXISTS (SELECT 1 FROM sqlite_master);
 CREATE TABLE IF NOT EXISTS yaab_records (key INTEGER PRIMARY KEY, frame BLOB NOT NULL);
+INSERT INTO damage SELECT EXISTS (SELECT 1 FROM yaab_records)
+    WHERE NOT EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'yaab_threads');
+DROP TABLE temp.damage;
 CREATE TABLE IF NOT EXISTS yaab_threads (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     thread_id TEXT NOT NULL UNIQUE,
