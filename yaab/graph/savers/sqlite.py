@@ -11,7 +11,7 @@ from yaab.exceptions import InvalidArgumentError
 from yaab.graph.savers.durable import DurableSaver
 from yaab.graph.savers.memory import MemorySaver
 
-# New tables would hide the threads of a file that has pages but no table, or records but no threads.
+# New tables would hide the threads of a file with pages but no table, or records but no threads.
 # AUTOINCREMENT keeps a new thread from taking over the records of one whose row was lost.
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
