@@ -195,6 +195,10 @@ def _thread_operations() -> Iterator[Row]:
             yield from _loads(case, what)
             for operation, metric in operations.items():
                 yield Row(f"{operation}, {what}", case, unit=_PER_CALL, metric=metric)
+        case = Case(threads.load_from_a_loop, store, 100, (LANGGRAPH,))
+        yield Row("`aget_state`, 100 messages", case, unit=_PER_CALL)
+        case = Case(threads.delete_chat, store, 100, (LANGGRAPH,))
+        yield Row("`delete_thread`, 100 messages", case, unit=_PER_CALL)
     for store in (MEMORY, SQLITE):
         case = Case(threads.load_from_window, store, 10_000, (), WINDOW + 10)
         yield from _loads(case, f"a window of {WINDOW} after 10,000 steps")
@@ -237,6 +241,8 @@ def _space() -> Iterator[Row]:
 def _processes() -> Iterator[Row]:
     case = Case(processes.first_run, MEMORY, 1, (UPSTREAM, LANGGRAPH, NEOGRAPH, LITGRAPH), 1)
     yield Row("import and a first run", case, (Target("peers", 3, (LANGGRAPH,)),), "µs")
+    case = Case(runs.build, MEMORY, 200, _MAIN_PEERS)
+    yield Row("building and compiling 200 nodes", case, unit="µs/node")
     for name, store, size in [
         ("threads", SQLITE, 500),
         ("show", SQLITE, 500),

@@ -61,6 +61,9 @@ class App(ABC):
     async def ainvoke(self, inputs: State, thread: str) -> State:
         raise NotImplementedError
 
+    async def asaved_state(self, thread: str) -> State:
+        raise NotImplementedError
+
     def resume(self, answer: object, thread: str) -> State:
         raise NotImplementedError
 
@@ -116,6 +119,9 @@ class Library(ABC):
         raise NotImplementedError
 
     def get(self, thread: str) -> State:
+        raise NotImplementedError
+
+    def delete(self, thread: str) -> None:
         raise NotImplementedError
 
     def list_threads(self, limit: int, after: str) -> list[str]:

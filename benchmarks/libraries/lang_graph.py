@@ -57,6 +57,9 @@ class LangGraphApp(App):
             return dict(self._compiled.get_state(_config(thread)).values)
         return dict(self._loop.run(self._compiled.aget_state(_config(thread))).values)
 
+    async def asaved_state(self, thread: str) -> State:
+        return dict((await self._compiled.aget_state(_config(thread))).values)
+
     def count_checkpoints(self, thread: str) -> int:
         saver = self._compiled.checkpointer
         if self._loop is None:
@@ -141,6 +144,9 @@ step = graph.compile(InMemorySaver()).invoke({"step": 0}, config, durability="sy
     def get(self, thread: str) -> State:
         state: State = self._saver.get(_config(thread))["channel_values"]
         return state
+
+    def delete(self, thread: str) -> None:
+        self._saver.delete_thread(thread)
 
     def router(self, route: Router) -> Callable[[State], Any]:
         # Under `ainvoke`, LangGraph would send a sync router to a thread pool.

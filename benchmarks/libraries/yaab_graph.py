@@ -96,6 +96,9 @@ class OurApp(YaabApp):
     def saved_state(self, thread: str) -> State:
         return self._compiled.get_state(thread).state
 
+    async def asaved_state(self, thread: str) -> State:
+        return (await self._compiled.aget_state(thread)).state
+
 
 class Yaab(Library):
     first_run = """
@@ -135,6 +138,9 @@ step = app.invoke({"step": 0}, thread_id="first").state["step"]
     def get(self, thread: str) -> State:
         state: State = self._saver.get(thread)[1]
         return state
+
+    def delete(self, thread: str) -> None:
+        self._saver.delete_thread(thread)
 
     def list_threads(self, limit: int, after: str) -> list[str]:
         return [thread.thread_id for thread in self._saver.threads("done", limit, after)]

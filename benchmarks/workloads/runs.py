@@ -67,6 +67,14 @@ def chain(trial: Trial) -> None:
     _verify_counts(trial, app, threads, states, 3)
 
 
+def build(trial: Trial) -> None:
+    nodes = dict.fromkeys((f"node{number}" for number in range(trial.size)), increment)
+    with trial.meter.timing(trial.size):
+        app = sequence(trial.library, nodes, {"step": "last_value"})
+    threads = new_threads(1)
+    _verify_counts(trial, app, threads, [app.invoke({"step": 0}, *threads)], trial.size)
+
+
 async def async_chain(trial: Trial) -> Checks:
     nodes = dict.fromkeys(["first", "second", "third"], trial.library.async_node(increment))
     app = sequence(trial.library, nodes, {"step": "last_value"})

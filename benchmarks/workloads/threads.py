@@ -1,13 +1,14 @@
 """Reading, editing and managing stored threads."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 from benchmarks import payloads
 from benchmarks.contenders import UPSTREAMS
 from benchmarks.libraries import END, App, Library, State
 from benchmarks.meter import Metric
-from benchmarks.trial import Trial, expect, new_threads
+from benchmarks.trial import Checks, Trial, expect, new_threads
 from benchmarks.workloads.graphs import (
     WINDOW,
     add_loop,
@@ -69,6 +70,26 @@ def operate_on_chat(trial: Trial) -> None:
         with trial.meter.timing(1, Metric.PRUNE):
             trial.library.prune(thread)
         expect("the pruned history", app.history(thread, HISTORY_STEPS), [edited])
+
+
+async def load_from_a_loop(trial: Trial) -> Checks:
+    app, [thread] = chat_graph(trial, payloads.message), new_threads(1)
+    expected = await app.ainvoke({"messages": [], "step": 0}, thread)
+    await app.asaved_state(thread)
+    with trial.meter.timing(_CALLS * _ROUNDS):
+        for _ in range(_CALLS * _ROUNDS):
+            state = await app.asaved_state(thread)
+    return partial(expect, "the loaded state", state, expected)
+
+
+def delete_chat(trial: Trial) -> None:
+    app, threads = chat_graph(trial, payloads.message), new_threads(_CALLS)
+    for thread in threads:
+        app.invoke({"messages": [], "step": 0}, thread)
+    with trial.meter.timing(_CALLS):
+        for thread in threads:
+            trial.library.delete(thread)
+    expect("what is left", list(map(app.count_checkpoints, threads)), [0] * _CALLS)
 
 
 def load_from_window(trial: Trial) -> None:
