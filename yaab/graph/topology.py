@@ -3,7 +3,8 @@
 import json
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
-from inspect import Parameter, iscoroutinefunction, signature
+from inspect import CO_VARARGS, CO_VARKEYWORDS, Parameter, iscoroutinefunction, signature
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from yaab.exceptions import GraphBuildError, InvalidUpdateError
@@ -19,6 +20,7 @@ END: Final = "__end__"
 
 # Routers that return lists can make exponentially many different frontiers.
 _MAX_CACHED_FRONTIERS = 1024
+_VARIADIC = CO_VARARGS | CO_VARKEYWORDS
 
 
 class NodeOptions(NamedTuple):
@@ -99,6 +101,11 @@ def is_async(fn: Any) -> bool:
 
 def _with_known_arguments(name: str, fn: Callable[..., Any]) -> tuple[Callable[..., Any], bool]:
     """`fn` as a function of the state, or of the state and the context, and which of the two."""
+    # Most nodes are this simple, and `signature` would take most of the time of compiling them.
+    if type(fn) is FunctionType and not vars(fn):
+        code = fn.__code__
+        if code.co_argcount == 1 and not code.co_kwonlyargcount and not code.co_flags & _VARIADIC:
+            return fn, False
     try:
         accepted = signature(fn)
     except (TypeError, ValueError):  # Some built-ins do not say.
