@@ -10,7 +10,7 @@ import pytest
 from tests.graphs import Asks, Logs, chain, counter, states
 from tests.proxy import Proxy
 from tests.redis.frames import database_of, frames, stored, write
-from tests.waiting import PATIENCE, soon
+from tests.waiting import PATIENCE, soon, until
 from yaab.exceptions import StorageError, ThreadBusyError
 
 
@@ -154,6 +154,24 @@ def test_a_run_cancelled_while_it_waits_keeps_its_step(proxy, saver, patient):
 
     assert asyncio.run(main()).state["n"] == 5
     assert seen == [0, 1, 2, 3, 4]
+
+
+def test_a_write_is_seen_through_when_only_its_waiter_is_cancelled(proxy, patient):
+    async def node(state, ctx):
+        proxy.stall()
+        once = asyncio.create_task(ctx.aonce("charge", lambda: 1))
+        assert await asyncio.to_thread(proxy.holding.wait, PATIENCE)
+        once.cancel()
+        await asyncio.wait([once])
+        was_cut = proxy.cut_request()
+        proxy.resume()
+        assert await asyncio.to_thread(was_cut.wait, PATIENCE)
+        await asyncio.to_thread(until, lambda: "once" in other.get("t")[1])
+
+    # No renewal of the lease comes to the rescue.
+    with proxy.place.open(lease_seconds=100 * PATIENCE) as saver, proxy.place.open() as other:
+        counter(2).compile(saver).invoke({}, thread_id="warm")
+        asyncio.run(chain(a=node).compile(saver).ainvoke({}, thread_id="t"))
 
 
 def test_closing_the_saver_under_a_waiting_run_ends_it(proxy, saver):

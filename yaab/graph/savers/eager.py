@@ -45,6 +45,9 @@ async def settle(writer: Writer, errand: Errand) -> Any:
             timer = loop.call_later(_PATIENCE_SECONDS, tell, False)
             loop.add_reader(socket, tell, True)
             is_readable = await news
+        except asyncio.CancelledError:
+            writer.submit(errand).cancel()  # The run may go on, and the write may need repeating.
+            raise
         finally:
             loop.remove_reader(socket)
             os.close(socket)
