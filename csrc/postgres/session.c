@@ -2,6 +2,7 @@
 
 #include "failure.h"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 enum { BINARY = 1 };
@@ -50,6 +51,24 @@ static int start_connecting(Session *self, Call *call) {
     return 0;
 }
 
+/* It has to come from the very OpenSSL that libpq uses, which need not be the system's. */
+static void find_ssl_pending(Session *self) {
+    Dl_info libpq;
+    void *library = dladdr((void *)PQsslStruct, &libpq)
+                        ? dlopen(libpq.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
+                        : NULL;
+    if (library != NULL) {
+        self->ssl_pending = (int (*)(const void *))dlsym(library, "SSL_pending");
+        dlclose(library);
+    }
+}
+
+/* libpq may read only part of a large TLS record, and poll cannot see the rest. */
+static bool holds_input(const Session *self) {
+    const void *tls = self->ssl_pending == NULL ? NULL : PQsslStruct(self->connection, "OpenSSL");
+    return tls != NULL && self->ssl_pending(tls) > 0;
+}
+
 static int finish_connecting(Session *self, Call *call) {
     PostgresPollingStatusType status =
         PQstatus(self->connection) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
@@ -62,6 +81,9 @@ static int finish_connecting(Session *self, Call *call) {
     }
     if (status != PGRES_POLLING_OK || PQsetnonblocking(self->connection, true) < 0) {
         return fail_to_connect(call, self->connection);
+    }
+    if (self->ssl_pending == NULL && PQsslInUse(self->connection)) {
+        find_ssl_pending(self);
     }
     return 0;
 }
@@ -77,7 +99,8 @@ static int await_result(const Session *self, Call *call, size_t size) {
             return 0;
         }
         int64_t timeout_ms = self->silence_ms + (unsent ? 0 : (int64_t)(size / BYTES_PER_MS));
-        if (wait_for(self, call, unsent ? POLLIN | POLLOUT : POLLIN, timeout_ms) < 0) {
+        if (!holds_input(self) &&
+            wait_for(self, call, unsent ? POLLIN | POLLOUT : POLLIN, timeout_ms) < 0) {
             return -1;
         }
         if (!PQconsumeInput(self->connection)) {

@@ -32,6 +32,7 @@ typedef struct {
     bool is_prepared[STATEMENT_COUNT];
     bool is_under_way; /* an eager call has sent a statement, and not seen its last result */
     PGresult *latest;  /* owned: that statement's latest result, or NULL */
+    int (*ssl_pending)(const void *tls); /* NULL until a connection has used TLS */
 } Session;
 
 /* Does nothing if connected. Tries one host, so after a failure the next call tries the next. */
