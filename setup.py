@@ -93,7 +93,7 @@ setup(
             "_native_postgres",
             ["postgres/*.c", "store/store.c", "store/call.c"],
             ["libpq-fe.h"],
-            ["pq"],
+            ["pq", "dl"],
             "libpq-dev",
             pg_config("--includedir"),
             pg_config("--libdir"),
