@@ -20,7 +20,7 @@ from benchmarks.stores import Store, empty_store
 
 _LAUNCH = Path(__file__).with_name("launch.py")
 _TIMEOUT_SECONDS = 60
-_ROUNDS, _CLOSE = 6, 1.7
+_ROUNDS, _CLOSE = 6, 2
 # These could show a peer our checkout, turn on its tracing, or point it at another server.
 _HIDDEN_VARIABLES = (
     "PYTHON",

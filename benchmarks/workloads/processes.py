@@ -25,7 +25,7 @@ def first_run(trial: Trial) -> None:
 
 
 def command(trial: Trial) -> None:
-    """The variant is the subcommand. The floor is a process that only imports the whole library."""
+    """The variant is the subcommand. The floor is a process that only imports the savers."""
     [thread] = new_threads(1)
     chat_graph(trial, payloads.message).invoke({"messages": [], "step": 0}, thread)
     last_message = str(payloads.message(trial.size - 1)["content"])
@@ -46,7 +46,7 @@ def command(trial: Trial) -> None:
     if wanted not in output:
         raise WrongResultError(f"`yaab {trial.variant}` did not print {wanted!r}")
     with trial.meter.timing(1, Metric.TIME.floor):
-        _python(trial, "-c", "from yaab.graph import *")
+        _python(trial, "-c", "from yaab.graph import open_saver")
 
 
 def _python(trial: Trial, *arguments: str) -> str:
