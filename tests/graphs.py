@@ -62,6 +62,20 @@ def counter(limit, also=lambda state: None):
     return graph.add_conditional_edges("count", lambda s: END if s["n"] >= limit else "count")
 
 
+def counting(saver, at_two):
+    """A graph that counts to 5 and calls `at_two` on the way, and the counts that its node saw."""
+    seen = []
+
+    def also(state):
+        seen.append(state["n"])
+        if state["n"] == 2:
+            at_two()
+            return {"log": ["at two"]}
+        return None
+
+    return counter(5, also).compile(saver), seen
+
+
 def noop(state):
     return None
 

@@ -7,26 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks import servers
-from tests.graphs import Gate, Logs, chain, counter, states
+from tests.graphs import Gate, Logs, chain, counting, states
 from tests.postgres.servers import dsn_of, open_transaction, sql, standby_of, until_blocked
 from tests.proxy import Proxy
 from tests.waiting import PATIENCE, soon, until
 from yaab.exceptions import StorageError
 from yaab.graph import PostgresSaver
-
-
-def counting(saver, at_two):
-    """A graph that counts to 5 and calls `at_two` on the way, and the counts that its node saw."""
-    seen = []
-
-    def also(state):
-        seen.append(state["n"])
-        if state["n"] == 2:
-            at_two()
-            return {"log": ["at two"]}
-        return None
-
-    return counter(5, also).compile(saver), seen
 
 
 @pytest.mark.parametrize("crash", [False, True])

@@ -7,7 +7,7 @@ from select import select
 
 import pytest
 
-from tests.graphs import Asks, Logs, chain, counter, states
+from tests.graphs import Asks, Logs, chain, counter, counting, states
 from tests.proxy import Proxy
 from tests.redis.frames import database_of, frames, stored, write
 from tests.waiting import PATIENCE, soon, until
@@ -49,17 +49,6 @@ def saver(proxy):
 def patient(monkeypatch):
     """The event loop does not leave a slow answer to the writer."""
     monkeypatch.setattr("yaab.graph.savers.eager._PATIENCE_SECONDS", 10 * PATIENCE)
-
-
-def counting(saver, at_two):
-    seen = []
-
-    def also(state):
-        seen.append(state["n"])
-        if state["n"] == 2:
-            at_two()
-
-    return counter(5, also).compile(saver), seen
 
 
 async def held_up(proxy, app):
