@@ -1,6 +1,7 @@
 #include "frame.h"
 
 #include "checksum.h"
+#include "encode.h"
 
 static const char MAGIC_AND_VERSION[FRAME_KIND_AT] = {'Y', 'A', 'A', 'B', 2};
 enum { LENGTH_SIZE = FRAME_PARENT_AT - FRAME_LENGTH_AT };
@@ -17,13 +18,13 @@ int frame_begin(Buffer *out, FrameKind kind, uint64_t parent) {
     return 0;
 }
 
-int frame_begin_record(Buffer *out, FrameKind kind, uint64_t parent, int64_t step, int64_t time) {
+int frame_begin_record(Buffer *out, FrameKind kind, uint64_t parent, Heading heading) {
     size_t length = kind == FRAME_DELTA ? UINT32_MAX : kind == FRAME_NOTE ? 3 : 4;
     if (frame_begin(out, kind, parent) < 0 || pack_array(out, length) < 0 ||
-        pack_int64(out, step) < 0) {
+        pack_int64(out, heading.step) < 0 || pack_int64(out, heading.time) < 0) {
         return -1;
     }
-    return pack_int64(out, time);
+    return kind == FRAME_FULL || kind == FRAME_BASE ? encode_value(out, heading.thread_id, 0) : 0;
 }
 
 PyObject *frame_seal(Buffer *out) {

@@ -23,9 +23,16 @@ typedef struct {
 /* Drops what `out` holds, and starts a frame there. */
 int frame_begin(Buffer *out, FrameKind kind, uint64_t parent);
 
-/* The same for a record, whose body starts with its step and its time. A delta's array gets the
- * widest header, for its length to be filled in at the end. */
-int frame_begin_record(Buffer *out, FrameKind kind, uint64_t parent, int64_t step, int64_t time);
+/* What a record's body starts with. Only a full frame or a base holds the thread's id. */
+typedef struct {
+    PyObject *thread_id;
+    long long step;
+    long long time;
+} Heading;
+
+/* The same for a record. A delta's array gets the widest header, for its length to be filled in at
+ * the end. */
+int frame_begin_record(Buffer *out, FrameKind kind, uint64_t parent, Heading heading);
 
 /* Finishes the frame and takes it out of `out`. */
 PyObject *frame_seal(Buffer *out);

@@ -188,29 +188,17 @@ static PyObject *tracker_fold(Tracker *self, PyObject *const *args, Py_ssize_t c
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-typedef struct {
-    long long step;
-    long long time;
-} Stamp;
-
-static int read_stamp(PyObject *step, PyObject *time, Stamp *stamp) {
-    if ((stamp->step = PyLong_AsLongLong(step)) == -1 && PyErr_Occurred()) {
+static int read_stamp(PyObject *step, PyObject *time, Heading *heading) {
+    if ((heading->step = PyLong_AsLongLong(step)) == -1 && PyErr_Occurred()) {
         return -1;
     }
     if (time != Py_None) {
-        return (stamp->time = PyLong_AsLongLong(time)) == -1 && PyErr_Occurred() ? -1 : 0;
+        return (heading->time = PyLong_AsLongLong(time)) == -1 && PyErr_Occurred() ? -1 : 0;
     }
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    stamp->time = now.tv_sec * 1000000LL + now.tv_nsec / 1000;
+    heading->time = now.tv_sec * 1000000LL + now.tv_nsec / 1000;
     return 0;
-}
-
-static int begin_record(const Tracker *self, Buffer *out, FrameKind kind, Stamp stamp) {
-    if (frame_begin_record(out, kind, self->head, stamp.step, stamp.time) < 0) {
-        return -1;
-    }
-    return kind == FRAME_FULL ? encode_value(out, self->thread_id, 0) : 0;
 }
 
 static PyObject *seal_record(Tracker *self, Buffer *out) {
@@ -224,17 +212,18 @@ static PyObject *seal_record(Tracker *self, Buffer *out) {
     return frame;
 }
 
-static int write_record(Tracker *self, Differ *differ, PyObject *snapshot, Stamp stamp) {
+static int write_record(Tracker *self, Differ *differ, PyObject *snapshot, Heading heading) {
     Buffer *out = &differ->out;
     Patch patched = PATCH_GAVE_UP;
     if (self->shadow != NULL) {
-        if (begin_record(self, out, FRAME_DELTA, stamp) < 0) {
+        if (frame_begin_record(out, FRAME_DELTA, self->head, heading) < 0) {
             return -1;
         }
         patched = diff_root(differ, &self->live, self->shadow, snapshot);
     }
     if (patched != PATCH_DONE) {
-        if (patched == PATCH_FAILED || begin_record(self, out, FRAME_FULL, stamp) < 0) {
+        if (patched == PATCH_FAILED ||
+            frame_begin_record(out, FRAME_FULL, self->head, heading) < 0) {
             return -1;
         }
         return adopt(out, &self->live, &self->shadow, snapshot, 0);
@@ -243,7 +232,7 @@ static int write_record(Tracker *self, Differ *differ, PyObject *snapshot, Stamp
     size_t size = self->shadow->size;
     if (self->cost + out->size > 2 * size + CHAIN_SLACK ||
         size > FRAME_MAX_SIZE - FULL_FRAME_MARGIN) {
-        if (begin_record(self, out, FRAME_FULL, stamp) < 0) {
+        if (frame_begin_record(out, FRAME_FULL, self->head, heading) < 0) {
             return -1;
         }
         return shadow_encode(out, self->live, self->shadow);
@@ -254,9 +243,9 @@ static int write_record(Tracker *self, Differ *differ, PyObject *snapshot, Stamp
 }
 
 static PyObject *tracker_record(Tracker *self, PyObject *const *args, Py_ssize_t count) {
-    Stamp stamp;
+    Heading heading = {.thread_id = self->thread_id};
     if (check_argument_count("record", count, 1, 2) < 0 ||
-        read_stamp(args[0], count > 1 ? args[1] : Py_None, &stamp) < 0 ||
+        read_stamp(args[0], count > 1 ? args[1] : Py_None, &heading) < 0 ||
         check_free(self, true) < 0) {
         return NULL;
     }
@@ -267,7 +256,7 @@ static PyObject *tracker_record(Tracker *self, PyObject *const *args, Py_ssize_t
     differ.written = self->written;
     PyObject *snapshot = Py_NewRef(self->snapshot == NULL ? Py_None : self->snapshot);
     PyObject *frame =
-        write_record(self, &differ, snapshot, stamp) < 0 ? NULL : seal_record(self, &differ.out);
+        write_record(self, &differ, snapshot, heading) < 0 ? NULL : seal_record(self, &differ.out);
     if (frame == NULL) {
         forget_saved(self);
     } else {
@@ -281,14 +270,16 @@ static PyObject *tracker_record(Tracker *self, PyObject *const *args, Py_ssize_t
 }
 
 static PyObject *tracker_note(Tracker *self, PyObject *const *args, Py_ssize_t count) {
-    Stamp stamp;
-    if (check_argument_count("note", count, 2, 2) < 0 || read_stamp(args[0], Py_None, &stamp) < 0) {
+    Heading heading = {.thread_id = self->thread_id};
+    if (check_argument_count("note", count, 2, 2) < 0 ||
+        read_stamp(args[0], Py_None, &heading) < 0) {
         return NULL;
     }
     Buffer out;
     buffer_init(&out, self->core);
     PyObject *frame = NULL;
-    if (begin_record(self, &out, FRAME_NOTE, stamp) == 0 && encode_value(&out, args[1], 0) == 0) {
+    if (frame_begin_record(&out, FRAME_NOTE, self->head, heading) == 0 &&
+        encode_value(&out, args[1], 0) == 0) {
         frame = seal_record(self, &out);
     }
     buffer_release(&out);

@@ -2,14 +2,6 @@
 
 #include "decode.h"
 #include "encode.h"
-#include "frame.h"
-
-static int begin(Buffer *out, FrameKind kind, uint64_t parent, Heading heading) {
-    if (frame_begin_record(out, kind, parent, heading.step, heading.time) < 0) {
-        return -1;
-    }
-    return encode_value(out, heading.thread_id, 0);
-}
 
 /* A user's class may fail to rebuild from its own parts, and that must show now. */
 static int check_loads(const Buffer *out, size_t start) {
@@ -21,7 +13,7 @@ static int check_loads(const Buffer *out, size_t start) {
 PyObject *first_frame(Core *core, Heading heading, PyObject *snapshot) {
     Buffer out;
     buffer_init(&out, core);
-    int status = begin(&out, FRAME_FULL, 0, heading);
+    int status = frame_begin_record(&out, FRAME_FULL, 0, heading);
     size_t start = out.size;
     bool written = status == 0 && encode_value(&out, snapshot, 0) == 0 &&
                    (!out.has_objects || check_loads(&out, start) == 0);
@@ -34,7 +26,8 @@ PyObject *base_frame(Core *core, Heading heading, PyObject *raw, uint64_t name) 
     Buffer out;
     buffer_init(&out, core);
     out.takes_tags = true;
-    bool written = begin(&out, FRAME_BASE, name, heading) == 0 && encode_value(&out, raw, 0) == 0;
+    bool written =
+        frame_begin_record(&out, FRAME_BASE, name, heading) == 0 && encode_value(&out, raw, 0) == 0;
     PyObject *frame = written ? frame_seal(&out) : NULL;
     buffer_release(&out);
     return frame;
