@@ -4,7 +4,7 @@ import re
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -16,7 +16,7 @@ from yaab.cli.snapshots import state_of, summary_of
 from yaab.cli.stores import Place, open_store
 from yaab.cli.terminal import Exit, clock, say, say_json, say_json_list, say_table, warn
 from yaab.cli.values import as_json, as_lines, as_text
-from yaab.graph.savers.loading import EPOCH, Checkpoint, check_thread_id
+from yaab.graph.savers.loading import Checkpoint, check_thread_id, moment_at
 
 _NAMES_SHOWN = 6
 _PREVIEW = 60
@@ -145,7 +145,7 @@ def _tally(counts: dict[str, int], most: int | None = _NAMES_SHOWN) -> str:
 
 
 def _moment(microseconds: int | None) -> datetime | None:
-    return EPOCH + timedelta(microseconds=microseconds) if microseconds else None
+    return moment_at(microseconds) if microseconds else None
 
 
 def _seconds(microseconds: int | None) -> float | None:

@@ -6,7 +6,7 @@ Before it first awaits something real, it awaits `event_loop()`, and the rest ru
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` adds 25 µs to a call.
 import asyncio
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -14,16 +14,12 @@ from inspect import CO_COROUTINE, CORO_CLOSED, CORO_RUNNING, getcoroutinestate
 from queue import SimpleQueue
 from threading import Event, Lock, Thread, current_thread, main_thread
 from traceback import walk_stack
-from types import FrameType, coroutine
+from types import FrameType
 from typing import Any, Generic, TypeVar
 
+from yaab._turns import event_loop
+
 T = TypeVar("T")
-
-
-@coroutine
-def event_loop() -> Generator[None, None, None]:
-    """Moves to an event loop. If there is one already, lets its other tasks run."""
-    yield
 
 
 class Lane:

@@ -7,13 +7,13 @@ from inspect import isawaitable
 from time import monotonic
 from typing import Any
 
+from yaab._turns import TIME_SLICE, event_loop
 from yaab.exceptions import InvalidUpdateError, SerializationError, StepLimitError
 from yaab.graph.admission import UNSET
 from yaab.graph.commands import Entry, Outcome, Update, name_of, updates_in
-from yaab.graph.drivers import event_loop
 from yaab.graph.savers.journal import Journal
 from yaab.graph.schema import Schema, SchemaViolation
-from yaab.graph.siblings import TIME_SLICE, Siblings
+from yaab.graph.siblings import Siblings
 from yaab.graph.tasks import PAUSED, Attempt, Tasks
 from yaab.graph.topology import Frontier, Node
 from yaab.graph.waiting import hold_back

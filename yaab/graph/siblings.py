@@ -14,18 +14,16 @@ from time import monotonic, time
 from typing import Any, Final, TypeAlias
 
 from yaab._core import encode_checkpoint
+from yaab._turns import TIME_SLICE, event_loop
 from yaab.exceptions import InvalidUpdateError, SerializationError
 from yaab.graph.commands import Outcome, updates_in
-from yaab.graph.drivers import Lane, drive, event_loop
+from yaab.graph.drivers import Lane, drive
 from yaab.graph.ledger import TASK_DEPTH
 from yaab.graph.savers.errands import let_go
 from yaab.graph.tasks import PAUSED, Attempt, Tasks
 from yaab.graph.topology import Node
 
 Queue: TypeAlias = Iterator[tuple[int, Node]]
-
-#: Sync nodes would otherwise keep the event loop to themselves for as long as there are any.
-TIME_SLICE: Final = 0.002
 
 _POLL_SECONDS: Final = 0.01
 _UNFINISHED: Final[Any] = object()

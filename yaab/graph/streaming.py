@@ -19,10 +19,11 @@ from types import coroutine
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
 
 from yaab._core import engine
+from yaab._turns import event_loop
 from yaab._values import Overwrite
 from yaab.exceptions import InvalidArgumentError, SerializationError
 from yaab.graph.commands import Update
-from yaab.graph.drivers import Lane, abandon, event_loop, on_new_loop
+from yaab.graph.drivers import Lane, abandon, on_new_loop
 from yaab.graph.messages import add_messages, as_list
 from yaab.graph.result import GraphResult
 from yaab.graph.topology import Node

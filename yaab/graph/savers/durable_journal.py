@@ -8,6 +8,7 @@ from typing import Any
 
 from yaab._layout import checksum_of
 from yaab._stores import Segment
+from yaab._turns import event_loop
 from yaab.exceptions import SerializationError, YaabError
 from yaab.graph.savers import eager
 from yaab.graph.savers.errands import Errand, Outbox, let_go
@@ -60,7 +61,7 @@ class DurableJournal(Journal):
         try:
             writer.arriving.add(self)
             if writer.has_one_run():
-                await eager.let_others_run()  # Those that were started with it then show up.
+                await event_loop()  # Runs that were started with it then show up.
             segment: Segment | None = await self._settle(errand)
             return segment
         finally:

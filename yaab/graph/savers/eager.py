@@ -6,11 +6,11 @@ Many runs share that cost. Nothing here waits, and all that is unusual is left t
 
 import asyncio
 import os
-from collections.abc import Awaitable
 from contextlib import suppress
 from time import monotonic
 from typing import Any
 
+from yaab._turns import TIME_SLICE, event_loop
 from yaab.graph.savers.errands import Errand
 from yaab.graph.savers.writer import Writer
 
@@ -18,12 +18,6 @@ from yaab.graph.savers.writer import Writer
 MAX_EAGER_BYTES = 256 << 10
 # The writer takes over after this long, as it knows when to give up on a server.
 _PATIENCE_SECONDS = 0.05
-# Answers can come so fast that a run never has to wait, and the loop's other tasks would starve.
-_TIME_SLICE = 0.002
-
-
-def let_others_run() -> Awaitable[None]:
-    return asyncio.tasks.sleep(0)  # Tests of retries replace `asyncio.sleep`, and count its calls.
 
 
 async def settle(writer: Writer, errand: Errand) -> Any:
@@ -59,7 +53,8 @@ async def settle(writer: Writer, errand: Errand) -> Any:
         return await writer.submit(errand)
     if errand.error is not None:
         raise errand.error
+    # Answers can come so fast that a run never has to wait.
     if news is None and monotonic() > writer.yield_at:
-        await let_others_run()
-        writer.yield_at = monotonic() + _TIME_SLICE
+        await event_loop()
+        writer.yield_at = monotonic() + TIME_SLICE
     return errand.result
