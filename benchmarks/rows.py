@@ -197,6 +197,12 @@ def _thread_operations() -> Iterator[Row]:
                 yield Row(f"{operation}, {what}", case, unit=_PER_CALL, metric=metric)
         case = Case(threads.load_from_a_loop, store, 100, (LANGGRAPH,))
         yield Row("`aget_state`, 100 messages", case, unit=_PER_CALL)
+        case = Case(threads.operate_from_a_loop, store, 100, (LANGGRAPH,))
+        for operation, metric in operations.items():
+            if metric is not Metric.PRUNE:
+                yield Row(f"`a{operation[1:]}, 100 messages", case, unit=_PER_CALL, metric=metric)
+        case = Case(threads.recover, store, 100, (), 5, floor=_commits(store, 2))
+        yield Row("`recover_abandoned`, 100 threads", case, unit="µs/thread")
         case = Case(threads.delete_chat, store, 100, (LANGGRAPH,))
         yield Row("`delete_thread`, 100 messages", case, unit=_PER_CALL)
     for store in (MEMORY, SQLITE):
@@ -211,6 +217,11 @@ def _saver_calls() -> Iterator[Row]:
         yield Row(f"`put` of {size:,} messages", case, unit=_PER_CALL)
         yield Row(f"`get` of {size:,} messages", case, unit=_PER_CALL, metric=Metric.READ_TIME)
     for store in Store:
+        case = Case(threads.put_and_get_from_a_loop, store, 100, (LANGGRAPH,))
+        yield Row("`aput` of 100 messages", case, unit=_PER_CALL)
+        yield Row("`aget` of 100 messages", case, unit=_PER_CALL, metric=Metric.READ_TIME)
+        case = Case(threads.load_all_steps, store, 100, _MAIN_PEERS)
+        yield Row("the saver's `history`, all 100 steps of a chat", case)
         for size in (300, 3000):
             title = f"`threads`, a page of {threads.PAGE} among {size:,}"
             yield Row(title, Case(threads.list_threads, store, size, ()), unit=_PER_CALL)

@@ -88,6 +88,20 @@ class App(ABC):
     def update_state(self, thread: str, values: State) -> None:
         raise NotImplementedError
 
+    async def ahistory(self, thread: str, limit: int) -> list[State]:
+        raise NotImplementedError
+
+    async def aupdate_state(self, thread: str, values: State) -> None:
+        raise NotImplementedError
+
+    async def afork(self, thread: str, to: str) -> str:
+        """Branch off the newest step."""
+        raise NotImplementedError
+
+    def abandon(self, threads: list[str]) -> Callable[[], list[State]]:
+        """Make the threads' first steps look abandoned. Returns what finishes them all."""
+        raise NotImplementedError
+
     def fork(self, thread: str, bookmark: Any, to: str) -> str:
         """Branch off an old step. Returns the thread whose newest state is now that step's."""
         raise NotImplementedError
@@ -119,6 +133,12 @@ class Library(ABC):
         raise NotImplementedError
 
     def get(self, thread: str) -> State:
+        raise NotImplementedError
+
+    async def aput(self, thread: str, state: State) -> None:
+        raise NotImplementedError
+
+    async def aget(self, thread: str) -> State:
         raise NotImplementedError
 
     def delete(self, thread: str) -> None:

@@ -97,6 +97,17 @@ class LangGraphApp(App):
     def update_state(self, thread: str, values: State) -> None:
         self._compiled.update_state(_config(thread), values, as_node="work")
 
+    async def ahistory(self, thread: str, limit: int) -> list[State]:
+        steps = self._compiled.aget_state_history(_config(thread), limit=limit)
+        return [step.values async for step in steps]
+
+    async def aupdate_state(self, thread: str, values: State) -> None:
+        await self._compiled.aupdate_state(_config(thread), values, as_node="work")
+
+    async def afork(self, thread: str, to: str) -> str:
+        await self._compiled.aupdate_state(_config(thread), None, as_node="__copy__")
+        return thread
+
     def fork(self, thread: str, bookmark: Any, to: str) -> str:
         # LangGraph's forks are branches within a thread.
         self._compiled.update_state(bookmark, None, as_node="__copy__")
@@ -137,9 +148,14 @@ step = graph.compile(InMemorySaver()).invoke({"step": 0}, config, durability="sy
         return lambda state: {key: interrupt(question)}
 
     def put(self, thread: str, state: State) -> None:
-        versions = dict.fromkeys(state, 1)
-        checkpoint = empty_checkpoint() | {"channel_values": state, "channel_versions": versions}
-        self._saver.put(_config(thread, checkpoint_ns=""), checkpoint, {}, versions)
+        self._saver.put(*_first_checkpoint(thread, state))
+
+    async def aput(self, thread: str, state: State) -> None:
+        await self._saver.aput(*_first_checkpoint(thread, state))
+
+    async def aget(self, thread: str) -> State:
+        state: State = (await self._saver.aget(_config(thread)))["channel_values"]
+        return state
 
     def get(self, thread: str) -> State:
         state: State = self._saver.get(_config(thread))["channel_values"]
@@ -171,6 +187,12 @@ step = graph.compile(InMemorySaver()).invoke({"step": 0}, config, durability="sy
 
 def _config(thread: str, **configurable: str) -> dict[str, Any]:
     return {"configurable": {"thread_id": thread, **configurable}, "recursion_limit": STEP_LIMIT}
+
+
+def _first_checkpoint(thread: str, state: State) -> tuple[Any, ...]:
+    versions = dict.fromkeys(state, 1)
+    checkpoint = empty_checkpoint() | {"channel_values": state, "channel_versions": versions}
+    return _config(thread, checkpoint_ns=""), checkpoint, {}, versions
 
 
 def _extend(items: list[object], writes: Sequence[list[object]]) -> list[object]:

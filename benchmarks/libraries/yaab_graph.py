@@ -99,6 +99,28 @@ class OurApp(YaabApp):
     async def asaved_state(self, thread: str) -> State:
         return (await self._compiled.aget_state(thread)).state
 
+    async def ahistory(self, thread: str, limit: int) -> list[State]:
+        return [snapshot.state async for snapshot in self._compiled.ahistory(thread, limit)]
+
+    async def aupdate_state(self, thread: str, values: State) -> None:
+        await self._compiled.aupdate_state(thread, values)
+
+    async def afork(self, thread: str, to: str) -> str:
+        await self._compiled.afork(thread, to=to)
+        return to
+
+    def abandon(self, threads: list[str]) -> Callable[[], list[State]]:
+        for thread in threads:
+            _, claim = self._saver.history(thread)[0]
+            self._saver.delete_thread(thread)
+            self._saver.put(thread, 0, claim)
+
+        def recover() -> list[State]:
+            outcomes: dict[str, Any] = self._compiled.recover_abandoned()
+            return [outcomes[thread].state for thread in threads]
+
+        return recover
+
 
 class Yaab(Library):
     first_run = """
@@ -137,6 +159,13 @@ step = app.invoke({"step": 0}, thread_id="first").state["step"]
 
     def get(self, thread: str) -> State:
         state: State = self._saver.get(thread)[1]
+        return state
+
+    async def aput(self, thread: str, state: State) -> None:
+        await self._saver.aput(thread, 0, state)
+
+    async def aget(self, thread: str) -> State:
+        state: State = (await self._saver.aget(thread))[1]
         return state
 
     def delete(self, thread: str) -> None:

@@ -82,6 +82,52 @@ async def load_from_a_loop(trial: Trial) -> Checks:
     return partial(expect, "the loaded state", state, expected)
 
 
+async def operate_from_a_loop(trial: Trial) -> Checks:
+    app, [thread] = chat_graph(trial, payloads.message), new_threads(1)
+    script = payloads.messages(trial.size)
+    await app.ainvoke({"messages": [], "step": 0}, thread)
+    with trial.meter.timing(1, Metric.HISTORY):
+        history = await app.ahistory(thread, HISTORY_STEPS)
+    steps = range(trial.size, trial.size - HISTORY_STEPS, -1)
+    expect("the history", history, [{"messages": script[:step], "step": step} for step in steps])
+    with trial.meter.timing(_CALLS, Metric.UPDATE):
+        for edit in range(_CALLS):
+            await app.aupdate_state(thread, {"messages": [script[edit]]})
+    with trial.meter.timing(_CALLS, Metric.FORK):
+        forks = [await app.afork(thread, to) for to in new_threads(_CALLS)]
+    edited = {"messages": script + script[:_CALLS], "step": trial.size}
+    return partial(expect, "the fork", await app.asaved_state(forks[-1]), edited)
+
+
+async def put_and_get_from_a_loop(trial: Trial) -> Checks:
+    state, threads = {"messages": payloads.messages(trial.size)}, new_threads(PUTS)
+    with trial.meter.timing(PUTS):
+        for thread in threads:
+            await trial.library.aput(thread, state)
+    with trial.meter.timing(PUTS, Metric.READ_TIME):
+        loaded = [await trial.library.aget(thread) for thread in threads]
+    return partial(expect, "the loaded states", loaded, [state] * PUTS)
+
+
+def load_all_steps(trial: Trial) -> None:
+    app, [thread] = chat_graph(trial, payloads.message), new_threads(1)
+    app.invoke({"messages": [], "step": 0}, thread)
+    with trial.meter.timing(trial.size):
+        count = app.count_checkpoints(thread)
+    expect("whether every step was loaded", count >= trial.size, True)
+
+
+def recover(trial: Trial) -> None:
+    app = sequence(trial.library, {"work": increment}, {"step": "last_value"})
+    threads = new_threads(trial.size)
+    for thread in threads:
+        app.invoke({"step": 0}, thread)
+    finish_all = app.abandon(threads)
+    with trial.meter.timing(trial.size):
+        states = finish_all()
+    expect("the recovered states", states, [{"step": 1}] * trial.size)
+
+
 def delete_chat(trial: Trial) -> None:
     app, threads = chat_graph(trial, payloads.message), new_threads(_CALLS)
     for thread in threads:
