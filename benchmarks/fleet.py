@@ -26,10 +26,10 @@ from typing import Any
 from uuid import uuid4
 
 from benchmarks import servers
+from yaab._storage.history import read_whole
+from yaab._storage.saver import Saver
 from yaab.exceptions import ThreadBusyError
 from yaab.graph import START, Channel, CompiledGraph, GraphContext, StateGraph, open_saver
-from yaab.graph.savers.base import Saver
-from yaab.graph.savers.history import read_whole
 
 #: How long each takes. `quick` is recorded on its own while its sibling `slow` still runs.
 TASKS = {"plan": 0.002, "quick": 0.0, "slow": 0.015, "merge": 0.002, "send": 0.002}

@@ -10,11 +10,11 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
-from yaab._plan import plan_supersteps
-from yaab.exceptions import CorruptCheckpointError, GraphBuildError
+from ._plan import plan_supersteps
+from .exceptions import CorruptCheckpointError, GraphBuildError
 
 if TYPE_CHECKING:
-    from yaab._native import Tracker
+    from ._native import Tracker
 
 __all__ = [
     "NATIVE",
@@ -55,7 +55,7 @@ def _hidden() -> bool:
 NATIVE = extension("_native") is not None
 
 if TYPE_CHECKING:
-    from yaab import _native as engine
+    from . import _native as engine
 else:
     engine = import_module("yaab._native" if NATIVE else "yaab._reference")
     Tracker = engine.Tracker

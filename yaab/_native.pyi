@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Self, final
 
-from yaab._layout import Replayed
-from yaab._stores import Segment
+from ._layout import Replayed
+from ._stores import Segment
 
 def reduce_channel(reducer: Any, current: Any, update: Any, /) -> Any: ...
 def advance_superstep(

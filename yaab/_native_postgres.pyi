@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from yaab._stores import Database
+from ._stores import Database
 
 def open_store(
     servers: tuple[str, ...],

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from yaab._stores import Database
+from ._stores import Database
 
 # (CA file, CA folder, CA text, certificate file, key file, key password, ciphers, lowest version,
 # whether to check the certificate, whether to check the host name)

@@ -14,8 +14,8 @@ from tests.cli.commands import ROOT, at, finish, started
 from tests.processes import run_python
 from tests.waiting import PATIENCE
 from yaab import __version__, _core
+from yaab._storage.backends.sqlite import saver as sqlite
 from yaab.cli import terminal
-from yaab.graph.savers import sqlite
 
 MANUAL = (ROOT / "docs" / "cli.md").read_text()
 COMMANDS = re.findall(r"^### (\w+)$", MANUAL, re.M)
@@ -80,7 +80,7 @@ def test_commands_on_a_store_load_neither_pydantic_nor_the_run_loop(file, folder
 import sys
 from yaab.cli import main
 assert not any(map(main, {lines!r}))
-print({{"pydantic", "pydantic_core", "yaab.graph.run"}} & set(sys.modules))"""
+print({{"pydantic", "pydantic_core", "yaab._run.run"}} & set(sys.modules))"""
     assert run_python(code).endswith("set()\n")
 
 

@@ -11,8 +11,8 @@ from tests.graphs import Gate, chain
 from tests.operating.damage import replace_record
 from tests.upstream.dumps import DUMPS, restore, write_rows
 from yaab._layout import is_full
+from yaab._storage.history import read_whole
 from yaab.exceptions import ThreadBusyError
-from yaab.graph.savers.history import read_whole
 
 
 @pytest.fixture

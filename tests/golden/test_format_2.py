@@ -19,9 +19,9 @@ from yaab._layout import Kind
 from yaab._reference.codec import unpack
 from yaab._reference.delta import DROP, SET, SPLICE
 from yaab._reference.frame import open_frame
+from yaab._storage.history import read_whole
 from yaab._values.tags import Code
 from yaab.graph import SQLiteSaver
-from yaab.graph.savers.history import read_whole
 
 FOLDER = folder_of(2)
 

@@ -11,7 +11,7 @@ import pytest
 from tests.redis.frames import database_of, frames, stored, write
 from yaab._native_sqlite import open_store
 from yaab._reference.sqlite import SqliteStore
-from yaab.graph.savers.sqlite import _SCHEMA
+from yaab._storage.backends.sqlite.saver import _SCHEMA
 
 
 class Service:

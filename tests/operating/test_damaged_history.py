@@ -6,8 +6,8 @@ from tests.graphs import Asks, chain, counter
 from tests.operating.damage import replace_record
 from tests.operating.threads import long_thread
 from yaab._reference.frame import is_full
+from yaab._storage.history import read_whole
 from yaab.exceptions import CorruptCheckpointError
-from yaab.graph.savers.history import read_whole
 
 STEPS = 12
 HARMS = {

@@ -45,7 +45,7 @@ def test_pages_cover_every_thread_once_while_earlier_ones_are_deleted(saver):
 
 
 def test_a_limit_may_be_zero_or_span_many_of_the_stores_pages(saver, monkeypatch):
-    monkeypatch.setattr("yaab.graph.savers.base._PAGE", 2)
+    monkeypatch.setattr("yaab._storage.saver._PAGE", 2)
     for number in range(7):
         saver.put(str(number), 0, {})
     assert [len(saver.threads(limit=limit)) for limit in (0, 5, 10**30)] == [0, 5, 7]

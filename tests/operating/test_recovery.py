@@ -15,9 +15,9 @@ from tests.processes import die
 from tests.savers.taps import Tap
 from tests.savers.test_one_runner import freeze_in_a_node
 from tests.waiting import until
+from yaab._worker.recovery import MAX_RECOVERIES
 from yaab.exceptions import StorageError, ThreadBusyError, ThreadStateError
 from yaab.graph import MemorySaver, open_saver
-from yaab.graph.recovery import MAX_RECOVERIES
 
 
 @pytest.fixture(params=["recover_abandoned", "arecover_abandoned"])
@@ -68,7 +68,7 @@ def test_a_named_graph_refuses_another_ones_thread(saver):
 
 
 def test_one_threads_failure_or_pause_does_not_hold_up_the_rest(saver, recover, monkeypatch):
-    monkeypatch.setattr("yaab.graph.recovery._PAGE", 2)
+    monkeypatch.setattr("yaab._worker.recovery._PAGE", 2)
 
     def last(state, ctx):
         if ctx.thread_id == "a fails":

@@ -27,8 +27,10 @@ def open_kind(new_place):
         prepare(place)
         with ExitStack() as patches:
             if kind != place.kind:
-                patches.enter_context(patch("yaab.graph.savers.memory.engine", _reference))
-                patches.enter_context(patch("yaab.graph.savers.sqlite._native_is_safe", bool))
+                patches.enter_context(patch("yaab._storage.backends.memory.engine", _reference))
+                patches.enter_context(
+                    patch("yaab._storage.backends.sqlite.saver._native_is_safe", bool)
+                )
             saver = savers.enter_context(place.open())
         saver.place = place
         return saver

@@ -8,9 +8,9 @@ from tests.graphs import counter
 from tests.postgres.frames import chained, database_of, frame, write
 from tests.postgres.servers import dsn_of, open_transaction, sql, until_blocked
 from tests.processes import release_together
+from yaab._storage.backends.postgres.schema import SETUP_LOCK
 from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError, StorageError
 from yaab.graph import PostgresSaver
-from yaab.graph.savers.postgres_schema import SETUP_LOCK
 
 ODD_IDS = ["'; DROP TABLE x; --", "\\x00", "%s $1 {}", "", "é", "É", "日本語", "🙂" * 256]
 

@@ -302,5 +302,5 @@ print(*sys.modules)
 """
     clients = {"aiohttp", "anthropic", "botocore", "httpx", "httpx2", "openai", "requests"}
     loaded = set(run_python(program).split())
-    assert "yaab.graph.http_errors" in loaded
+    assert "yaab._program.http_errors" in loaded
     assert not loaded & {*clients, "urllib3", "urllib.request", "urllib.error", "http.client"}

@@ -10,8 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from tests.retries.errors import error_with
+from yaab._program import http_errors
 from yaab.exceptions import NodeTimeoutError
-from yaab.graph import RemoteRetryPolicy, http_errors
+from yaab.graph import RemoteRetryPolicy
 
 POLICY = RemoteRetryPolicy(jitter=None)
 BY_CODE = RemoteRetryPolicy(recoverable_statuses={400: ["Busy"]})

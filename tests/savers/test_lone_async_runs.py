@@ -48,7 +48,7 @@ def saver(proxy):
 @pytest.fixture
 def patient(monkeypatch):
     """The event loop does not leave a slow answer to the writer."""
-    monkeypatch.setattr("yaab.graph.savers.eager._PATIENCE_SECONDS", 10 * PATIENCE)
+    monkeypatch.setattr("yaab._storage.eager._PATIENCE_SECONDS", 10 * PATIENCE)
 
 
 async def held_up(proxy, app):

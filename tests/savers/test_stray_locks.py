@@ -32,7 +32,7 @@ class Slips:
 def test_no_lock_stays_with_the_interrupted_caller(monkeypatch, tmp_path, turn):
     entries = [None] * 100
     for module in ("dispatcher", "errands", "writer"):
-        monkeypatch.setattr(f"yaab.graph.savers.{module}.RLock", lambda: Slips(entries, turn))
+        monkeypatch.setattr(f"yaab._storage.{module}.RLock", lambda: Slips(entries, turn))
     with SQLiteSaver(tmp_path / "threads.db") as saver:
         app = chain(a=Logs("a"), b=Logs("b")).compile(saver)
         entries.clear()

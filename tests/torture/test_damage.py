@@ -5,10 +5,10 @@ from contextlib import suppress
 from tests.operating.damage import replace_record
 from tests.torture.orders import Orders
 from tests.torture.sizes import size
+from yaab._storage.frames import stamp_of
+from yaab._storage.history import read_whole
 from yaab.exceptions import CorruptCheckpointError, StorageError
 from yaab.graph import SQLiteSaver
-from yaab.graph.savers.frames import stamp_of
-from yaab.graph.savers.history import read_whole
 
 HARMS = ["flipped", "truncated", "missing", "swapped", "another thread's"]
 

@@ -27,7 +27,11 @@ def test_a_native_run_loads_neither_the_reference_engine_nor_its_libraries():
     modules = set(subprocess.check_output([sys.executable, "-c", PROGRAM], text=True).split())
     assert "yaab._native" in modules
     assert not modules & {"yaab._reference", "msgpack", "xxhash", "numpy"}
-    assert not modules & {"sqlite3", "yaab.graph.savers.postgres", "yaab.graph.savers.redis"}
+    assert not modules & {
+        "sqlite3",
+        "yaab._storage.backends.postgres.saver",
+        "yaab._storage.backends.redis.saver",
+    }
 
 
 def test_a_process_loads_values_whose_modules_it_has_not_imported():

@@ -4,12 +4,12 @@ It is the readable specification, the other side of the parity tests, and what r
 extension was not built. It favours being obviously right over being fast.
 """
 
-from yaab._reference.codec import copy_value, materialize
-from yaab._reference.fold import advance_superstep, reduce_channel
-from yaab._reference.frame import decode_checkpoint, encode_checkpoint, stamp
-from yaab._reference.memory import MemoryStore
-from yaab._reference.records import base_frame, first_frame, replay
-from yaab._reference.tracker import Tracker
+from .codec import copy_value, materialize
+from .fold import advance_superstep, reduce_channel
+from .frame import decode_checkpoint, encode_checkpoint, stamp
+from .memory import MemoryStore
+from .records import base_frame, first_frame, replay
+from .tracker import Tracker
 
 __all__ = [
     "MemoryStore",

@@ -11,10 +11,10 @@ from typing import Any
 
 import msgpack
 
-from yaab._values import Tag, flatten, locate, rebuild
-from yaab._values.standard import interleave, pair_up
-from yaab._values.tags import Code
-from yaab.exceptions import CorruptCheckpointError, SerializationError
+from .._values import Tag, flatten, locate, rebuild
+from .._values.standard import interleave, pair_up
+from .._values.tags import Code
+from ..exceptions import CorruptCheckpointError, SerializationError
 
 MAX_DEPTH = 500
 MAX_FRAME_SIZE = 256 << 20

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
-from yaab._reference.codec import PLAIN_KEYS, corrupt, pack
+from .codec import PLAIN_KEYS, corrupt, pack
 
 SET, DROP, SPLICE = range(3)
 _OPERAND_COUNTS = {SET: 2, DROP: 1, SPLICE: 3}

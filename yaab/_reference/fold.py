@@ -4,7 +4,7 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from yaab._values import Overwrite, add_numbers, fold_error, unknown_reducer
+from .._values import Overwrite, add_numbers, fold_error, unknown_reducer
 
 _ABSENT = object()
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from msgpack import Unpacker, UnpackException
 from xxhash import xxh3_64_digest
 
-from yaab._layout import CHECKSUM_SIZE, HEADER, OVERHEAD, Kind, is_full, name_of, parent_of
-from yaab._reference.codec import (
+from .._layout import CHECKSUM_SIZE, HEADER, OVERHEAD, Kind, is_full, name_of, parent_of
+from .codec import (
     MAX_FRAME_SIZE,
     corrupt,
     materialize,

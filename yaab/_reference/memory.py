@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from threading import Lock
 
-from yaab._reference.frame import is_full, name_of, parent_of
-from yaab._stores import Segment
+from .._stores import Segment
+from .frame import is_full, name_of, parent_of
 
 
 @dataclass

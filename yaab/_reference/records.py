@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from yaab._layout import Replayed
-from yaab._reference.codec import copy_raw, corrupt, materialize, to_raw, unpack
-from yaab._reference.delta import apply
-from yaab._reference.frame import Kind, name_of, open_frame, seal
+from .._layout import Replayed
+from .codec import copy_raw, corrupt, materialize, to_raw, unpack
+from .delta import apply
+from .frame import Kind, name_of, open_frame, seal
 
 #: What loading a record costs besides its bytes, in bytes.
 RECORD_COST = 64

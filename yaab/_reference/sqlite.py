@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from typing import NamedTuple
 
-from yaab._reference.frame import is_full, name_of, parent_of
-from yaab._stores import Read, Segment, ThreadRow, Write
-from yaab.exceptions import CorruptCheckpointError, StorageError, YaabError
+from .._stores import Read, Segment, ThreadRow, Write
+from ..exceptions import CorruptCheckpointError, StorageError, YaabError
+from .frame import is_full, name_of, parent_of
 
 # A short log is soon written over, which syncs faster than a file that grows.
 _SETTINGS = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128"

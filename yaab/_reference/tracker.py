@@ -3,12 +3,12 @@
 from time import time_ns
 from typing import Any
 
-from yaab._reference.codec import materialize, pack, to_raw
-from yaab._reference.delta import diff
-from yaab._reference.fold import advance_superstep
-from yaab._reference.frame import Kind, is_full, name_of, seal
-from yaab._reference.records import RECORD_COST
-from yaab.exceptions import SerializationError
+from ..exceptions import SerializationError
+from .codec import materialize, pack, to_raw
+from .delta import diff
+from .fold import advance_superstep
+from .frame import Kind, is_full, name_of, seal
+from .records import RECORD_COST
 
 # A chain of deltas may cost twice its state to load, plus this.
 _CHAIN_SLACK = 2048

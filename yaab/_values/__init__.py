@@ -4,11 +4,11 @@ The engines handle plain data themselves: None, bool, int, float, str, bytes, li
 keyed by str or int. Any other value is flattened here into `[Tag, part, ...]`, and rebuilt here.
 """
 
-from yaab._values.classes import SHAPES, register_annotations, register_type
-from yaab._values.convert import flatten, locate, rebuild
-from yaab._values.records import MODEL_SLOTS
-from yaab._values.reducers import Overwrite, RemoveMessage, add_numbers, fold_error, unknown_reducer
-from yaab._values.tags import Tag
+from .classes import SHAPES, register_annotations, register_type
+from .convert import flatten, locate, rebuild
+from .records import MODEL_SLOTS
+from .reducers import Overwrite, RemoveMessage, add_numbers, fold_error, unknown_reducer
+from .tags import Tag
 
 __all__ = [
     "MODEL_SLOTS",

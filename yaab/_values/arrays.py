@@ -7,8 +7,8 @@ from typing import Any
 import numpy
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from yaab._values.tags import Code, Parts, Tag
-from yaab.exceptions import SerializationError
+from ..exceptions import SerializationError
+from .tags import Code, Parts, Tag
 
 
 def flatten_numpy(value: Any) -> Parts:

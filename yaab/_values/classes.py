@@ -16,10 +16,10 @@ from typing import (
     overload,
 )
 
-from yaab._values.records import is_model_class, record_form
-from yaab._values.standard import Form, standard_form
-from yaab._values.tags import Code, Tag
-from yaab.exceptions import SerializationError
+from ..exceptions import SerializationError
+from .records import is_model_class, record_form
+from .standard import Form, standard_form
+from .tags import Code, Tag
 
 ClassT = TypeVar("ClassT", bound=type)
 

@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from yaab._values.classes import known_class, known_name
-from yaab._values.records import record_form
-from yaab._values.standard import JOINS, interleave, standard_form
-from yaab._values.tags import Code, Parts, Tag
-from yaab.exceptions import CorruptCheckpointError, SerializationError
+from ..exceptions import CorruptCheckpointError, SerializationError
+from .classes import known_class, known_name
+from .records import record_form
+from .standard import JOINS, interleave, standard_form
+from .tags import Code, Parts, Tag
 
 _TAGS = {code: Tag.of(code) for code in Code}
 _NUMPY_TAGS = (Tag.of(Code.NUMPY_ARRAY), Tag.of(Code.NUMPY_SCALAR))
@@ -26,7 +26,7 @@ def flatten(value: Any) -> Parts:
         if known := known_class(cls):
             return [known.tag, *known.form.split(value)]
         if _is_numpy(cls):
-            from yaab._values.arrays import flatten_numpy
+            from .arrays import flatten_numpy
 
             return flatten_numpy(value)
     except (SerializationError, MemoryError):
@@ -48,7 +48,7 @@ def rebuild(parts: Parts) -> Any:
         if join := JOINS.get(tag):
             return join(*parts[1:])
         if tag in _NUMPY_TAGS:
-            from yaab._values.arrays import join_numpy
+            from .arrays import join_numpy
 
             return join_numpy(*parts[1:])
         if not tag.name:

@@ -13,9 +13,9 @@ from inspect import isabstract
 from types import GetSetDescriptorType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-from yaab._values.standard import Form, pair_up
-from yaab._values.tags import Code
-from yaab.exceptions import SerializationError
+from ..exceptions import SerializationError
+from .standard import Form, pair_up
+from .tags import Code
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from numbers import Number
 from typing import Any
 
-from yaab._values.classes import register_type
-from yaab.exceptions import GraphBuildError, InvalidUpdateError
+from ..exceptions import GraphBuildError, InvalidUpdateError
+from .classes import register_type
 
 
 @register_type(name="yaab:Overwrite")

@@ -9,8 +9,8 @@ from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
 
-from yaab._values.tags import Code, Tag
-from yaab.exceptions import SerializationError
+from ..exceptions import SerializationError
+from .tags import Code, Tag
 
 
 class Form(NamedTuple):

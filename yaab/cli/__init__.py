@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from yaab.cli.arguments import build_parser
-from yaab.cli.terminal import Exit, set_up_streams, warn
-from yaab.exceptions import InvalidArgumentError, YaabError
+from ..exceptions import InvalidArgumentError, YaabError
+from .arguments import build_parser
+from .terminal import Exit, set_up_streams, warn
 
 # Values nest 500 deep, and showing one takes a few calls a level.
 _RECURSION_LIMIT = 4000

@@ -11,10 +11,10 @@ from inspect import isroutine
 from pathlib import Path
 from typing import Any
 
-from yaab.cli.stores import Place
-from yaab.cli.terminal import CommandError, show_traceback
-from yaab.exceptions import InvalidArgumentError
-from yaab.graph import CompiledGraph, MemorySaver, StateGraph
+from ..exceptions import InvalidArgumentError
+from ..graph import CompiledGraph, MemorySaver, StateGraph
+from .stores import Place
+from .terminal import CommandError, show_traceback
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NoReturn
 
-from yaab import __version__
-from yaab.cli.terminal import Exit, warn, without_logins
+from .. import __version__
+from .terminal import Exit, warn, without_logins
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _STATUSES = ("running", "paused", "failed", "done", "abandoned")

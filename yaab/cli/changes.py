@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from yaab._reference.delta import DROP, SET, SPLICE, apply, diff
-from yaab._values import Tag
-from yaab.cli.values import holds_items, holds_pairs, is_bookkeeping, step_into
+from .._reference.delta import DROP, SET, SPLICE, apply, diff
+from .._values import Tag
+from .values import holds_items, holds_pairs, is_bookkeeping, step_into
 
 #: "path", with "old", "new" or both.
 Change = dict[str, Any]

@@ -5,11 +5,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from yaab._core import Tracker
-from yaab._layout import name_of
-from yaab._stores import Segment, Write
-from yaab.cli.damage import problem_in
-from yaab.cli.fetching import (
+from .._core import Tracker
+from .._layout import name_of
+from .._storage.durable import DurableSaver
+from .._storage.frames import is_base
+from .._storage.loading import Checkpoint
+from .._storage.records import Records
+from .._stores import Segment, Write
+from .._thread.lifecycle import status_of
+from ..exceptions import CorruptCheckpointError
+from .damage import problem_in
+from .fetching import (
     BATCH,
     BATCH_BYTES,
     UnknownThread,
@@ -19,15 +25,9 @@ from yaab.cli.fetching import (
     upstream_steps,
     whole_thread,
 )
-from yaab.cli.snapshots import current_status
-from yaab.cli.stores import Place
-from yaab.cli.terminal import Exit, counted, say, say_json, warn
-from yaab.exceptions import CorruptCheckpointError
-from yaab.graph.savers.base import status_of
-from yaab.graph.savers.durable import DurableSaver
-from yaab.graph.savers.frames import is_base
-from yaab.graph.savers.loading import Checkpoint
-from yaab.graph.savers.records import Records
+from .snapshots import current_status
+from .stores import Place
+from .terminal import Exit, counted, say, say_json, warn
 
 #: The most that one commit holds, unless a single frame is larger.
 _COMMIT_BYTES = 64 << 20

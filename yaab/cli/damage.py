@@ -4,12 +4,12 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from yaab._layout import name_of, parent_of
-from yaab._stores import Store
-from yaab.exceptions import CorruptCheckpointError
-from yaab.graph.savers.frames import is_base, stamp_of
-from yaab.graph.savers.loading import replay
-from yaab.graph.savers.records import Records
+from .._layout import name_of, parent_of
+from .._storage.frames import is_base, stamp_of
+from .._storage.loading import replay
+from .._storage.records import Records
+from .._stores import Store
+from ..exceptions import CorruptCheckpointError
 
 
 @dataclass

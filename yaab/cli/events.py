@@ -3,13 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from yaab._layout import is_full
-from yaab._reference.codec import unpack
-from yaab._reference.frame import open_frame
-from yaab.cli.changes import Change, Render, apply_to_state, changes_between
-from yaab.cli.damage import survey
-from yaab.cli.fetching import upstream_steps, whole_thread
-from yaab.cli.snapshots import (
+from .._layout import is_full
+from .._reference.codec import unpack
+from .._reference.frame import open_frame
+from .._storage.durable import DurableSaver
+from .._storage.frames import is_note
+from .._storage.loading import Checkpoint, replay
+from .._thread.lifecycle import status_of
+from ..exceptions import CorruptCheckpointError
+from .changes import Change, Render, apply_to_state, changes_between
+from .damage import survey
+from .fetching import upstream_steps, whole_thread
+from .snapshots import (
     error_of,
     is_graphs,
     questions_of,
@@ -17,12 +22,7 @@ from yaab.cli.snapshots import (
     state_of,
     waiting_tasks,
 )
-from yaab.cli.terminal import Exit, progress, warn
-from yaab.exceptions import CorruptCheckpointError
-from yaab.graph.savers.base import status_of
-from yaab.graph.savers.durable import DurableSaver
-from yaab.graph.savers.frames import is_note
-from yaab.graph.savers.loading import Checkpoint, replay
+from .terminal import Exit, progress, warn
 
 _AFTER = {"paused": "resumed", "failed": "continued", "running": "recovered"}
 

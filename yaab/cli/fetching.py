@@ -6,17 +6,18 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from yaab._stores import Segment
-from yaab.cli.stores import Place
-from yaab.cli.terminal import CommandError, progress, warn
-from yaab.exceptions import CorruptCheckpointError
-from yaab.graph.savers.base import ThreadInfo, status_of
-from yaab.graph.savers.durable import DurableSaver
-from yaab.graph.savers.errands import Errand
-from yaab.graph.savers.frames import is_base, stamp_of
-from yaab.graph.savers.history import read_whole
-from yaab.graph.savers.loading import Checkpoint, check_step, check_thread_id, newest
-from yaab.graph.savers.upstream import upstream_checkpoints
+from .._storage.durable import DurableSaver
+from .._storage.errands import Errand
+from .._storage.frames import is_base, stamp_of
+from .._storage.history import read_whole
+from .._storage.loading import Checkpoint, check_step, check_thread_id, newest
+from .._storage.saver import ThreadInfo
+from .._storage.upstream import upstream_checkpoints
+from .._stores import Segment
+from .._thread.lifecycle import status_of
+from ..exceptions import CorruptCheckpointError
+from .stores import Place
+from .terminal import CommandError, progress, warn
 
 #: The most threads that share a round trip, and about the most that they hold together.
 BATCH = 200

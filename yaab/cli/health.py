@@ -10,8 +10,8 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from yaab import __version__
-from yaab.cli.terminal import Exit, say_json, say_table
+from .. import __version__
+from .terminal import Exit, say_json, say_table
 
 #: By part, its extension, the packages that it is built from, and what runs without it.
 _PARTS = {
@@ -49,7 +49,7 @@ def doctor(arguments: Namespace) -> Exit:
 
 def _check(name: str, packages: str, fallback: str) -> _Part:
     try:
-        from yaab._core import extension, how_to_build
+        from .._core import extension, how_to_build
 
         # First, because with no SQLite on the system this extension does not even load.
         if name == "_native_sqlite" and _has_own_sqlite():
@@ -62,8 +62,8 @@ def _check(name: str, packages: str, fallback: str) -> _Part:
 
 
 def _has_own_sqlite() -> bool:
-    from yaab._core import extension
-    from yaab.graph.savers.sqlite import _native_is_safe
+    from .._core import extension
+    from .._storage.backends.sqlite.saver import _native_is_safe
 
     try:
         is_built = extension("_native_sqlite") is not None

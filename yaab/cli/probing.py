@@ -7,12 +7,13 @@ from math import ceil
 from pathlib import Path
 from typing import cast
 
-from yaab._reference.sqlite import _has_upstream_table, _read_upstream
-from yaab._stores import Database, Read, Segment, ThreadRow
-from yaab.cli.terminal import CommandError
-from yaab.graph.savers import postgres, postgres_schema
-from yaab.graph.savers.durable import DurableSaver
-from yaab.graph.savers.postgres_schema import _derived, _identifier, _literal
+from .._reference.sqlite import _has_upstream_table, _read_upstream
+from .._storage.backends.postgres import saver as postgres
+from .._storage.backends.postgres import schema as postgres_schema
+from .._storage.backends.postgres.schema import _derived, _identifier, _literal
+from .._storage.durable import DurableSaver
+from .._stores import Database, Read, Segment, ThreadRow
+from .terminal import CommandError
 
 _UNUSED_LEASE = 30.0
 _NOTHING = "DO 'BEGIN END'"
@@ -105,7 +106,7 @@ class PostgresProbe:
             return [row[0] for row in saver._rows(None, None, 2**62)]
 
     def _saver(self, read: str, texts: str) -> DurableSaver:
-        from yaab._native_postgres import open_store
+        from .._native_postgres import open_store
 
         setup = shortcut = commit = trim = erase = _NOTHING
         statements = (setup, shortcut, commit, read, _AS_LISTING.format(texts), trim, erase)

@@ -9,14 +9,14 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from yaab.cli.changes import changes_between, sign_of
-from yaab.cli.events import Event, story_of
-from yaab.cli.fetching import checkpoint_at, listing
-from yaab.cli.snapshots import state_of, summary_of
-from yaab.cli.stores import Place, open_store
-from yaab.cli.terminal import Exit, clock, say, say_json, say_json_list, say_table, warn
-from yaab.cli.values import as_json, as_lines, as_text
-from yaab.graph.savers.loading import Checkpoint, check_thread_id, moment_at
+from .._storage.loading import Checkpoint, check_thread_id, moment_at
+from .changes import changes_between, sign_of
+from .events import Event, story_of
+from .fetching import checkpoint_at, listing
+from .snapshots import state_of, summary_of
+from .stores import Place, open_store
+from .terminal import Exit, clock, say, say_json, say_json_list, say_table, warn
+from .values import as_json, as_lines, as_text
 
 _NAMES_SHOWN = 6
 _PREVIEW = 60

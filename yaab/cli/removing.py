@@ -4,13 +4,13 @@ from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import suppress
 
-from yaab.cli.damage import problem_in
-from yaab.cli.fetching import require
-from yaab.cli.snapshots import current_status
-from yaab.cli.stores import Place, open_store
-from yaab.cli.terminal import CommandError, Exit, counted, progress, say, say_json
-from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError
-from yaab.graph.savers.retention import cutoff_for
+from .._storage.retention import cutoff_for
+from ..exceptions import CorruptCheckpointError, InvalidArgumentError
+from .damage import problem_in
+from .fetching import require
+from .snapshots import current_status
+from .stores import Place, open_store
+from .terminal import CommandError, Exit, counted, progress, say, say_json
 
 
 def prune(arguments: Namespace) -> Exit:

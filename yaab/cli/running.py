@@ -11,15 +11,16 @@ from queue import Empty, SimpleQueue
 from traceback import format_exception_only
 from typing import Any
 
-from yaab.cli.apps import load, load_graph, load_with_store, users_code
-from yaab.cli.fetching import UnknownThread
-from yaab.cli.reading import say_thread
-from yaab.cli.snapshots import current_status, questions_of, run_fields
-from yaab.cli.terminal import CommandError, Exit, clock, say, to_json, warn, without_passwords
-from yaab.exceptions import StepLimitError, StorageError, ThreadBusyError, ThreadStateError
-from yaab.graph import CompiledGraph, GraphResult, recovery
-from yaab.graph.drivers import Lane, drive
-from yaab.graph.savers.loading import Checkpoint, check_thread_id
+from .._run.drivers import Lane, drive
+from .._storage.loading import Checkpoint, check_thread_id
+from .._worker import recovery
+from ..exceptions import StepLimitError, StorageError, ThreadBusyError, ThreadStateError
+from ..graph import CompiledGraph, GraphResult
+from .apps import load, load_graph, load_with_store, users_code
+from .fetching import UnknownThread
+from .reading import say_thread
+from .snapshots import current_status, questions_of, run_fields
+from .terminal import CommandError, Exit, clock, say, to_json, warn, without_passwords
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from yaab.cli.changes import Render
-from yaab.cli.terminal import without_passwords
-from yaab.graph.commands import name_of
-from yaab.graph.ledger import in_scheduled_order
-from yaab.graph.savers.base import status_of
-from yaab.graph.savers.loading import Checkpoint
-from yaab.graph.savers.owner import is_at_work
-from yaab.graph.topology import END, START
+from .._program.commands import name_of
+from .._program.topology import END, START
+from .._storage.loading import Checkpoint
+from .._storage.owner import is_at_work
+from .._thread.ledger import in_scheduled_order
+from .._thread.lifecycle import status_of
+from .changes import Render
+from .terminal import without_passwords
 
 
 def is_graphs(raw: Any) -> bool:

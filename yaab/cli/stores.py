@@ -5,13 +5,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any, cast
 
-from yaab._core import extension
-from yaab.cli.probing import PostgresProbe, SqliteProbe
-from yaab.cli.terminal import CommandError, without_logins
-from yaab.exceptions import InvalidArgumentError
-from yaab.graph.savers.durable import DurableSaver
-from yaab.graph.savers.opening import open_saver, sqlite_path
-from yaab.graph.savers.redis import RedisSaver
+from .._core import extension
+from .._storage.backends.redis.saver import RedisSaver
+from .._storage.durable import DurableSaver
+from .._storage.opening import open_saver, sqlite_path
+from ..exceptions import InvalidArgumentError
+from .probing import PostgresProbe, SqliteProbe
+from .terminal import CommandError, without_logins
 
 _TIMEOUT = 30.0
 #: By flag, the saver's option and the kind of store that has it.

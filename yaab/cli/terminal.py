@@ -14,7 +14,7 @@ from time import monotonic
 from traceback import format_exception
 from typing import Any, TypeVar
 
-from yaab.exceptions import YaabError
+from ..exceptions import YaabError
 
 T = TypeVar("T")
 

@@ -14,12 +14,12 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from yaab.cli.events import Event, Story, story_of
-from yaab.cli.snapshots import state_of, summary_of
-from yaab.cli.stores import open_store
-from yaab.cli.terminal import CommandError, Exit, say, to_json
-from yaab.cli.values import as_lines, as_text
-from yaab.exceptions import InvalidArgumentError
+from ..exceptions import InvalidArgumentError
+from .events import Event, Story, story_of
+from .snapshots import state_of, summary_of
+from .stores import open_store
+from .terminal import CommandError, Exit, say, to_json
+from .values import as_lines, as_text
 
 # What the page leaves to `diff` and `show`, so that a browser can open any thread's.
 _PREVIEW = 500

@@ -8,10 +8,10 @@ from datetime import datetime, time
 from itertools import islice
 from typing import Any, NamedTuple
 
-from yaab._core import engine
-from yaab._reference.codec import is_tagged
-from yaab._values.tags import Code
-from yaab.exceptions import YaabError
+from .._core import engine
+from .._reference.codec import is_tagged
+from .._values.tags import Code
+from ..exceptions import YaabError
 
 #: By code, the name of the type and where its items start.
 _SEQUENCES: dict[int, tuple[str, int]] = {

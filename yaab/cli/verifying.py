@@ -3,12 +3,12 @@
 from argparse import Namespace
 from typing import Any
 
-from yaab.cli.damage import problem_in, survey
-from yaab.cli.fetching import UnknownThread, each_thread, upstream_steps, whole_thread
-from yaab.cli.stores import Place
-from yaab.cli.terminal import Exit, counted, say, say_json
-from yaab.exceptions import CorruptCheckpointError
-from yaab.graph.savers.durable import DurableSaver
+from .._storage.durable import DurableSaver
+from ..exceptions import CorruptCheckpointError
+from .damage import problem_in, survey
+from .fetching import UnknownThread, each_thread, upstream_steps, whole_thread
+from .stores import Place
+from .terminal import Exit, counted, say, say_json
 
 
 def verify(arguments: Namespace) -> Exit:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-import yaab.exceptions  # noqa: F401  `import yaab.graph` is enough to catch its errors.
+from .. import exceptions  # noqa: F401  `import yaab.graph` is enough to catch its errors.
 
 # A name is imported on first use, so that reading a store loads neither pydantic nor the run loop,
 # and a run loads only the saver that it has.
@@ -14,22 +14,22 @@ _NAMES = {
         *("Command", "Overwrite", "RemoveMessage", "Send", "add_messages", "register_type"),
         *("RemoteRetryPolicy", "RetryJitter", "RetryPolicy"),
     ),
-    ".savers.base": ("Checkpointer", "Saver", "ThreadInfo"),
-    ".savers.memory": ("MemorySaver",),
-    ".savers.opening": ("open_saver",),
-    ".savers.postgres": ("PostgresSaver",),
-    ".savers.redis": ("RedisSaver",),
-    ".savers.retention": ("Pruned",),
-    ".savers.sqlite": ("SQLiteSaver",),
+    ".._storage.saver": ("Checkpointer", "Saver", "ThreadInfo"),
+    ".._storage.backends.memory": ("MemorySaver",),
+    ".._storage.opening": ("open_saver",),
+    ".._storage.backends.postgres.saver": ("PostgresSaver",),
+    ".._storage.backends.redis.saver": ("RedisSaver",),
+    ".._storage.retention": ("Pruned",),
+    ".._storage.backends.sqlite.saver": ("SQLiteSaver",),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 _SUBMODULES = ("checkpoint", "state")
 
 if TYPE_CHECKING:
-    from yaab.graph import checkpoint as checkpoint
-    from yaab.graph import state as state
-    from yaab.graph.checkpoint import *  # noqa: F403
-    from yaab.graph.state import *  # noqa: F403
+    from . import checkpoint as checkpoint
+    from . import state as state
+    from .checkpoint import *  # noqa: F403
+    from .state import *  # noqa: F403
 else:
     __all__ = sorted(_HOMES)
 

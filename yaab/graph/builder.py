@@ -3,13 +3,13 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self
 
-from yaab.exceptions import GraphBuildError
-from yaab.graph.channel import Channel
-from yaab.graph.compiled import CompiledGraph
-from yaab.graph.retry import AnyRetryPolicy, RemoteRetryPolicy
-from yaab.graph.savers.base import Checkpointer
-from yaab.graph.savers.journal import Durability
-from yaab.graph.topology import END, START, Branch, Join, NodeOptions, is_async
+from .._program.channel import Channel
+from .._program.retry import AnyRetryPolicy, RemoteRetryPolicy
+from .._program.topology import END, START, Branch, Join, NodeOptions, is_async
+from .._storage.journal import Durability
+from .._storage.saver import Checkpointer
+from ..exceptions import GraphBuildError
+from .compiled import CompiledGraph
 
 
 class StateGraph:

@@ -1,12 +1,12 @@
 """The checkpointer protocol and the savers."""
 
-from yaab.graph.savers.base import Checkpointer, Saver, ThreadInfo
-from yaab.graph.savers.memory import MemorySaver
-from yaab.graph.savers.opening import open_saver
-from yaab.graph.savers.postgres import PostgresSaver
-from yaab.graph.savers.redis import RedisSaver
-from yaab.graph.savers.retention import Pruned
-from yaab.graph.savers.sqlite import SQLiteSaver
+from .._storage.backends.memory import MemorySaver
+from .._storage.backends.postgres.saver import PostgresSaver
+from .._storage.backends.redis.saver import RedisSaver
+from .._storage.backends.sqlite.saver import SQLiteSaver
+from .._storage.opening import open_saver
+from .._storage.retention import Pruned
+from .._storage.saver import Checkpointer, Saver, ThreadInfo
 
 __all__ = [
     "Checkpointer",

@@ -6,27 +6,29 @@ from itertools import islice
 from sys import intern
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 
-from yaab._core import choose_engine, plan_supersteps
-from yaab._values import register_annotations
-from yaab.exceptions import GraphBuildError
-from yaab.graph import editing, recovery, streaming
-from yaab.graph.admission import DEFAULT_MAX_SUPERSTEPS, UNSET, Request, as_dict
-from yaab.graph.drivers import Lane, drive
-from yaab.graph.mermaid import to_mermaid
-from yaab.graph.result import GraphResult, StateSnapshot, view_of
-from yaab.graph.savers.base import Checkpointer
-from yaab.graph.savers.foreign import as_saver
-from yaab.graph.savers.journal import Durability
-from yaab.graph.savers.loading import check_count, check_step, check_thread_id
-from yaab.graph.savers.memory import MemorySaver, ScratchJournal
-from yaab.graph.schema import schema_for
-from yaab.graph.streaming import Event, Feed
-from yaab.graph.thread_run import ThreadRun
-from yaab.graph.topology import Node, Topology
+from .._core import choose_engine, plan_supersteps
+from .._program.mermaid import to_mermaid
+from .._program.schema import schema_for
+from .._program.topology import Node, Topology
+from .._run import streaming
+from .._run.drivers import Lane, drive
+from .._run.streaming import Event, Feed
+from .._run.thread_run import ThreadRun
+from .._storage.backends.memory import MemorySaver, ScratchJournal
+from .._storage.foreign import as_saver
+from .._storage.journal import Durability
+from .._storage.loading import check_count, check_step, check_thread_id
+from .._storage.saver import Checkpointer
+from .._thread import editing
+from .._thread.admission import DEFAULT_MAX_SUPERSTEPS, UNSET, Request, as_dict
+from .._thread.result import GraphResult, StateSnapshot, view_of
+from .._values import register_annotations
+from .._worker import recovery
+from ..exceptions import GraphBuildError
 
 if TYPE_CHECKING:
-    from yaab.graph.builder import StateGraph
-    from yaab.graph.subgraph import ChildRun
+    from .._run.subgraph import ChildRun
+    from .builder import StateGraph
 
 
 class RunOptions(TypedDict, total=False):
@@ -254,7 +256,7 @@ def _tracing(tracer: Any) -> tuple[type[ThreadRun], Any]:
     if tracer is not True and not hasattr(tracer, "start_span"):
         raise GraphBuildError(f"tracer is True or an OpenTelemetry Tracer, not {tracer!r:.80}")
     try:
-        from yaab.graph.tracing import TracedRun, default_tracer
+        from .._run.tracing import TracedRun, default_tracer
     except ModuleNotFoundError as error:
         raise GraphBuildError("tracing needs opentelemetry-api: install yaab-sdk[otel]") from error
     return TracedRun, default_tracer() if tracer is True else tracer

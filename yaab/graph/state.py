@@ -1,16 +1,16 @@
 """The names for building and running graphs."""
 
-from yaab._values import Overwrite, RemoveMessage, register_type
-from yaab.graph.builder import StateGraph
-from yaab.graph.channel import Channel
-from yaab.graph.commands import Command, Send
-from yaab.graph.compiled import CompiledGraph
-from yaab.graph.context import GraphContext, interrupt
-from yaab.graph.messages import add_messages
-from yaab.graph.result import GraphResult, Question, StateSnapshot
-from yaab.graph.retry import RemoteRetryPolicy, RetryJitter, RetryPolicy
-from yaab.graph.streaming import Event
-from yaab.graph.topology import END, START
+from .._program.channel import Channel
+from .._program.commands import Command, Send
+from .._program.messages import add_messages
+from .._program.retry import RemoteRetryPolicy, RetryJitter, RetryPolicy
+from .._program.topology import END, START
+from .._run.context import GraphContext, interrupt
+from .._run.streaming import Event
+from .._thread.result import GraphResult, Question, StateSnapshot
+from .._values import Overwrite, RemoveMessage, register_type
+from .builder import StateGraph
+from .compiled import CompiledGraph
 
 __all__ = [
     "END",

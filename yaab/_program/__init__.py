@@ -1,0 +1,1 @@
+"""What `compile` makes of a graph: its topology, reducers, schemas and policies."""

@@ -1,0 +1,150 @@
+"""When a node that failed is tried again, and after how long."""
+
+import asyncio
+import random
+from enum import StrEnum
+from math import inf
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from . import http_errors
+
+MAX_RETRY_AFTER = 30.0
+
+# Not the module's shared generator: a program that seeds it would retry in step with its copies.
+_random = random.SystemRandom()
+
+
+class RetryJitter(StrEnum):
+    """How a wait is spread at random around its base."""
+
+    FULL = "full"
+    EQUAL = "equal"
+    FULL_AND_EQUAL_FOR_THROTTLE = "full_and_equal_for_throttle"
+    DECORRELATED = "decorrelated"
+
+
+def _exponential(first: float, factor: float, retries: int, cap: float) -> float:
+    try:
+        return first and min(first * factor**retries, cap)
+    except OverflowError:
+        return cap if factor > 1 else min(first, cap) if factor == 1 else 0.0
+
+
+def _spread(base: float, cap: float, jitter: object, error: Exception | None) -> float:
+    base = min(base, cap)
+    if jitter == RetryJitter.FULL_AND_EQUAL_FOR_THROTTLE:
+        reply = http_errors.reply_of(error)
+        jitter = RetryJitter.EQUAL if reply and 400 <= reply.status < 500 else RetryJitter.FULL
+    match jitter:
+        case RetryJitter.FULL:
+            return _random.uniform(0, base)
+        case RetryJitter.EQUAL:
+            return min(base / 2 + _random.uniform(0, base / 2), cap)
+        case RetryJitter.DECORRELATED:
+            return min(base + _random.random(), cap)
+    return base
+
+
+def _one_or_many(value: Any) -> Any:
+    return (value,) if isinstance(value, type) else value
+
+
+def _number_as_text(value: Any) -> Any:
+    return str(int(value)) if isinstance(value, int) else value
+
+
+_Status = Annotated[str, Field(pattern=r"^[1-5][0-9][0-9]$"), BeforeValidator(_number_as_text)]
+_Code = Annotated[str, Field(min_length=1), BeforeValidator(_number_as_text)]
+
+
+class RetryPolicy(BaseModel):
+    """`max_attempts` counts the first try. Only exceptions in `retry_on` are retried."""
+
+    model_config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
+
+    max_attempts: int = Field(default=3, ge=1)
+    backoff: float = Field(default=0.5, ge=0)
+    backoff_multiplier: float = Field(default=2.0, ge=1)
+    retry_on: Annotated[tuple[type[BaseException], ...], BeforeValidator(_one_or_many)] = (
+        Exception,
+    )
+    max_backoff: float | None = Field(default=None, ge=0)
+    jitter: RetryJitter | None = None
+
+    @property
+    def total_attempts(self) -> int:
+        return self.max_attempts
+
+    def should_retry(self, error: Exception) -> bool:
+        return isinstance(error, self.retry_on)
+
+    def backoff_for(self, attempt: int) -> float:
+        """The seconds to wait after failure number `attempt`, counting from 1, before jitter."""
+        return _exponential(self.backoff, self.backoff_multiplier, attempt - 1, self._cap())
+
+    def delay_for(self, attempt: int, error: Exception | None = None) -> float:
+        return _spread(self.backoff_for(attempt), self._cap(), self.jitter, error)
+
+    async def sleep(self, attempt: int) -> None:
+        if (seconds := self.delay_for(attempt)) > 0:
+            await asyncio.sleep(seconds)
+
+    def _cap(self) -> float:
+        return inf if self.max_backoff is None else self.max_backoff
+
+
+class RemoteRetryPolicy(BaseModel):
+    """For nodes that call services. Here `max_attempts` counts the retries after the first try."""
+
+    model_config = ConfigDict(defer_build=True, extra="forbid", allow_inf_nan=False)
+
+    max_attempts: int = Field(default=2, ge=0, le=20)
+    request_timeout: float = Field(default=600.0, gt=0)
+    initial_retry_delay: float = Field(default=1.0, ge=0)
+    backoff_factor: float = Field(default=2.0, gt=0)
+    max_retry_delay: float = Field(default=8.0, ge=0)
+    jitter: RetryJitter | None = RetryJitter.FULL_AND_EQUAL_FOR_THROTTLE
+    service_error_retry_on_any_5xx: bool = True
+    recoverable_statuses: dict[_Status, list[_Code]] = {"409": [], "429": []}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_saved_config(cls, given: Any) -> Any:
+        """WayFlow saves its own bookkeeping beside the fields, and None for an unset timeout."""
+        if not isinstance(given, dict):
+            return given
+        return {
+            name: value
+            for name, value in given.items()
+            if not (name == "id" or str(name).startswith("_"))
+            and not (name == "request_timeout" and value is None)
+        }
+
+    @property
+    def total_attempts(self) -> int:
+        return self.max_attempts + 1
+
+    def should_retry(self, error: Exception) -> bool:
+        reply = http_errors.reply_of(error)
+        if reply is None:
+            return http_errors.is_network_trouble(error)
+        if self.service_error_retry_on_any_5xx and reply.status >= 500 and reply.status != 501:
+            return True
+        codes = self.recoverable_statuses.get(str(reply.status))
+        return codes is not None and (not codes or any(map(reply.body().__contains__, codes)))
+
+    def backoff_for(self, attempt: int) -> float:
+        """The seconds to wait after failure number `attempt`, counting from 1, before jitter."""
+        first, factor = self.initial_retry_delay, self.backoff_factor
+        return _exponential(first, factor, attempt - 1, self.max_retry_delay)
+
+    def delay_for(self, attempt: int, error: Exception | None = None) -> float:
+        reply = http_errors.reply_of(error)
+        if reply and (asked := reply.retry_after()) is not None:
+            return min(asked, MAX_RETRY_AFTER)
+        return _spread(self.backoff_for(attempt), self.max_retry_delay, self.jitter, error)
+
+
+AnyRetryPolicy = RetryPolicy | RemoteRetryPolicy

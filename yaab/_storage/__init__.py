@@ -1,0 +1,1 @@
+"""Keeps threads in stores: chains of records, commits and leases."""

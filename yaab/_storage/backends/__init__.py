@@ -1,0 +1,1 @@
+"""One saver for each kind of store."""

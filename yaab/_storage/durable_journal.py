@@ -1,0 +1,220 @@
+"""A run's way into a database: shared commits, notes in the background, and the lease."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from .._layout import checksum_of
+from .._stores import Segment
+from .._turns import event_loop
+from ..exceptions import SerializationError, YaabError
+from . import eager
+from .errands import Errand, Outbox, let_go
+from .journal import Durability, Journal
+from .writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
+
+# How far a run may get ahead of its store when it need not wait for each step.
+_MAX_UNSTORED_BYTES = 16 << 20
+_MAX_UNSTORED_FRAMES = {"sync": 0, "async": 1000, "exit": 100_000}
+
+
+class DurableJournal(Journal):
+    __slots__ = (
+        "_blocking",
+        "_durability",
+        "_notes",
+        "_outbox",
+        "_slow_save",
+        "_writer",
+        "keeps_notes",
+        "waits_for_steps",
+    )
+
+    has_background = True
+
+    def __init__(
+        self, writer: Writer, thread_id: str, durability: Durability, blocking: bool
+    ) -> None:
+        super().__init__(writer.dispatcher, thread_id)
+        self.keeps_notes = durability != "exit"
+        self.waits_for_steps = durability == "sync"
+        self._writer = writer
+        self._durability = durability
+        self._blocking = blocking
+        self._outbox = Outbox(thread_id, writer.lease_ms)
+        self._notes: dict[str, dict[str, Any]] = {}
+        self._slow_save: tuple[int, Callable[[], None]] | None = None
+
+    async def read(self) -> Segment | None:
+        if (earlier := self._writer.unattended.get(self.thread_id)) is not None:
+            # It would land between our read and our claim, and look like a rival's.
+            with suppress(YaabError):
+                if self._blocking:
+                    self._writer.dispatcher.run(earlier)
+                else:
+                    await self._writer.submit(earlier)
+        if self._blocking:
+            return self.store.read(self.thread_id)
+        writer, errand = self._writer, Errand("read", (self.thread_id, None, False))
+        try:
+            writer.arriving.add(self)
+            if writer.has_one_run():
+                await event_loop()  # Runs that were started with it then show up.
+            segment: Segment | None = await self._settle(errand)
+            return segment
+        finally:
+            writer.arriving.discard(self)
+
+    def save(self, step: int, status: str) -> Awaitable[None] | None:
+        outbox = self._outbox
+        claiming = outbox.asked == 0
+        self._add_record(step, status)
+        if claiming:
+            outbox.owner = self.owner
+            self._writer.watch(self)
+        if (
+            claiming
+            or status != "running"
+            or outbox.asked - outbox.done > _MAX_UNSTORED_FRAMES[self._durability]
+            or outbox.size > _MAX_UNSTORED_BYTES
+            or outbox.error is not None
+        ):
+            return self._flush()
+        if self._durability == "async":
+            self._writer.dispatcher.enqueue(outbox)
+        return None
+
+    def saved_step(self) -> int:
+        return self._outbox.step
+
+    def save_without_waiting(self, step: int) -> None:
+        self._add_record(step, "running")
+
+    def note(self, section: str, key: str, value: Any) -> None:
+        with self._outbox.lock:
+            self._notes.setdefault(section, {})[key] = value
+        self._writer.behind.add(self)
+
+    def annotate(self, note: dict[str, Any]) -> None:
+        with self._outbox.lock:
+            self._add_note(note, "running")
+
+    def flush_notes(self, may_block: bool) -> Awaitable[None] | None:
+        if not self.keeps_notes:
+            return None
+        self._add_pending_notes()
+        return self._flush(may_block)
+
+    def keep_up(self, may_block: bool) -> Awaitable[None] | None:
+        outbox = self._outbox
+        if outbox.error is not None:
+            raise outbox.error
+        is_due = self.waits_for_steps and monotonic() - outbox.stored_at >= TICK
+        return self.flush_notes(may_block) if is_due else None
+
+    def save_if_slow(self, step: int, prepare: Callable[[], None]) -> None:
+        self._slow_save = step, prepare
+        if self.keeps_notes:
+            self._writer.behind.add(self)
+
+    def was_quick(self) -> bool:
+        with self._outbox.lock:
+            quick, self._slow_save = self._slow_save is not None, None
+        return quick
+
+    def after_interruption(self) -> None:
+        let_go(self._outbox.lock)
+        self._writer.after_interruption()
+
+    async def fail(self, note: dict[str, Any], *, hurry: bool) -> None:
+        outbox, writer = self._outbox, self._writer
+        if writer.is_gone():
+            return
+        if hurry:
+            self.after_interruption()
+        with outbox.lock:
+            # If the run's last record is made already, all that is left is to store it.
+            if outbox.error is None and outbox.status == "running":
+                self._slow_save = None
+                self._add_pending_notes()
+                self._add_note(note, "failed")
+        if outbox.is_settled(outbox.asked):
+            return
+        if not hurry:
+            if waiting := self._flush():
+                await waiting
+        elif self._blocking:
+            writer.see_through(outbox)
+            wait_briefly([outbox])
+        else:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(writer.submit(outbox), HURRIED_SECONDS)
+
+    def close(self) -> None:
+        self._writer.forget(self)
+        super().close()
+        outbox = self._outbox
+        if outbox.done < outbox.asked and outbox.error is None and not self._writer.is_gone():
+            self._writer.see_through(outbox)
+
+    def catch_up(self, everything: bool = False) -> None:
+        """Called by the writer, a tick after there was something to write."""
+        if not (everything or self._slow_save or self._notes):
+            return
+        # What cannot be saved here fails again on the run's own thread, which can report it.
+        with self._outbox.lock, suppress(Exception):
+            if self._slow_save is not None:
+                (step, prepare), self._slow_save = self._slow_save, None
+                prepare()
+                self._add_record(step, "running")
+            self._add_pending_notes()
+            self._send_in_background()
+
+    def renew_lease(self, if_before: float) -> None:
+        outbox = self._outbox
+        if outbox.stored_at < if_before:
+            with outbox.lock:
+                if outbox.status == "running" and outbox.done == outbox.asked:
+                    # A record, so that it also fences out whoever just saw the lease as lapsed.
+                    self._add_note({}, "running")
+                self._send_in_background()
+
+    def _send_in_background(self) -> None:
+        if not self._outbox.is_settled(self._outbox.asked):
+            self._writer.dispatcher.enqueue(self._outbox)
+
+    def _flush(self, may_block: bool = False) -> Awaitable[None] | None:
+        outbox = self._outbox
+        if self._blocking or may_block:
+            self._writer.dispatcher.run(outbox)
+            return None
+        is_large = outbox.size > eager.MAX_EAGER_BYTES
+        return self._writer.submit(outbox) if is_large else self._settle(outbox)
+
+    def _settle(self, errand: Errand) -> Awaitable[Any]:
+        writer = self._writer
+        return eager.settle(writer, errand) if writer.has_one_run() else writer.submit(errand)
+
+    def _add_record(self, step: int, status: str) -> None:
+        with self._outbox.lock:
+            self._outbox.add(self.tracker.record(step), status, step)
+            if self._notes:
+                self._notes = {}
+
+    def _add_pending_notes(self) -> None:
+        with self._outbox.lock:
+            notes, self._notes = self._notes, {}
+            try:
+                if notes:
+                    self._add_note(notes, "running")
+            except SerializationError:  # They are too large for one record together.
+                for section, entries in notes.items():
+                    for key, value in entries.items():
+                        self._add_note({section: {key: value}}, "running")
+
+    def _add_note(self, note: dict[str, Any], status: str) -> None:
+        outbox = self._outbox
+        self.tracker.head = checksum_of(outbox.last_frame)
+        outbox.add(self.tracker.note(outbox.step, note), status, outbox.step)

@@ -1,0 +1,105 @@
+"""The units of work that wait for a database."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from threading import RLock
+from time import monotonic
+from typing import Any
+
+from .._stores import Write
+from .journal import thread_taken
+
+
+def let_go(lock: RLock) -> None:
+    """On Python 3.14, Ctrl-C can land after `with` has taken a lock and before it guards it."""
+    with suppress(RuntimeError):  # This OS thread does not hold it, or no longer does.
+        while True:
+            lock.release()
+
+
+class Errand:
+    """One argument for one of a Database's batch methods."""
+
+    __slots__ = ("argument", "asked", "done", "error", "operation", "result", "waiting_since")
+
+    def __init__(self, operation: str, argument: Any) -> None:
+        self.operation = operation
+        self.argument = argument
+        self.result: Any = None
+        self.error: Exception | None = None
+        # Counts, not flags, because an Outbox is asked again and again.
+        self.asked = 1
+        self.done = 0
+        self.waiting_since = 0.0
+
+    def is_settled(self, asked: int) -> bool:
+        return self.done >= asked or self.error is not None
+
+    def next_argument(self) -> Any:
+        return self.argument
+
+    def succeed(self, result: Any) -> None:
+        self.result = result
+        self.done = 1
+
+
+class Outbox(Errand):
+    """A run's frames on their way to the database. `asked` and `done` count frames."""
+
+    __slots__ = (
+        "_frames",
+        "_lease_ms",
+        "last_frame",
+        "lock",
+        "owner",
+        "size",
+        "status",
+        "step",
+        "stored_at",
+        "thread_id",
+    )
+
+    def __init__(self, thread_id: str, lease_ms: int) -> None:
+        super().__init__("commit", None)
+        self.asked = 0
+        self.thread_id = thread_id
+        #: Held from making a frame to adding it, since each names the one before.
+        self.lock = RLock()
+        self.last_frame = b""
+        self.owner = ""
+        self.size = 0
+        self.step = 0
+        self.stored_at = monotonic()
+        self._frames: list[bytes] = []
+        self._lease_ms = lease_ms
+        self.status = ""
+
+    def add(self, frame: bytes, status: str, step: int) -> None:
+        size = len(frame)
+        # Signal handlers run after calls, so from here on Ctrl-C gets all or nothing.
+        self.last_frame = frame
+        self.status = status
+        self.step = step
+        self.size += size
+        self.asked += 1
+        self._frames.append(frame)
+
+    def next_argument(self) -> Write:
+        # A write whose fate is unknown is repeated as it was, so that the store can recognise it.
+        if self.argument is None:
+            with self.lock:
+                lease = (self._lease_ms, self.owner) if self.status == "running" else (0, "")
+                frames = tuple(self._frames)
+                self.argument = (self.thread_id, frames, self.status, self.step, *lease)
+                self._frames = []
+                self.size = 0
+        write: Write = self.argument
+        return write
+
+    def succeed(self, result: bool) -> None:
+        if not result:
+            self.error = thread_taken(self.thread_id)
+            return
+        self.done, self.argument = self.done + len(self.argument[1]), None
+        self.stored_at = self.waiting_since = monotonic()

@@ -1,0 +1,145 @@
+"""Lets a graph run on a checkpointer that has only `put`, `get` and `history`."""
+
+from collections.abc import Callable, Iterator
+from threading import RLock, get_ident
+from typing import Any
+
+from .._core import engine
+from .._layout import checksum_of
+from .._stores import Segment, Store, ThreadRow
+from ..exceptions import InvalidArgumentError
+from .journal import Durability, Journal
+from .loading import Checkpoint, newest, replay
+from .saver import Checkpointer, Saver, T
+
+# Without a conditional write, claims can be put in order only within this process.
+_claiming = RLock()
+
+
+def as_saver(checkpointer: Checkpointer) -> Saver:
+    """Our own savers are used through their stores, unless `put` or `get` was overridden."""
+    if isinstance(checkpointer, Saver) and all(
+        getattr(getattr(checkpointer, name), "__func__", None) is getattr(Saver, name)
+        for name in ("put", "get")
+    ):
+        return checkpointer
+    return _ForeignSaver(checkpointer)
+
+
+class _ForeignSaver(Saver):
+    def __init__(self, checkpointer: Checkpointer) -> None:
+        super().__init__(_ForeignStore(checkpointer))
+        self._checkpointer = checkpointer
+
+    def _journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
+        return _ForeignJournal(self._store_for_one_write(), thread_id)
+
+    def _store_for_one_write(self) -> Store:
+        return _ForeignStore(self._checkpointer)
+
+    def _checkpoint(self, thread_id: str, step: int | None) -> Checkpoint | None:
+        if step is None:
+            return newest(thread_id, self._store_for_one_write().read(thread_id))
+        found = next(self._backwards(thread_id, step), None)
+        return found if found is not None and found.step == step else None
+
+    def _backwards(self, thread_id: str, last_step: int | None) -> Iterator[Checkpoint]:
+        for step, snapshot in sorted(
+            dict(self._checkpointer.history(thread_id)).items(), reverse=True
+        ):
+            if last_step is None or step <= last_step:
+                yield replay(thread_id, ([_as_frame(thread_id, step, snapshot)], 1, 0, None))
+
+    def _rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
+        own = self._checkpointer
+        return (
+            own._rows(status, after, limit)
+            if isinstance(own, Saver)
+            else super()._rows(status, after, limit)
+        )
+
+    async def _off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
+        # It may be tied to this OS thread, as a sqlite3 connection is.
+        return call(*arguments)
+
+
+class _ForeignJournal(Journal):
+    """Keeps to the run's own OS thread, to which the checkpointer may be tied.
+
+    The exception is `ctx.once` on another thread, whose result cannot wait.
+    """
+
+    __slots__ = ("_home", "_lock", "_notes")
+
+    keeps_notes = True
+
+    def __init__(self, store: Store, thread_id: str) -> None:
+        super().__init__(store, thread_id)
+        self._lock = RLock()
+        self._notes: dict[str, dict[str, Any]] = {}
+
+    def save(self, step: int, status: str) -> None:
+        self._home, self._notes = get_ident(), {}
+        super().save(step, status)
+
+    def note(self, section: str, key: str, value: Any) -> None:
+        with self._lock:
+            self._notes.setdefault(section, {})[key] = value
+        if get_ident() == self._home:
+            self.poll()
+
+    def poll(self) -> None:
+        with self._lock:
+            notes, self._notes = self._notes, {}
+            if notes:
+                self._write_note(notes, "running")
+
+    def flush_notes(self, may_block: bool) -> None:
+        self.poll()
+
+
+class _ForeignStore:
+    """Turns one run's frames back into whole snapshots."""
+
+    def __init__(self, checkpointer: Checkpointer) -> None:
+        self._checkpointer = checkpointer
+        self._chain = engine.MemoryStore()
+        self._seen: Any = None
+        self._claimed = False
+
+    def read(self, thread_id: str, last: int | None = None, /) -> Segment | None:
+        self._seen = frame = self._stored_frame(thread_id)
+        if frame is None:
+            return None
+        self._chain.append(thread_id, frame, "", 0)
+        return [frame], 1, checksum_of(frame), None
+
+    def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
+        if self._claimed:
+            return self._put(thread_id, frame, status, step)
+        with _claiming:
+            if self._stored_frame(thread_id) != self._seen:
+                return False
+            self._claimed = True
+            return self._put(thread_id, frame, status, step)
+
+    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
+        raise InvalidArgumentError("this checkpointer cannot prune threads")
+
+    def delete(self, thread_id: str, head: int = 0, /) -> bool:
+        raise InvalidArgumentError("this checkpointer cannot delete threads")
+
+    def _put(self, thread_id: str, frame: bytes, status: str, step: int) -> bool:
+        accepted = self._chain.append(thread_id, frame, status, step)
+        checkpoint = newest(thread_id, self._chain.read(thread_id))
+        if accepted and checkpoint is not None:
+            self._checkpointer.put(thread_id, step, checkpoint.snapshot())
+        return accepted
+
+    def _stored_frame(self, thread_id: str) -> bytes | None:
+        stored = self._checkpointer.get(thread_id)
+        return None if stored is None else _as_frame(thread_id, *stored)
+
+
+def _as_frame(thread_id: str, step: int, snapshot: dict[str, Any]) -> bytes:
+    return engine.first_frame(thread_id, step, 0, dict(snapshot))

@@ -1,0 +1,54 @@
+"""What the savers need of a frame besides replaying it. None of this is on the path of a run."""
+
+import struct
+from typing import Any, NamedTuple
+
+from .._core import engine
+from .._layout import KIND_AT, Kind, is_full, name_of, parent_of
+from ..exceptions import CorruptCheckpointError
+from .loading import damage_in
+
+
+class Stamp(NamedTuple):
+    step: int
+    #: Microseconds since the epoch.
+    time: int
+
+
+def stamp_of(thread_id: str, frame: bytes) -> Stamp:
+    """Checks the frame, but decodes only the start of its body."""
+    try:
+        return Stamp(*engine.stamp(frame))
+    except CorruptCheckpointError as error:
+        raise damage_in(thread_id, error) from None
+
+
+def is_base(frame: bytes) -> bool:
+    return is_full(frame) and frame[KIND_AT] == Kind.BASE
+
+
+def is_first(frame: bytes) -> bool:
+    return parent_of(frame) == 0
+
+
+def is_note(frame: bytes) -> bool:
+    return len(frame) > KIND_AT and frame[KIND_AT] == Kind.NOTE
+
+
+def is_named(frame: bytes, name: int) -> bool:
+    try:
+        return name_of(frame) == name
+    except struct.error:
+        return False
+
+
+def follows(later: bytes, frame: bytes) -> bool:
+    try:
+        return is_named(frame, parent_of(later))
+    except struct.error:
+        return False
+
+
+def base_for(thread_id: str, frame: bytes, raw: Any) -> bytes:
+    """The frame that stands in for `frame` and all before it, which replay to `raw`."""
+    return engine.base_frame(thread_id, *stamp_of(thread_id, frame), raw, name_of(frame))

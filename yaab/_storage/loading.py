@@ -1,0 +1,159 @@
+"""From a store's frames to snapshots."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from .._core import Tracker, decode_upstream, engine
+from .._stores import Segment
+from ..exceptions import CorruptCheckpointError, InvalidArgumentError, ThreadStateError
+
+MAX_THREAD_ID_BYTES = 1024
+LOWEST_STEP = -(2**63)
+EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def check_thread_id(thread_id: object) -> str:
+    if type(thread_id) is not str:
+        if not isinstance(thread_id, str):
+            raise InvalidArgumentError(f"a thread id is a str, not {type(thread_id).__name__}")
+        thread_id = str.__str__(thread_id)
+    try:
+        fits = len(thread_id) <= MAX_THREAD_ID_BYTES >= len(thread_id.encode())
+    except UnicodeEncodeError:
+        raise InvalidArgumentError(
+            "a thread id must be valid text, with no lone surrogate"
+        ) from None
+    if not fits:
+        raise InvalidArgumentError("a thread id cannot exceed 1,024 bytes")
+    if "\0" in thread_id:
+        raise InvalidArgumentError("a thread id cannot contain NUL")
+    return thread_id
+
+
+def check_step(step: int) -> int:
+    if not isinstance(step, int) or not LOWEST_STEP <= step < 2**63:
+        raise InvalidArgumentError(f"a step is an int that fits in 64 bits, not {step!r:.40}")
+    return int(step)
+
+
+def check_count(name: str, count: int, least: int = 1) -> None:
+    if not isinstance(count, int) or count < least:
+        raise InvalidArgumentError(f"{name} is an int of at least {least}, not {count!r:.40}")
+
+
+def moment_at(microseconds: int) -> datetime:
+    return EPOCH + timedelta(0, 0, microseconds)
+
+
+class Checkpoint(NamedTuple):
+    """A thread as of one record, still raw. Make one `snapshot` or one `tracker` from it."""
+
+    thread_id: str
+    lease_left_ms: int | None
+    #: 0 if it is upstream's.
+    head: int
+    step: int
+    time: int
+    raw: Any
+    notes: list[Any]
+    cost: int
+    tagged: bool
+
+    @property
+    def created_at(self) -> datetime | None:
+        return moment_at(self.time) if self.time else None
+
+    def fields(self) -> dict[Any, Any]:
+        """The raw snapshot with its notes, which needs none of the user's classes. Read only."""
+        fields: dict[Any, Any] = self.raw if type(self.raw) is dict else {}
+        if self.notes:
+            fields = {
+                k: v.copy() if type(v) is dict and k != "state" else v for k, v in fields.items()
+            }
+            for note in self.notes:
+                merge_note(fields, note)
+        return fields
+
+    def snapshot(self) -> dict[Any, Any]:
+        return self._with_notes(engine.materialize(self.raw) if self.tagged else self.raw)
+
+    def tracker(self, make: type[Tracker] = Tracker) -> Tracker:
+        if self.head:
+            tracker = make(self.thread_id, self.head, self.raw, self.cost)
+        else:
+            tracker = make(self.thread_id)
+            tracker.snapshot = self.raw
+        self._with_notes(tracker.snapshot)
+        return tracker
+
+    def state_in(self, snapshot: dict[Any, Any]) -> dict[str, Any]:
+        state = snapshot.get("state")
+        if type(state) is not dict:
+            raise ThreadStateError(f"thread {self.thread_id!r} does not hold a graph's snapshot")
+        return state
+
+    def _with_notes(self, snapshot: dict[Any, Any]) -> dict[Any, Any]:
+        for note in self.notes:
+            merge_note(snapshot, engine.materialize(note))
+        return snapshot
+
+
+def merge_note(snapshot: dict[Any, Any], note: dict[str, Any]) -> None:
+    """A dict in a note updates the snapshot's, None removing an entry. Other values replace.
+
+    "timings" is for whoever reads the history, and is no part of a snapshot.
+    """
+    for field, value in note.items():
+        if type(value) is dict:
+            section = snapshot.setdefault(field, {})
+            for key, entry in value.items():
+                if entry is None:
+                    section.pop(key, None)
+                else:
+                    section[key] = entry
+        elif field != "timings":
+            snapshot[field] = value
+
+
+def damage_in(thread_id: str, problem: object) -> CorruptCheckpointError:
+    return CorruptCheckpointError(f"thread {thread_id!r}: {problem}")
+
+
+def replay(
+    thread_id: str,
+    segment: Segment,
+    visit: Callable[[int, Any], object] | None = None,
+    earlier: Checkpoint | None = None,
+) -> Checkpoint:
+    """The frames start with a full one, or follow those of `earlier`, which stays as it is."""
+    try:
+        replayed = engine.replay(thread_id, segment[0], visit, earlier and earlier[2:])
+    except CorruptCheckpointError as error:
+        raise damage_in(thread_id, error) from None
+    return tuple.__new__(Checkpoint, (thread_id, segment[3], *replayed))
+
+
+def newest(
+    thread_id: str, segment: Segment | None, visit: Callable[[int, Any], object] | None = None
+) -> Checkpoint | None:
+    """Replay a segment that must end at the thread's head."""
+    if segment is None:
+        return None
+    if not segment[2]:
+        return _from_upstream(thread_id, segment)
+    checkpoint = replay(thread_id, segment, visit)
+    if checkpoint.head != segment[2]:
+        raise damage_in(thread_id, "its newest records are missing")
+    return checkpoint
+
+
+def _from_upstream(thread_id: str, segment: Segment) -> Checkpoint:
+    blobs, step, _, _ = segment
+    try:
+        snapshot = decode_upstream(blobs[0] if len(blobs) == 1 else b"")
+        if type(snapshot) is not dict:
+            raise CorruptCheckpointError("a record of upstream's does not hold a dict")
+    except CorruptCheckpointError as error:
+        raise damage_in(thread_id, error) from None
+    return Checkpoint(thread_id, 0, 0, step, 0, snapshot, [], 0, False)

@@ -1,0 +1,64 @@
+"""Picks a saver from a path or a URL."""
+
+import os
+import re
+from typing import Any
+
+from ..exceptions import InvalidArgumentError
+from .backends.memory import MemorySaver
+from .backends.postgres.saver import PostgresSaver
+from .backends.redis.saver import RedisSaver
+from .backends.sqlite.saver import SQLiteSaver
+from .saver import Saver
+
+_SCHEME = re.compile(r"(sqlite|memory):|([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
+_SERVER_ADDRESS = re.compile(
+    r"(^|\s)(host|dbname|password)\s*=|:[^/]*@|^(postgres(ql)?|rediss?)(\+\w+)?:", re.IGNORECASE
+)
+_SHARED_OPTIONS = ("lease_seconds", "timeout")
+
+
+def open_saver(url: str | os.PathLike[str], **options: Any) -> Saver:
+    """Takes a file's path, `sqlite:`, `postgresql://`, `redis://`, `rediss://` or `memory:`.
+
+    `options` go to the saver's class.
+    """
+    if (path := sqlite_path(url)) is not None:
+        return SQLiteSaver(path, **options)
+    scheme, _, rest = str(url).partition(":")
+    # SQLAlchemy's URLs name a driver, as in postgresql+psycopg.
+    match scheme := scheme.lower().partition("+")[0]:
+        case "memory":
+            # So that one call can open any store. In one process, nothing lapses or times out.
+            return MemorySaver(**{k: v for k, v in options.items() if k not in _SHARED_OPTIONS})
+        case "postgresql" | "postgres":
+            return PostgresSaver(f"{scheme}:{rest}", **options)
+        case "redis" | "rediss" | "unix":
+            return RedisSaver(str(url), **options)
+    raise InvalidArgumentError(
+        f"there is no saver for {scheme}:// URLs; use a file's path, sqlite:, postgresql://, "
+        "redis://, rediss:// or memory:"
+    )
+
+
+def sqlite_path(url: str | os.PathLike[str]) -> str | None:
+    """The file that `url` means, or None if it means another kind of store."""
+    if isinstance(url, os.PathLike):
+        return os.fspath(url)
+    if not isinstance(url, str):
+        raise InvalidArgumentError(f"a store is a path or a URL, not {type(url).__name__}")
+    scheme = _SCHEME.match(url)
+    if scheme is None:
+        if _SERVER_ADDRESS.search(url):
+            raise InvalidArgumentError(
+                "that looks like a server's address; write it as a URL, such as postgresql://host/db"
+            )
+        return url
+    if (scheme[1] or scheme[2]).lower().partition("+")[0] != "sqlite":
+        return None
+    path = url.partition(":")[2]
+    if not path.startswith("///"):
+        return path.removeprefix("//")
+    # Three slashes start a relative path for SQLAlchemy, and an absolute one for most others.
+    relative = path[3:]
+    return relative if os.path.isdir(os.path.dirname(relative) or ".") else path[2:]

@@ -1,1 +1,0 @@
-"""The savers. `yaab.graph.checkpoint` is their public home."""
