@@ -26,7 +26,6 @@ from typing import Any
 from uuid import uuid4
 
 from benchmarks import servers
-from yaab._storage.history import read_whole
 from yaab._storage.saver import Saver
 from yaab.exceptions import ThreadBusyError
 from yaab.graph import START, Channel, CompiledGraph, GraphContext, StateGraph, open_saver
@@ -151,7 +150,7 @@ def _audit(report: Report, saver: Saver, tickets: Path) -> None:
     for thread_id, task, ticket in map(str.split, tickets.read_text().splitlines()):
         ran[thread_id][task].append(ticket)
     for thread_id, runs in ran.items():
-        whole, newest = read_whole(saver._store, thread_id), saver.get(thread_id)
+        whole, newest = saver.storage.read_whole(thread_id), saver.get(thread_id)
         if whole is None or newest is None:
             continue
         recorded = set(_TICKET.findall(b"".join(whole[0]).decode("latin-1")))

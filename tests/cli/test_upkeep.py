@@ -11,7 +11,6 @@ from tests.graphs import Gate, chain
 from tests.operating.damage import replace_record
 from tests.upstream.dumps import DUMPS, restore, write_rows
 from yaab._layout import is_full
-from yaab._storage.history import read_whole
 from yaab.exceptions import ThreadBusyError
 
 
@@ -33,7 +32,7 @@ def count_to(limit, place):
     """The frames of the thread "t". Step n is record n + 1."""
     with place.open() as saver:
         straight(limit).compile(saver).invoke({"n": 0}, thread_id="t")
-        return read_whole(saver._store, "t")[0]
+        return saver.storage.read_whole("t")[0]
 
 
 def flipped(frame):

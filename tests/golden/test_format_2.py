@@ -19,7 +19,6 @@ from yaab._layout import Kind
 from yaab._reference.codec import unpack
 from yaab._reference.delta import DROP, SET, SPLICE
 from yaab._reference.frame import open_frame
-from yaab._storage.history import read_whole
 from yaab._values.tags import Code
 from yaab.graph import SQLiteSaver
 
@@ -121,7 +120,7 @@ def check_everything(path):
 
 
 def frames_of(saver, thread_id):
-    return read_whole(saver._store, thread_id)[0]
+    return saver.storage.read_whole(thread_id)[0]
 
 
 def test_what_was_put_comes_back_and_can_be_added_to(golden):

@@ -6,7 +6,6 @@ from tests.graphs import Asks, chain, counter
 from tests.operating.damage import replace_record
 from tests.operating.threads import long_thread
 from yaab._reference.frame import is_full
-from yaab._storage.history import read_whole
 from yaab.exceptions import CorruptCheckpointError
 
 STEPS = 12
@@ -28,7 +27,7 @@ def attempt(call, *arguments):
 def test_damage_costs_only_the_steps_up_to_the_next_full_record(place, harm):
     with place.open() as saver:
         app = long_thread(saver, STEPS)
-        views, log = list(app.history("t"))[::-1], read_whole(saver._store, "t")[0]
+        views, log = list(app.history("t"))[::-1], saver.storage.read_whole("t")[0]
         for step, frame in enumerate(log):
             replace_record(place, step + 1, HARMS[harm](frame))
             end = next((s for s in range(step + 1, STEPS + 1) if is_full(log[s])), STEPS + 1)
@@ -66,7 +65,7 @@ def test_a_step_whose_pause_is_damaged_does_not_load_as_if_it_had_not_paused(pla
     with place.open() as saver:
         app = chain(ask=Asks("ok?")).compile(saver)
         app.invoke({}, thread_id="t")
-        pause = len(read_whole(saver._store, "t")[0])
+        pause = len(saver.storage.read_whole("t")[0])
         app.invoke(thread_id="t", resume=True)
         replace_record(place, pause, harm)
         assert attempt(app.get_state, "t", 0) == "damaged"

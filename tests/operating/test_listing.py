@@ -45,14 +45,14 @@ def test_pages_cover_every_thread_once_while_earlier_ones_are_deleted(saver):
 
 
 def test_a_limit_may_be_zero_or_span_many_of_the_stores_pages(saver, monkeypatch):
-    monkeypatch.setattr("yaab._storage.saver._PAGE", 2)
+    monkeypatch.setattr("yaab._storage.listing._PAGE", 2)
     for number in range(7):
         saver.put(str(number), 0, {})
     assert [len(saver.threads(limit=limit)) for limit in (0, 5, 10**30)] == [0, 5, 7]
 
 
 def test_a_run_that_ends_while_it_is_being_listed_is_not_called_abandoned(saver, monkeypatch):
-    gate, read_rows = Gate(), saver._rows
+    gate, read_rows = Gate(), saver.storage.rows
     with gate.holding(chain(gate=gate).compile(saver).invoke, {}, thread_id="t") as run:
 
         def read_and_let_it_end(*arguments):
@@ -61,7 +61,7 @@ def test_a_run_that_ends_while_it_is_being_listed_is_not_called_abandoned(saver,
             run.result()
             return rows
 
-        monkeypatch.setattr(saver, "_rows", read_and_let_it_end)
+        monkeypatch.setattr(saver.storage, "rows", read_and_let_it_end)
         assert saver.threads("abandoned") == []
 
 

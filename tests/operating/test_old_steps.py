@@ -55,9 +55,9 @@ def test_an_early_step_of_a_chat_is_loaded_without_the_later_ones(monkeypatch):
     saver, numbers = MemorySaver(), []
     app = counter(200, lambda state: {"log": [rewrite_page(state)]}).compile(saver)
     app.invoke({}, thread_id="t")
-    store = saver._store
+    store = saver.storage.store
     tap = SimpleNamespace(read=lambda t, last=None: numbers.append(last) or store.read(t, last))
-    monkeypatch.setattr(saver, "_store", tap)
+    monkeypatch.setattr(saver.storage, "store", tap)
     assert len(app.get_state("t", 10).state["log"]) == 10
     assert numbers == [12]
 

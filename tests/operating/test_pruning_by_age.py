@@ -35,14 +35,14 @@ def test_a_failed_thread_that_still_has_a_question_is_spared(saver):
 
 def test_a_thread_that_starts_again_just_before_its_removal_is_spared(saver, monkeypatch):
     leave(saver, "done", "t")
-    load = saver._checkpoint
+    load = saver.storage.load
 
     def load_and_restart(*arguments):
         judged = load(*arguments)
         leave(saver, "paused", "t")
         return judged
 
-    monkeypatch.setattr(saver, "_checkpoint", load_and_restart)
+    monkeypatch.setattr(saver.storage, "load", load_and_restart)
     assert saver.prune(older_than=TOMORROW).deleted == []
     assert statuses(saver.threads()) == {"t": "paused"}
 

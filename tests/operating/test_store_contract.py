@@ -9,7 +9,7 @@ from yaab._reference.frame import Kind, name_of, seal
 
 @pytest.fixture(params=STORES)
 def store(request, open_kind):
-    return open_kind(request.param)._store
+    return open_kind(request.param).storage.store
 
 
 @pytest.fixture

@@ -174,7 +174,7 @@ def test_a_crash_after_any_write_changes_nothing_and_repeats_nothing_recorded(
     for length in range(point % stride + 1, len(frames) + 1, stride):
         remains = MemorySaver()
         for frame in frames[:length]:
-            assert remains._memory.append("t", frame, "running", 0)
+            assert remains.storage.store.append("t", frame, "running", 0)
         stored = repr(remains.history("t"))
         recorded = [work for receipt, work in first.receipts.items() if receipt in stored]
         second = World(plan, remains, next_engine, pauses=pauses)

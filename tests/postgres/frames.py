@@ -23,7 +23,7 @@ def write(thread_id, *frames, status="running", lease_ms=0):
 
 
 def database_of(saver):
-    return saver._dispatcher._database
+    return saver.storage.connection._database
 
 
 def stored(saver, thread_id):

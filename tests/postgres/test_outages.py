@@ -154,7 +154,7 @@ def test_closing_during_a_write_lets_it_finish_and_stops_the_run(dsn, name, conn
             gate.opened.set()
             until_blocked(dsn, 1)
             closing = pool.submit(saver.close)
-            until(lambda: saver._dispatcher.closed)
+            until(lambda: saver.storage.connection.closed)
         closing.result()
     with pytest.raises(StorageError, match="closed"):
         outcome.result()

@@ -4,7 +4,7 @@ from yaab._reference.frame import Kind, name_of, seal
 
 
 def database_of(saver):
-    return saver._dispatcher._database
+    return saver.storage.connection._database
 
 
 def frames(count, after=None, mark=""):

@@ -39,7 +39,7 @@ def test_upstreams_keys_are_found_on_every_node(connect, redis_cluster, prefix):
             writes.hset(key, 0, "blob")
         writes.execute()
     saver = connect(redis_cluster.url, prefix=f"{prefix}[a]*")
-    assert saver._upstream_ids() == ids
+    assert saver.upstream_ids() == ids
 
 
 def test_odd_ids_and_prefixes_work_and_stay_apart(connect, redis_cluster, prefix):

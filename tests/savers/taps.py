@@ -9,8 +9,8 @@ class Tap:
         self.bytes_written = 0
         self._before = before
         self._after = after
-        self._database = saver._dispatcher._database
-        saver._dispatcher._database = self
+        self._database = saver.storage.connection._database
+        saver.storage.connection._database = self
 
     def __getattr__(self, name):
         return getattr(self._database, name)

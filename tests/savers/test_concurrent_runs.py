@@ -78,10 +78,10 @@ def test_runs_on_os_threads_share_commits(place):
 def test_callers_that_found_the_connection_held_go_back_to_sharing_commits(place):
     with place.open() as saver, ThreadPoolExecutor(16) as pool:
         tap = Tap(saver, before=lambda: time.sleep(0.005))
-        app, dispatcher = counter(10).compile(saver), saver._dispatcher
-        with dispatcher._connection_lock:  # As a fork does.
+        app, connection = counter(10).compile(saver), saver.storage.connection
+        with connection._lock:  # As a fork does.
             results = pool.map(lambda n: app.invoke({}, thread_id=f"t{n}"), range(16))
-            until(lambda: len(dispatcher._queues["read"]) == 16)
+            until(lambda: len(connection._queues["read"]) == 16)
         assert [result.steps for result in results] == [10] * 16
     assert tap.commits < 16 * 11 / 3
 

@@ -20,7 +20,7 @@ class Spy:
     def __init__(self, saver):
         self.plain_calls = 0
         self._database = database_of(saver)
-        saver._dispatcher._database = self
+        saver.storage.connection._database = self
 
     def __getattr__(self, name):
         self.plain_calls += name in ("commit", "read")
@@ -48,7 +48,7 @@ def saver(proxy):
 @pytest.fixture
 def patient(monkeypatch):
     """The event loop does not leave a slow answer to the writer."""
-    monkeypatch.setattr("yaab._storage.eager._PATIENCE_SECONDS", 10 * PATIENCE)
+    monkeypatch.setattr("yaab._storage.loop_io._PATIENCE_SECONDS", 10 * PATIENCE)
 
 
 async def held_up(proxy, app):

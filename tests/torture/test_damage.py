@@ -6,7 +6,6 @@ from tests.operating.damage import replace_record
 from tests.torture.orders import Orders
 from tests.torture.sizes import size
 from yaab._storage.frames import stamp_of
-from yaab._storage.history import read_whole
 from yaab.exceptions import CorruptCheckpointError, StorageError
 from yaab.graph import SQLiteSaver
 
@@ -49,7 +48,7 @@ def test_damage_is_noticed_and_the_steps_before_it_stay_readable(place, ledger, 
         app = orders.compile(saver)
         for thread_id in ("t", "other"):
             orders.finish(app, thread_id)
-        frames, others = (read_whole(saver._store, each)[0] for each in ("t", "other"))
+        frames, others = (saver.storage.read_whole(each)[0] for each in ("t", "other"))
         views = {view.step: view for view in app.history("t")}
         for kind in HARMS * size(2, 100):
             changes = harm(kind, random, frames, others)

@@ -35,7 +35,7 @@ def test_a_deleted_thread_is_gone_for_good_and_the_others_stay(saver, app, how):
 def test_a_conditional_delete_that_is_refused_spares_upstreams_rows(saver, app):
     app.invoke(thread_id="paused")
     before = upstream_rows(saver.place)
-    assert not saver._store.delete("paused", 1)
+    assert not saver.storage.store.delete("paused", 1)
     assert upstream_rows(saver.place) == before
 
 

@@ -14,9 +14,9 @@ from time import monotonic, time
 from typing import Any, Final, TypeAlias
 
 from .._core import encode_checkpoint
+from .._locks import release_if_held
 from .._program.commands import Outcome, updates_in
 from .._program.topology import Node
-from .._storage.errands import let_go
 from .._thread.ledger import TASK_DEPTH
 from .._turns import TIME_SLICE, event_loop
 from ..exceptions import InvalidUpdateError, SerializationError
@@ -218,7 +218,7 @@ class Siblings:
             self._abandoned.set()
         if isinstance(error, GeneratorExit):
             return
-        let_go(self._tasks.ledger.lock)
+        release_if_held(self._tasks.ledger.lock)
         self._tasks.ledger.journal.after_interruption()
         if self._helpers is None:
             wait(self._in_pool.copy())

@@ -1,48 +1,80 @@
 """What the savers that use a database have in common."""
 
+from collections.abc import Sequence
 from math import inf
+from typing import Any
 
-from .._stores import Database, ThreadRow
-from ..exceptions import InvalidArgumentError
-from .dispatcher import Dispatcher
+from .._stores import Database, Segment, ThreadRow, Write
+from ..exceptions import CorruptCheckpointError, InvalidArgumentError
+from .connection import SharedConnection
 from .durable_journal import DurableJournal
-from .errands import Errand
 from .journal import Durability, Journal
+from .requests import StoreRequest
 from .saver import Saver
+from .storage import Storage
 from .writer import Writer
 
 _LONGEST_LEASE_SECONDS = 10**9
 
 
+class DurableStorage(Storage):
+    """Keeps threads in a database, over one connection that all its callers share."""
+
+    def __init__(self, database: Database, name: str, lease_seconds: float, timeout: float) -> None:
+        self.connection = SharedConnection(database, name, timeout)
+        self._lease_seconds = lease_seconds
+        self._writer = Writer(self.connection, lease_seconds)
+        super().__init__(self.connection)
+
+    def connect(self) -> None:
+        """Connect now instead of at the first call, so that a bad address shows at once."""
+        self.connection.run(StoreRequest("connect", ()))
+
+    def journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
+        if self._writer.was_forked():
+            self._writer = Writer(self.connection, self._lease_seconds)
+        return DurableJournal(self._writer, thread_id, durability, blocking)
+
+    def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
+        return self.connection.threads(status, after, limit)
+
+    def read_many(self, ids: Sequence[str]) -> list[Segment | CorruptCheckpointError | None]:
+        """Each thread's newest segment, in one trip. Damage spoils only its own thread."""
+        return self._in_one_batch("read", [(thread_id, None, False) for thread_id in ids])
+
+    def commit_many(self, writes: Sequence[Write]) -> list[bool]:
+        """Append runs of records as they are, in one commit. Says which passed the fence."""
+        return [result is True for result in self._in_one_batch("commit", writes)]
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def _in_one_batch(self, operation: str, arguments: Sequence[Any]) -> list[Any]:
+        requests = [StoreRequest(operation, argument) for argument in arguments]
+        for request in requests:
+            self.connection.enqueue(request)
+        results = []
+        for request in requests:
+            try:
+                results.append(self.connection.run(request))
+            except CorruptCheckpointError as error:
+                results.append(error)
+        return results
+
+
 class DurableSaver(Saver):
-    """`name` stands for the saver in messages, so it must hold no password."""
+    """A saver on a database. `name` stands for it in messages, so it must hold no password."""
+
+    storage: DurableStorage
 
     def __init__(self, database: Database, name: str, lease_seconds: float, timeout: float) -> None:
         check_seconds("lease_seconds", lease_seconds, _LONGEST_LEASE_SECONDS)
         check_seconds("timeout", timeout)
         self._name = name
-        self._lease_seconds = lease_seconds
-        self._dispatcher = Dispatcher(database, name, timeout)
-        self._writer = Writer(self._dispatcher, lease_seconds)
-        super().__init__(self._dispatcher)
-
-    def close(self) -> None:
-        super().close()
-        self._dispatcher.close()
+        super().__init__(DurableStorage(database, name, lease_seconds, timeout))
 
     def __repr__(self) -> str:
         return self._name
-
-    def _rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
-        return self._dispatcher.threads(status, after, limit)
-
-    def _connect(self) -> None:
-        self._dispatcher.run(Errand("connect", ()))
-
-    def _journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
-        if self._writer.was_forked():
-            self._writer = Writer(self._dispatcher, self._lease_seconds)
-        return DurableJournal(self._writer, thread_id, durability, blocking)
 
 
 def check_seconds(name: str, seconds: float, most: float = inf) -> None:

@@ -7,12 +7,13 @@ from time import monotonic
 from typing import Any
 
 from .._layout import checksum_of
+from .._locks import release_if_held
 from .._stores import Segment
 from .._turns import event_loop
 from ..exceptions import SerializationError, YaabError
-from . import eager
-from .errands import Errand, Outbox, let_go
+from . import loop_io
 from .journal import Durability, Journal
+from .requests import StoreRequest, WriteBuffer
 from .writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
 
 # How far a run may get ahead of its store when it need not wait for each step.
@@ -23,9 +24,9 @@ _MAX_UNSTORED_FRAMES = {"sync": 0, "async": 1000, "exit": 100_000}
 class DurableJournal(Journal):
     __slots__ = (
         "_blocking",
+        "_buffer",
         "_durability",
         "_notes",
-        "_outbox",
         "_slow_save",
         "_writer",
         "keeps_notes",
@@ -37,13 +38,13 @@ class DurableJournal(Journal):
     def __init__(
         self, writer: Writer, thread_id: str, durability: Durability, blocking: bool
     ) -> None:
-        super().__init__(writer.dispatcher, thread_id)
+        super().__init__(writer.connection, thread_id)
         self.keeps_notes = durability != "exit"
         self.waits_for_steps = durability == "sync"
         self._writer = writer
         self._durability = durability
         self._blocking = blocking
-        self._outbox = Outbox(thread_id, writer.lease_ms)
+        self._buffer = WriteBuffer(thread_id, writer.lease_ms)
         self._notes: dict[str, dict[str, Any]] = {}
         self._slow_save: tuple[int, Callable[[], None]] | None = None
 
@@ -52,53 +53,53 @@ class DurableJournal(Journal):
             # It would land between our read and our claim, and look like a rival's.
             with suppress(YaabError):
                 if self._blocking:
-                    self._writer.dispatcher.run(earlier)
+                    self._writer.connection.run(earlier)
                 else:
                     await self._writer.submit(earlier)
         if self._blocking:
             return self.store.read(self.thread_id)
-        writer, errand = self._writer, Errand("read", (self.thread_id, None, False))
+        writer, request = self._writer, StoreRequest("read", (self.thread_id, None, False))
         try:
             writer.arriving.add(self)
             if writer.has_one_run():
                 await event_loop()  # Runs that were started with it then show up.
-            segment: Segment | None = await self._settle(errand)
+            segment: Segment | None = await self._settle(request)
             return segment
         finally:
             writer.arriving.discard(self)
 
     def save(self, step: int, status: str) -> Awaitable[None] | None:
-        outbox = self._outbox
-        claiming = outbox.asked == 0
+        buffer = self._buffer
+        claiming = buffer.asked == 0
         self._add_record(step, status)
         if claiming:
-            outbox.owner = self.owner
+            buffer.owner = self.owner
             self._writer.watch(self)
         if (
             claiming
             or status != "running"
-            or outbox.asked - outbox.done > _MAX_UNSTORED_FRAMES[self._durability]
-            or outbox.size > _MAX_UNSTORED_BYTES
-            or outbox.error is not None
+            or buffer.asked - buffer.done > _MAX_UNSTORED_FRAMES[self._durability]
+            or buffer.size > _MAX_UNSTORED_BYTES
+            or buffer.error is not None
         ):
             return self._flush()
         if self._durability == "async":
-            self._writer.dispatcher.enqueue(outbox)
+            self._writer.connection.enqueue(buffer)
         return None
 
     def saved_step(self) -> int:
-        return self._outbox.step
+        return self._buffer.step
 
     def save_without_waiting(self, step: int) -> None:
         self._add_record(step, "running")
 
     def note(self, section: str, key: str, value: Any) -> None:
-        with self._outbox.lock:
+        with self._buffer.lock:
             self._notes.setdefault(section, {})[key] = value
         self._writer.behind.add(self)
 
     def annotate(self, note: dict[str, Any]) -> None:
-        with self._outbox.lock:
+        with self._buffer.lock:
             self._add_note(note, "running")
 
     def flush_notes(self, may_block: bool) -> Awaitable[None] | None:
@@ -108,10 +109,10 @@ class DurableJournal(Journal):
         return self._flush(may_block)
 
     def keep_up(self, may_block: bool) -> Awaitable[None] | None:
-        outbox = self._outbox
-        if outbox.error is not None:
-            raise outbox.error
-        is_due = self.waits_for_steps and monotonic() - outbox.stored_at >= TICK
+        buffer = self._buffer
+        if buffer.error is not None:
+            raise buffer.error
+        is_due = self.waits_for_steps and monotonic() - buffer.stored_at >= TICK
         return self.flush_notes(may_block) if is_due else None
 
     def save_if_slow(self, step: int, prepare: Callable[[], None]) -> None:
@@ -120,51 +121,51 @@ class DurableJournal(Journal):
             self._writer.behind.add(self)
 
     def was_quick(self) -> bool:
-        with self._outbox.lock:
+        with self._buffer.lock:
             quick, self._slow_save = self._slow_save is not None, None
         return quick
 
     def after_interruption(self) -> None:
-        let_go(self._outbox.lock)
+        release_if_held(self._buffer.lock)
         self._writer.after_interruption()
 
     async def fail(self, note: dict[str, Any], *, hurry: bool) -> None:
-        outbox, writer = self._outbox, self._writer
+        buffer, writer = self._buffer, self._writer
         if writer.is_gone():
             return
         if hurry:
             self.after_interruption()
-        with outbox.lock:
+        with buffer.lock:
             # If the run's last record is made already, all that is left is to store it.
-            if outbox.error is None and outbox.status == "running":
+            if buffer.error is None and buffer.status == "running":
                 self._slow_save = None
                 self._add_pending_notes()
                 self._add_note(note, "failed")
-        if outbox.is_settled(outbox.asked):
+        if buffer.is_settled(buffer.asked):
             return
         if not hurry:
             if waiting := self._flush():
                 await waiting
         elif self._blocking:
-            writer.see_through(outbox)
-            wait_briefly([outbox])
+            writer.send_unattended(buffer)
+            wait_briefly([buffer])
         else:
             with suppress(TimeoutError):
-                await asyncio.wait_for(writer.submit(outbox), HURRIED_SECONDS)
+                await asyncio.wait_for(writer.submit(buffer), HURRIED_SECONDS)
 
     def close(self) -> None:
         self._writer.forget(self)
         super().close()
-        outbox = self._outbox
-        if outbox.done < outbox.asked and outbox.error is None and not self._writer.is_gone():
-            self._writer.see_through(outbox)
+        buffer = self._buffer
+        if buffer.done < buffer.asked and buffer.error is None and not self._writer.is_gone():
+            self._writer.send_unattended(buffer)
 
     def catch_up(self, everything: bool = False) -> None:
         """Called by the writer, a tick after there was something to write."""
         if not (everything or self._slow_save or self._notes):
             return
         # What cannot be saved here fails again on the run's own thread, which can report it.
-        with self._outbox.lock, suppress(Exception):
+        with self._buffer.lock, suppress(Exception):
             if self._slow_save is not None:
                 (step, prepare), self._slow_save = self._slow_save, None
                 prepare()
@@ -173,38 +174,38 @@ class DurableJournal(Journal):
             self._send_in_background()
 
     def renew_lease(self, if_before: float) -> None:
-        outbox = self._outbox
-        if outbox.stored_at < if_before:
-            with outbox.lock:
-                if outbox.status == "running" and outbox.done == outbox.asked:
+        buffer = self._buffer
+        if buffer.stored_at < if_before:
+            with buffer.lock:
+                if buffer.status == "running" and buffer.done == buffer.asked:
                     # A record, so that it also fences out whoever just saw the lease as lapsed.
                     self._add_note({}, "running")
                 self._send_in_background()
 
     def _send_in_background(self) -> None:
-        if not self._outbox.is_settled(self._outbox.asked):
-            self._writer.dispatcher.enqueue(self._outbox)
+        if not self._buffer.is_settled(self._buffer.asked):
+            self._writer.connection.enqueue(self._buffer)
 
     def _flush(self, may_block: bool = False) -> Awaitable[None] | None:
-        outbox = self._outbox
+        buffer = self._buffer
         if self._blocking or may_block:
-            self._writer.dispatcher.run(outbox)
+            self._writer.connection.run(buffer)
             return None
-        is_large = outbox.size > eager.MAX_EAGER_BYTES
-        return self._writer.submit(outbox) if is_large else self._settle(outbox)
+        is_large = buffer.size > loop_io.MAX_BYTES
+        return self._writer.submit(buffer) if is_large else self._settle(buffer)
 
-    def _settle(self, errand: Errand) -> Awaitable[Any]:
+    def _settle(self, request: StoreRequest) -> Awaitable[Any]:
         writer = self._writer
-        return eager.settle(writer, errand) if writer.has_one_run() else writer.submit(errand)
+        return loop_io.settle(writer, request) if writer.has_one_run() else writer.submit(request)
 
     def _add_record(self, step: int, status: str) -> None:
-        with self._outbox.lock:
-            self._outbox.add(self.tracker.record(step), status, step)
+        with self._buffer.lock:
+            self._buffer.add(self.tracker.record(step), status, step)
             if self._notes:
                 self._notes = {}
 
     def _add_pending_notes(self) -> None:
-        with self._outbox.lock:
+        with self._buffer.lock:
             notes, self._notes = self._notes, {}
             try:
                 if notes:
@@ -215,6 +216,6 @@ class DurableJournal(Journal):
                         self._add_note({section: {key: value}}, "running")
 
     def _add_note(self, note: dict[str, Any], status: str) -> None:
-        outbox = self._outbox
-        self.tracker.head = checksum_of(outbox.last_frame)
-        outbox.add(self.tracker.note(outbox.step, note), status, outbox.step)
+        buffer = self._buffer
+        self.tracker.head = checksum_of(buffer.last_frame)
+        buffer.add(self.tracker.note(buffer.step, note), status, buffer.step)

@@ -10,55 +10,57 @@ from .._stores import Segment, Store, ThreadRow
 from ..exceptions import InvalidArgumentError
 from .journal import Durability, Journal
 from .loading import Checkpoint, newest, replay
-from .saver import Checkpointer, Saver, T
+from .saver import Checkpointer, Saver
+from .storage import Storage, T
 
 # Without a conditional write, claims can be put in order only within this process.
 _claiming = RLock()
 
 
-def as_saver(checkpointer: Checkpointer) -> Saver:
-    """Our own savers are used through their stores, unless `put` or `get` was overridden."""
+def storage_of(checkpointer: Checkpointer) -> Storage:
+    """A saver's own storage is used directly, unless `put` or `get` was overridden."""
     if isinstance(checkpointer, Saver) and all(
         getattr(getattr(checkpointer, name), "__func__", None) is getattr(Saver, name)
         for name in ("put", "get")
     ):
-        return checkpointer
-    return _ForeignSaver(checkpointer)
+        return checkpointer.storage
+    return _ForeignStorage(checkpointer)
 
 
-class _ForeignSaver(Saver):
+class _ForeignStorage(Storage):
     def __init__(self, checkpointer: Checkpointer) -> None:
         super().__init__(_ForeignStore(checkpointer))
         self._checkpointer = checkpointer
 
-    def _journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
-        return _ForeignJournal(self._store_for_one_write(), thread_id)
+    def journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
+        return _ForeignJournal(_ForeignStore(self._checkpointer), thread_id)
 
-    def _store_for_one_write(self) -> Store:
-        return _ForeignStore(self._checkpointer)
-
-    def _checkpoint(self, thread_id: str, step: int | None) -> Checkpoint | None:
+    def load(self, thread_id: str, step: int | None = None) -> Checkpoint | None:
         if step is None:
-            return newest(thread_id, self._store_for_one_write().read(thread_id))
-        found = next(self._backwards(thread_id, step), None)
+            return newest(thread_id, _ForeignStore(self._checkpointer).read(thread_id))
+        found = next(self.backwards(thread_id, step), None)
         return found if found is not None and found.step == step else None
 
-    def _backwards(self, thread_id: str, last_step: int | None) -> Iterator[Checkpoint]:
+    def backwards(self, thread_id: str, last_step: int | None = None) -> Iterator[Checkpoint]:
         for step, snapshot in sorted(
             dict(self._checkpointer.history(thread_id)).items(), reverse=True
         ):
             if last_step is None or step <= last_step:
                 yield replay(thread_id, ([_as_frame(thread_id, step, snapshot)], 1, 0, None))
 
-    def _rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
-        own = self._checkpointer
-        return (
-            own._rows(status, after, limit)
-            if isinstance(own, Saver)
-            else super()._rows(status, after, limit)
-        )
+    def append(
+        self, thread_id: str, after: Checkpoint | None, frame: bytes, status: str, step: int
+    ) -> bool:
+        store = _ForeignStore(self._checkpointer)
+        store.read(thread_id)  # The frame has to follow what this finds.
+        return store.append(thread_id, frame, status, step)
 
-    async def _off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
+    def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
+        if not isinstance(self._checkpointer, Saver):
+            raise InvalidArgumentError("this checkpointer cannot list its threads")
+        return self._checkpointer.storage.rows(status, after, limit)
+
+    async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
         # It may be tied to this OS thread, as a sqlite3 connection is.
         return call(*arguments)
 

@@ -8,14 +8,14 @@ from .._stores import Segment, Store
 from ..exceptions import CorruptCheckpointError
 from .frames import is_note, stamp_of
 from .loading import newest, replay
-from .records import Records, ThreadGone
+from .records import RecordReader, ThreadGone
 from .upstream import upstream_checkpoints
 
 
 def read_whole(store: Store, thread_id: str) -> Segment | None:
     """All of a thread's own frames, in one segment. They are not checked."""
     while True:
-        records = Records(store, thread_id)
+        records = RecordReader(store, thread_id)
         try:
             last, head = records.last(), records.head
             chains = [chain for _, chain in records.chains(last)]

@@ -7,7 +7,7 @@ from .._core import Tracker
 from .._layout import checksum_of
 from .._stores import Segment, Store
 from ..exceptions import ThreadBusyError
-from .owner import dismiss, hire
+from .owner import new_owner, retire_owner
 
 Durability = Literal["sync", "async", "exit"]
 
@@ -60,7 +60,7 @@ class Journal:
     def begin(self, tracker: Tracker) -> str:
         """Start a run, whose first save is its claim. Returns the owner, at work until `close`."""
         self.tracker = tracker
-        self.owner = hire()
+        self.owner = new_owner()
         return self.owner
 
     def save(self, step: int, status: str) -> Awaitable[None] | None:
@@ -110,7 +110,7 @@ class Journal:
             self._write_note(note, "failed")
 
     def close(self) -> None:
-        dismiss(self.owner)
+        retire_owner(self.owner)
 
     def _write_note(self, note: dict[str, Any], status: str) -> None:
         self.tracker.head = checksum_of(self.last_frame)

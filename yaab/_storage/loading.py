@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from .._core import Tracker, decode_upstream, engine
 from .._stores import Segment
+from .._thread.lifecycle import status_of
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError, ThreadStateError
+from .owner import Runner, current_status, runner_of
 
 MAX_THREAD_ID_BYTES = 1024
 LOWEST_STEP = -(2**63)
@@ -74,6 +76,18 @@ class Checkpoint(NamedTuple):
             for note in self.notes:
                 merge_note(fields, note)
         return fields
+
+    def current_status(self) -> str:
+        """The status of the thread whose newest checkpoint this is. It may be "abandoned"."""
+        fields = self.fields()
+        return current_status(status_of(fields), str(fields.get("owner")), self.lease_left_ms)
+
+    def runner(self) -> Runner | None:
+        """Whether the thread is held, or why it was left. None unless it is stored as running."""
+        fields = self.fields()
+        if status_of(fields) != "running":
+            return None
+        return runner_of(str(fields.get("owner")), self.lease_left_ms)
 
     def snapshot(self) -> dict[Any, Any]:
         return self._with_notes(engine.materialize(self.raw) if self.tagged else self.raw)

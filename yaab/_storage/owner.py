@@ -1,32 +1,54 @@
 """Names the runner that holds a thread, and tells whether that runner is still at work."""
 
 import os
+from enum import Enum, auto
 from functools import cache
 from itertools import count
 from pathlib import Path
+
+
+class Runner(Enum):
+    """What has become of the runner that a running thread names as its owner."""
+
+    #: It holds the thread.
+    ACTIVE = auto()
+    #: Its lease has run out. It may only be slow, and renew the lease before anyone takes over.
+    LAPSED = auto()
+    #: Its run or its process has ended on this host, whatever its lease says.
+    GONE = auto()
+
 
 _serial = count()
 _at_work: set[str] = set()
 
 
-def hire() -> str:
-    """A new owner, at work until it is dismissed."""
+def new_owner() -> str:
+    """A new owner, at work until it is retired."""
     owner = f"{_this_process()}:{next(_serial)}"
     _at_work.add(owner)
     return owner
 
 
-dismiss = _at_work.discard
+retire_owner = _at_work.discard
 
 
-def is_at_work(owner: str, lease_left_ms: int | None) -> bool:
+def runner_of(owner: str, lease_left_ms: int | None) -> Runner:
+    """`lease_left_ms` is by the store's clock, or None if the store has no leases."""
     process = owner.rpartition(":")[0]
     if process == _this_process():
-        return owner in _at_work
+        return Runner.ACTIVE if owner in _at_work else Runner.GONE
     alive = _is_alive(process)
-    if lease_left_ms is None:
-        return alive is True
-    return lease_left_ms > 0 and alive is not False
+    if alive is False:
+        return Runner.GONE
+    is_held = alive if lease_left_ms is None else lease_left_ms > 0
+    return Runner.ACTIVE if is_held else Runner.LAPSED
+
+
+def current_status(stored_status: str, owner: str, lease_left_ms: int | None) -> str:
+    """The stored status, or "abandoned" for a running thread that nobody holds."""
+    if stored_status == "running" and runner_of(owner, lease_left_ms) is not Runner.ACTIVE:
+        return "abandoned"
+    return stored_status
 
 
 @cache

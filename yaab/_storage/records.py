@@ -57,7 +57,7 @@ def _halfway(low: _Bound, high: _Bound) -> int:
     return (low.number + high.number) // 2 if high.frame else 2 * low.number
 
 
-class Records:
+class RecordReader:
     """A thread's frames by number. It holds no lock on the store, and keeps one chain at a time."""
 
     def __init__(self, store: Store, thread_id: str) -> None:
@@ -255,7 +255,7 @@ class Records:
         start = self._read(None)
         if self.head and not self._is_head(start):
             damage = self._missing("its newest records are missing")
-            start = start or bisect_left(range(1, _MOST_FRAMES), True, key=self._is_absent)
+            start = start or bisect_left(range(1, _MOST_FRAMES), True, key=self.is_absent)
         for number in range(start, 0, -1):
             if is_base(later):
                 break
@@ -283,7 +283,7 @@ class Records:
             raise damage
         return 0
 
-    def _is_absent(self, number: int) -> bool:
+    def is_absent(self, number: int) -> bool:
         return not self._read(number)
 
     def _ends_step(self, number: int, intact: _Bound | None) -> bool:

@@ -1,21 +1,33 @@
 """Removes old steps and old threads, one thread at a time, beside runs that are live."""
 
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from .._layout import checksum_of
 from .._stores import Store
+from .._thread.lifecycle import status_of
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from .frames import base_for, is_note, stamp_of
 from .loading import EPOCH, moment_at, replay
-from .records import Records, ThreadGone
+from .records import RecordReader, ThreadGone
+from .storage import Storage
+
+log = logging.getLogger("yaab.savers")
 
 Age = timedelta | datetime | float
 
 
 @dataclass
 class Pruned:
-    """The ids of the threads that were removed, that lost old steps, or that are damaged."""
+    """What `Saver.prune` did, or in a dry run would do.
+
+    Attributes:
+        deleted: The ids of the threads that were removed.
+        trimmed: The ids of the threads that lost old steps.
+        damaged: The ids of the threads that could not be read, and were left as they are.
+    """
 
     deleted: list[str] = field(default_factory=list)
     trimmed: list[str] = field(default_factory=list)
@@ -34,11 +46,58 @@ def cutoff_for(older_than: Age) -> datetime:
     return now - timedelta(seconds=min(seconds, (now - EPOCH).total_seconds()))
 
 
-def trim(
+def prune_threads(
+    storage: Storage,
+    only: str | None,
+    keep_last: int | None,
+    cutoff: datetime | None,
+    dry_run: bool,
+) -> Pruned:
+    """Prune the thread `only`, or all. See `Saver.prune`."""
+    pruned = Pruned()
+    for thread_id in threads_to_prune(storage, keep_last, cutoff) if only is None else [only]:
+        try:
+            if keep_last is not None:
+                if _trim(storage.store, thread_id, keep_last, cutoff, dry_run):
+                    pruned.trimmed.append(thread_id)
+            elif cutoff is not None and _expire(storage, thread_id, cutoff, dry_run):
+                pruned.deleted.append(thread_id)
+        except CorruptCheckpointError as error:
+            if only is not None:
+                raise
+            log.error("cannot prune: %s", error)
+            pruned.damaged.append(thread_id)
+    return pruned
+
+
+def threads_to_prune(
+    storage: Storage, keep_last: int | None, cutoff: datetime | None
+) -> Iterator[str]:
+    """The threads that may have something to lose, as far as their rows tell."""
+    if keep_last is not None or cutoff is None:
+        yield from (thread.thread_id for thread in storage.threads())
+    else:
+        for status in ("done", "failed"):
+            threads = storage.threads(status)
+            yield from (thread.thread_id for thread in threads if thread.updated_at < cutoff)
+
+
+def _expire(storage: Storage, thread_id: str, cutoff: datetime, dry_run: bool) -> bool:
+    """Deleting at the head that was read leaves alone a thread that has just come to life."""
+    stored = storage.load(thread_id)
+    if stored is None or stored.created_at is None or stored.created_at >= cutoff:
+        return False
+    fields = stored.fields()
+    if status_of(fields) not in ("done", "failed") or fields.get("questions"):
+        return False
+    return dry_run or storage.store.delete(thread_id, stored.head)
+
+
+def _trim(
     store: Store, thread_id: str, keep_last: int, cutoff: datetime | None, dry_run: bool
 ) -> bool:
     """Keep the last `keep_last` steps, and any others from `cutoff` on."""
-    records = Records(store, thread_id)
+    records = RecordReader(store, thread_id)
     try:
         number = _oldest_to_keep(records, keep_last, cutoff)
         if number is not None and (chain := records.chain(number)):
@@ -54,7 +113,7 @@ def trim(
     return False
 
 
-def _oldest_to_keep(records: Records, keep_last: int, cutoff: datetime | None) -> int | None:
+def _oldest_to_keep(records: RecordReader, keep_last: int, cutoff: datetime | None) -> int | None:
     """The number of that step's last frame that is not a note. None if no step is to go."""
     kept: set[int] = set()
     oldest = None

@@ -12,8 +12,9 @@ from time import monotonic, sleep
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakSet
 
-from .dispatcher import Dispatcher, disconnect_all
-from .errands import Errand, Outbox, let_go
+from .._locks import release_if_held
+from .connection import SharedConnection, disconnect_all
+from .requests import StoreRequest, WriteBuffer
 
 #: How long finished work may wait for the next write.
 TICK = 0.005
@@ -28,7 +29,7 @@ class Leaseholder(Protocol):
 
 
 class _Waiter(NamedTuple):
-    errand: Errand
+    request: StoreRequest
     asked: int
     future: asyncio.Future[Any]
 
@@ -36,13 +37,13 @@ class _Waiter(NamedTuple):
 class Writer:
     """Starts when there is work, and ends once there has been none for a moment."""
 
-    def __init__(self, dispatcher: Dispatcher, lease_seconds: float) -> None:
-        self.dispatcher = dispatcher
+    def __init__(self, connection: SharedConnection, lease_seconds: float) -> None:
+        self.connection = connection
         self.lease_ms = max(1, round(lease_seconds * 1000))
         #: The runs that have something to write at the next tick.
         self.behind: set[Leaseholder] = set()
         #: By thread id, the last writes of runs that did not wait for them.
-        self.unattended: dict[str, Outbox] = {}
+        self.unattended: dict[str, WriteBuffer] = {}
         #: The async runs that are about to read their thread.
         self.arriving: set[Leaseholder] = set()
         #: When a run that never had to wait lets the event loop's other tasks have a turn.
@@ -75,27 +76,27 @@ class Writer:
         return len(self._leaseholders) + len(self.arriving) <= 1
 
     def after_interruption(self) -> None:
-        let_go(self._lifecycle)
+        release_if_held(self._lifecycle)
 
-    def submit(self, errand: Errand) -> asyncio.Future[Any]:
-        """Resolves when what has been asked of `errand` so far is done."""
+    def submit(self, request: StoreRequest) -> asyncio.Future[Any]:
+        """Resolves when what has been asked of `request` so far is done."""
         future = asyncio.get_running_loop().create_future()
-        self.dispatcher.enqueue(errand)
-        self._requests.put(_Waiter(errand, errand.asked, future))
+        self.connection.enqueue(request)
+        self._requests.put(_Waiter(request, request.asked, future))
         self._ensure_running()
         return future
 
-    def see_through(self, outbox: Outbox) -> None:
-        self.dispatcher.enqueue(outbox)
+    def send_unattended(self, buffer: WriteBuffer) -> None:
+        self.connection.enqueue(buffer)
         with self._lifecycle:
-            self.unattended[outbox.thread_id] = outbox
+            self.unattended[buffer.thread_id] = buffer
             self._ensure_running()
 
-    def send_everything(self) -> list[Errand]:
+    def send_everything(self) -> list[StoreRequest]:
         """Returns what is on its way."""
         for run in self._leaseholders.copy():
             run.catch_up(everything=True)
-        return self.dispatcher.queued_writes()
+        return self.connection.queued_writes()
 
     def _ensure_running(self) -> None:
         with self._lifecycle:
@@ -107,7 +108,7 @@ class Writer:
         waiters: list[_Waiter] = []
         worked_at = tick_at = renew_at = monotonic()
         while True:
-            due = self.dispatcher.retry_at if self.dispatcher.has_work() and waiters else tick_at
+            due = self.connection.retry_at if self.connection.has_work() and waiters else tick_at
             with suppress(Empty):
                 waiters.append(
                     self._requests.get(timeout=max(0.0, min(due, tick_at) - monotonic()))
@@ -125,23 +126,23 @@ class Writer:
                 renew_at = now + self._renew_after / 2
                 for run in self._leaseholders.copy():
                     run.renew_lease(now - self._renew_after)
-            self.dispatcher.attempt_all()
+            self.connection.attempt_all()
             if self.unattended:
                 self._drop_settled()
 
-            if waiters or self._leaseholders or self.dispatcher.has_work():
+            if waiters or self._leaseholders or self.connection.has_work():
                 worked_at = now
                 waiters = _wake_settled(waiters)
-            elif (now - worked_at > _LINGER or self.dispatcher.closed) and self._stop_if_idle():
+            elif (now - worked_at > _LINGER or self.connection.closed) and self._stop_if_idle():
                 return
 
     def _drop_settled(self) -> None:
         with self._lifecycle:
-            for thread_id, outbox in self.unattended.copy().items():
-                if outbox.is_settled(outbox.asked):
+            for thread_id, buffer in self.unattended.copy().items():
+                if buffer.is_settled(buffer.asked):
                     del self.unattended[thread_id]
                 else:
-                    self.dispatcher.enqueue(outbox)
+                    self.connection.enqueue(buffer)
 
     def _stop_if_idle(self) -> bool:
         with self._lifecycle:
@@ -151,11 +152,11 @@ class Writer:
             return not self._running
 
 
-def wait_briefly(errands: list[Errand]) -> None:
+def wait_briefly(requests: list[StoreRequest]) -> None:
     """For what has been asked of them so far, which a writer is working on."""
     deadline = monotonic() + HURRIED_SECONDS
-    for errand, asked in [(errand, errand.asked) for errand in errands]:
-        while not errand.is_settled(asked) and monotonic() < deadline:
+    for request, asked in [(request, request.asked) for request in requests]:
+        while not request.is_settled(asked) and monotonic() < deadline:
             sleep(TICK / 5)
 
 
@@ -164,7 +165,7 @@ def _wake_settled(waiters: list[_Waiter]) -> list[_Waiter]:
     unsettled = []
     by_loop = defaultdict(list)
     for waiter in waiters:
-        if waiter.errand.is_settled(waiter.asked):
+        if waiter.request.is_settled(waiter.asked):
             by_loop[waiter.future.get_loop()].append(waiter)
         else:
             unsettled.append(waiter)
@@ -175,13 +176,13 @@ def _wake_settled(waiters: list[_Waiter]) -> list[_Waiter]:
 
 
 def _resolve(waiters: list[_Waiter]) -> None:
-    for errand, _, future in waiters:
+    for request, _, future in waiters:
         if future.cancelled():
             continue
-        if errand.error is None:
-            future.set_result(errand.result)
+        if request.error is None:
+            future.set_result(request.result)
         else:
-            future.set_exception(errand.error)
+            future.set_exception(request.error)
 
 
 _writers: WeakSet[Writer] = WeakSet()
@@ -191,5 +192,5 @@ _writers: WeakSet[Writer] = WeakSet()
 def _finish_at_exit() -> None:
     """Stores what unfinished runs have queued. A store that is silent does not hold up the exit."""
     writers = [writer for writer in list(_writers) if not writer.was_forked()]
-    wait_briefly([errand for writer in writers for errand in writer.send_everything()])
+    wait_briefly([request for writer in writers for request in writer.send_everything()])
     disconnect_all(HURRIED_SECONDS)

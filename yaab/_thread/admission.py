@@ -10,7 +10,7 @@ from .._core import Tracker
 from .._program.schema import SchemaViolation, fields_of
 from .._program.topology import END, START, Frontier
 from .._storage.loading import Checkpoint, check_count, check_thread_id
-from .._storage.owner import is_at_work
+from .._storage.owner import Runner
 from ..exceptions import (
     InvalidArgumentError,
     SerializationError,
@@ -171,7 +171,7 @@ def judge(stored: Checkpoint) -> str:
         return "paused" if fields.get("imported") else "stopped"
     if status != "running":
         return status
-    if is_at_work(str(fields.get("owner")), stored.lease_left_ms):
+    if stored.runner() is Runner.ACTIVE:
         raise ThreadBusyError(
             f"thread {stored.thread_id!r} is being run by someone else; call again when it is done"
         )

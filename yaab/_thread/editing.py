@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .._program.commands import name_of, updates_in
 from .._program.messages import add_messages, amend
 from .._storage.journal import thread_taken
-from .._storage.loading import Checkpoint, moment_at, newest
+from .._storage.loading import Checkpoint, moment_at
 from .._values import Overwrite
 from ..exceptions import InvalidUpdateError, ThreadStateError
 from .admission import check_graph_name, judge, move_on
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def find(app: "CompiledGraph", thread_id: str, step: int | None) -> Checkpoint:
-    checkpoint = app._saver._checkpoint(thread_id, step)
+    checkpoint = app._storage.load(thread_id, step)
     if checkpoint is None:
         what = "is unknown" if step is None else f"has no step {step}"
         raise ThreadStateError(f"thread {thread_id!r} {what}")
@@ -28,8 +28,7 @@ def find(app: "CompiledGraph", thread_id: str, step: int | None) -> Checkpoint:
 
 
 def update_state(app: "CompiledGraph", thread_id: str, values: dict[str, Any]) -> StateSnapshot:
-    store = app._saver._store_for_one_write()
-    stored = newest(thread_id, store.read(thread_id))
+    stored = app._storage.load(thread_id)
     if stored is None:
         raise ThreadStateError(f"thread {thread_id!r} is unknown; start it by calling with inputs")
     judge(stored)
@@ -48,7 +47,7 @@ def update_state(app: "CompiledGraph", thread_id: str, values: dict[str, Any]) -
     # A store would take a second edit with the very same bytes for a repeat of this one.
     tracker.snapshot["owner"] = urandom(16).hex()
     now = time_ns() // 1000
-    if not store.append(thread_id, tracker.record(step, now), status, step):
+    if not app._storage.append(thread_id, stored, tracker.record(step, now), status, step):
         raise thread_taken(thread_id)
     # It is not read back, as it may be pruned by then.
     return describe(app, tracker.snapshot, step, moment_at(now))
@@ -114,11 +113,9 @@ def fork(app: "CompiledGraph", thread_id: str, step: int | None, to: str) -> Sta
         status = snapshot["status"] = "paused"
     for field in ("owner", "run", "recoveries"):
         snapshot.pop(field, None)
-    store = app._saver._store_for_one_write()
     now = time_ns() // 1000
-    if store.read(to) or not store.append(
-        to, app._engine.first_frame(to, source.step, now, snapshot), status, source.step
-    ):
+    frame = app._engine.first_frame(to, source.step, now, snapshot)
+    if not app._storage.append(to, None, frame, status, source.step):
         raise ThreadStateError(
             f"thread {to!r} exists already; fork to a new id, or delete it first"
         )

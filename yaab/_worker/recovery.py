@@ -14,26 +14,20 @@ log = logging.getLogger("yaab.graph")
 
 #: A thread that has lost this many more workers at one and the same point is likely the cause.
 MAX_RECOVERIES: Final = 3
-_PAGE: Final = 100
 
 
 def abandoned(app: "CompiledGraph", deps: Any, max_concurrency: int | None) -> Iterator[Request]:
     """A request for each of the graph's abandoned threads. Another worker may get there first."""
-    after = None
-    while page := app._saver.threads("abandoned", _PAGE, after):
-        for thread in page:
-            if _is_worth_recovering(app, thread.thread_id):
-                request = Request(
-                    None, thread.thread_id, deps=deps, max_concurrency=max_concurrency
-                )
-                request.is_recovery = True
-                yield request
-        after = page[-1].thread_id
+    for thread in app._storage.threads("abandoned"):
+        if _is_worth_recovering(app, thread.thread_id):
+            request = Request(None, thread.thread_id, deps=deps, max_concurrency=max_concurrency)
+            request.is_recovery = True
+            yield request
 
 
 def _is_worth_recovering(app: "CompiledGraph", thread_id: str) -> bool:
     try:
-        stored = app._saver._checkpoint(thread_id, None)
+        stored = app._storage.load(thread_id)
         if stored is None or judge(stored) != "crashed" or stored.fields().get("graph") != app.name:
             return False
     except StorageError:
@@ -47,8 +41,7 @@ def _is_worth_recovering(app: "CompiledGraph", thread_id: str) -> bool:
     error_text = f"abandoned {MAX_RECOVERIES + 1} times at one point; it may be killing its workers"
     note = {"status": "failed", "owner": None, "error": error_text, "recoveries": {"at": None}}
     frame = app._engine.Tracker(thread_id, stored.head).note(stored.step, note)
-    store = app._saver._store_for_one_write()
-    if store.read(thread_id) and store.append(thread_id, frame, "failed", stored.step):
+    if app._storage.append(thread_id, stored, frame, "failed", stored.step):
         log.error("thread %r was %s", thread_id, error_text)
     return False
 

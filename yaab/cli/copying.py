@@ -10,7 +10,7 @@ from .._layout import name_of
 from .._storage.durable import DurableSaver
 from .._storage.frames import is_base
 from .._storage.loading import Checkpoint
-from .._storage.records import Records
+from .._storage.records import RecordReader
 from .._stores import Segment, Write
 from .._thread.lifecycle import status_of
 from ..exceptions import CorruptCheckpointError
@@ -20,12 +20,9 @@ from .fetching import (
     BATCH_BYTES,
     UnknownThread,
     each_thread,
-    read_all,
-    together,
     upstream_steps,
     whole_thread,
 )
-from .snapshots import current_status
 from .stores import Place
 from .terminal import Exit, counted, say, say_json, warn
 
@@ -82,7 +79,7 @@ class _Copier:
             return
         if frames and older:
             warn(f"thread {thread_id!r} is copied without the steps that upstream stored")
-        if current_status(newest) == "running":
+        if newest.current_status() == "running":
             warn(f"thread {thread_id!r} is being run; a worker on the target would run it too")
         frames = frames or _converted(thread_id, older)
         self._batch.append(_Thread(thread_id, frames, status_of(newest.fields()), newest.step))
@@ -93,20 +90,22 @@ class _Copier:
     def flush(self) -> None:
         batch, self._batch, self._size = self._batch, [], 0
         pending: dict[str, Iterator[Write]] = {}
-        for thread, there in zip(batch, read_all(self._target, [t.id for t in batch]), strict=True):
+        for thread, there in zip(
+            batch, self._target.storage.read_many([t.id for t in batch]), strict=True
+        ):
             lacking = self._lacking(thread, there)
             if lacking is None:
                 self._skip(thread.id, _CONFLICT)
             elif lacking:
                 if there is not None and is_base(thread.frames[0]):
                     # The steps that are added may fall, and the frame that says so is not resent.
-                    Records(self._target._store, thread.id).mark_unordered()
+                    RecordReader(self._target.storage.store, thread.id).mark_unordered()
                 pending[thread.id] = _writes(thread._replace(frames=lacking))
             else:
                 self.counts["present"] += 1
         while writes := [write for rest in pending.values() if (write := next(rest, None))]:
-            for write, passed in zip(writes, together(self._target, "commit", writes), strict=True):
-                if passed is not True:
+            for write, passed in zip(writes, self._target.storage.commit_many(writes), strict=True):
+                if not passed:
                     del pending[write[0]]
                     self._skip(write[0], _CONFLICT)
         self.counts["copied"] += len(pending)

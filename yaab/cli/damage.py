@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from .._layout import name_of, parent_of
 from .._storage.frames import is_base, stamp_of
 from .._storage.loading import replay
-from .._storage.records import Records
+from .._storage.records import RecordReader
 from .._stores import Store
 from ..exceptions import CorruptCheckpointError
 
@@ -72,7 +72,9 @@ def _chains_backwards(store: Store, thread_id: str) -> Iterator[list[bytes]]:
             number -= 1
         else:
             # With its newest record gone, Redis does not say how many a thread has.
-            number = bisect_left(range(1, 2**32), True, key=Records(store, thread_id)._is_absent)
+            number = bisect_left(
+                range(1, 2**32), True, key=RecordReader(store, thread_id).is_absent
+            )
 
 
 def _sound_part(thread_id: str, chain: list[bytes]) -> tuple[int, str | None]:

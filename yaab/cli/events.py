@@ -75,7 +75,7 @@ def story_of(saver: DurableSaver, thread_id: str, render: Render) -> Story:
         whole = whole_thread(saver, thread_id)
         older = upstream_steps(saver, whole)
     except CorruptCheckpointError as error:
-        if not (parts := survey(saver._store, thread_id).parts):
+        if not (parts := survey(saver.storage.store, thread_id).parts):
             raise
         for frames, follows_a_gap in parts:
             if follows_a_gap:

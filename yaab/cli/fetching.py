@@ -4,14 +4,12 @@ from collections.abc import Iterable, Iterator
 from heapq import merge
 from itertools import islice
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._storage.durable import DurableSaver
-from .._storage.errands import Errand
 from .._storage.frames import is_base, stamp_of
-from .._storage.history import read_whole
+from .._storage.listing import ThreadInfo
 from .._storage.loading import Checkpoint, check_step, check_thread_id, newest
-from .._storage.saver import ThreadInfo
 from .._storage.upstream import upstream_checkpoints
 from .._stores import Segment
 from .._thread.lifecycle import status_of
@@ -50,7 +48,7 @@ class UnknownThread(CommandError):
 def checkpoint_at(saver: DurableSaver, thread_id: str, step: int | None) -> Checkpoint:
     check_thread_id(thread_id)
     try:
-        found = saver._checkpoint(thread_id, None if step is None else check_step(step))
+        found = saver.storage.load(thread_id, None if step is None else check_step(step))
     except CorruptCheckpointError as error:
         raise CommandError(f"{error}; `yaab verify` lists the readable steps") from None
     if found is not None:
@@ -63,12 +61,12 @@ def checkpoint_at(saver: DurableSaver, thread_id: str, step: int | None) -> Chec
 
 def whole_thread(saver: DurableSaver, thread_id: str, segment: Segment | None = None) -> Whole:
     """`segment` is its newest, if that is at hand."""
-    segment = segment or saver._store.read(check_thread_id(thread_id))
+    segment = segment or saver.storage.store.read(check_thread_id(thread_id))
     if segment is None:
         raise UnknownThread(thread_id)
     frames, first, head, lease_left_ms = segment
     if head and not (frames and (first == 1 or is_base(frames[0]))):
-        if (whole := read_whole(saver._store, thread_id)) is None:
+        if (whole := saver.storage.read_whole(thread_id)) is None:
             raise UnknownThread(thread_id)
         frames, first, head, _ = whole
     checkpoint = newest(thread_id, (frames, first, head, lease_left_ms))
@@ -83,7 +81,7 @@ def upstream_steps(saver: DurableSaver, whole: Whole) -> list[Checkpoint]:
     if first == 0 or whole.is_pruned:
         return []
     last = None if first is None else first - 1
-    return list(upstream_checkpoints(saver._store, thread_id, last))[::-1]
+    return list(upstream_checkpoints(saver.storage.store, thread_id, last))[::-1]
 
 
 def listing(
@@ -95,7 +93,7 @@ def listing(
     may_scan: bool = False,
 ) -> Iterator[Listed]:
     """Our threads and upstream's, in the order of their ids."""
-    ours: Iterator[Listed] = saver._all_threads(status, after)
+    ours: Iterator[Listed] = saver.storage.threads(status, after)
     ids = place.upstream_ids(saver, may_scan) if status in (None, "paused", "done") else []
     theirs: Iterator[Listed] = _upstream_threads(saver, ids, status, after)
     threads = merge(ours, theirs, key=itemgetter(0))
@@ -135,7 +133,7 @@ def segments(saver: DurableSaver, ids: Iterable[str]) -> Iterator[tuple[str, Seg
     rest, count = iter(ids), 1
     while batch := list(islice(rest, count)):
         size = 1
-        for thread_id, segment in zip(batch, read_all(saver, batch), strict=True):
+        for thread_id, segment in zip(batch, saver.storage.read_many(batch), strict=True):
             if isinstance(segment, CorruptCheckpointError):
                 yield thread_id, None
             elif segment is not None:
@@ -153,21 +151,3 @@ def require(saver: DurableSaver, named: list[str]) -> list[str]:
         if thread_id not in found:
             raise UnknownThread(thread_id)
     return ids
-
-
-def read_all(saver: DurableSaver, ids: list[str]) -> list[Any]:
-    return together(saver, "read", [(thread_id, None, False) for thread_id in ids])
-
-
-def together(saver: DurableSaver, operation: str, arguments: list[Any]) -> list[Any]:
-    """One trip to the database. Damage is a result, so that it spoils only its own thread."""
-    errands = [Errand(operation, argument) for argument in arguments]
-    for errand in errands:
-        saver._dispatcher.enqueue(errand)
-    results = []
-    for errand in errands:
-        try:
-            results.append(saver._dispatcher.run(errand))
-        except CorruptCheckpointError as error:
-            results.append(error)
-    return results

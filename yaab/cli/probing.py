@@ -103,7 +103,7 @@ class PostgresProbe:
 
     def _texts(self, query: str) -> list[str]:
         with self._saver(_NOTHING, query) as saver:
-            return [row[0] for row in saver._rows(None, None, 2**62)]
+            return [row[0] for row in saver.storage.rows(None, None, 2**62)]
 
     def _saver(self, read: str, texts: str) -> DurableSaver:
         from .._native_postgres import open_store

@@ -160,7 +160,7 @@ def diff(arguments: Namespace) -> None:
     with open_store(arguments) as saver:
         new = checkpoint_at(saver, arguments.thread, arguments.first)
         if arguments.second is None:
-            old = next(saver._backwards(arguments.thread, new.step - 1), None)
+            old = next(saver.storage.backwards(arguments.thread, new.step - 1), None)
         else:
             old, new = new, checkpoint_at(saver, arguments.thread, arguments.second)
     before = {} if old is None else state_of(old.raw)

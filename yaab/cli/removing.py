@@ -4,11 +4,10 @@ from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import suppress
 
-from .._storage.retention import cutoff_for
+from .._storage.retention import cutoff_for, threads_to_prune
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from .damage import problem_in
 from .fetching import require
-from .snapshots import current_status
 from .stores import Place, open_store
 from .terminal import CommandError, Exit, counted, progress, say, say_json
 
@@ -21,7 +20,9 @@ def prune(arguments: Namespace) -> Exit:
     deleted, trimmed, skipped = [], [], []
     with open_store(arguments) as saver:
         ids: Iterable[str] = require(saver, arguments.threads)
-        for thread_id in progress(ids or saver._to_prune(None, keep_last, cutoff), "pruning"):
+        for thread_id in progress(
+            ids or threads_to_prune(saver.storage, keep_last, cutoff), "pruning"
+        ):
             try:
                 pruned = saver.prune(thread_id, keep_last, cutoff, dry_run=dry_run)
             except CorruptCheckpointError as error:
@@ -48,8 +49,8 @@ def delete(arguments: Namespace) -> None:
         for thread_id in () if arguments.force else ids:
             # Deleting is how one gets rid of a damaged thread.
             with suppress(CorruptCheckpointError):
-                newest = saver._checkpoint(thread_id, None)
-                if newest is not None and current_status(newest) == "running":
+                newest = saver.storage.load(thread_id)
+                if newest is not None and newest.current_status() == "running":
                     raise CommandError(
                         f"thread {thread_id!r} is being run; --force deletes it and stops that run"
                     )

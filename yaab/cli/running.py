@@ -19,7 +19,7 @@ from ..graph import CompiledGraph, GraphResult
 from .apps import load, load_graph, load_with_store, users_code
 from .fetching import UnknownThread
 from .reading import say_thread
-from .snapshots import current_status, questions_of, run_fields
+from .snapshots import questions_of, run_fields
 from .terminal import CommandError, Exit, clock, say, to_json, warn, without_passwords
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -49,7 +49,7 @@ def resume(arguments: Namespace) -> Exit:
 
 
 def _newest(app: CompiledGraph, thread_id: str) -> Checkpoint:
-    if (checkpoint := app._saver._checkpoint(thread_id, None)) is None:
+    if (checkpoint := app._storage.load(thread_id)) is None:
         raise UnknownThread(thread_id)
     return checkpoint
 
@@ -58,7 +58,7 @@ def _answers_for(stored: Checkpoint, arguments: Namespace) -> dict[str, Any]:
     """The runtime refuses the same, but its advice is about Python's arguments."""
     if "answer" not in arguments and arguments.answers is None:
         return {}
-    thread, status = f"thread {stored.thread_id!r}", current_status(stored)
+    thread, status = f"thread {stored.thread_id!r}", stored.current_status()
     if status != "paused":
         advice = "; resume it with no answer" if status in ("failed", "abandoned") else ""
         raise CommandError(f"{thread} is {status}, so it has no question to answer{advice}")

@@ -5,7 +5,6 @@ from typing import Any
 from .._program.commands import name_of
 from .._program.topology import END, START
 from .._storage.loading import Checkpoint
-from .._storage.owner import is_at_work
 from .._thread.ledger import in_scheduled_order
 from .._thread.lifecycle import status_of
 from .changes import Render
@@ -52,20 +51,12 @@ def error_of(fields: dict[str, Any]) -> str | None:
     return without_passwords(fields["error"]) if fields.get("error") else None
 
 
-def current_status(newest: Checkpoint) -> str:
-    fields = newest.fields()
-    status = status_of(fields)
-    if status == "running" and not is_at_work(str(fields.get("owner")), newest.lease_left_ms):
-        return "abandoned"
-    return status
-
-
 def summary_of(checkpoint: Checkpoint, render: Render, *, is_newest: bool) -> dict[str, Any]:
     fields = run_fields(checkpoint.fields())
     return {
         "thread_id": checkpoint.thread_id,
         "graph": fields.get("graph"),
-        "status": current_status(checkpoint) if is_newest else status_of(checkpoint.fields()),
+        "status": checkpoint.current_status() if is_newest else status_of(checkpoint.fields()),
         "step": checkpoint.step,
         "created_at": checkpoint.created_at,
         "next": list(waiting_tasks(fields).values()),

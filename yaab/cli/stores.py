@@ -55,7 +55,7 @@ class Place:
     def upstream_ids(self, saver: DurableSaver, may_scan: bool) -> list[str]:
         """In order. Redis has no index of them."""
         if isinstance(saver, RedisSaver):
-            return saver._upstream_ids() if may_scan else []
+            return saver.upstream_ids() if may_scan else []
         probe = self._probe
         return sorted(probe.upstream_ids()) if probe and probe.has_upstreams else []
 

@@ -36,7 +36,7 @@ def verify(arguments: Namespace) -> Exit:
 
 
 def _report(saver: DurableSaver, thread_id: str, error: CorruptCheckpointError) -> dict[str, Any]:
-    found = survey(saver._store, thread_id)
+    found = survey(saver.storage.store, thread_id)
     return {
         "thread_id": thread_id,
         "problems": found.problems or [problem_in(error, thread_id)],

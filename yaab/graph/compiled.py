@@ -14,8 +14,8 @@ from .._run import streaming
 from .._run.drivers import Lane, drive
 from .._run.streaming import Event, Feed
 from .._run.thread_run import ThreadRun
-from .._storage.backends.memory import MemorySaver, ScratchJournal
-from .._storage.foreign import as_saver
+from .._storage.backends.memory import MemorySaver
+from .._storage.foreign import storage_of
 from .._storage.journal import Durability
 from .._storage.loading import check_count, check_step, check_thread_id
 from .._storage.saver import Checkpointer
@@ -99,7 +99,7 @@ class CompiledGraph:
                 f"got a {type(checkpointer).__name__}"
             )
         self._checkpointer = checkpointer
-        self._saver = as_saver(checkpointer)
+        self._storage = storage_of(checkpointer)
 
     @cached_property
     def supersteps(self) -> list[list[str]]:
@@ -174,7 +174,7 @@ class CompiledGraph:
         if limit is not None:
             check_count("limit", limit, least=0)
         last = None if before is None else check_step(before) - 1
-        checkpoints = self._saver._backwards(check_thread_id(thread_id), last)
+        checkpoints = self._storage.backwards(check_thread_id(thread_id), last)
         return map(partial(view_of, self), islice(checkpoints, limit))
 
     def update_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
@@ -199,29 +199,29 @@ class CompiledGraph:
         return outcomes
 
     async def aget_state(self, thread_id: str, step: int | None = None) -> StateSnapshot:
-        return await self._saver._off_loop(self.get_state, thread_id, step)
+        return await self._storage.off_loop(self.get_state, thread_id, step)
 
     async def ahistory(
         self, thread_id: str, limit: int | None = None, before: int | None = None
     ) -> AsyncGenerator[StateSnapshot, None]:
         steps = self.history(thread_id, limit, before)
-        while snapshot := await self._saver._off_loop(next, steps, None):
+        while snapshot := await self._storage.off_loop(next, steps, None):
             yield snapshot
 
     async def aupdate_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
-        return await self._saver._off_loop(self.update_state, thread_id, values)
+        return await self._storage.off_loop(self.update_state, thread_id, values)
 
     async def afork(
         self, thread_id: str, step: int | None = None, to: str | None = None
     ) -> StateSnapshot:
-        return await self._saver._off_loop(self.fork, thread_id, step, to)
+        return await self._storage.off_loop(self.fork, thread_id, step, to)
 
     async def arecover_abandoned(
         self, deps: Any = None, *, max_concurrency: int | None = None
     ) -> dict[str, GraphResult | Exception]:
         outcomes: dict[str, GraphResult | Exception] = {}
         requests = recovery.abandoned(self, deps, max_concurrency)
-        while request := await self._saver._off_loop(next, requests, None):
+        while request := await self._storage.off_loop(next, requests, None):
             try:
                 outcomes[request.thread_id] = await self._run(request, Lane(False), None)
             except Exception as error:
@@ -237,10 +237,10 @@ class CompiledGraph:
     def _run(
         self, request: Request, lane: Lane, feed: Feed | None
     ) -> Coroutine[Any, Any, GraphResult]:
-        if request.is_named or request.is_answer or self._saver is not self._own_saver:
-            journal = self._saver._journal(request.thread_id, self.durability, lane.blocking)
+        if request.is_named or request.is_answer or self._storage is not self._own_saver.storage:
+            journal = self._storage.journal(request.thread_id, self.durability, lane.blocking)
         else:
-            journal = ScratchJournal(self._own_saver, request.thread_id)
+            journal = self._own_saver.storage.unnamed_journal(request.thread_id)
         return self._run_class(self, journal, lane, feed).execute(request)
 
     def _run_within(

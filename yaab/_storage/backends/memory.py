@@ -9,19 +9,39 @@ from ..._thread.lifecycle import status_of
 from ..frames import stamp_of
 from ..journal import Journal
 from ..loading import replay
-from ..saver import Saver, T
+from ..saver import Saver
+from ..storage import Storage, T
 from .memory_index import MemoryIndex
 
 
 class MemorySaver(Saver):
-    """Keeps encoded records, as the other savers do, so a graph behaves the same on all."""
+    """Keeps threads in this process, until it ends. It is what `compile` uses by default.
+
+    It encodes values as the other savers do, so a graph behaves the same on all of them.
+    """
+
+    storage: "MemoryStorage"
+
+    def __init__(self) -> None:
+        super().__init__(MemoryStorage())
+
+    def __repr__(self) -> str:
+        return "MemorySaver()"
+
+
+class MemoryStorage(Storage):
+    """Nothing here waits, and no lease lapses."""
 
     def __init__(self) -> None:
         self._memory = engine.MemoryStore()
         self._index = MemoryIndex()
         super().__init__(self._memory)
 
-    def _rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
+    def unnamed_journal(self, thread_id: str) -> Journal:
+        """For a run on a thread that nobody named, which may overlap with others like it."""
+        return _UnnamedJournal(self._memory, thread_id)
+
+    def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         rows: list[ThreadRow] = []
         while not rows:
             with self._index.lock:
@@ -44,26 +64,20 @@ class MemorySaver(Saver):
             status, owner = status_of(fields), str(fields.get("owner"))
         return thread_id, status, owner, step, time // 1000, 0
 
-    async def _off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
+    async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
         return call(*arguments)
 
-    def __repr__(self) -> str:
-        return "MemorySaver()"
 
+class _UnnamedJournal(Journal):
+    """Writes to a store of its own, whose records replace the shared ones when the run is over."""
 
-class ScratchJournal(Journal):
-    """For a run on a thread that nobody named, which must not get in the way of others like it.
+    __slots__ = ("_own", "_shared")
 
-    It writes to a store of its own, whose records replace the saver's when the run is over.
-    """
-
-    __slots__ = ("_saver", "_scratch")
-
-    def __init__(self, saver: MemorySaver, thread_id: str) -> None:
-        self._scratch = engine.MemoryStore()
-        super().__init__(self._scratch, thread_id)
-        self._saver = saver
+    def __init__(self, shared: "engine.MemoryStore", thread_id: str) -> None:
+        self._own = engine.MemoryStore()
+        super().__init__(self._own, thread_id)
+        self._shared = shared
 
     def close(self) -> None:
         super().close()
-        self._saver._memory.take(self.thread_id, self._scratch)
+        self._shared.take(self.thread_id, self._own)

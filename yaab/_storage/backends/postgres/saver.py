@@ -56,7 +56,7 @@ class PostgresSaver(DurableSaver):
         name = f"PostgresSaver({where!r}, table={table!r})"
         super().__init__(database, name, lease_seconds, timeout)
         self.table = table
-        self._connect()
+        self.storage.connect()
 
 
 def _parse(dsn: str) -> dict[str, str]:

@@ -52,9 +52,9 @@ class RedisSaver(DurableSaver):
         name = f"RedisSaver({settings.url!r}, prefix={prefix!r})"
         super().__init__(database, name, lease_seconds, timeout)
 
-    def _upstream_ids(self) -> list[str]:
+    def upstream_ids(self) -> list[str]:
         """In order, with any other key that shares their prefix. It scans the whole database."""
-        return sorted({row[0] for row in self._rows("upstream", None, 0)})
+        return sorted({row[0] for row in self.storage.rows("upstream", None, 0)})
 
 
 def _open(settings: Settings, prefix: str, ttl_seconds: float, timeout: float) -> Database:

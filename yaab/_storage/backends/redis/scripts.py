@@ -61,7 +61,7 @@ if relists then
   end
 end
 
--- Records beyond the count mean nothing until it moves.
+-- RecordReader beyond the count mean nothing until it moves.
 local at, full = 1, nil
 while earlier and at <= #earlier do
   local size = struct.unpack('>I4', earlier, at)

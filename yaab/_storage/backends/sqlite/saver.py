@@ -65,7 +65,7 @@ class SQLiteSaver(DurableSaver):
         # Resolved now, so that a later chdir, or a second name for the file, changes nothing.
         database = _open(os.path.realpath(os.path.expanduser(self.path)))
         super().__init__(database, f"SQLiteSaver({self.path!r})", lease_seconds, timeout)
-        self._connect()
+        self.storage.connect()
 
 
 def _open(path: str) -> Database:

@@ -11,18 +11,18 @@ from time import monotonic
 from typing import Any
 
 from .._turns import TIME_SLICE, event_loop
-from .errands import Errand
+from .requests import StoreRequest
 from .writer import Writer
 
 #: Larger writes take long enough to copy and to encrypt that the event loop should not.
-MAX_EAGER_BYTES = 256 << 10
+MAX_BYTES = 256 << 10
 # The writer takes over after this long, as it knows when to give up on a server.
 _PATIENCE_SECONDS = 0.05
 
 
-async def settle(writer: Writer, errand: Errand) -> Any:
-    """Wait until what has been asked of `errand` so far is done."""
-    asked, loop = errand.asked, asyncio.get_running_loop()
+async def settle(writer: Writer, request: StoreRequest) -> Any:
+    """Wait until what has been asked of `request` so far is done."""
+    asked, loop = request.asked, asyncio.get_running_loop()
     news: asyncio.Future[bool] | None = None
 
     def tell(is_readable: bool) -> None:
@@ -33,14 +33,14 @@ async def settle(writer: Writer, errand: Errand) -> Any:
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(tell, False)
 
-    while (socket := writer.dispatcher.advance(errand, taken_over)) is not None:
+    while (socket := writer.connection.try_without_waiting(request, taken_over)) is not None:
         try:
             news = loop.create_future()
             timer = loop.call_later(_PATIENCE_SECONDS, tell, False)
             loop.add_reader(socket, tell, True)
             is_readable = await news
         except asyncio.CancelledError:
-            writer.submit(errand).cancel()  # The run may go on, and the write may need repeating.
+            writer.submit(request).cancel()  # The run may go on, and the write may need repeating.
             raise
         finally:
             loop.remove_reader(socket)
@@ -49,12 +49,12 @@ async def settle(writer: Writer, errand: Errand) -> Any:
         if not is_readable:
             break
 
-    if not errand.is_settled(asked):
-        return await writer.submit(errand)
-    if errand.error is not None:
-        raise errand.error
+    if not request.is_settled(asked):
+        return await writer.submit(request)
+    if request.error is not None:
+        raise request.error
     # Answers can come so fast that a run never has to wait.
     if news is None and monotonic() > writer.yield_at:
         await event_loop()
         writer.yield_at = monotonic() + TIME_SLICE
-    return errand.result
+    return request.result

@@ -1,6 +1,6 @@
 """Lets many callers share one database connection, and with it their commits.
 
-Callers queue errands. Whoever gets the connection next takes the whole queue to the database, so
+Callers queue requests. Whoever gets the connection next takes the whole queue to the database, so
 a lone caller pays for no thread hop, and many pay for one sync of the disk.
 """
 
@@ -13,9 +13,10 @@ from time import monotonic, sleep
 from typing import Any
 from weakref import WeakSet
 
+from .._locks import release_if_held
 from .._stores import Database, Segment, ThreadRow
 from ..exceptions import StorageError, YaabError
-from .errands import Errand, let_go
+from .requests import StoreRequest
 
 log = logging.getLogger("yaab.savers")
 
@@ -26,7 +27,7 @@ _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.25
 
 
-class Dispatcher:
+class SharedConnection:
     """A Store on top of a Database. `name` starts its error messages."""
 
     def __init__(self, database: Database, name: str, timeout: float) -> None:
@@ -37,73 +38,75 @@ class Dispatcher:
         self._name = name
         self._timeout = timeout
         self._pause = 0.0
-        self._start_afresh()
+        self._reset()
         with _fork_lock:
-            _dispatchers.add(self)
+            _connections.add(self)
 
     def __del__(self) -> None:
         self._database.disconnect()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         # Reentrant, because a signal handler or a finalizer may close us in the middle of a call.
-        self._connection_lock = RLock()
+        self._lock = RLock()
         self._followers: list[Lock] = []
         #: The OS thread that is using the connection.
         self._leader: int | None = None
-        #: What `advance` has left on its way, and how to tell its caller that another took over.
-        self._under_way: tuple[Errand, Callable[[], None]] | None = None
-        self._queues: dict[str, dict[Errand, None]] = {name: {} for name in _OPERATIONS}
+        #: What an event loop has left on its way, and how to tell it that another took over.
+        self._under_way: tuple[StoreRequest, Callable[[], None]] | None = None
+        self._queues: dict[str, dict[StoreRequest, None]] = {name: {} for name in _OPERATIONS}
 
     def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
-        return bool(self.run(Errand("commit", (thread_id, (frame,), status, step, 0, ""))))
+        return bool(self.run(StoreRequest("commit", (thread_id, (frame,), status, step, 0, ""))))
 
     def read(self, thread_id: str, last: int | None = None, /) -> Segment | None:
-        segment: Segment | None = self.run(Errand("read", (thread_id, last, False)))
+        segment: Segment | None = self.run(StoreRequest("read", (thread_id, last, False)))
         return segment
 
     def read_upstream(self, thread_id: str, last_step: int | None, /) -> Segment | None:
-        segment: Segment | None = self.run(Errand("read", (thread_id, last_step, True)))
+        segment: Segment | None = self.run(StoreRequest("read", (thread_id, last_step, True)))
         return segment
 
     def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
-        return list(self.run(Errand("threads", (status, after, limit))))
+        return list(self.run(StoreRequest("threads", (status, after, limit))))
 
     def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
-        return bool(self.run(Errand("trim", (thread_id, number, checksum, base))))
+        return bool(self.run(StoreRequest("trim", (thread_id, number, checksum, base))))
 
     def delete(self, thread_id: str, head: int = 0, /) -> bool:
-        return bool(self.run(Errand("delete", (thread_id, head))))
+        return bool(self.run(StoreRequest("delete", (thread_id, head))))
 
     def close(self) -> None:
         self.closed = True
         self.disconnect()
 
     def disconnect(self) -> None:
-        with self._connection_lock:
+        with self._lock:
             self._database.disconnect()
 
-    def enqueue(self, errand: Errand) -> None:
-        queue = self._queues[errand.operation]
-        if errand not in queue:
-            errand.waiting_since = monotonic()
-        queue[errand] = None
+    def enqueue(self, request: StoreRequest) -> None:
+        queue = self._queues[request.operation]
+        if request not in queue:
+            request.waiting_since = monotonic()
+        queue[request] = None
 
-    def withdraw(self, errand: Errand) -> None:
-        self._queues[errand.operation].pop(errand, None)
+    def withdraw(self, request: StoreRequest) -> None:
+        self._queues[request.operation].pop(request, None)
 
-    def run(self, errand: Errand) -> Any:
-        """Block until what has been asked of `errand` so far is done."""
+    def run(self, request: StoreRequest) -> Any:
+        """Block until what has been asked of `request` so far is done."""
         try:
-            self._settle(errand)
+            self._settle(request)
         except BaseException:
-            self.withdraw(errand)
+            self.withdraw(request)
             raise
-        if errand.error is not None:
-            raise errand.error
-        return errand.result
+        if request.error is not None:
+            raise request.error
+        return request.result
 
-    def advance(self, errand: Errand, taken_over: Callable[[], None]) -> int | None:
-        """Do as much of `errand` as takes no waiting, if nobody else needs the connection.
+    def try_without_waiting(
+        self, request: StoreRequest, taken_over: Callable[[], None]
+    ) -> int | None:
+        """Do as much of `request` as takes no waiting, if nobody else needs the connection.
 
         Returns a socket for the caller to close, and to call again once it can be read. It is a
         duplicate, as the connection may be closed meanwhile and its number be used again.
@@ -111,23 +114,25 @@ class Dispatcher:
         if self._leader is not None or self._pause or self.closed or self.has_work():
             return None
         try:
-            if not self._connection_lock.acquire(blocking=False):
+            if not self._lock.acquire(blocking=False):
                 return None
-            return self._advance(errand, taken_over)
+            return self._try_without_waiting(request, taken_over)
         finally:
             # In this form, wherever Ctrl-C lands, the lock is released if it was taken.
             try:  # noqa: SIM105
-                self._connection_lock.release()
+                self._lock.release()
             except RuntimeError:
                 pass
 
-    def _advance(self, errand: Errand, taken_over: Callable[[], None]) -> int | None:
-        is_free = self._under_way in (None, (errand, taken_over)) and not self.closed
-        if not is_free or errand.is_settled(errand.asked):
+    def _try_without_waiting(
+        self, request: StoreRequest, taken_over: Callable[[], None]
+    ) -> int | None:
+        is_free = self._under_way in (None, (request, taken_over)) and not self.closed
+        if not is_free or request.is_settled(request.asked):
             return None
-        self._under_way = errand, taken_over
+        self._under_way = request, taken_over
         try:
-            outcome = self._database.eagerly(errand.operation, errand.next_argument())
+            outcome = self._database.eagerly(request.operation, request.next_argument())
         except YaabError:  # It comes up again, where it can be dealt with.
             outcome = None
         if isinstance(outcome, int):
@@ -136,26 +141,26 @@ class Dispatcher:
             return None
         self._under_way = None
         if outcome is not None:
-            errand.succeed(outcome[0])
+            request.succeed(outcome[0])
         return None
 
     def has_work(self) -> bool:
         return any(self._queues.values())
 
-    def queued_writes(self) -> list[Errand]:
+    def queued_writes(self) -> list[StoreRequest]:
         return list(self._queues["commit"].copy())
 
     def attempt_all(self) -> None:
         """Try once to do what is queued, on behalf of callers who are not here to see it fail."""
         try:
             if self.has_work() and monotonic() >= self.retry_at:
-                self._take_part()
+                self._lead_or_follow()
         except Exception as error:
             for queue in self._queues.values():
-                for errand in queue.copy():
-                    errand.error = error
+                for request in queue.copy():
+                    request.error = error
 
-    def _take_part(self) -> None:
+    def _lead_or_follow(self) -> None:
         """Serve every queue once, or wait until whoever is doing so has finished.
 
         Queuing for the connection instead would make a caller who has just been served sit out the
@@ -172,11 +177,11 @@ class Dispatcher:
         try:
             # Before the lock, or callers would line up for it and each commit alone, for good.
             self._leader = caller
-            with self._connection_lock:
+            with self._lock:
                 self._serve_queues()
         except BaseException:
             if leader is None:
-                let_go(self._connection_lock)
+                release_if_held(self._lock)
             raise
         finally:
             self._leader = None
@@ -190,40 +195,40 @@ class Dispatcher:
     # These two loops are functions of their own. From Python 3.12 on, Ctrl-C at a loop's jump back
     # can skip the `try` or the `with` that is directly around it.
 
-    def _settle(self, errand: Errand) -> None:
-        asked = errand.asked
-        while not errand.is_settled(asked):
-            self.enqueue(errand)
+    def _settle(self, request: StoreRequest) -> None:
+        asked = request.asked
+        while not request.is_settled(asked):
+            self.enqueue(request)
             if self._pause:
                 sleep(max(0.0, self.retry_at - monotonic()))
-            self._take_part()
+            self._lead_or_follow()
 
     def _serve_queues(self) -> None:
         if self._under_way is not None:
-            (errand, taken_over), self._under_way = self._under_way, None
+            (request, taken_over), self._under_way = self._under_way, None
             taken_over()
-            self._send(errand.operation, [errand])
+            self._send(request.operation, [request])
         for operation, queue in self._queues.items():
             if queue:
                 self._attempt(operation, queue)
 
-    def _attempt(self, operation: str, queue: dict[Errand, None]) -> None:
+    def _attempt(self, operation: str, queue: dict[StoreRequest, None]) -> None:
         taken = list(queue.copy())
         if len(taken) > 1:
             del taken[_MAX_BATCH if operation in _BATCHED else 1 :]
         self._send(operation, taken)
-        for errand in taken:
+        for request in taken:
             # In this order, so that what another thread asks meanwhile is never left unqueued.
-            queue.pop(errand, None)
-            if not errand.is_settled(errand.asked):
-                queue[errand] = None
+            queue.pop(request, None)
+            if not request.is_settled(request.asked):
+                queue[request] = None
 
-    def _send(self, operation: str, errands: list[Errand]) -> None:
+    def _send(self, operation: str, requests: list[StoreRequest]) -> None:
         batch, arguments = [], []
-        for errand in errands:
-            if not errand.is_settled(errand.asked):
-                batch.append(errand)
-                arguments.append(errand.next_argument())
+        for request in requests:
+            if not request.is_settled(request.asked):
+                batch.append(request)
+                arguments.append(request.next_argument())
         if not batch:
             return
         method = getattr(self._database, operation)
@@ -233,21 +238,21 @@ class Dispatcher:
             results = method(arguments) if operation in _BATCHED else [method(*arguments[0])]
         except YaabError as error:
             if isinstance(error, StorageError) and error.transient:
-                self._wait_out(error)
+                self._back_off(error)
             elif len(batch) == 1:
                 batch[0].error = type(error)(f"{self._name}: {error}")
                 batch[0].error.__cause__ = error.__cause__
             else:
-                for errand in batch:
-                    self._send(operation, [errand])
+                for request in batch:
+                    self._send(operation, [request])
             return
         if self._pause:
             self._pause = 0.0
             log.info("%s answers again", self._name)
-        for index, errand in enumerate(batch):
-            errand.succeed(results[index])
+        for index, request in enumerate(batch):
+            request.succeed(results[index])
 
-    def _wait_out(self, outage: StorageError) -> None:
+    def _back_off(self, outage: StorageError) -> None:
         now = monotonic()
         if not self._pause:
             # Processes that share a SQLite file wait for each other all the time.
@@ -256,9 +261,9 @@ class Dispatcher:
         self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
         self.retry_at = now + self._pause
         for queue in self._queues.values():
-            for errand in queue.copy():
-                if now - errand.waiting_since >= self._timeout:
-                    errand.error = StorageError(
+            for request in queue.copy():
+                if now - request.waiting_since >= self._timeout:
+                    request.error = StorageError(
                         f"{self._name}: {outage} (gave up after {self._timeout:g} s)"
                     )
 
@@ -266,37 +271,37 @@ class Dispatcher:
 def disconnect_all(patience: float) -> None:
     """Leaves alone the connections that are still in use after `patience` seconds."""
     deadline = monotonic() + patience
-    for dispatcher in list(_dispatchers):
-        if dispatcher._connection_lock.acquire(timeout=max(0.0, deadline - monotonic())):
-            dispatcher.disconnect()
-            dispatcher._connection_lock.release()
+    for connection in list(_connections):
+        if connection._lock.acquire(timeout=max(0.0, deadline - monotonic())):
+            connection.disconnect()
+            connection._lock.release()
 
 
 # No connection may cross a fork: a child would share a socket with its parent, or believe that it
 # holds its parent's file locks. Both sides connect again when they next need to.
 
-_dispatchers: WeakSet[Dispatcher] = WeakSet()
-_held_for_fork: list[Dispatcher] = []
+_connections: WeakSet[SharedConnection] = WeakSet()
+_held_for_fork: list[SharedConnection] = []
 _fork_lock = RLock()
 
 
 def _before_fork() -> None:
     _fork_lock.acquire()
-    for dispatcher in list(_dispatchers):
-        dispatcher._connection_lock.acquire()
-        _held_for_fork.append(dispatcher)
-        dispatcher.disconnect()
+    for connection in list(_connections):
+        connection._lock.acquire()
+        _held_for_fork.append(connection)
+        connection.disconnect()
 
 
 def _after_fork_in_parent() -> None:
     while _held_for_fork:
-        _held_for_fork.pop()._connection_lock.release()
+        _held_for_fork.pop()._lock.release()
     _fork_lock.release()
 
 
 def _after_fork_in_child() -> None:
     while _held_for_fork:
-        _held_for_fork.pop()._start_afresh()
+        _held_for_fork.pop()._reset()
     _fork_lock.release()
 
 

@@ -1,8 +1,7 @@
-"""The units of work that wait for a database."""
+"""The requests that wait in a shared connection's queues."""
 
 from __future__ import annotations
 
-from contextlib import suppress
 from threading import RLock
 from time import monotonic
 from typing import Any
@@ -11,14 +10,7 @@ from .._stores import Write
 from .journal import thread_taken
 
 
-def let_go(lock: RLock) -> None:
-    """On Python 3.14, Ctrl-C can land after `with` has taken a lock and before it guards it."""
-    with suppress(RuntimeError):  # This OS thread does not hold it, or no longer does.
-        while True:
-            lock.release()
-
-
-class Errand:
+class StoreRequest:
     """One argument for one of a Database's batch methods."""
 
     __slots__ = ("argument", "asked", "done", "error", "operation", "result", "waiting_since")
@@ -28,7 +20,7 @@ class Errand:
         self.argument = argument
         self.result: Any = None
         self.error: Exception | None = None
-        # Counts, not flags, because an Outbox is asked again and again.
+        # Counts, not flags, because a WriteBuffer is asked again and again.
         self.asked = 1
         self.done = 0
         self.waiting_since = 0.0
@@ -44,7 +36,7 @@ class Errand:
         self.done = 1
 
 
-class Outbox(Errand):
+class WriteBuffer(StoreRequest):
     """A run's frames on their way to the database. `asked` and `done` count frames."""
 
     __slots__ = (

@@ -1,0 +1,94 @@
+"""The interface through which the rest of the package keeps threads.
+
+There are four layers, and each knows only the next:
+
+- A `Saver` is what users hold. It checks their arguments, and has only the documented methods.
+- A `Storage` deals in checkpoints and journals. Runs, workers and the command line use it.
+- A `Store` keeps a thread's records, and knows only their headers. A record is a stored frame.
+- A `Database` is one connection to SQLite, Postgres or Redis. `SharedConnection` makes it a Store.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from .._stores import Segment, Store, ThreadRow
+from .._thread.lifecycle import status_of
+from .history import read_whole
+from .journal import Durability, Journal
+from .listing import ThreadInfo, list_threads
+from .loading import Checkpoint, newest
+from .records import RecordReader
+
+T = TypeVar("T")
+
+
+class Storage(ABC):
+    """Safe for any number of OS threads. It does not check thread ids or steps."""
+
+    def __init__(self, store: Store) -> None:
+        #: For code that works on single records: pruning, and finding damage.
+        self.store = store
+
+    def journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
+        """For one run. If `blocking`, its methods wait instead of returning something to await."""
+        return Journal(self.store, thread_id)
+
+    def load(self, thread_id: str, step: int | None = None) -> Checkpoint | None:
+        """The thread as it is now, or as it was at `step`. None if there is no such thing."""
+        if step is None:
+            return newest(thread_id, self.store.read(thread_id))
+        records = RecordReader(self.store, thread_id)
+        found = records.at(step)
+        return found and _without_passed_progress(found, records.head)
+
+    def backwards(self, thread_id: str, last_step: int | None = None) -> Iterator[Checkpoint]:
+        """Each step up to `last_step`, newest first. Each is loaded when it is asked for."""
+        records = RecordReader(self.store, thread_id)
+        return (
+            _without_passed_progress(found, records.head) for found in records.backwards(last_step)
+        )
+
+    def read_whole(self, thread_id: str) -> Segment | None:
+        """All of a thread's own records, in one segment. They are not checked."""
+        return read_whole(self.store, thread_id)
+
+    def append(
+        self, thread_id: str, after: Checkpoint | None, frame: bytes, status: str, step: int
+    ) -> bool:
+        """Add one record from outside a run, if the thread is still as `load` gave it in `after`.
+
+        With None, the thread must be unknown. Returns whether the record was added.
+        """
+        # The fence alone would let a first record hide a thread of upstream's.
+        if after is None and self.store.read(thread_id) is not None:
+            return False
+        return self.store.append(thread_id, frame, status, step)
+
+    @abstractmethod
+    def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
+        """A page of the store's own index, in the order of the ids."""
+
+    def threads(
+        self, status: str | None = None, after: str | None = None, wanted: int | None = None
+    ) -> Iterator[ThreadInfo]:
+        """All threads past the id `after`, read a page at a time. `status` may be "abandoned".
+
+        `wanted` is how many the caller means to take, so that the first page is no longer.
+        """
+        return list_threads(self.rows, status, after, wanted)
+
+    async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
+        """Run a function that uses this storage, without blocking the event loop."""
+        return await asyncio.to_thread(call, *arguments)
+
+    def close(self) -> None:  # noqa: B027
+        """Release any connection. Closing twice is fine."""
+
+
+def _without_passed_progress(checkpoint: Checkpoint, head: int) -> Checkpoint:
+    """Notes on a step that the run got past are the next one's progress, and depend on timing."""
+    if checkpoint.notes and checkpoint.head != head and status_of(checkpoint.fields()) == "running":
+        return checkpoint._replace(notes=[])
+    return checkpoint
