@@ -26,9 +26,13 @@ static inline void PyErr_SetRaisedException(PyObject *error) {
 }
 #endif
 
-/* A new reference to `module.name`. */
-static inline PyObject *import_from(const char *module, const char *name) {
-    PyObject *imported = PyImport_ImportModule(module);
+/* What `from source import name` would give in `importer`, as a new reference. A source such as
+ * ".exceptions" is in the importer's own package, whatever that is called. Others need no importer.
+ */
+static inline PyObject *import_from(PyObject *importer, const char *source, const char *name) {
+    int level = source[0] == '.';
+    PyObject *globals = level > 0 ? PyModule_GetDict(importer) : NULL;
+    PyObject *imported = PyImport_ImportModuleLevel(source + level, globals, NULL, NULL, level);
     if (imported == NULL) {
         return NULL;
     }

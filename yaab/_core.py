@@ -33,10 +33,10 @@ EngineName = Literal["native", "python"]
 
 
 def extension(name: str) -> ModuleType | None:
-    """The C extension `yaab.<name>`, unless it was not built or is hidden. A broken one raises."""
-    if _hidden() or find_spec(f"yaab.{name}") is None:
+    """The C extension of that name, unless it was not built or is hidden. A broken one raises."""
+    if _hidden() or find_spec(f".{name}", __package__) is None:
         return None
-    return import_module(f"yaab.{name}")
+    return import_module(f".{name}", __package__)
 
 
 def how_to_build(packages: str) -> str:
@@ -57,7 +57,7 @@ NATIVE = extension("_native") is not None
 if TYPE_CHECKING:
     from . import _native as engine
 else:
-    engine = import_module("yaab._native" if NATIVE else "yaab._reference")
+    engine = import_module("._native" if NATIVE else "._reference", __package__)
     Tracker = engine.Tracker
 
 encode_checkpoint = engine.encode_checkpoint
@@ -105,7 +105,7 @@ def choose_engine(name: str) -> tuple[EngineName, Any]:
     if name not in ("auto", "native", "rust", "python"):
         raise GraphBuildError(f"unknown engine {name!r}: use 'auto', 'native' or 'python'")
     if name == "python":
-        return "python", import_module("yaab._reference")
+        return "python", import_module("._reference", __package__)
     if not NATIVE and name != "auto":
         raise GraphBuildError(_native_is_missing())
     if not NATIVE:

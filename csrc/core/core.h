@@ -12,18 +12,18 @@ enum { MAX_DEPTH = 500, STRING_CACHE_SIZE = 1024, TAG_CACHE_SIZE = 64, MODEL_SLO
 /* X(field, module, name) */
 #define CORE_IMPORTS(X)                                                                            \
     X(operator_add, "operator", "add")                                                             \
-    X(serialization_error, "yaab.exceptions", "SerializationError")                                \
-    X(corrupt_error, "yaab.exceptions", "CorruptCheckpointError")                                  \
-    X(tag_type, "yaab._values", "Tag")                                                             \
-    X(overwrite_type, "yaab._values", "Overwrite")                                                 \
-    X(flatten, "yaab._values", "flatten")                                                          \
-    X(rebuild, "yaab._values", "rebuild")                                                          \
-    X(locate, "yaab._values", "locate")                                                            \
-    X(shapes, "yaab._values", "SHAPES")                                                            \
-    X(model_slots, "yaab._values", "MODEL_SLOTS")                                                  \
-    X(add_numbers, "yaab._values", "add_numbers")                                                  \
-    X(fold_error, "yaab._values", "fold_error")                                                    \
-    X(unknown_reducer, "yaab._values", "unknown_reducer")
+    X(serialization_error, ".exceptions", "SerializationError")                                    \
+    X(corrupt_error, ".exceptions", "CorruptCheckpointError")                                      \
+    X(tag_type, "._values", "Tag")                                                                 \
+    X(overwrite_type, "._values", "Overwrite")                                                     \
+    X(flatten, "._values", "flatten")                                                              \
+    X(rebuild, "._values", "rebuild")                                                              \
+    X(locate, "._values", "locate")                                                                \
+    X(shapes, "._values", "SHAPES")                                                                \
+    X(model_slots, "._values", "MODEL_SLOTS")                                                      \
+    X(add_numbers, "._values", "add_numbers")                                                      \
+    X(fold_error, "._values", "fold_error")                                                        \
+    X(unknown_reducer, "._values", "unknown_reducer")
 
 /* Interned strings: X(text) is the field `text##_name`. */
 #define CORE_NAMES(X)                                                                              \

@@ -136,7 +136,7 @@ static int native_exec(PyObject *module) {
     Core *core = PyModule_GetState(module);
     watch_start(core);
 #define IMPORT(field, from, name)                                                                  \
-    if ((core->field = import_from(from, name)) == NULL) {                                         \
+    if ((core->field = import_from(module, from, name)) == NULL) {                                 \
         return -1;                                                                                 \
     }
     CORE_IMPORTS(IMPORT)
@@ -192,8 +192,8 @@ static PyMethodDef native_functions[] = {
 static PyModuleDef_Slot native_slots[] = {{Py_mod_exec, native_exec}, {0, NULL}};
 
 static PyModuleDef native_module = {
-    PyModuleDef_HEAD_INIT,         .m_name = "yaab._native", .m_size = sizeof(Core),
-    .m_methods = native_functions, .m_slots = native_slots,  .m_traverse = native_traverse,
+    PyModuleDef_HEAD_INIT,         .m_name = "_native",     .m_size = sizeof(Core),
+    .m_methods = native_functions, .m_slots = native_slots, .m_traverse = native_traverse,
     .m_free = native_free,
 };
 

@@ -91,7 +91,7 @@ static int take_path(PyObject *paths, const char *name, PyObject **to) {
 
 /* A wheel's own OpenSSL would look where the system that built it keeps them, so ask Python. */
 static int find_system_authorities(TlsSettings *tls) {
-    PyObject *find = import_from("ssl", "get_default_verify_paths");
+    PyObject *find = import_from(NULL, "ssl", "get_default_verify_paths");
     PyObject *paths = find == NULL ? NULL : PyObject_CallNoArgs(find);
     int found = paths != NULL && take_path(paths, "cafile", &tls->system_ca_file) &&
                 take_path(paths, "capath", &tls->system_ca_folder);

@@ -372,8 +372,9 @@ static PyType_Spec store_spec = {
 
 static int store_module_exec(PyObject *module) {
     StoreModule *state = PyModule_GetState(module);
-    if ((state->storage_error = import_from("yaab.exceptions", "StorageError")) == NULL ||
-        (state->corrupt_error = import_from("yaab.exceptions", "CorruptCheckpointError")) == NULL ||
+    if ((state->storage_error = import_from(module, ".exceptions", "StorageError")) == NULL ||
+        (state->corrupt_error = import_from(module, ".exceptions", "CorruptCheckpointError")) ==
+            NULL ||
         (state->store_type = PyType_FromModuleAndSpec(module, &store_spec, NULL)) == NULL) {
         return -1;
     }

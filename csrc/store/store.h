@@ -21,7 +21,7 @@ void store_module_free(void *module);
 /* Defines the extension module yaab.<name>. */
 #define STORE_MODULE(name, functions)                                                              \
     static PyModuleDef definition = {                                                              \
-        PyModuleDef_HEAD_INIT,         .m_name = "yaab." #name,                                    \
+        PyModuleDef_HEAD_INIT,         .m_name = #name,                                            \
         .m_size = sizeof(StoreModule), .m_methods = (functions),                                   \
         .m_slots = store_module_slots, .m_traverse = store_module_traverse,                        \
         .m_free = store_module_free,                                                               \

@@ -47,5 +47,5 @@ def _run(argv: Sequence[str] | None) -> int:
         return Exit.USAGE
     arguments = parser.parse_args(argv)
     # Imported only now, so that help and usage errors do not wait for the runtime to load.
-    command = getattr(import_module(f"yaab.cli.{arguments.module}"), arguments.command)
+    command = getattr(import_module(f".{arguments.module}", __package__), arguments.command)
     return command(arguments) or Exit.OK

@@ -92,7 +92,7 @@ def _libraries(parts: dict[str, _Part]) -> dict[str, str]:
 
 def _library_of(part: str) -> CDLL:
     """An extension's handle also finds the functions of what it is linked to."""
-    return CDLL(import_module(f"yaab.{_PARTS[part][0]}").__file__)
+    return CDLL(import_module(f"..{_PARTS[part][0]}", __package__).__file__)
 
 
 def _installed(name: str) -> str | None:

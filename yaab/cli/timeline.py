@@ -71,7 +71,7 @@ def _page(story: Story) -> str:
         data |= {"status": "damaged", "error": f"{story.damage}; only the readable steps are shown"}
     data["state"] = _cut(as_lines(state_of(story.last.raw)))
     data["events"] = list(map(_compact, story.events))
-    folder = files("yaab.cli") / "page"
+    folder = files(__package__) / "page"
     style, script = ((folder / f"timeline.{kind}").read_text("ascii") for kind in ("css", "js"))
     return Template((folder / "timeline.html").read_text("ascii")).substitute(
         style=style,
