@@ -1,0 +1,46 @@
+"""The oracle's `update_state`, for one key."""
+
+from tests.oracle.reducers import DELETE, Unspecified, fold, reducer_of, reduces
+from tests.oracle.world import Replace
+
+
+def edit(run, key, update):
+    """The edit reaches paused subgraphs, and wins over writes that have yet to be folded."""
+    run.state = fold(run.graph.channels, run.state, [(key, update)])
+    for task in run.tasks:
+        if task.subgraph:
+            _edit_subgraph(run, task, key, update)
+        elif task.writes:
+            task.writes = _outranked(run, task.writes, key, update)
+
+
+def _edit_subgraph(run, task, key, update):
+    child = task.subgraph
+    pending = [inner.writes + inner.finished_writes() for inner in child.under_way()]
+    has_written = any(name == key for writes in pending for name, _ in writes)
+    if task.arg:
+        if has_written:
+            raise Unspecified("whether an edit wins over a Send's unfinished subgraph")
+        return
+    if reducer_of(child.graph.channels, key) != reducer_of(run.graph.channels, key):
+        raise Unspecified("an edit of a key that a subgraph reduces otherwise than its parent")
+    edit(child, key, update)
+    if _replaces(run, key, update):
+        child.writes = _outranked(run, child.writes, key, update)
+    elif has_written:
+        raise Unspecified("the order of an edit and a subgraph's writes")
+
+
+def _replaces(run, key, update):
+    return isinstance(update, Replace) or not reduces(run.graph.channels, key)
+
+
+def _outranked(run, writes, key, update):
+    if _replaces(run, key, update):
+        return [(name, write) for name, write in writes if name != key]
+    for write in (write for name, write in writes if name == key):
+        if write == DELETE or isinstance(write, Replace):
+            raise Unspecified("how an addition wins over an Overwrite")
+        if reducer_of(run.graph.channels, key) == "add_messages":
+            raise Unspecified("where a message goes that both a sibling and an edit wrote")
+    return writes

@@ -1,0 +1,209 @@
+"""Builds a plan with yaab, and makes a scenario's calls through the public API."""
+
+import asyncio
+from contextlib import contextmanager
+
+from tests.oracle import plans
+from tests.oracle.reducers import USERS
+from tests.oracle.scenarios import Thread
+from tests.oracle.world import Failure, Remove, Replace, digest, text_of
+from yaab.exceptions import ThreadStateError
+from yaab.graph import (
+    END,
+    START,
+    Channel,
+    Command,
+    Overwrite,
+    RemoveMessage,
+    RetryPolicy,
+    Send,
+    StateGraph,
+    add_messages,
+)
+
+RETRY = RetryPolicy(max_attempts=plans.MAX_ATTEMPTS, backoff=0)
+NAMES = {plans.START: START, plans.END: END}
+REDUCERS = USERS | {"add_messages": add_messages}
+
+
+def channels_of(plan):
+    return {
+        key: Channel(REDUCERS.get(reducer, reducer), default)
+        for key, (reducer, default) in plan.channels.items()
+    }
+
+
+def build(plan, world, scope="", **options):
+    graph = StateGraph(channels=channels_of(plan))
+    nodes = [node for node in plan.nodes.values() if node.name != plans.START]
+    for node in nodes:
+        path = scope + node.name
+        graph.add_node(
+            node.name,
+            build(node.graph, world, f"{path}/") if node.graph else _function(node, path, world),
+            retry=RETRY if "retried" in node.traits else None,
+            on_error=_handler(path, world) if "handled" in node.traits else None,
+            defer="defer" in node.traits,
+        )
+    for name, node in plan.nodes.items():
+        for target in node.edges:
+            graph.add_edge(NAMES.get(name, name), NAMES.get(target, target))
+        if node.router:
+            router = _router(node.router, scope + name, world)
+            graph.add_conditional_edges(NAMES.get(name, name), router)
+    for sources, target in plan.joins:
+        graph.add_edge(sources, target)
+    return graph.compile(
+        interrupt_before=[node.name for node in nodes if "before" in node.traits],
+        interrupt_after=[node.name for node in nodes if "after" in node.traits],
+        **options,
+    )
+
+
+def _translated(value):
+    if isinstance(value, Replace):
+        return Overwrite(value.value)
+    if isinstance(value, list):
+        return [RemoveMessage(item.id) if isinstance(item, Remove) else item for item in value]
+    return value
+
+
+def _update(update):
+    return {key: _translated(value) for key, value in update.items()}
+
+
+def _targets(targets):
+    return [Send(t.name, t.arg) if t.arg else NAMES.get(t.name, t.name) for t in targets]
+
+
+async def _dawdle(path, state):
+    """So that async siblings do not finish in the order in which they began."""
+    for _ in range(digest(path, state) % 4):
+        await asyncio.sleep(0)
+
+
+def _function(node, path, world):
+    def run(state, ctx):
+        update, goto = world.run(node, path, state, ctx)
+        return Command(_update(update), _targets(goto)) if goto else _update(update) or None
+
+    async def run_async(state, ctx):
+        await _dawdle(path, state)
+        return run(state, ctx)
+
+    return run_async if "async" in node.traits else run
+
+
+def _router(route, path, world):
+    def choose(state):
+        targets = _targets(world.route(route, path, state))
+        return targets[0] if len(targets) == 1 else targets
+
+    async def choose_async(state):
+        await _dawdle(path, state)
+        return choose(state)
+
+    return choose_async if "async" in route.traits else choose
+
+
+def _handler(path, world):
+    def handle(state, error):
+        assert isinstance(error, Failure), error
+        return world.handle(path, state)
+
+    return handle
+
+
+def invoke(app, *inputs, **options):
+    return app.invoke(*inputs, **options)
+
+
+def ainvoke(app, *inputs, **options):
+    return asyncio.run(app.ainvoke(*inputs, **options))
+
+
+def stream(app, *inputs, **options):
+    return list(app.stream(*inputs, **options))[-1].data
+
+
+def astream(app, *inputs, **options):
+    async def read():
+        return [event async for event in app.astream(*inputs, **options)][-1].data
+
+    return asyncio.run(read())
+
+
+ENTRY_POINTS = [invoke, ainvoke, stream, astream]
+
+
+class ProductThread(Thread):
+    """Each call compiles anew, on what `open_saver()` gives, and picks its own way to be made."""
+
+    def __init__(self, scenario, open_saver, random, engines, entry_points=ENTRY_POINTS):
+        super().__init__(scenario.in_order)
+        self._scenario = scenario
+        self._open_saver = open_saver
+        self._random = random
+        self._engines = engines
+        self._entry_points = entry_points
+        self._id = scenario.seed
+
+    def start(self, inputs):
+        return self._run(inputs)
+
+    def proceed(self):
+        return self._run()
+
+    def answer(self, by_position):
+        if len(self._questions) == 1 and self._random.random() < 0.5:
+            return self._run(resume=by_position[0])
+        return self._run(answers={self._questions[at].id: it for at, it in by_position.items()})
+
+    def edit(self, values):
+        with self._app() as app:
+            snapshot = app.update_state(self._id, _update(values))
+            assert snapshot == app.get_state(self._id)
+        return self._view(snapshot) if snapshot.status != "failed" else {"status": "failed"}
+
+    def compile(self, **options):
+        return build(self._scenario.graph, self.world, **options)
+
+    @contextmanager
+    def _app(self):
+        durability = self._random.choice(["sync", "sync", "async", "exit"])
+        engine = self._random.choice(self._engines)
+        with self._open_saver() as saver:
+            yield self.compile(checkpointer=saver, engine=engine, durability=durability)
+
+    def _run(self, *inputs, **options):
+        call = self._random.choice(self._entry_points)
+        options["max_concurrency"] = 1 if self.in_order else self._random.choice([None, None, 3])
+        with self._app() as app:
+            try:
+                result = call(app, *inputs, thread_id=self._id, **options)
+            except (Failure, ThreadStateError) as error:
+                return {"error": type(error).__name__, "status": app.get_state(self._id).status}
+            stored = app.get_state(self._id)
+        assert text_of(stored.state) == text_of(result.state)
+        assert stored.interrupts == result.interrupts
+        assert result.interrupted == (stored.status == "paused")
+        return self._view(stored) | {"steps": result.steps, "retries": result.retries}
+
+    def _view(self, snapshot):
+        self._questions = snapshot.interrupts
+        questions = [(question.id, question.node, question.value) for question in self._questions]
+        return self.view(snapshot.status, snapshot.state, questions)
+
+
+def check(scenario, thread):
+    for number, (call, expected) in enumerate(scenario.calls):
+        where = f"call {number}, {call}, of random_scenario({scenario.seed!r})"
+        try:
+            outcome = thread.call(*call)
+        except Exception as error:
+            error.add_note(where)
+            raise
+        for field in expected | outcome:
+            assert outcome.get(field) == expected.get(field), (
+                f"{field} after {where}:\n{outcome.get(field)}\nis not\n{expected.get(field)}"
+            )
