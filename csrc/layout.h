@@ -5,9 +5,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum { FRAME_VALUE, FRAME_FULL, FRAME_DELTA, FRAME_NOTE, FRAME_BASE } FrameKind;
+typedef enum {
+    FRAME_VALUE,
+    FRAME_FULL,
+    FRAME_DELTA,
+    FRAME_NOTE,
+    FRAME_BASE,
+    FRAME_PROGRESS
+} FrameKind;
 
 enum {
+    FRAME_VERSION_AT = 4,
     FRAME_KIND_AT = 5,
     FRAME_LENGTH_AT = 6,
     FRAME_PARENT_AT = 10,

@@ -21,8 +21,12 @@ class Kind(IntEnum):
     NOTE = 3
     #: A full frame that stands in for a pruned history, under the name of the record it replaced.
     BASE = 4
+    #: A delta that is made within a superstep. It ends no notes, and is no step of the history.
+    PROGRESS = 5
 
 
+#: The kinds whose body holds operations.
+DELTA_KINDS = (Kind.DELTA, Kind.PROGRESS)
 _FULL_KINDS = (Kind.FULL, Kind.BASE)
 
 

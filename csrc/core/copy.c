@@ -2,6 +2,7 @@
 
 #include "../layout.h"
 #include "objects.h"
+#include "text.h"
 
 /* A few containers that hold each other many times over would copy to gigabytes. This also bounds
  * the work that is lost when a value turns out not to be plain. */
@@ -74,15 +75,11 @@ PyObject *materialize_in_place(Core *core, PyObject *raw, int depth) {
     return to_live(&(Copier){.core = core, .in_place = true}, raw, depth);
 }
 
-PyObject *copy_raw(Core *core, PyObject *raw) {
-    return to_live(&(Copier){.core = core, .stays_raw = true}, raw, 0);
+PyObject *copy_raw(Core *core, PyObject *raw, int depth) {
+    return to_live(&(Copier){.core = core, .stays_raw = true}, raw, depth);
 }
 
-static Py_ssize_t length_of(PyObject *leaf) {
-    return PyUnicode_CheckExact(leaf) ? PyUnicode_GET_LENGTH(leaf)
-           : PyBytes_CheckExact(leaf) ? Py_SIZE(leaf)
-                                      : 0;
-}
+static Py_ssize_t length_of(PyObject *leaf) { return is_text(leaf) ? text_length(leaf) : 0; }
 
 static PyObject *to_plain(Copier *copier, PyObject *value, int depth) {
     if (is_leaf(value)) {

@@ -11,7 +11,7 @@ PyObject *materialize(Core *core, PyObject *raw, int depth);
 PyObject *materialize_in_place(Core *core, PyObject *raw, int depth);
 
 /* A copy of `raw` that keeps its Tags. */
-PyObject *copy_raw(Core *core, PyObject *raw);
+PyObject *copy_raw(Core *core, PyObject *raw, int depth);
 
 /* A copy of a value made of leaves, lists and dicts with plain keys, which is both raw and live.
  * For any other value, or a huge one, NULL with no exception: the codec must judge it. */

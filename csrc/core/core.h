@@ -9,6 +9,8 @@
 
 enum { MAX_DEPTH = 500, STRING_CACHE_SIZE = 1024, TAG_CACHE_SIZE = 64, MODEL_SLOTS = 3 };
 
+static inline int clamp_depth(Py_ssize_t depth) { return (int)Py_MIN(Py_MAX(depth, 0), MAX_DEPTH); }
+
 /* X(field, module, name) */
 #define CORE_IMPORTS(X)                                                                            \
     X(operator_add, "operator", "add")                                                             \
@@ -27,7 +29,9 @@ enum { MAX_DEPTH = 500, STRING_CACHE_SIZE = 1024, TAG_CACHE_SIZE = 64, MODEL_SLO
 
 /* Interned strings: X(text) is the field `text##_name`. */
 #define CORE_NAMES(X)                                                                              \
-    X(state) X(value) X(path) X(last_value) X(append) X(add) X(bit_length) X(to_bytes) X(from_bytes)
+    X(state)                                                                                       \
+    X(tasks) X(graph) X(frontier) X(arg) X(value) X(path) X(last_value) X(append) X(add)           \
+        X(bit_length) X(to_bytes) X(from_bytes)
 
 typedef struct {
 #define DECLARE_IMPORT(field, module, name) PyObject *field;

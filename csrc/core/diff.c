@@ -4,7 +4,7 @@
 #include "copy.h"
 #include "decode.h"
 #include "encode.h"
-#include "frame.h"
+#include "operation.h"
 
 enum {
     /* By how much a container's operations may exceed the container itself. */
@@ -46,11 +46,10 @@ static int begin_operation(Differ *differ, Operation operation, const Path *path
 }
 
 static bool outgrown(const Differ *differ, const Shadow *shadow, size_t start) {
-    return differ->out.size - start > shadow->size + PATCH_SLACK;
+    return differ->out.size - start > shadow->size + PATCH_SLACK && shadow != differ->never_whole;
 }
 
-/* Encodes `value`, and returns a raw copy that cannot differ from what was written. */
-static PyObject *encode_and_copy(Buffer *out, PyObject *value, int depth) {
+PyObject *encode_and_copy(Buffer *out, PyObject *value, int depth) {
     size_t start = out->size;
     PyObject *raw = is_leaf(value) ? Py_NewRef(value) : copy_if_plain(value, depth);
     if ((raw == NULL && PyErr_Occurred()) ||
@@ -96,7 +95,7 @@ static int update_slot(Differ *differ, Shadow *parent, PyObject *value, const Pa
         differ->out.size = start;
         differ->operations = operations;
         if (begin_operation(differ, OP_SET, path, 1) < 0 ||
-            adopt(&differ->out, live, shadow, value, path->depth) < 0) {
+            adopt(&differ->out, live, shadow, value, differ->depth + path->depth) < 0) {
             return -1;
         }
     } else if (patched == PATCH_FAILED) {
@@ -128,8 +127,8 @@ static int splice(Differ *differ, Shadow *shadow, PyObject *list, const Path *pa
             return changed_while_saving(out);
         }
         PyObject *item = Py_NewRef(PyList_GET_ITEM(list, slot));
-        int status =
-            adopt(out, &shadow->values[slot], &shadow->children[slot], item, path->depth + 1);
+        int status = adopt(out, &shadow->values[slot], &shadow->children[slot], item,
+                           differ->depth + path->depth + 1);
         if (status == 0) {
             shadow_include(shadow, slot);
             put_item(list, slot, item, shadow->values[slot]);

@@ -17,12 +17,17 @@ typedef struct {
     Buffer out;
     size_t operations;
     Written written;
+    int depth;                 /* the containers around the root */
+    const Shadow *never_whole; /* is patched however long its operations get; may be NULL */
 } Differ;
 
 typedef enum { PATCH_FAILED = -1, PATCH_GAVE_UP, PATCH_DONE } Patch;
 
 /* Makes the slot describe `value`. Gives up where saving `value` whole is needed or is smaller. */
 Patch diff_root(Differ *differ, PyObject **live, Shadow *shadow, PyObject *value);
+
+/* Encodes `value`, and returns a raw copy that cannot differ from what was written. */
+PyObject *encode_and_copy(Buffer *out, PyObject *value, int depth);
 
 /* Encodes `value`, and replaces the slot's contents with a copy of it. */
 int adopt(Buffer *out, PyObject **live, Shadow **shadow, PyObject *value, int depth);

@@ -3,7 +3,8 @@
 #include "checksum.h"
 #include "encode.h"
 
-static const char MAGIC_AND_VERSION[FRAME_KIND_AT] = {'Y', 'A', 'A', 'B', 2};
+enum { OLDEST_VERSION = 2, VERSION = 3, ENCRYPTED = 0x80 };
+static const char MAGIC_AND_VERSION[FRAME_KIND_AT] = {'Y', 'A', 'A', 'B', VERSION};
 enum { LENGTH_SIZE = FRAME_PARENT_AT - FRAME_LENGTH_AT };
 
 int frame_begin(Buffer *out, FrameKind kind, uint64_t parent) {
@@ -19,7 +20,7 @@ int frame_begin(Buffer *out, FrameKind kind, uint64_t parent) {
 }
 
 int frame_begin_record(Buffer *out, FrameKind kind, uint64_t parent, Heading heading) {
-    size_t length = kind == FRAME_DELTA ? UINT32_MAX : kind == FRAME_NOTE ? 3 : 4;
+    size_t length = is_delta_kind(kind) ? UINT32_MAX : kind == FRAME_NOTE ? 3 : 4;
     if (frame_begin(out, kind, parent) < 0 || pack_array(out, length) < 0 ||
         pack_int64(out, heading.step) < 0 || pack_int64(out, heading.time) < 0) {
         return -1;
@@ -38,25 +39,39 @@ PyObject *frame_seal(Buffer *out) {
 }
 
 static const char *find_damage(const char *data, size_t size) {
-    if (size < FRAME_OVERHEAD || memcmp(data, MAGIC_AND_VERSION, sizeof MAGIC_AND_VERSION) != 0) {
-        return "is damaged, or is not in format 2";
-    }
     if (size > FRAME_MAX_SIZE) {
         return "exceeds 256 MiB";
     }
     if (load_big_endian(data + FRAME_LENGTH_AT, LENGTH_SIZE) != size - FRAME_OVERHEAD) {
         return "has the wrong length";
     }
-    if (checksum(data, size - FRAME_CHECKSUM_SIZE) != frame_checksum(data, size)) {
-        return "fails its checksum";
+    bool whole = checksum(data, size - FRAME_CHECKSUM_SIZE) == frame_checksum(data, size);
+    return whole ? NULL : "fails its checksum";
+}
+
+static const char *find_problem(const char *data, size_t size) {
+    if (size < FRAME_OVERHEAD || memcmp(data, MAGIC_AND_VERSION, FRAME_VERSION_AT) != 0 ||
+        (unsigned char)data[FRAME_VERSION_AT] < OLDEST_VERSION) {
+        return "is damaged, or is not in format 2 or 3";
     }
-    return (unsigned char)data[FRAME_KIND_AT] > FRAME_BASE ? "is of an unknown kind" : NULL;
+    const char *damage = find_damage(data, size);
+    unsigned char version = (unsigned char)data[FRAME_VERSION_AT];
+    if (damage != NULL) {
+        return version > VERSION ? "is damaged, or a newer release of yaab wrote it" : damage;
+    }
+    if (version > VERSION) {
+        return version & ENCRYPTED
+                   ? "is encrypted: a newer release of yaab wrote it, so upgrade to read it"
+                   : "is in a later format: a newer release of yaab wrote it, so upgrade to read "
+                     "it";
+    }
+    return (unsigned char)data[FRAME_KIND_AT] > FRAME_PROGRESS ? "is of an unknown kind" : NULL;
 }
 
 int frame_open(Core *core, const char *data, size_t size, Frame *frame) {
-    const char *damage = find_damage(data, size);
-    if (damage != NULL) {
-        PyErr_Format(core->corrupt_error, "a record %s", damage);
+    const char *problem = find_problem(data, size);
+    if (problem != NULL) {
+        PyErr_Format(core->corrupt_error, "a record %s", problem);
         return -1;
     }
     *frame = (Frame){

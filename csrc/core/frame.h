@@ -5,10 +5,16 @@
 #include "../layout.h"
 #include "buffer.h"
 
-/* What loading a record costs besides its bytes, in bytes. */
-enum { RECORD_COST = 64 };
+/* Whether a frame of this kind holds operations. */
+static inline bool is_delta_kind(FrameKind kind) {
+    return kind == FRAME_DELTA || kind == FRAME_PROGRESS;
+}
 
-typedef enum { OP_SET, OP_DROP, OP_SPLICE } Operation;
+/* What loading a record costs, in bytes. Most progress is thrown away without being applied. */
+static inline size_t record_cost(FrameKind kind, size_t size) {
+    enum { FIXED_COST = 64, PROGRESS_DIVISOR = 4 };
+    return (size + FIXED_COST) / (kind == FRAME_PROGRESS ? PROGRESS_DIVISOR : 1);
+}
 
 /* A checked frame; a base counts as a full one. `body` points into the bytes that it was opened
  * from. */

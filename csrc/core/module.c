@@ -2,9 +2,11 @@
 #include "../store/memory.h"
 #include "copy.h"
 #include "decode.h"
+#include "diff.h"
 #include "encode.h"
 #include "fold.h"
 #include "frame.h"
+#include "operation.h"
 #include "records.h"
 #include "replay.h"
 #include "tracker.h"
@@ -62,15 +64,36 @@ static PyObject *native_decode_checkpoint(PyObject *module, PyObject *blob) {
     return value;
 }
 
-static PyObject *native_copy_value(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    if (check_argument_count("copy_value", count, 1, 2) < 0) {
-        return NULL;
+/* For a function that takes a value, and perhaps how many containers are around it. */
+static int read_depth(const char *function, PyObject *const *args, Py_ssize_t count) {
+    if (check_argument_count(function, count, 1, 2) < 0) {
+        return -1;
     }
     long depth = count > 1 ? PyLong_AsLong(args[1]) : 0;
-    if (depth == -1 && PyErr_Occurred()) {
+    return depth == -1 && PyErr_Occurred() ? -1 : clamp_depth(depth);
+}
+
+static PyObject *native_to_raw(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    int around = read_depth("to_raw", args, count);
+    if (around < 0) {
         return NULL;
     }
-    int around = (int)Py_MIN(Py_MAX(depth, 0), MAX_DEPTH);
+    Buffer out;
+    buffer_init(&out, PyModule_GetState(module));
+    PyObject *raw = encode_and_copy(&out, args[0], around);
+    buffer_release(&out);
+    return raw;
+}
+
+static PyObject *native_pack_operation(PyObject *module, PyObject *operation) {
+    return pack_operation(PyModule_GetState(module), operation);
+}
+
+static PyObject *native_copy_value(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    int around = read_depth("copy_value", args, count);
+    if (around < 0) {
+        return NULL;
+    }
     PyObject *copy = copy_if_plain(args[0], around);
     if (copy != NULL || PyErr_Occurred()) {
         return copy;
@@ -115,7 +138,7 @@ static PyObject *native_base_frame(PyObject *module, PyObject *args) {
                           &heading.time, &raw, &name)) {
         return NULL;
     }
-    return base_frame(PyModule_GetState(module), heading, raw, name);
+    return raw_frame(PyModule_GetState(module), FRAME_BASE, name, heading, raw);
 }
 
 static PyObject *native_stamp(PyObject *module, PyObject *frame) {
@@ -181,6 +204,8 @@ static PyMethodDef native_functions[] = {
     {"encode_checkpoint", native_encode_checkpoint, METH_O, NULL},
     {"decode_checkpoint", native_decode_checkpoint, METH_O, NULL},
     {"copy_value", FASTCALL(native_copy_value), NULL},
+    {"to_raw", FASTCALL(native_to_raw), NULL},
+    {"pack_operation", native_pack_operation, METH_O, NULL},
     {"materialize", native_materialize, METH_O, NULL},
     {"replay", native_replay, METH_VARARGS, NULL},
     {"first_frame", native_first_frame, METH_VARARGS, NULL},

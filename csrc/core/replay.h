@@ -5,8 +5,8 @@
 #include "core.h"
 
 /* Checks and applies `frames`, a list that starts with a full frame, or goes on from a copy of
- * `earlier` if that is not None. Calls `visit(step, raw)`, unless it is None, after each record
- * that is not a note. `earlier` and the result are each a yaab._layout.Replayed. */
+ * `earlier` if that is not None. Calls `visit(step, raw)`, unless it is None, after each full
+ * frame and delta. `earlier` and the result are each a yaab._layout.Replayed. */
 PyObject *replay(Core *core, PyObject *thread_id, PyObject *frames, PyObject *visit,
                  PyObject *earlier);
 

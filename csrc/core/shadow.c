@@ -311,3 +311,22 @@ PyObject *shadow_value(Core *core, PyObject *live, const Shadow *shadow) {
     }
     return copy;
 }
+
+PyObject *shadow_raw(PyObject *live, const Shadow *shadow) {
+    if (shadow == NULL) {
+        return Py_NewRef(live);
+    }
+    PyObject *raw = shadow->kind == SHADOW_DICT ? PyDict_New() : PyList_New(shadow->count);
+    for (Py_ssize_t slot = 0; raw != NULL && slot < shadow->count; slot++) {
+        PyObject *child = shadow_raw(shadow->values[slot], shadow->children[slot]);
+        if (child != NULL && shadow->kind != SHADOW_DICT) {
+            PyList_SET_ITEM(raw, slot, child);
+            continue;
+        }
+        if (child == NULL || PyDict_SetItem(raw, shadow->keys[slot], child) < 0) {
+            Py_CLEAR(raw);
+        }
+        Py_XDECREF(child);
+    }
+    return raw;
+}

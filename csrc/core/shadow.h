@@ -73,4 +73,7 @@ Py_ssize_t shadow_find(Shadow *shadow, PyObject *key);
 int shadow_encode(Buffer *out, PyObject *live, const Shadow *shadow);
 PyObject *shadow_value(Core *core, PyObject *live, const Shadow *shadow);
 
+/* The same as a new raw value. Runs no Python, as long as the collector is off. */
+PyObject *shadow_raw(PyObject *live, const Shadow *shadow);
+
 #endif

@@ -7,7 +7,8 @@
 #include "diff.h"
 #include "encode.h"
 #include "fold.h"
-#include "frame.h"
+#include "operation.h"
+#include "whole.h"
 
 enum {
     /* A chain of deltas may cost twice its state to load, plus this. */
@@ -19,6 +20,9 @@ enum {
     ARRAY_32_LENGTH_SIZE = 4,
 };
 
+/* A fold changes only live values. Saving changes the shadow too. */
+typedef enum { IDLE, FOLDING, SAVING } Activity;
+
 typedef struct {
     PyObject_HEAD
     Core *core;
@@ -29,17 +33,32 @@ typedef struct {
     Written written;
     unsigned long long head;
     size_t cost; /* of loading the chain since the last full frame */
+    int depth;   /* the containers around the snapshot in the stored one */
     /* Python code can run in the middle of a walk, and with it other threads. */
     int readers;
-    bool writing;
+    Activity activity;
 } Tracker;
 
-static int check_free(const Tracker *self, bool to_write) {
-    if (self->writing || (to_write && self->readers > 0)) {
-        PyErr_SetString(PyExc_RuntimeError, "the tracker is in use");
+static int refuse_if(bool is_refused, const char *reason) {
+    if (is_refused) {
+        PyErr_SetString(PyExc_RuntimeError, reason);
         return -1;
     }
     return 0;
+}
+
+static int check_free(const Tracker *self, bool to_write) {
+    return refuse_if(self->activity != IDLE || (to_write && self->readers > 0),
+                     "the tracker is in use");
+}
+
+/* For what needs no live value, and so may be called in the middle of a fold or a comparison. */
+static int check_not_saving(const Tracker *self) {
+    return refuse_if(self->activity == SAVING, "the tracker is in use");
+}
+
+static int check_saved(const Tracker *self) {
+    return refuse_if(self->shadow == NULL, "nothing has been saved");
 }
 
 static void forget_written(Tracker *self) {
@@ -57,12 +76,12 @@ static void forget_saved(Tracker *self) {
 }
 
 static PyObject *tracker_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-    static char *names[] = {"", "", "", "", NULL};
+    static char *names[] = {"", "", "", "", "", NULL};
     PyObject *thread_id, *raw = Py_None;
     unsigned long long head = 0;
-    Py_ssize_t cost = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "U|KOn:Tracker", names, &thread_id, &head, &raw,
-                                     &cost)) {
+    Py_ssize_t cost = 0, depth = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "U|KOnn:Tracker", names, &thread_id, &head, &raw,
+                                     &cost, &depth)) {
         return NULL;
     }
     Tracker *self = (Tracker *)type->tp_alloc(type, 0);
@@ -73,7 +92,8 @@ static PyObject *tracker_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
     self->thread_id = Py_NewRef(thread_id);
     self->head = head;
     self->cost = (size_t)cost;
-    self->live = shadow_build(self->core, raw, 0, &self->shadow);
+    self->depth = clamp_depth(depth);
+    self->live = shadow_build(self->core, raw, self->depth, &self->shadow);
     if (self->live == NULL) {
         Py_DECREF(self);
         return NULL;
@@ -87,7 +107,9 @@ static int tracker_traverse(Tracker *self, visitproc visit, void *arg) {
     Py_VISIT(self->snapshot);
     Py_VISIT(self->live);
     /* A shadow in mid-change is left out, which only keeps its objects alive. */
-    return self->shadow == NULL || self->writing ? 0 : shadow_traverse(self->shadow, visit, arg);
+    return self->shadow == NULL || self->activity != IDLE
+               ? 0
+               : shadow_traverse(self->shadow, visit, arg);
 }
 
 static int tracker_clear(Tracker *self) {
@@ -178,45 +200,131 @@ static int fold_state(Tracker *self, PyObject *reducers, PyObject *updates) {
     return status;
 }
 
-static PyObject *tracker_fold(Tracker *self, PyObject *const *args, Py_ssize_t count) {
-    if (check_argument_count("fold", count, 2, 2) < 0 || check_free(self, true) < 0) {
-        return NULL;
-    }
-    self->writing = true;
-    int status = fold_state(self, args[0], args[1]);
-    self->writing = false;
-    return status < 0 ? NULL : Py_NewRef(Py_None);
-}
-
-static int read_stamp(PyObject *step, PyObject *time, Heading *heading) {
-    if ((heading->step = PyLong_AsLongLong(step)) == -1 && PyErr_Occurred()) {
+int tracker_fold(PyObject *tracker, PyObject *reducers, PyObject *updates) {
+    Tracker *self = (Tracker *)tracker;
+    if (check_free(self, true) < 0) {
         return -1;
     }
-    if (time != Py_None) {
-        return (heading->time = PyLong_AsLongLong(time)) == -1 && PyErr_Occurred() ? -1 : 0;
+    self->activity = FOLDING;
+    int status = fold_state(self, reducers, updates);
+    self->activity = IDLE;
+    return status;
+}
+
+static PyObject *tracker_fold_method(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    if (check_argument_count("fold", count, 2, 2) < 0 || tracker_fold(self, args[0], args[1]) < 0) {
+        return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
+/* ---- Writing frames ---- */
+
+static int read_number(PyObject *number, long long *value) {
+    return (*value = PyLong_AsLongLong(number)) == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+/* No time, or None, means now. */
+static int read_time(PyObject *time, long long *microseconds) {
+    if (time != NULL && time != Py_None) {
+        return read_number(time, microseconds);
     }
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    heading->time = now.tv_sec * 1000000LL + now.tv_nsec / 1000;
+    *microseconds = now.tv_sec * 1000000LL + now.tv_nsec / 1000;
     return 0;
 }
 
-static PyObject *seal_record(Tracker *self, Buffer *out) {
-    PyObject *frame = frame_seal(out);
+static int heading_now(const Tracker *self, PyObject *step, Heading *heading) {
+    heading->thread_id = self->thread_id;
+    return read_number(step, &heading->step) < 0 ? -1 : read_time(NULL, &heading->time);
+}
+
+/* Takes `frame`, which may be NULL, as the newest of the chain, and returns it. */
+static PyObject *chain(Tracker *self, PyObject *frame) {
     if (frame != NULL) {
         const char *data = PyBytes_AS_STRING(frame);
         size_t size = (size_t)PyBytes_GET_SIZE(frame);
         self->head = frame_checksum(data, size);
-        self->cost = (frame_is_full(data, size) ? 0 : self->cost) + size + RECORD_COST;
+        self->cost = (frame_is_full(data, size) ? 0 : self->cost) +
+                     record_cost((FrameKind)data[FRAME_KIND_AT], size);
     }
     return frame;
 }
 
-static int write_record(Tracker *self, Differ *differ, PyObject *snapshot, Heading heading) {
+/* The packed operations that a caller gave, as a tuple of bytes. */
+static PyObject *read_operations(PyObject *given) {
+    PyObject *operations = PySequence_Tuple(given);
+    for (Py_ssize_t i = 0; operations != NULL && i < PyTuple_GET_SIZE(operations); i++) {
+        if (!PyBytes_CheckExact(PyTuple_GET_ITEM(operations, i))) {
+            PyErr_SetString(PyExc_TypeError, "a packed operation is bytes");
+            Py_CLEAR(operations);
+        }
+    }
+    return operations;
+}
+
+/* Adds to `*count` the operations that are not empty. `operations` may be NULL. */
+static int write_operations(Buffer *out, PyObject *operations, size_t *count) {
+    for (Py_ssize_t i = 0; operations != NULL && i < PyTuple_GET_SIZE(operations); i++) {
+        PyObject *packed = PyTuple_GET_ITEM(operations, i);
+        if (buffer_append(out, PyBytes_AS_STRING(packed), (size_t)PyBytes_GET_SIZE(packed)) < 0) {
+            return -1;
+        }
+        *count += PyBytes_GET_SIZE(packed) > 0;
+    }
+    return 0;
+}
+
+/* Fills in the length of the array that was given the widest header at `start`. */
+static void set_array_length(Buffer *out, size_t start, size_t length) {
+    store_big_endian(out->data + start + 1, ARRAY_32_LENGTH_SIZE, length);
+}
+
+/* A snapshot must always fit in one record. Near the limit, only writing it can tell. */
+static bool may_not_fit(size_t size) { return size > FRAME_MAX_SIZE - FULL_FRAME_MARGIN; }
+
+static bool is_full_due(const Tracker *self, size_t more, size_t beside) {
+    size_t size = self->shadow->size + beside;
+    return self->cost + more > 2 * size + CHAIN_SLACK || may_not_fit(size);
+}
+
+static int write_saved(const Tracker *self, Buffer *out, Heading heading) {
+    return frame_begin_record(out, FRAME_FULL, self->head, heading) < 0
+               ? -1
+               : shadow_encode(out, self->live, self->shadow);
+}
+
+/* Returns the snapshot to save, which `end_saving` takes back. */
+static PyObject *begin_saving(Tracker *self, Differ *differ) {
+    self->activity = SAVING;
+    buffer_init(&differ->out, self->core);
+    differ->operations = 0;
+    differ->written = self->written;
+    differ->depth = self->depth;
+    differ->never_whole = NULL;
+    return Py_NewRef(self->snapshot == NULL ? Py_None : self->snapshot);
+}
+
+static void end_saving(Tracker *self, Differ *differ, PyObject *snapshot, bool succeeded) {
+    if (succeeded) {
+        forget_written(self);
+        Py_XSETREF(self->snapshot, Py_NewRef(self->live));
+    } else {
+        forget_saved(self);
+    }
+    buffer_release(&differ->out);
+    Py_DECREF(snapshot);
+    self->activity = IDLE;
+}
+
+static int write_record(Tracker *self, Differ *differ, PyObject *snapshot, Heading heading,
+                        PyObject *operations) {
     Buffer *out = &differ->out;
     Patch patched = PATCH_GAVE_UP;
     if (self->shadow != NULL) {
-        if (frame_begin_record(out, FRAME_DELTA, self->head, heading) < 0) {
+        if (frame_begin_record(out, FRAME_DELTA, self->head, heading) < 0 ||
+            write_operations(out, operations, &differ->operations) < 0) {
             return -1;
         }
         patched = diff_root(differ, &self->live, self->shadow, snapshot);
@@ -226,53 +334,135 @@ static int write_record(Tracker *self, Differ *differ, PyObject *snapshot, Headi
             frame_begin_record(out, FRAME_FULL, self->head, heading) < 0) {
             return -1;
         }
-        return adopt(out, &self->live, &self->shadow, snapshot, 0);
+        return adopt(out, &self->live, &self->shadow, snapshot, self->depth);
     }
-    /* A snapshot must always fit in one record. Near the limit, only writing it can tell. */
-    size_t size = self->shadow->size;
-    if (self->cost + out->size > 2 * size + CHAIN_SLACK ||
-        size > FRAME_MAX_SIZE - FULL_FRAME_MARGIN) {
-        if (frame_begin_record(out, FRAME_FULL, self->head, heading) < 0) {
-            return -1;
-        }
-        return shadow_encode(out, self->live, self->shadow);
+    if (is_full_due(self, out->size, 0)) {
+        return write_saved(self, out, heading);
     }
-    store_big_endian(out->data + FRAME_HEADER_SIZE + 1, ARRAY_32_LENGTH_SIZE,
-                     2 + differ->operations);
+    set_array_length(out, FRAME_HEADER_SIZE, 2 + differ->operations);
     return 0;
 }
 
-static PyObject *tracker_record(Tracker *self, PyObject *const *args, Py_ssize_t count) {
-    Heading heading = {.thread_id = self->thread_id};
-    if (check_argument_count("record", count, 1, 2) < 0 ||
-        read_stamp(args[0], count > 1 ? args[1] : Py_None, &heading) < 0 ||
-        check_free(self, true) < 0) {
+PyObject *tracker_record(PyObject *tracker, long long step, PyObject *time, PyObject *operations) {
+    Tracker *self = (Tracker *)tracker;
+    Heading heading = {.thread_id = self->thread_id, .step = step};
+    if (read_time(time, &heading.time) < 0 ||
+        (operations != NULL && (operations = read_operations(operations)) == NULL)) {
         return NULL;
     }
-    self->writing = true;
-    Differ differ;
-    buffer_init(&differ.out, self->core);
-    differ.operations = 0;
-    differ.written = self->written;
-    PyObject *snapshot = Py_NewRef(self->snapshot == NULL ? Py_None : self->snapshot);
-    PyObject *frame =
-        write_record(self, &differ, snapshot, heading) < 0 ? NULL : seal_record(self, &differ.out);
-    if (frame == NULL) {
-        forget_saved(self);
-    } else {
-        forget_written(self);
-        Py_XSETREF(self->snapshot, Py_NewRef(self->live));
+    PyObject *frame = NULL;
+    if (check_free(self, true) == 0) {
+        Differ differ;
+        PyObject *snapshot = begin_saving(self, &differ);
+        if (write_record(self, &differ, snapshot, heading, operations) == 0) {
+            frame = chain(self, frame_seal(&differ.out));
+        }
+        end_saving(self, &differ, snapshot, frame != NULL);
     }
-    buffer_release(&differ.out);
-    Py_DECREF(snapshot);
-    self->writing = false;
+    Py_XDECREF(operations);
     return frame;
 }
 
+static PyObject *tracker_record_method(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    long long step;
+    if (check_argument_count("record", count, 1, 3) < 0 || read_number(args[0], &step) < 0) {
+        return NULL;
+    }
+    return tracker_record(self, step, count > 1 ? args[1] : NULL, count > 2 ? args[2] : NULL);
+}
+
+static int check_fits(const Tracker *self) {
+    Buffer out;
+    buffer_init(&out, self->core);
+    int status = write_saved(self, &out, (Heading){.thread_id = self->thread_id});
+    buffer_release(&out);
+    return status;
+}
+
+/* Writes one WITHIN operation, or nothing if nothing changed. */
+static int write_changes(Tracker *self, Differ *differ, PyObject *snapshot, PyObject *const *path,
+                         Py_ssize_t length) {
+    Buffer *out = &differ->out;
+    if (pack_array(out, (size_t)length + 2) < 0 || pack_uint8(out, OP_WITHIN) < 0) {
+        return -1;
+    }
+    for (Py_ssize_t i = 0; i < length; i++) {
+        if (encode_value(out, path[i], 0) < 0) {
+            return -1;
+        }
+    }
+    size_t start = out->size;
+    if (pack_array(out, UINT32_MAX) < 0) {
+        return -1;
+    }
+    differ->never_whole = self->shadow;
+    Patch patched = diff_root(differ, &self->live, self->shadow, snapshot);
+    if (patched != PATCH_DONE) {
+        return patched == PATCH_FAILED ? -1 : changed_while_saving(out);
+    }
+    set_array_length(out, start, differ->operations);
+    if (differ->operations == 0) {
+        out->size = 0;
+    }
+    return may_not_fit(self->shadow->size) ? check_fits(self) : 0;
+}
+
+static bool has_two_maps(const Tracker *self) {
+    return self->shadow->kind == SHADOW_DICT && self->snapshot != NULL &&
+           PyDict_CheckExact(self->snapshot) && has_plain_keys(self->snapshot);
+}
+
+static PyObject *tracker_changes(Tracker *self, PyObject *const *path, Py_ssize_t length) {
+    if (check_free(self, true) < 0 || check_saved(self) < 0 ||
+        refuse_if(!has_two_maps(self), "the snapshot is not a map") < 0) {
+        return NULL;
+    }
+    Differ differ;
+    PyObject *snapshot = begin_saving(self, &differ);
+    PyObject *packed =
+        write_changes(self, &differ, snapshot, path, length) < 0 ? NULL : buffer_take(&differ.out);
+    end_saving(self, &differ, snapshot, packed != NULL);
+    return packed;
+}
+
+static PyObject *tracker_amend(Tracker *self, PyObject *const *args, Py_ssize_t count) {
+    Heading heading;
+    long long kind;
+    if (check_argument_count("amend", count, 3, 3) < 0 || read_number(args[0], &kind) < 0 ||
+        heading_now(self, args[1], &heading) < 0) {
+        return NULL;
+    }
+    if (kind != FRAME_DELTA && kind != FRAME_PROGRESS) {
+        PyErr_SetString(PyExc_ValueError, "only a delta or a progress frame holds operations");
+        return NULL;
+    }
+    PyObject *operations = read_operations(args[2]), *frame = NULL;
+    size_t written = 0;
+    Buffer out;
+    buffer_init(&out, self->core);
+    if (operations != NULL && check_not_saving(self) == 0 &&
+        frame_begin_record(&out, (FrameKind)kind, self->head, heading) == 0 &&
+        write_operations(&out, operations, &written) == 0) {
+        set_array_length(&out, FRAME_HEADER_SIZE, 2 + written);
+        frame = chain(self, frame_seal(&out));
+    }
+    buffer_release(&out);
+    Py_XDECREF(operations);
+    return frame;
+}
+
+static PyObject *tracker_whole(Tracker *self, PyObject *const *args, Py_ssize_t count) {
+    Heading heading;
+    if (check_argument_count("whole", count, 2, 2) < 0 ||
+        heading_now(self, args[0], &heading) < 0 || check_not_saving(self) < 0) {
+        return NULL;
+    }
+    return chain(self, raw_frame(self->core, FRAME_FULL, self->head, heading, args[1]));
+}
+
 static PyObject *tracker_note(Tracker *self, PyObject *const *args, Py_ssize_t count) {
-    Heading heading = {.thread_id = self->thread_id};
-    if (check_argument_count("note", count, 2, 2) < 0 ||
-        read_stamp(args[0], Py_None, &heading) < 0) {
+    Heading heading;
+    if (check_argument_count("note", count, 2, 2) < 0 || heading_now(self, args[0], &heading) < 0) {
         return NULL;
     }
     Buffer out;
@@ -280,10 +470,69 @@ static PyObject *tracker_note(Tracker *self, PyObject *const *args, Py_ssize_t c
     PyObject *frame = NULL;
     if (frame_begin_record(&out, FRAME_NOTE, self->head, heading) == 0 &&
         encode_value(&out, args[1], 0) == 0) {
-        frame = seal_record(self, &out);
+        frame = chain(self, frame_seal(&out));
     }
     buffer_release(&out);
     return frame;
+}
+
+/* ---- Reading what was saved ---- */
+
+static PyObject *tracker_is_full_due(Tracker *self, PyObject *const *args, Py_ssize_t count) {
+    long long more, beside;
+    if (check_argument_count("is_full_due", count, 2, 2) < 0 || read_number(args[0], &more) < 0 ||
+        read_number(args[1], &beside) < 0) {
+        return NULL;
+    }
+    return PyBool_FromLong(self->shadow == NULL ||
+                           is_full_due(self, (size_t)Py_MAX(more, 0), (size_t)Py_MAX(beside, 0)));
+}
+
+static PyObject *tracker_get_size(Tracker *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromSize_t(self->shadow == NULL ? 0 : self->shadow->size);
+}
+
+/* The slot that `step` names; -1 with KeyError if there is none. */
+static Py_ssize_t slot_at(Shadow *shadow, PyObject *step) {
+    Py_ssize_t slot = -1;
+    if (shadow != NULL) {
+        slot = shadow->kind == SHADOW_DICT ? shadow_find(shadow, step)
+                                           : number_up_to(step, shadow->count - 1);
+    }
+    if (slot >= 0 && slot < shadow->count) {
+        return slot;
+    }
+    if (!PyErr_Occurred()) {
+        PyErr_SetString(PyExc_KeyError, "nothing is saved at that path");
+    }
+    return -1;
+}
+
+static PyObject *raw_at(const Tracker *self, PyObject *const *path, Py_ssize_t length) {
+    PyObject *live = self->live;
+    Shadow *shadow = self->shadow;
+    for (Py_ssize_t i = 0; i < length; i++) {
+        Py_ssize_t slot = slot_at(shadow, path[i]);
+        if (slot < 0) {
+            return NULL;
+        }
+        live = shadow->values[slot];
+        shadow = shadow->children[slot];
+    }
+    return shadow_raw(live, shadow);
+}
+
+static PyObject *tracker_raw(Tracker *self, PyObject *const *path, Py_ssize_t length) {
+    if (check_not_saving(self) < 0 || check_saved(self) < 0) {
+        return NULL;
+    }
+    /* Without the collector no Python code runs, so no other thread finds the tracker in use. */
+    bool paused = PyGC_Disable();
+    PyObject *raw = raw_at(self, path, length);
+    if (paused) {
+        PyGC_Enable();
+    }
+    return raw;
 }
 
 static int begin_reading(Tracker *self, PyObject **live, Shadow **shadow) {
@@ -329,8 +578,13 @@ static PyObject *tracker_saved(Tracker *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static PyMethodDef tracker_methods[] = {
-    {"fold", FASTCALL(tracker_fold), NULL},
-    {"record", FASTCALL(tracker_record), NULL},
+    {"fold", FASTCALL(tracker_fold_method), NULL},
+    {"record", FASTCALL(tracker_record_method), NULL},
+    {"changes", FASTCALL(tracker_changes), NULL},
+    {"amend", FASTCALL(tracker_amend), NULL},
+    {"whole", FASTCALL(tracker_whole), NULL},
+    {"is_full_due", FASTCALL(tracker_is_full_due), NULL},
+    {"raw", FASTCALL(tracker_raw), NULL},
     {"note", FASTCALL(tracker_note), NULL},
     {"changed", (PyCFunction)tracker_changed, METH_NOARGS, NULL},
     {"saved", (PyCFunction)tracker_saved, METH_NOARGS, NULL},
@@ -344,6 +598,7 @@ static PyMemberDef tracker_members[] = {
 };
 
 static PyGetSetDef tracker_properties[] = {
+    {"size", (getter)tracker_get_size, NULL, NULL, NULL},
     {"state", (getter)tracker_get_state, NULL, NULL, NULL},
     {NULL},
 };

@@ -22,12 +22,12 @@ PyObject *first_frame(Core *core, Heading heading, PyObject *snapshot) {
     return frame;
 }
 
-PyObject *base_frame(Core *core, Heading heading, PyObject *raw, uint64_t name) {
+PyObject *raw_frame(Core *core, FrameKind kind, uint64_t parent, Heading heading, PyObject *raw) {
     Buffer out;
     buffer_init(&out, core);
     out.takes_tags = true;
     bool written =
-        frame_begin_record(&out, FRAME_BASE, name, heading) == 0 && encode_value(&out, raw, 0) == 0;
+        frame_begin_record(&out, kind, parent, heading) == 0 && encode_value(&out, raw, 0) == 0;
     PyObject *frame = written ? frame_seal(&out) : NULL;
     buffer_release(&out);
     return frame;

@@ -5,6 +5,8 @@
 #include "frame.h"
 
 PyObject *first_frame(Core *core, Heading heading, PyObject *snapshot);
-PyObject *base_frame(Core *core, Heading heading, PyObject *raw, uint64_t name);
+
+/* A full frame or a base, from a raw snapshot. For a base, `parent` is its name. */
+PyObject *raw_frame(Core *core, FrameKind kind, uint64_t parent, Heading heading, PyObject *raw);
 
 #endif

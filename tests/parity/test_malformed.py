@@ -14,8 +14,8 @@ from tests.values.exact import nested
 from tests.values.samples import Loose, Message, Task, samples
 from yaab import _native
 from yaab._reference.codec import pack, to_raw
-from yaab._reference.delta import DROP, SET, SPLICE
 from yaab._reference.frame import Kind, name_of, seal
+from yaab._reference.operations import DROP, SET, SPLICE
 from yaab._values.tags import Code, Tag
 from yaab.exceptions import CorruptCheckpointError, SerializationError
 
@@ -110,7 +110,7 @@ def test_a_malformed_body_is_refused(body):
         [FIRST, FIRST],
         [FIRST, delta(after=delta())],
         [FIRST, framed(pack([1, 0]), Kind.VALUE, name_of(FIRST))],
-        [FIRST, framed(pack([1, 0]), 5, name_of(FIRST))],
+        [FIRST, framed(pack([1, 0]), 6, name_of(FIRST))],
         [FIRST, seal(Kind.NOTE, name_of(FIRST), [1, 0])],
         [FIRST, seal(Kind.DELTA, name_of(FIRST), [True, 0])],
         [seal(Kind.FULL, 0, [0, 0, "another", {}])],

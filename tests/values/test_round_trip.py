@@ -70,7 +70,7 @@ def test_a_set_is_stored_alike_in_whatever_order_it_was_filled(codec):
 @pytest.mark.parametrize("size", [0, 100, 300, 5000, 100_000])
 def test_a_frame_is_standard_messagepack_under_an_xxh3_checksum(codec, size):
     frame = codec.encode_checkpoint({"text": "x" * size})
-    assert frame[:18] == b"YAAB\x02\x00" + (len(frame) - 26).to_bytes(4, "big") + bytes(8)
+    assert frame[:18] == b"YAAB\x03\x00" + (len(frame) - 26).to_bytes(4, "big") + bytes(8)
     assert msgpack.unpackb(frame[18:-8]) == {"text": "x" * size}
     assert frame[-8:] == xxh3_64_digest(frame[:-8])
 

@@ -4,10 +4,11 @@ It is the readable specification, the other side of the parity tests, and what r
 extension was not built. It favours being obviously right over being fast.
 """
 
-from .codec import copy_value, materialize
+from .codec import copy_value, materialize, to_raw
 from .fold import advance_superstep, reduce_channel
 from .frame import decode_checkpoint, encode_checkpoint, stamp
 from .memory import MemoryStore
+from .operations import pack_operation
 from .records import base_frame, first_frame, replay
 from .tracker import Tracker
 
@@ -21,7 +22,9 @@ __all__ = [
     "encode_checkpoint",
     "first_frame",
     "materialize",
+    "pack_operation",
     "reduce_channel",
     "replay",
     "stamp",
+    "to_raw",
 ]

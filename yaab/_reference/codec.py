@@ -37,13 +37,19 @@ def is_tagged(raw: Any) -> bool:
     return type(raw) is list and bool(raw) and type(raw[0]) is Tag
 
 
-def to_raw(value: Any, depth: int = 0) -> Any:
+def to_raw(value: Any, depth: int = 0, /) -> Any:
     """`depth` counts the containers around `value`."""
-    return _Flattener().walk(value, depth)
+    return _Flattener(LEAVES).walk(value, depth)
+
+
+def checked_raw(raw: Any) -> Any:
+    """`raw` again, unless it is too deep or too large to save."""
+    return _Flattener(LEAVES | {Tag}).walk(raw, 0)
 
 
 class _Flattener:
-    def __init__(self) -> None:
+    def __init__(self, leaves: frozenset[type]) -> None:
+        self._leaves = leaves
         self._least_size = 0
         # A container that is referred to many times is walked once at each depth, so that a small
         # value which would encode to terabytes is refused before it fills the memory.
@@ -51,7 +57,7 @@ class _Flattener:
 
     def walk(self, value: Any, depth: int) -> Any:
         cls = type(value)
-        if cls in LEAVES:
+        if cls in self._leaves:
             self._count(len(value) if cls is str or cls is bytes else 9 if cls is float else 1)
             return value
         if depth >= MAX_DEPTH:
@@ -89,8 +95,8 @@ def materialize(raw: Any, /) -> Any:
     return _copy(raw, rebuild, 0)
 
 
-def copy_raw(raw: Any) -> Any:
-    return _copy(raw, list, 0)
+def copy_raw(raw: Any, depth: int = 0) -> Any:
+    return _copy(raw, list, depth)
 
 
 def _copy(raw: Any, finish_tagged: Callable[[list[Any]], Any], depth: int) -> Any:
@@ -115,6 +121,12 @@ def copy_value(value: Any, depth: int = 0, /) -> Any:
 def pack(raw: Any) -> bytes:
     packed: bytes = msgpack.packb(_to_wire(raw))
     return packed
+
+
+def pack_array(items: list[bytes]) -> bytes:
+    """An array of values that are packed already."""
+    header: bytes = msgpack.Packer().pack_array_header(len(items))
+    return header + b"".join(items)
 
 
 def _to_wire(raw: Any) -> Any:

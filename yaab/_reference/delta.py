@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
-from .codec import PLAIN_KEYS, corrupt, pack
-
-SET, DROP, SPLICE = range(3)
-_OPERAND_COUNTS = {SET: 2, DROP: 1, SPLICE: 3}
+from .codec import pack
+from .operations import DROP, SET, SPLICE
 
 
 def diff(old: Any, new: Any, path: list[Any]) -> Iterator[list[Any]]:
@@ -46,42 +44,3 @@ def _differing_runs(old: list[Any], new: list[Any]) -> Iterator[tuple[range, ran
         if verb != "equal":
             old_start, old_end, start, end = (same + end for end in ends)
             yield range(old_start, old_end), range(start, end)
-
-
-def apply(raw: Any, operation: Any) -> None:
-    _require(type(operation) is list and bool(operation) and _within(operation[0], SPLICE))
-    code, *rest = operation
-    count = _OPERAND_COUNTS[code]
-    _require(len(rest) >= count)
-    target, operands = raw, rest[-count:]
-    for step in rest[:-count]:
-        _require(_has(target, step))
-        target = target[step]
-
-    if code == SET:
-        step, value = operands
-        _require(type(step) in PLAIN_KEYS if type(target) is dict else _has(target, step))
-        target[step] = value
-    elif code == DROP:
-        _require(type(target) is dict and _has(target, operands[0]))
-        del target[operands[0]]
-    else:
-        start, removed, items = operands
-        _require(type(target) is list and type(items) is list)
-        _require(_within(start, len(target)) and _within(removed, len(target) - start))
-        target[start : start + removed] = items
-
-
-def _within(number: Any, most: int) -> bool:
-    return type(number) is int and 0 <= number <= most
-
-
-def _has(container: Any, step: Any) -> bool:
-    if type(container) is dict:
-        return type(step) in PLAIN_KEYS and step in container
-    return type(container) is list and _within(step, len(container) - 1)
-
-
-def _require(fits: bool) -> None:
-    if not fits:
-        raise corrupt("holds a change that does not fit its parent")

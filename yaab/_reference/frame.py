@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgpack import Unpacker, UnpackException
 from xxhash import xxh3_64_digest
 
-from .._layout import CHECKSUM_SIZE, HEADER, OVERHEAD, Kind, is_full, name_of, parent_of
+from .._layout import CHECKSUM_SIZE, HEADER, KIND_AT, OVERHEAD, Kind, is_full, name_of, parent_of
 from .codec import (
     MAX_FRAME_SIZE,
     corrupt,
@@ -27,10 +27,13 @@ __all__ = [
     "open_frame",
     "parent_of",
     "seal",
+    "seal_packed",
     "stamp",
 ]
 
-_MAGIC_AND_VERSION = b"YAAB\x02"
+_MAGIC = b"YAAB"
+_OLDEST_VERSION, _VERSION = 2, 3
+_ENCRYPTED = 0x80
 # An array header and two 64-bit integers.
 _LONGEST_STAMP = 5 + 9 + 9
 
@@ -42,27 +45,42 @@ class Frame(NamedTuple):
 
 
 def seal(kind: Kind, parent: int, raw: Any) -> bytes:
-    body = pack(raw)
+    return seal_packed(kind, parent, pack(raw))
+
+
+def seal_packed(kind: Kind, parent: int, body: bytes) -> bytes:
     if len(body) + OVERHEAD > MAX_FRAME_SIZE:
         raise too_large()
-    checked = HEADER.pack(_MAGIC_AND_VERSION, kind, len(body), parent) + body
+    checked = HEADER.pack(_MAGIC + bytes([_VERSION]), kind, len(body), parent) + body
     return checked + xxh3_64_digest(checked)
 
 
 def open_frame(frame: bytes) -> Frame:
-    if len(frame) < OVERHEAD or not frame.startswith(_MAGIC_AND_VERSION):
-        raise corrupt("is damaged, or is not in format 2")
-    if len(frame) > MAX_FRAME_SIZE:
-        raise corrupt("exceeds 256 MiB")
-    _, kind, length, _ = HEADER.unpack_from(frame)
-    if length != len(frame) - OVERHEAD:
-        raise corrupt("has the wrong length")
-    if xxh3_64_digest(frame[:-CHECKSUM_SIZE]) != frame[-CHECKSUM_SIZE:]:
-        raise corrupt("fails its checksum")
+    version = frame[len(_MAGIC)] if len(frame) >= OVERHEAD and frame.startswith(_MAGIC) else 0
+    if version < _OLDEST_VERSION:
+        raise corrupt("is damaged, or is not in format 2 or 3")
+    if damage := _find_damage(frame):
+        newer = "is damaged, or a newer release of yaab wrote it"
+        raise corrupt(newer if version > _VERSION else damage)
+    if version > _VERSION:
+        form = "encrypted" if version & _ENCRYPTED else "in a later format"
+        raise corrupt(f"is {form}: a newer release of yaab wrote it, so upgrade to read it")
+    kind = frame[KIND_AT]
     if kind > max(Kind):
         raise corrupt("is of an unknown kind")
     body = frame[HEADER.size : -CHECKSUM_SIZE]
     return Frame(Kind.FULL if is_full(frame) else Kind(kind), parent_of(frame), body)
+
+
+def _find_damage(frame: bytes) -> str | None:
+    if len(frame) > MAX_FRAME_SIZE:
+        return "exceeds 256 MiB"
+    _, _, length, _ = HEADER.unpack_from(frame)
+    if length != len(frame) - OVERHEAD:
+        return "has the wrong length"
+    if xxh3_64_digest(frame[:-CHECKSUM_SIZE]) != frame[-CHECKSUM_SIZE:]:
+        return "fails its checksum"
+    return None
 
 
 def stamp(frame: bytes, /) -> tuple[int, int]:

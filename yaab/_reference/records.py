@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._layout import Replayed
+from .._layout import DELTA_KINDS, KIND_AT, Replayed
 from .codec import copy_raw, corrupt, materialize, to_raw, unpack
-from .delta import apply
-from .frame import Kind, name_of, open_frame, seal
+from .frame import Frame, Kind, name_of, open_frame, seal
+from .operations import LazyApplier
 
-#: What loading a record costs besides its bytes, in bytes.
-RECORD_COST = 64
+
+def cost_of(frame: bytes) -> int:
+    """What loading a record costs, in bytes. Most progress is thrown away without being applied."""
+    return (len(frame) + 64) // (4 if frame[KIND_AT] == Kind.PROGRESS else 1)
 
 
 def first_frame(thread_id: str, step: int, time: int, snapshot: Any, /) -> bytes:
@@ -33,7 +35,7 @@ def replay(
 ) -> Replayed:
     """Check and apply `frames`, which start with a full frame or follow those of `earlier`.
 
-    `visit(step, raw)` is called after each record that is not a note. The result shares no
+    `visit(step, raw)` is called after each full frame and delta. The result shares no
     container with the snapshot of `earlier`.
     """
     head, raw, cost = None, None, 0
@@ -42,33 +44,37 @@ def replay(
         head, raw, notes, cost = earlier[0], copy_raw(earlier[3]), earlier[4].copy(), earlier[5]
     if not frames:
         raise corrupt("is missing or out of place")
+    applier = LazyApplier(raw)
     for frame in frames:
-        kind, parent, packed = open_frame(frame)
+        kind, parent, _ = opened = open_frame(frame)
         if kind is not Kind.FULL if head is None else kind is Kind.VALUE or parent != head:
             raise corrupt("is missing or out of place")
-        # A value in a delta is inside an operation, but the path to it is not.
-        step, time, *rest = _check_body(kind, unpack(packed, 2 if kind is Kind.DELTA else 1))
+        step, time, *rest = body_of(opened)
         if kind is Kind.FULL:
             if type(rest[0]) is not str or rest[0] != thread_id:
                 raise corrupt("belongs to another thread")
-            raw, cost = rest[1], 0
-        elif kind is Kind.DELTA:
-            for operation in rest:
-                apply(raw, operation)
-        if kind is Kind.NOTE:
+            applier, cost = LazyApplier(rest[1]), 0
+        elif kind is Kind.NOTE:
             notes += rest
         else:
+            for operation in rest:
+                applier.apply(operation)
+        if kind in (Kind.FULL, Kind.DELTA):
             notes = []
             if visit is not None:
-                visit(step, raw)
+                visit(step, applier.caught_up())
         head = name_of(frame)
-        cost += len(frame) + RECORD_COST
-    return name_of(frames[-1]), step, time, raw, notes, cost, True
+        cost += cost_of(frame)
+    return name_of(frames[-1]), step, time, applier.caught_up(), notes, cost, True
 
 
-def _check_body(kind: Kind, body: Any) -> list[Any]:
+def body_of(frame: Frame) -> list[Any]:
+    """A record's step and time, and then what its kind holds, as raw values."""
+    is_delta = frame.kind in DELTA_KINDS
+    # A value in a delta may be in an operation in a WITHIN's list, but the path to it is not.
+    body = unpack(frame.body, 4 if is_delta else 1)
     length = len(body) if type(body) is list else 0
-    fits = length >= 2 if kind is Kind.DELTA else length == (4 if kind is Kind.FULL else 3)
+    fits = length >= 2 if is_delta else length == (4 if frame.kind is Kind.FULL else 3)
     if not fits or type(body[0]) is not int or type(body[1]) is not int:
         raise corrupt("has a malformed body")
     return list(body)

@@ -1,30 +1,58 @@
 """A thread's live snapshot, and the records that keep its store in step."""
 
+from collections.abc import Iterable
 from time import time_ns
 from typing import Any
 
+from .._layout import DELTA_KINDS
+from .._values import Tag
 from ..exceptions import SerializationError
-from .codec import materialize, pack, to_raw
+from .codec import (
+    MAX_FRAME_SIZE,
+    PLAIN_KEYS,
+    checked_raw,
+    copy_raw,
+    materialize,
+    pack,
+    pack_array,
+    to_raw,
+)
 from .delta import diff
 from .fold import advance_superstep
-from .frame import Kind, is_full, name_of, seal
-from .records import RECORD_COST
+from .frame import Kind, is_full, name_of, seal, seal_packed
+from .operations import WITHIN, has_child
+from .records import cost_of
 
 # A chain of deltas may cost twice its state to load, plus this.
 _CHAIN_SLACK = 2048
+# Room in a full frame for everything but the snapshot.
+_FULL_FRAME_MARGIN = 2048
 
 
 class Tracker:
-    """`head`, `raw` and `cost` come from `replay`. Without `raw`, the first record is full."""
+    """`head`, `raw` and `cost` come from `replay`. Without `raw`, the first record is full.
 
-    def __init__(self, thread_id: str, head: int = 0, raw: Any = None, cost: int = 0, /) -> None:
+    The tracker takes `raw` for its own. `depth` counts the containers around its snapshot in the
+    stored one. Wherever a method takes `operations`, each is packed already, and b"" is left out.
+    """
+
+    def __init__(
+        self, thread_id: str, head: int = 0, raw: Any = None, cost: int = 0, depth: int = 0, /
+    ) -> None:
         self._thread_id = thread_id
-        self._saved = raw
+        self._saved = copy_raw(raw, depth)
+        self._size = len(pack(raw))
         self._cost = cost
+        self._depth = depth
         #: The checksum of the last record made, which the next one will name as its parent.
         self.head = head
         #: What the next record will hold. Change it in any way, or replace it.
         self.snapshot: Any = materialize(raw)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes the saved snapshot takes, or 0 if there is none."""
+        return self._size if self._has_saved() else 0
 
     @property
     def state(self) -> Any:
@@ -37,25 +65,68 @@ class Tracker:
         """Advance the state. After a failure, the snapshot must not be recorded."""
         self.snapshot["state"] = advance_superstep(self.state, reducers, updates)
 
-    def record(self, step: int, time: int | None = None, /) -> bytes:
+    def record(
+        self, step: int, time: int | None = None, operations: Iterable[bytes] = (), /
+    ) -> bytes:
         """The frame that saves the snapshot, changes in place included.
+
+        A delta starts with `operations`. A full frame leaves them out.
 
         Afterwards the snapshot is just what loading it would give: its parts share no container
         with each other, or with anything that was put into it. After a failure, nothing counts as
         saved, and the next record is a full one.
         """
-        stamp = _stamp(step, time)
+        stamp, given = _stamp(step, time), _not_empty(operations)
         saved, self._saved = self._saved, None
-        raw = to_raw(self.snapshot)
-        frame = seal(Kind.FULL, self.head, [*stamp, self._thread_id, raw])
+        raw = to_raw(self.snapshot, self._depth)
+        frame = self._full_frame(stamp, raw)
+        size = len(frame)
         if type(saved) is type(raw) and type(raw) in (dict, list):
-            body = [*stamp, *diff(saved, raw, [])]
-            size = len(pack(body))
-            if size < len(frame) and self._cost + size <= 2 * len(frame) + _CHAIN_SLACK:
-                frame = seal(Kind.DELTA, self.head, body)
-        self.snapshot = materialize(raw)
-        self._saved = raw
+            changes = list(map(pack, diff(saved, raw, [])))
+            body = pack_array([*map(pack, stamp), *given, *changes])
+            if sum(map(len, changes)) < size and not self._is_too_costly(len(body), size):
+                frame = seal_packed(Kind.DELTA, self.head, body)
+        self._keep(raw, size)
         return self._chain(frame)
+
+    def changes(self, *path: str | int) -> bytes:
+        """As `record`, but gives one WITHIN operation at `path`, or b"" if nothing changed."""
+        saved, live = self._saved_snapshot(), self.snapshot
+        if not (type(saved) is type(live) is dict and PLAIN_KEYS.issuperset(map(type, live))):
+            raise RuntimeError("the snapshot is not a map")
+        self._saved = None
+        raw = to_raw(live, self._depth)
+        size = len(self._full_frame([0, 0], raw))
+        edits = list(diff(saved, raw, []))
+        self._keep(raw, size)
+        return pack([WITHIN, *path, edits]) if edits else b""
+
+    def amend(self, kind: int, step: int, operations: Iterable[bytes], /) -> bytes:
+        """A delta or a progress frame of just `operations`. The snapshot is not looked at."""
+        if kind not in DELTA_KINDS:
+            raise ValueError("only a delta or a progress frame holds operations")
+        body = pack_array([*map(pack, _stamp(step, None)), *_not_empty(operations)])
+        return self._chain(seal_packed(Kind(kind), self.head, body))
+
+    def whole(self, step: int, raw: Any, /) -> bytes:
+        """A full frame of `raw`. The snapshot is not looked at."""
+        return self._chain(self._full_frame(_stamp(step, None), checked_raw(raw)))
+
+    def is_full_due(self, more: int, beside: int, /) -> bool:
+        """Whether `record` would make a full frame in place of a delta of `more` bytes.
+
+        `beside` is how many more bytes the stored snapshot has than the tracker's.
+        """
+        return not self._has_saved() or self._is_too_costly(more, self._size + beside)
+
+    def raw(self, *path: str | int) -> Any:
+        """A raw copy of what was last saved at `path`. A fold may be under way meanwhile."""
+        found = self._saved_snapshot()
+        for step in path:
+            if not has_child(found, step):
+                raise KeyError("nothing is saved at that path")
+            found = found[step]
+        return found if type(found) is Tag else copy_raw(found)
 
     def note(self, step: int, value: Any, /) -> bytes:
         """A frame that holds `value` beside the snapshot, until the next record."""
@@ -65,7 +136,7 @@ class Tracker:
         """Whether the state differs from the last one recorded."""
         saved = self._saved_state()
         try:
-            return pack(to_raw(self.state, 1)) != pack(saved)
+            return pack(to_raw(self.state, self._depth + 1)) != pack(saved)
         except SerializationError:
             return True
 
@@ -73,15 +144,41 @@ class Tracker:
         """A copy of the last state recorded."""
         return materialize(self._saved_state())
 
+    def _has_saved(self) -> bool:
+        return type(self._saved) in (dict, list)
+
+    def _saved_snapshot(self) -> Any:
+        if not self._has_saved():
+            raise RuntimeError("nothing has been saved")
+        return self._saved
+
     def _saved_state(self) -> Any:
         if type(self._saved) is not dict or "state" not in self._saved:
             raise RuntimeError("no state has been saved")
         return self._saved["state"]
 
+    def _full_frame(self, stamp: list[int], raw: Any) -> bytes:
+        return seal(Kind.FULL, self.head, [*stamp, self._thread_id, raw])
+
+    def _is_too_costly(self, more: int, size: int) -> bool:
+        may_not_fit = size > MAX_FRAME_SIZE - _FULL_FRAME_MARGIN
+        return self._cost + more > 2 * size + _CHAIN_SLACK or may_not_fit
+
+    def _keep(self, raw: Any, size: int) -> None:
+        self.snapshot = materialize(raw)
+        self._saved, self._size = raw, size
+
     def _chain(self, frame: bytes) -> bytes:
         self.head = name_of(frame)
-        self._cost = (0 if is_full(frame) else self._cost) + len(frame) + RECORD_COST
+        self._cost = (0 if is_full(frame) else self._cost) + cost_of(frame)
         return frame
+
+
+def _not_empty(operations: Iterable[bytes]) -> list[bytes]:
+    given = list(operations)
+    if any(type(operation) is not bytes for operation in given):
+        raise TypeError("a packed operation is bytes")
+    return list(filter(None, given))
 
 
 def _stamp(step: int, time: int | None) -> list[int]:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._reference.delta import DROP, SET, SPLICE, apply, diff
+from .._reference.delta import diff
+from .._reference.operations import DROP, SET, SPLICE, apply_in_order
 from .._values import Tag
 from .values import holds_items, holds_pairs, is_bookkeeping, step_into
 
@@ -23,7 +24,7 @@ def apply_to_state(holder: Any, operations: Iterable[list[Any]], render: Render)
     describer = _Describer(holder, render)
     for operation in operations:
         if operation[1] != "state" or operation == [DROP, "state"]:
-            apply(holder, operation)
+            apply_in_order(holder, [operation])
         elif operation[0] == SET and len(operation) == 3:
             for smaller in list(diff(holder["state"], operation[2], ["state"])):
                 describer.apply(smaller)
@@ -47,7 +48,7 @@ class _Describer:
 
     def apply(self, operation: list[Any]) -> None:
         self._describe(operation)
-        apply(self._holder, operation)
+        apply_in_order(self._holder, [operation])
 
     def finish(self) -> list[Change]:
         for change, value in self._wholes.values():

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._layout import is_full
-from .._reference.codec import unpack
 from .._reference.frame import open_frame
+from .._reference.records import body_of
 from .._storage.durable import DurableSaver
 from .._storage.frames import is_note
 from .._storage.loading import Checkpoint, replay
@@ -118,7 +118,7 @@ class _Teller:
         if is_full(frame):
             self.take_snapshot(replay(self._thread_id, ([frame], 0, 0, 0)))
             return
-        step, time, *rest = unpack(open_frame(frame).body, 2)
+        step, time, *rest = body_of(open_frame(frame))
         if is_note(frame):
             self._noted(step, time, rest[0])
         elif is_graphs(self._raw):

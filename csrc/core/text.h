@@ -1,0 +1,22 @@
+/* Text here is an exact str or bytes. Positions count code points in the one, bytes in the other.
+ */
+#ifndef YAAB_TEXT_H
+#define YAAB_TEXT_H
+
+#include "core.h"
+
+static inline bool is_text(PyObject *value) {
+    return PyUnicode_CheckExact(value) || PyBytes_CheckExact(value);
+}
+
+static inline Py_ssize_t text_length(PyObject *text) {
+    return PyUnicode_CheckExact(text) ? PyUnicode_GET_LENGTH(text) : PyBytes_GET_SIZE(text);
+}
+
+PyObject *text_slice(PyObject *text, Py_ssize_t start, Py_ssize_t end);
+
+/* Steals `text`, and returns it with `piece`, which is of its type, in place of `removed` items. If
+ * nobody else holds it, appending or overwriting takes only as long as the piece is. */
+PyObject *text_splice(PyObject *text, Py_ssize_t start, Py_ssize_t removed, PyObject *piece);
+
+#endif
