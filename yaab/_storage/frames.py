@@ -8,6 +8,8 @@ from .._layout import KIND_AT, Kind, is_full, name_of, parent_of
 from ..exceptions import CorruptCheckpointError
 from .loading import damage_in
 
+_PROGRESS_KINDS = (Kind.NOTE, Kind.PROGRESS)
+
 
 class Stamp(NamedTuple):
     step: int
@@ -33,6 +35,11 @@ def is_first(frame: bytes) -> bool:
 
 def is_note(frame: bytes) -> bool:
     return len(frame) > KIND_AT and frame[KIND_AT] == Kind.NOTE
+
+
+def is_progress(frame: bytes) -> bool:
+    """Whether it was written while a step was under way, and so is not the record of a step."""
+    return len(frame) > KIND_AT and frame[KIND_AT] in _PROGRESS_KINDS
 
 
 def is_named(frame: bytes, name: int) -> bool:

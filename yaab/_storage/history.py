@@ -6,7 +6,7 @@ from .._core import engine
 from .._layout import is_full
 from .._stores import Segment, Store
 from ..exceptions import CorruptCheckpointError
-from .frames import is_note, stamp_of
+from .frames import is_progress, stamp_of
 from .loading import newest, replay
 from .records import RecordReader, ThreadGone
 from .upstream import upstream_checkpoints
@@ -42,11 +42,11 @@ def load_history(store: Store, thread_id: str) -> list[tuple[int, dict[Any, Any]
         snapshots[step] = engine.materialize(raw)
 
     newest(thread_id, whole, keep)
-    # Notes are not visited, so a step that ends with some is replayed on its own.
-    if any(map(is_note, frames)):
+    # Progress is not visited, so a step that ends with some is replayed on its own.
+    if any(map(is_progress, frames)):
         endings = {stamp_of(thread_id, frame).step: index for index, frame in enumerate(frames)}
         for step, index in endings.items():
-            if is_note(frames[index]):
+            if is_progress(frames[index]):
                 chain = _chain_to(frames, index)
                 snapshots[step] = replay(thread_id, (chain, 0, 0, 0)).snapshot()
     return sorted(snapshots.items())

@@ -6,14 +6,15 @@ frame. A thread that starts with a base, as a pruned one does too, is searched f
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import count
+from itertools import count, takewhile
 from math import ceil
 from typing import NamedTuple
 
 from .._layout import checksum_of, is_full
 from .._stores import Store
+from .._thread.lifecycle import status_of
 from ..exceptions import CorruptCheckpointError
 from .frames import (
     base_for,
@@ -22,6 +23,7 @@ from .frames import (
     is_first,
     is_named,
     is_note,
+    is_progress,
     stamp_of,
 )
 from .loading import Checkpoint, damage_in, replay
@@ -87,7 +89,8 @@ class RecordReader:
     def at(self, step: int) -> Checkpoint | None:
         """The last record of `step`."""
         with suppress(CorruptCheckpointError):  # The long way finds out whether it is in the way.
-            if (number := self._search(step)) and (found := self._load(number)).step == step:
+            number = self._search(step)
+            if number and (found := self._load_step(number, self._load)).step == step:
                 return found
         older = next(self.backwards(step), None)
         return older if older is not None and older.step == step else None
@@ -101,7 +104,8 @@ class RecordReader:
             start = self.last() if last_step is None else self._last_up_to(last_step)
             for number, frame in self.walk(start):
                 if number == start or self._step_of(frame) <= (last_step or 0):
-                    checkpoint = self._load(number) if number == start else self._load_next(number)
+                    load = self._load if number == start else self._load_next
+                    checkpoint = self._load_step(number, load)
                     yield checkpoint
                     last_step = checkpoint.step - 1
             if self._first_frame() is not None or not self.head:
@@ -144,6 +148,26 @@ class RecordReader:
                 raw = replay(self.thread_id, ([frame], 1, 0, 0)).raw
                 base = base_for(self.thread_id, frame, raw)
                 self.store.trim(self.thread_id, 1, checksum_of(frame), base)
+
+    def _load_step(self, number: int, load: Callable[[int], Checkpoint]) -> Checkpoint:
+        """The step whose last frame is `number`.
+
+        If the run got past it, the progress at its end is left out. That is the next step's work,
+        and how much of it was stored depends on timing.
+        """
+        if not is_progress(self._frame(number) or b"") or self._is_head(number):
+            return load(number)
+        chain = self.chain(number)
+        progress = list(takewhile(is_progress, reversed(chain)))[::-1]
+        if all(map(is_note, progress)):  # These lie beside the snapshot, so one replay gives both.
+            whole = load(number)
+            bare = whole._replace(notes=[])
+        elif len(progress) == len(chain):
+            raise self._missing()
+        else:
+            bare = load(number - len(progress))
+            whole = replay(self.thread_id, (progress, 0, 0, self._lease_left_ms), None, bare)
+        return bare if status_of(whole.fields()) == "running" else whole
 
     def _load(self, number: int) -> Checkpoint:
         return replay(self.thread_id, (self.chain(number), 0, 0, self._lease_left_ms))
@@ -304,5 +328,5 @@ class RecordReader:
             return False
         if intact is None or fields.get("status") != "running":
             return True
-        unseen_records = intact.step - checkpoint.step - (not is_note(intact.frame))
+        unseen_records = intact.step - checkpoint.step - (not is_progress(intact.frame))
         return unseen_records >= max(intact.number - number - 1, 1)

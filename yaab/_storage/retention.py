@@ -9,7 +9,7 @@ from .._layout import checksum_of
 from .._stores import Store
 from .._thread.lifecycle import status_of
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
-from .frames import base_for, is_note, stamp_of
+from .frames import base_for, is_progress, stamp_of
 from .loading import EPOCH, moment_at, replay
 from .records import RecordReader, ThreadGone
 from .storage import Storage
@@ -114,12 +114,12 @@ def _trim(
 
 
 def _oldest_to_keep(records: RecordReader, keep_last: int, cutoff: datetime | None) -> int | None:
-    """The number of that step's last frame that is not a note. None if no step is to go."""
+    """The number of that step's last frame that is not progress. None if no step is to go."""
     kept: set[int] = set()
     oldest = None
     for number, frame in records.walk(records.last()):
         step, time = stamp_of(records.thread_id, frame)
-        if is_note(frame) or step in kept:
+        if is_progress(frame) or step in kept:
             continue
         is_old = cutoff is None or moment_at(time) < cutoff
         if len(kept) >= keep_last and is_old:

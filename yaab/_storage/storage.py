@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from .._stores import Segment, Store, ThreadRow
-from .._thread.lifecycle import status_of
 from .history import read_whole
 from .journal import Durability, Journal
 from .listing import ThreadInfo, list_threads
@@ -39,16 +38,11 @@ class Storage(ABC):
         """The thread as it is now, or as it was at `step`. None if there is no such thing."""
         if step is None:
             return newest(thread_id, self.store.read(thread_id))
-        records = RecordReader(self.store, thread_id)
-        found = records.at(step)
-        return found and _without_passed_progress(found, records.head)
+        return RecordReader(self.store, thread_id).at(step)
 
     def backwards(self, thread_id: str, last_step: int | None = None) -> Iterator[Checkpoint]:
         """Each step up to `last_step`, newest first. Each is loaded when it is asked for."""
-        records = RecordReader(self.store, thread_id)
-        return (
-            _without_passed_progress(found, records.head) for found in records.backwards(last_step)
-        )
+        return RecordReader(self.store, thread_id).backwards(last_step)
 
     def read_whole(self, thread_id: str) -> Segment | None:
         """All of a thread's own records, in one segment. They are not checked."""
@@ -85,10 +79,3 @@ class Storage(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release any connection. Closing twice is fine."""
-
-
-def _without_passed_progress(checkpoint: Checkpoint, head: int) -> Checkpoint:
-    """Notes on a step that the run got past are the next one's progress, and depend on timing."""
-    if checkpoint.notes and checkpoint.head != head and status_of(checkpoint.fields()) == "running":
-        return checkpoint._replace(notes=[])
-    return checkpoint

@@ -179,7 +179,7 @@ class _Teller:
             return "saved"
         if fields.get("skipped", 0) == before.get("skipped", 0):
             return "ran"
-        # A runner's name has parts, as in `hire`. An edit leaves a random word in its place.
+        # A runner's name has parts, as in `new_owner`. An edit leaves a random word in its place.
         if ":" not in str(fields.get("owner")):
             return "edited"
         return _AFTER.get(self.events[-1].status, "continued")

@@ -12,6 +12,7 @@ from traceback import format_exception_only
 from typing import Any
 
 from .._run.drivers import Lane, drive
+from .._storage.foreign import storage_of
 from .._storage.loading import Checkpoint, check_thread_id
 from .._worker import recovery
 from ..exceptions import StepLimitError, StorageError, ThreadBusyError, ThreadStateError
@@ -49,7 +50,7 @@ def resume(arguments: Namespace) -> Exit:
 
 
 def _newest(app: CompiledGraph, thread_id: str) -> Checkpoint:
-    if (checkpoint := app._storage.load(thread_id)) is None:
+    if (checkpoint := storage_of(app.checkpointer).load(thread_id)) is None:
         raise UnknownThread(thread_id)
     return checkpoint
 
