@@ -1,4 +1,7 @@
-"""Copies all that a store holds into a file, and back, without the help of a saver."""
+"""Copies all that a store holds into a file, and back, without the help of a saver.
+
+`dump` knows the tables and keys of release 0.5.0. On Postgres it takes the functions too.
+"""
 
 import json
 import re
@@ -31,10 +34,10 @@ def dump(place, folder):
         shutil.copyfile(address, path)
     elif place.kind == "postgres":
         sql(address, f"UPDATE {NAME}_threads SET lease_until = 'epoch'")
-        command = [postgres_program().with_name("pg_dump"), "-O", "-t", f"{NAME}_*", address]
+        command = [postgres_program().with_name("pg_dump"), "-O", address]
         script = subprocess.check_output(command, text=True)
         # What is left out differs between versions of Postgres.
-        path.write_text(re.sub(r"(?m)^(--.*|SET .*|\\(un)?restrict .*)?\n", "", script))
+        path.write_text(re.sub(r"(?m)^(SET \w+_timeout .*|\\(un)?restrict .*)\n", "", script))
     else:
         with redis.Redis.from_url(address) as client:
             keys = {key.decode(): _contents(client, key) for key in sorted(client.keys())}

@@ -1,4 +1,4 @@
-"""Records the data of the present format, if there is none yet: `python -m tests.golden.record`."""
+"""Recorded the data in format-2: `python -m tests.golden.record`. It records no other format."""
 
 import shutil
 import signal
@@ -14,7 +14,7 @@ from tests.processes import Child
 from tests.stores import Place
 from yaab._core import encode_checkpoint
 
-VERSION = encode_checkpoint(None)[4]
+VERSION = 2
 
 
 def pause(app, thread_id):
@@ -55,6 +55,8 @@ def fill(place):
 def main():
     if folder_of(VERSION).exists():
         raise SystemExit(f"{folder_of(VERSION)} exists. Stored data is never recorded again.")
+    if (written := encode_checkpoint(None)[4]) != VERSION:
+        raise SystemExit(f"This code writes format {written}, and this script records {VERSION}.")
     with TemporaryDirectory() as scratch, servers.postgres() as postgres, servers.redis() as redis:
         folder = Path(scratch, "dumps")
         folder.mkdir()

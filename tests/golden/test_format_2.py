@@ -178,3 +178,9 @@ def test_the_data_has_every_kind_of_record_operation_and_tag(golden):
 def test_recording_never_replaces_a_formats_data():
     with pytest.raises(SystemExit, match="never recorded again"):
         record.main()
+
+
+def test_the_recorder_refuses_code_that_writes_another_format(monkeypatch):
+    monkeypatch.setattr(record, "VERSION", 1)
+    with pytest.raises(SystemExit, match="this script records 1"):
+        record.main()
