@@ -1,9 +1,13 @@
 """What a call gives on each engine, in a form that can be compared."""
 
+import pytest
+
 from tests.values.exact import exact
 from yaab import _native, _reference
+from yaab._reference.frame import Kind, name_of, seal
 
 ENGINES = (_native, _reference)
+each_engine = pytest.mark.parametrize("module", ENGINES, ids=["native", "python"])
 
 
 def outcome(call, *arguments):
@@ -24,3 +28,11 @@ def start(engine, state):
     tracker = engine.Tracker("t")
     tracker.snapshot = {"state": state}
     return tracker, [tracker.record(0, 0)]
+
+
+def chain(raw, *records):
+    """A full frame of `raw`, then a frame for each (kind, what its body holds, ...)."""
+    frames = [seal(Kind.FULL, 0, [0, 0, "t", raw])]
+    for step, (kind, *rest) in enumerate(records, 1):
+        frames.append(seal(kind, name_of(frames[-1]), [step, 0, *rest]))
+    return frames

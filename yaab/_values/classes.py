@@ -25,6 +25,9 @@ ClassT = TypeVar("ClassT", bound=type)
 
 _PLAIN = (type(None), bool, int, float, str, bytes, list)
 _SCRIPT_MODULES = ("__main__", "__mp_main__")
+# Our own classes are stored as "yaab:Name", whichever module and package they are in.
+_OUR_MODULES = __name__.rsplit(".", 2)[0] + "."
+_OUR_STORED_MODULE = "yaab"
 
 
 class Shape(NamedTuple):
@@ -149,9 +152,12 @@ def known_name(name: str) -> Known | None:
         return _by_name[name]
     candidates = {_name_of(cls): cls for known in list(_by_class) for cls in _family(known)}
     cls = candidates.get(name)
+    module, _, qualified = name.partition(":")
+    if cls is None and module.startswith("yaab.graph."):
+        # Format 2 names most of our own classes by the module that they were in.
+        cls = candidates.get(f"{_OUR_STORED_MODULE}:{qualified}")
     if cls is None:
         # A script's classes get another module name when it is imported, and the reverse.
-        module, _, qualified = name.partition(":")
         namesakes = [
             cls
             for cls in candidates.values()
@@ -163,7 +169,8 @@ def known_name(name: str) -> Known | None:
 
 
 def _name_of(cls: type) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
+    is_ours = str(cls.__module__).startswith(_OUR_MODULES)
+    return f"{_OUR_STORED_MODULE if is_ours else cls.__module__}:{cls.__qualname__}"
 
 
 def _family(cls: type) -> Iterator[type]:

@@ -8,7 +8,7 @@ from ..exceptions import GraphBuildError, InvalidUpdateError
 from .classes import register_type
 
 
-@register_type(name="yaab:Overwrite")
+@register_type
 @dataclass(frozen=True)
 class Overwrite:
     """An update that sets its key to `value`, bypassing the key's reducer."""
@@ -17,7 +17,7 @@ class Overwrite:
 
 
 # Here, so that a process which imports only a saver can load an update that holds one.
-@register_type(name="yaab:RemoveMessage")
+@register_type
 @dataclass(frozen=True)
 class RemoveMessage:
     """In an update to an `add_messages` channel, removes the message that has this id."""
