@@ -66,7 +66,7 @@ static int splice_held_text(Place place, Py_ssize_t start, Py_ssize_t removed, P
     return status;
 }
 
-static int apply_splice(const Applier *applier, Place place, PyObject *const *operands) {
+static int apply_splice(Applier *applier, Place place, PyObject *const *operands) {
     PyObject *target = place.value, *added = operands[2];
     bool is_list = PyList_CheckExact(target);
     if (Py_TYPE(added) != Py_TYPE(target) ||
@@ -80,6 +80,8 @@ static int apply_splice(const Applier *applier, Place place, PyObject *const *op
         return misfit(applier);
     }
     if (!is_list) {
+        applier->copying_cost +=
+            text_splice_cost(target, (Splice){start, removed, text_length(added)});
         return splice_held_text(place, start, removed, added);
     }
     if (start == length && PyList_GET_SIZE(added) == 1) {

@@ -9,6 +9,7 @@ typedef struct {
     PyObject *raw;           /* owned */
     PyObject *put_off;       /* owned, or NULL: a list of operations on "tasks" */
     Py_ssize_t longest_path; /* of any operation so far, or a little more */
+    size_t copying_cost;     /* of the splices of text so far */
 } Applier;
 
 /* Most of what is done to "tasks" is dropped with it when the superstep ends. So such an operation

@@ -5,6 +5,7 @@
 #include "decode.h"
 #include "encode.h"
 #include "operation.h"
+#include "text.h"
 
 enum {
     /* By how much a container's operations may exceed the container itself. */
@@ -45,6 +46,14 @@ static int begin_operation(Differ *differ, Operation operation, const Path *path
     return write_path(out, path);
 }
 
+/* Writes all of a SPLICE but what it adds. */
+static int begin_splice(Differ *differ, const Path *path, Py_ssize_t start, Py_ssize_t removed) {
+    if (begin_operation(differ, OP_SPLICE, path, 3) < 0 || pack_int64(&differ->out, start) < 0) {
+        return -1;
+    }
+    return pack_int64(&differ->out, removed);
+}
+
 static bool outgrown(const Differ *differ, const Shadow *shadow, size_t start) {
     return differ->out.size - start > shadow->size + PATCH_SLACK && shadow != differ->never_whole;
 }
@@ -78,6 +87,25 @@ int adopt(Buffer *out, PyObject **live, Shadow **shadow, PyObject *value, int de
     return 0;
 }
 
+/* For a slot that is empty or holds a leaf. Only a long str or bytes can be patched. */
+static Patch patch_leaf(Differ *differ, PyObject **live, PyObject *value, const Path *path) {
+    Splice change;
+    if (*live == NULL || !is_text(value) || Py_TYPE(*live) != Py_TYPE(value) ||
+        !text_find_splice(*live, value, &change)) {
+        return PATCH_GAVE_UP;
+    }
+    PyObject *piece = text_slice(value, change.start, change.start + change.added);
+    bool written = piece != NULL && begin_splice(differ, path, change.start, change.removed) == 0 &&
+                   encode_value(&differ->out, piece, 0) == 0;
+    Py_XDECREF(piece);
+    if (!written) {
+        return PATCH_FAILED;
+    }
+    differ->copying_cost += text_splice_cost(*live, change);
+    Py_SETREF(*live, Py_NewRef(value));
+    return PATCH_DONE;
+}
+
 /* Makes a slot of `parent`, filled or empty, describe `value`. */
 static int update_slot(Differ *differ, Shadow *parent, PyObject *value, const Path *path) {
     Py_ssize_t slot = path->index;
@@ -90,10 +118,13 @@ static int update_slot(Differ *differ, Shadow *parent, PyObject *value, const Pa
         shadow_exclude(parent, slot);
     }
     size_t start = differ->out.size, operations = differ->operations;
-    Patch patched = *shadow == NULL ? PATCH_GAVE_UP : patch(differ, live, *shadow, value, path);
+    size_t copying_cost = differ->copying_cost;
+    Patch patched = *shadow == NULL ? patch_leaf(differ, live, value, path)
+                                    : patch(differ, live, *shadow, value, path);
     if (patched == PATCH_GAVE_UP) {
         differ->out.size = start;
         differ->operations = operations;
+        differ->copying_cost = copying_cost;
         if (begin_operation(differ, OP_SET, path, 1) < 0 ||
             adopt(&differ->out, live, shadow, value, differ->depth + path->depth) < 0) {
             return -1;
@@ -117,8 +148,7 @@ static void put_item(PyObject *list, Py_ssize_t index, PyObject *item, PyObject 
 static int splice(Differ *differ, Shadow *shadow, PyObject *list, const Path *path,
                   Py_ssize_t start, Py_ssize_t removed, Py_ssize_t added) {
     Buffer *out = &differ->out;
-    if (begin_operation(differ, OP_SPLICE, path, 3) < 0 || pack_int64(out, start) < 0 ||
-        pack_int64(out, removed) < 0 || pack_array(out, (size_t)added) < 0 ||
+    if (begin_splice(differ, path, start, removed) < 0 || pack_array(out, (size_t)added) < 0 ||
         shadow_splice(shadow, start, removed, added) < 0) {
         return -1;
     }

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     Buffer out;
     size_t operations;
+    size_t copying_cost; /* of the splices of text among them */
     Written written;
     int depth;                 /* the containers around the root */
     const Shadow *never_whole; /* is patched however long its operations get; may be NULL */

@@ -41,7 +41,7 @@ static int apply_body(Replay *state, FrameKind kind) {
         }
         Py_CLEAR(state->applier.put_off);
         Py_XSETREF(state->applier.raw, Py_NewRef(PyList_GET_ITEM(body, 3)));
-        state->cost = 0;
+        state->cost = state->applier.copying_cost = 0;
     }
     for (Py_ssize_t i = 2; state->is_delta && i < size; i++) {
         if (apply_lazily(&state->applier, PyList_GET_ITEM(body, i)) < 0) {
@@ -161,10 +161,10 @@ PyObject *replay(Core *core, PyObject *thread_id, PyObject *frames, PyObject *vi
     } else if (status == 0) {
         /* Each record is within the limit on nesting, but its values go in at the end of a path. */
         bool tagged = state.tagged || state.applier.longest_path + state.levels > MAX_DEPTH;
-        result = Py_BuildValue("(KOOOOnO)", (unsigned long long)state.head,
-                               PyList_GET_ITEM(state.body, 0), PyList_GET_ITEM(state.body, 1),
-                               state.applier.raw, state.notes, (Py_ssize_t)state.cost,
-                               tagged ? Py_True : Py_False);
+        result = Py_BuildValue(
+            "(KOOOOnO)", (unsigned long long)state.head, PyList_GET_ITEM(state.body, 0),
+            PyList_GET_ITEM(state.body, 1), state.applier.raw, state.notes,
+            (Py_ssize_t)(state.cost + state.applier.copying_cost), tagged ? Py_True : Py_False);
     }
     Py_XDECREF(state.body);
     Py_XDECREF(state.applier.raw);

@@ -1,5 +1,73 @@
 #include "text.h"
 
+enum {
+    /* A splice must spare this many items, and one part in this many of the new text. */
+    LEAST_SHARED = 64,
+    LEAST_SHARED_PART = 8,
+    /* Copying is far quicker than decoding, so it takes this many items to count as one byte. */
+    COPIED_PER_COST = 1024,
+    BLOCK_LENGTH = 256,
+};
+
+/* Bytes are read as a str of one byte for each code point. */
+typedef struct {
+    const char *data;
+    int width;
+    Py_ssize_t length;
+} Items;
+
+static Items items_of(PyObject *text) {
+    return PyUnicode_CheckExact(text)
+               ? (Items){PyUnicode_DATA(text), PyUnicode_KIND(text), PyUnicode_GET_LENGTH(text)}
+               : (Items){PyBytes_AS_STRING(text), PyUnicode_1BYTE_KIND, PyBytes_GET_SIZE(text)};
+}
+
+/* Whether `count` items are the same in both, `offset` items from their start or from their end. */
+static inline bool same_items(Items left, Items right, Py_ssize_t offset, Py_ssize_t count,
+                              bool from_end) {
+    Py_ssize_t i = from_end ? left.length - offset - count : offset;
+    Py_ssize_t j = from_end ? right.length - offset - count : offset;
+    if (count == 1) {
+        return PyUnicode_READ(left.width, left.data, i) ==
+               PyUnicode_READ(right.width, right.data, j);
+    }
+    return left.width == right.width &&
+           memcmp(left.data + i * left.width, right.data + j * right.width,
+                  (size_t)(count * left.width)) == 0;
+}
+
+static Py_ssize_t count_shared(Items left, Items right, Py_ssize_t most, bool from_end) {
+    Py_ssize_t shared = 0;
+    while (most - shared >= BLOCK_LENGTH &&
+           same_items(left, right, shared, BLOCK_LENGTH, from_end)) {
+        shared += BLOCK_LENGTH;
+    }
+    while (shared < most && same_items(left, right, shared, 1, from_end)) {
+        shared++;
+    }
+    return shared;
+}
+
+bool text_find_splice(PyObject *old, PyObject *text, Splice *splice) {
+    Items before = items_of(old), after = items_of(text);
+    Py_ssize_t most = Py_MIN(before.length, after.length);
+    Py_ssize_t least = Py_MAX(LEAST_SHARED, after.length / LEAST_SHARED_PART);
+    if (most < least) {
+        return false;
+    }
+    Py_ssize_t start = count_shared(before, after, most, false);
+    Py_ssize_t shared = start + count_shared(before, after, most - start, true);
+    *splice = (Splice){start, before.length - shared, after.length - shared};
+    return shared >= least;
+}
+
+size_t text_splice_cost(PyObject *old, Splice splice) {
+    Py_ssize_t length = text_length(old);
+    bool in_place =
+        splice.start == length || (PyBytes_CheckExact(old) && splice.removed == splice.added);
+    return in_place ? 0 : (size_t)length / COPIED_PER_COST;
+}
+
 PyObject *text_slice(PyObject *text, Py_ssize_t start, Py_ssize_t end) {
     return PyUnicode_CheckExact(text)
                ? PyUnicode_Substring(text, start, end)

@@ -15,6 +15,19 @@ static inline Py_ssize_t text_length(PyObject *text) {
 
 PyObject *text_slice(PyObject *text, Py_ssize_t start, Py_ssize_t end);
 
+typedef struct {
+    Py_ssize_t start;
+    Py_ssize_t removed;
+    Py_ssize_t added;
+} Splice;
+
+/* The splice that turns `old` into `text`, which is of its type, if they share enough at their
+ * start and end to make it worthwhile. Reads no further than they are alike. */
+bool text_find_splice(PyObject *old, PyObject *text, Splice *splice);
+
+/* What a splice adds to the cost of a chain, for making its reader copy the whole text. */
+size_t text_splice_cost(PyObject *old, Splice splice);
+
 /* Steals `text`, and returns it with `piece`, which is of its type, in place of `removed` items. If
  * nobody else holds it, appending or overwriting takes only as long as the piece is. */
 PyObject *text_splice(PyObject *text, Py_ssize_t start, Py_ssize_t removed, PyObject *piece);

@@ -299,7 +299,7 @@ static int write_saved(const Tracker *self, Buffer *out, Heading heading) {
 static PyObject *begin_saving(Tracker *self, Differ *differ) {
     self->activity = SAVING;
     buffer_init(&differ->out, self->core);
-    differ->operations = 0;
+    differ->operations = differ->copying_cost = 0;
     differ->written = self->written;
     differ->depth = self->depth;
     differ->never_whole = NULL;
@@ -336,6 +336,7 @@ static int write_record(Tracker *self, Differ *differ, PyObject *snapshot, Headi
         }
         return adopt(out, &self->live, &self->shadow, snapshot, self->depth);
     }
+    self->cost += differ->copying_cost;
     if (is_full_due(self, out->size, 0)) {
         return write_saved(self, out, heading);
     }

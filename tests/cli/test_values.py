@@ -12,6 +12,8 @@ from pydantic import BaseModel
 
 from tests.cli import shop
 from tests.cli.commands import at, finish, started
+from yaab._reference.operations import SET, SHARE, WITHIN
+from yaab.cli.changes import apply_to_state
 from yaab.graph import register_type
 
 
@@ -100,6 +102,27 @@ def test_a_change_is_named_by_its_path(yaab, put, old, new, lines):
     changes = yaab("diff", *thread, "--json").json["changes"]
     recorded = yaab("history", *thread, "--json").json[1]["changes"]
     assert sorted(recorded, key=str) == sorted(changes, key=str)
+
+
+@pytest.mark.parametrize("kind", [str, str.encode, lambda text: bytearray(text.encode())])
+def test_a_text_that_was_stored_as_a_splice_is_shown_whole(yaab, put, kind):
+    thread = put(kind("a" * 500), kind("a" * 500 + "b"))
+    old, new = (yaab("show", *thread, "--step", n, "--json").json["state"]["v"] for n in (0, 1))
+    changes = [{"path": "v", "old": old, "new": new}]
+    assert old != new
+    assert yaab("diff", *thread, "--json").json["changes"] == changes
+    assert yaab("history", *thread, "--json").json[1]["changes"] == changes
+
+
+def test_a_subgraphs_operations_are_applied_and_only_the_state_is_described():
+    snapshot = {"state": {"n": 1}, "tasks": {"state": {}}}
+    operations = [
+        [SHARE, "state", ["state"], None],
+        [WITHIN, "tasks", "state", "graph", [[SET, "state", "n", 2]]],
+        [WITHIN, [[SET, "state", "n", 3]]],
+    ]
+    assert apply_to_state(snapshot, operations, str) == [{"path": "n", "old": "1", "new": "3"}]
+    assert snapshot == {"state": {"n": 3}, "tasks": {"state": {"graph": {"state": {"n": 2}}}}}
 
 
 def test_json_gives_each_item_of_a_list_in_the_state_a_line(yaab, put):

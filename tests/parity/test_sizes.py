@@ -1,10 +1,14 @@
 """Stored bytes follow what changed."""
 
 from collections import OrderedDict, deque
+from random import Random
+from uuid import UUID
 
+import numpy
 import pytest
 
 from tests.parity.outcomes import ENGINES, load, start
+from tests.values.exact import exact
 from tests.values.samples import Message, Task
 from yaab._reference.frame import is_full
 
@@ -63,6 +67,47 @@ def test_a_bounded_deque_stores_what_was_pushed(module):
     tracker, _ = start(module, {"recent": deque(map(text, range(50)), maxlen=50)})
     tracker.state["recent"].append(text(-1))
     assert len(tracker.record(1)) < 650
+
+
+@pytest.mark.parametrize("member", [int, hex, lambda n: UUID(int=n), lambda n: (n % 7, n)])
+@pytest.mark.parametrize("kind", [set, frozenset])
+def test_a_set_stores_only_the_member_that_it_gains_or_loses(module, kind, member):
+    random = Random(0)
+    members = [member(n) for n in random.sample(range(1, 2**60), 300)]
+    tracker, frames = start(module, {"seen": kind(members)})
+    for toggled in (member(0), member(2**60), member(2**59), member(2**59), *members[:3]):
+        tracker.state["seen"] ^= {toggled}
+        frames.append(tracker.record(1))
+        assert len(frames[-1]) < 100
+    assert load(module, frames) == tracker.snapshot
+
+
+@pytest.mark.parametrize(
+    ("make", "index"),
+    [
+        (lambda: bytearray(range(256)) * 100, 5000),
+        (lambda: bytearray(range(256)) * 100, -1),
+        (lambda: numpy.arange(10_000.0), 0),
+        (lambda: numpy.zeros((100, 100)), (50, 50)),
+    ],
+)
+def test_an_array_stores_about_the_element_that_was_written(module, make, index):
+    tracker, frames = start(module, {"array": make()})
+    expected = make()
+    tracker.state["array"][index] = expected[index] = 7
+    frames.append(tracker.record(1))
+    assert len(frames[-1]) < 100
+    assert exact(load(module, frames)["state"]["array"]) == exact(expected)
+
+
+@pytest.mark.parametrize("kind", [str, str.encode, lambda text: bytearray(text.encode())])
+def test_a_text_that_grows_stores_little_more_than_its_pieces(module, kind):
+    tracker, frames = start(module, {"text": kind("")})
+    for step in range(150):
+        tracker.state["text"] += kind(text(step))
+        frames.append(tracker.record(step))
+    assert sum(map(len, frames)) < 1.3 * 150 * 500
+    assert load(module, frames) == tracker.snapshot
 
 
 def test_a_chat_stores_little_more_than_its_messages(module):

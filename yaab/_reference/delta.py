@@ -1,11 +1,15 @@
 """The operations that turn one raw value into another."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
 from .codec import pack
 from .operations import DROP, SET, SPLICE
+
+# A splice of text must spare this many items, and one part in this many of the new text.
+_LEAST_SHARED, _LEAST_SHARED_PART = 64, 8
 
 
 def diff(old: Any, new: Any, path: list[Any]) -> Iterator[list[Any]]:
@@ -32,7 +36,22 @@ def diff(old: Any, new: Any, path: list[Any]) -> Iterator[list[Any]]:
             for old_index, index in zip(removed, added, strict=True):
                 yield from diff(old[old_index], new[index], [*path, index])
     elif old is not new and pack(old) != pack(new):
-        yield [SET, *path, new]
+        splice = _text_splice(old, new) if type(old) is type(new) in (str, bytes) else None
+        yield [SET, *path, new] if splice is None else [SPLICE, *path, *splice]
+
+
+def _text_splice(old: Any, new: Any) -> tuple[int, int, Any] | None:
+    """The operands that turn one str or bytes into another, if the two share enough."""
+    start = _shared_length(old, new)
+    end = _shared_length(old[start:][::-1], new[start:][::-1])
+    if start + end < max(_LEAST_SHARED, len(new) // _LEAST_SHARED_PART):
+        return None
+    return start, len(old) - start - end, new[start : len(new) - end]
+
+
+def _shared_length(old: Any, new: Any) -> int:
+    lengths = range(1, min(len(old), len(new)) + 1)
+    return bisect(lengths, False, key=lambda length: old[:length] != new[:length])
 
 
 def _differing_runs(old: list[Any], new: list[Any]) -> Iterator[tuple[range, range]]:

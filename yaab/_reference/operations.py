@@ -10,6 +10,8 @@ _OPERAND_COUNTS = {SET: 2, DROP: 1, SPLICE: 3, SHARE: 3, WITHIN: 1}
 _EDITS = (SET, DROP, SPLICE)
 # The containers around a subgraph's state: the snapshot, "tasks", the task and its "graph".
 _SHARED_STATE_DEPTH = 4
+# Copying text is far quicker than decoding it, so it takes this many items to count as one byte.
+_COPIED_PER_COST = 1024
 
 
 def pack_operation(operation: list[Any], /) -> bytes:
@@ -32,19 +34,27 @@ def _raw_operation(operation: Any, codes: Container[int | None], depth: int) -> 
     return [*map(to_raw, front), to_raw(last, depth)]
 
 
-def apply_in_order(raw: Any, operations: Iterable[Any]) -> None:
-    """Apply the operations of a frame to `raw`, in place. Their values become parts of it."""
+def apply_in_order(raw: Any, operations: Iterable[Any]) -> int:
+    """Apply the operations of a frame to `raw`, in place. Their values become parts of it.
+
+    Returns what they add to the cost of their chain, for the text that had to be copied.
+    """
+    cost = 0
     for operation in operations:
         code = _code_of(operation)
         if code == SHARE:
             _share(raw, operation)
         elif code == WITHIN:
-            container, edits = _follow(raw, operation[1:-1]), operation[-1]
+            container, edits = follow(raw, operation[1:-1]), operation[-1]
             _require(type(container) in (dict, list) and type(edits) is list)
-            for edit in edits:
-                _edit(container, edit)
+            cost += sum(_edit(container, edit) for edit in edits)
         else:
-            _edit(raw, operation)
+            cost += _edit(raw, operation)
+    return cost
+
+
+def splices_text(operation: list[Any]) -> bool:
+    return operation[0] == SPLICE and type(operation[-1]) is not list
 
 
 class LazyApplier:
@@ -57,6 +67,7 @@ class LazyApplier:
     def __init__(self, raw: Any) -> None:
         self._raw = raw
         self._put_off: list[Any] = []
+        self.copying_cost = 0
 
     def apply(self, operation: Any) -> None:
         code = _code_of(operation)
@@ -69,13 +80,21 @@ class LazyApplier:
             self._put_off = []  # The whole of "tasks" is replaced or dropped.
         elif first in ("state", "frontier") or shape == (WITHIN, 2):
             self.caught_up()  # It may change what a SHARE copies.
-        apply_in_order(self._raw, [operation])
+        self.copying_cost += apply_in_order(self._raw, [operation])
 
     def caught_up(self) -> Any:
         """The snapshot, with everything applied."""
         operations, self._put_off = self._put_off, []
-        apply_in_order(self._raw, operations)
+        self.copying_cost += apply_in_order(self._raw, operations)
         return self._raw
+
+
+def follow(raw: Any, path: Iterable[Any]) -> Any:
+    """What is at a path that a record holds."""
+    for step in path:
+        _require(has_child(raw, step))
+        raw = raw[step]
+    return raw
 
 
 def has_child(container: Any, step: Any) -> bool:
@@ -91,44 +110,47 @@ def _code_of(operation: Any) -> int | None:
     return operation[0] if len(operation) > _OPERAND_COUNTS[operation[0]] else None
 
 
-def _edit(root: Any, operation: Any) -> None:
+def _edit(root: Any, operation: Any) -> int:
     _require(_code_of(operation) in _EDITS)
     code, *rest = operation
     count = _OPERAND_COUNTS[code]
     path, operands = rest[:-count], rest[-count:]
     if code == SPLICE:
-        _splice(root, path, *operands)
-        return
-    target, step = _follow(root, path), operands[0]
+        return _splice(root, path, *operands)
+    target, step = follow(root, path), operands[0]
     if code == SET:
         _require(type(step) in PLAIN_KEYS if type(target) is dict else has_child(target, step))
         target[step] = operands[1]
     else:
         _require(type(target) is dict and has_child(target, step))
         del target[step]
+    return 0
 
 
-def _splice(root: Any, path: list[Any], start: Any, removed: Any, added: Any) -> None:
-    target = _follow(root, path)
+def _splice(root: Any, path: list[Any], start: Any, removed: Any, added: Any) -> int:
+    target = follow(root, path)
     is_held_text = type(target) in (str, bytes) and bool(path)
     _require(type(added) is type(target) and (type(target) is list or is_held_text))
     _require(_is_up_to(start, len(target)) and _is_up_to(removed, len(target) - start))
     if type(target) is list:
         target[start : start + removed] = added
-        return
-    holder = _follow(root, path[:-1])
+        return 0
+    is_in_place = start == len(target) or (type(target) is bytes and removed == len(added))
+    cost = 0 if is_in_place else len(target) // _COPIED_PER_COST
+    holder = follow(root, path[:-1])
     if start == len(target):
         holder[path[-1]] = None  # A str that nobody else holds grows in place.
         target += added
     else:
         target = target[:start] + added + target[start + removed :]
     holder[path[-1]] = target
+    return cost
 
 
 def _share(raw: Any, operation: list[Any]) -> None:
     _, key, source, keys, *surplus = operation
     _require(not surplus and _is_shareable(source) and (keys is None or type(keys) is list))
-    task, shared = _follow(raw, ["tasks", key]), _follow(raw, source)
+    task, shared = follow(raw, ["tasks", key]), follow(raw, source)
     _require(type(task) is dict and type(shared) is dict)
     if keys is not None:
         _require(all(has_child(shared, name) for name in keys) and len(set(keys)) == len(keys))
@@ -144,13 +166,6 @@ def _is_shareable(source: Any) -> bool:
         case ["frontier", _, "arg"] | ["tasks", _, "graph", "frontier", _, "arg"]:
             return True
     return False
-
-
-def _follow(raw: Any, path: list[Any]) -> Any:
-    for step in path:
-        _require(has_child(raw, step))
-        raw = raw[step]
-    return raw
 
 
 def _is_up_to(number: Any, most: int) -> bool:

@@ -65,7 +65,8 @@ def replay(
                 visit(step, applier.caught_up())
         head = name_of(frame)
         cost += cost_of(frame)
-    return name_of(frames[-1]), step, time, applier.caught_up(), notes, cost, True
+    raw = applier.caught_up()
+    return name_of(frames[-1]), step, time, raw, notes, cost + applier.copying_cost, True
 
 
 def body_of(frame: Frame) -> list[Any]:

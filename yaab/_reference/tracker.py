@@ -20,7 +20,7 @@ from .codec import (
 from .delta import diff
 from .fold import advance_superstep
 from .frame import Kind, is_full, name_of, seal, seal_packed
-from .operations import WITHIN, has_child
+from .operations import WITHIN, apply_in_order, has_child, splices_text
 from .records import cost_of
 
 # A chain of deltas may cost twice its state to load, plus this.
@@ -82,7 +82,10 @@ class Tracker:
         frame = self._full_frame(stamp, raw)
         size = len(frame)
         if type(saved) is type(raw) and type(raw) in (dict, list):
-            changes = list(map(pack, diff(saved, raw, [])))
+            edits = list(diff(saved, raw, []))
+            changes = list(map(pack, edits))
+            if any(map(splices_text, edits)):
+                self._cost += apply_in_order(copy_raw(saved), edits)
             body = pack_array([*map(pack, stamp), *given, *changes])
             if sum(map(len, changes)) < size and not self._is_too_costly(len(body), size):
                 frame = seal_packed(Kind.DELTA, self.head, body)

@@ -1,10 +1,19 @@
 """Turns a record's delta into changes that a person can read, at the cost of the delta alone."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .._reference.delta import diff
-from .._reference.operations import DROP, SET, SPLICE, apply_in_order
+from .._reference.operations import (
+    DROP,
+    SET,
+    SHARE,
+    SPLICE,
+    WITHIN,
+    apply_in_order,
+    follow,
+    splices_text,
+)
 from .._values import Tag
 from .values import holds_items, holds_pairs, is_bookkeeping, step_into
 
@@ -22,8 +31,8 @@ def changes_between(old: Any, new: Any, render: Render) -> list[Change]:
 def apply_to_state(holder: Any, operations: Iterable[list[Any]], render: Render) -> list[Change]:
     """Apply all the operations to `holder`, and describe those that are under its "state"."""
     describer = _Describer(holder, render)
-    for operation in operations:
-        if operation[1] != "state" or operation == [DROP, "state"]:
+    for operation in _with_whole_paths(operations):
+        if operation[0] == SHARE or operation[1] != "state" or operation == [DROP, "state"]:
             apply_in_order(holder, [operation])
         elif operation[0] == SET and len(operation) == 3:
             for smaller in list(diff(holder["state"], operation[2], ["state"])):
@@ -38,6 +47,14 @@ def sign_of(change: Change) -> str:
     return "+" if "old" not in change else "-" if "new" not in change else "~"
 
 
+def _with_whole_paths(operations: Iterable[list[Any]]) -> Iterator[list[Any]]:
+    for operation in operations:
+        if operation[0] == WITHIN:
+            yield from ([code, *operation[1:-1], *rest] for code, *rest in operation[-1])
+        else:
+            yield operation
+
+
 class _Describer:
     def __init__(self, holder: Any, render: Render) -> None:
         self._holder = holder
@@ -47,6 +64,10 @@ class _Describer:
         self._wholes: dict[int, tuple[Change, Any]] = {}
 
     def apply(self, operation: list[Any]) -> None:
+        if splices_text(operation):  # A text is shown whole.
+            _, *path, start, count, piece = operation
+            text = follow(self._holder, path)
+            operation = [SET, *path, text[:start] + piece + text[start + count :]]
         self._describe(operation)
         apply_in_order(self._holder, [operation])
 

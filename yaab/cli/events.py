@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .._layout import is_full
+from .._layout import Kind, is_full
 from .._reference.frame import open_frame
+from .._reference.operations import apply_in_order
 from .._reference.records import body_of
 from .._storage.durable import DurableSaver
 from .._storage.frames import is_note
@@ -118,9 +119,12 @@ class _Teller:
         if is_full(frame):
             self.take_snapshot(replay(self._thread_id, ([frame], 0, 0, 0)))
             return
-        step, time, *rest = body_of(open_frame(frame))
+        opened = open_frame(frame)
+        step, time, *rest = body_of(opened)
         if is_note(frame):
             self._noted(step, time, rest[0])
+        elif opened.kind is Kind.PROGRESS:
+            apply_in_order(self._raw, rest)
         elif is_graphs(self._raw):
             self._recorded(step, time, apply_to_state(self._raw, rest, self._render))
         else:
