@@ -1,16 +1,20 @@
 """What the fuzzers call. Each target takes any bytes, and gives them a checksum that is right."""
 
 from collections.abc import Callable, Iterator
+from random import Random
 from typing import NamedTuple
 from zlib import crc32
 
 from tests.parity.edits import Editor
-from tests.parity.outcomes import load, start
+from tests.parity.outcomes import chain, load, outcome, start
 from tests.parity.test_malformed import framed, judged_alike
+from tests.parity.test_operations import OPEN, SNAPSHOT, candidate
 from tests.values.exact import exact
 from tests.values.samples import Message, Task, samples
 from yaab import _native
-from yaab._reference.frame import Kind, name_of
+from yaab._reference.codec import pack
+from yaab._reference.frame import Kind, name_of, seal
+from yaab._reference.operations import SPLICE
 from yaab.exceptions import CorruptCheckpointError, SerializationError
 
 LONGEST_INPUT = 4096
@@ -84,6 +88,29 @@ def delta_seeds():
             yield _body(frame)
 
 
+_GRAPH = chain(SNAPSHOT | {"text": "abc" * 20, "bytes": b"abc"}, (Kind.PROGRESS, OPEN))
+
+
+def check_progress(data):
+    frames = [*_GRAPH, framed(data, Kind.PROGRESS, name_of(_GRAPH[-1]))]
+    if accepted := _accepted(data, lambda engine: load(engine, frames)):
+        _carry_on(frames)
+    return accepted
+
+
+def progress_seeds():
+    random = Random(0)
+    splices = [[SPLICE, "text", 60, 0, "é"], [SPLICE, "text", 1, 2, "🙂"]]
+    splices += [[SPLICE, "bytes", 1, 1, b"x"], [SPLICE, "bytes", 0, 2, b""]]
+    for _ in range(60):
+        kept = [random.choice(splices)]
+        for operation in [candidate(random) for _ in range(8)]:
+            frame = seal(Kind.PROGRESS, name_of(_GRAPH[-1]), [1, 0, *kept, operation])
+            if outcome(load, _native, [*_GRAPH, frame])[0] == "returned":
+                kept.append(operation)
+        yield pack([1, 0, *kept])
+
+
 def _frames_in(data):
     """Each piece starts with a byte that gives its kind, or says what to leave wrong."""
     frames, parent = [], 0
@@ -121,6 +148,7 @@ def frame_seeds():
         for step in range(1, 3):
             editor.change(tracker.state)
             frames += [tracker.record(step, 0), tracker.note(step, editor.value(1))]
+        frames.append(tracker.amend(Kind.PROGRESS, 2, [_native.pack_operation(OPEN)]))
         yield _SEPARATOR.join(frame[5:6] + _body(frame) for frame in frames)
         yield bytes([_AS_IT_IS]) + frames[0]
         yield bytes([Kind.BASE]) + _body(frames[0])
@@ -137,5 +165,6 @@ class Target(NamedTuple):
 TARGETS = {
     "value": Target(check_value, value_seeds),
     "delta": Target(check_delta, delta_seeds),
+    "progress": Target(check_progress, progress_seeds),
     "frame": Target(check_frames, frame_seeds),
 }

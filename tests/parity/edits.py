@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from tests.values.exact import attributes, exact
 from tests.values.samples import Box, Loose, Message, Pair, Point, Role, Slotted, Tags, Task
+from yaab import _native
 
 # Few enough that equal values meet, and with values that `==` confuses.
 LEAVES = [
@@ -131,6 +132,8 @@ class Editor:
     def _replacement(self, state, old, target):
         """A value that can go into `target` without making a cycle."""
         roll = self.random.randrange(8)
+        if roll < 3 and type(old) is str and len(old) > 100:
+            return [old + "é", "a" + old, old[:-1]][roll]
         if roll < 3:
             return self.value()
         if roll == 3:
@@ -194,3 +197,18 @@ class Editor:
         else:
             name = self.random.choice(["title", "data"])
             setattr(target, name, self._replacement(state, getattr(target, name), target))
+
+
+def disturb(editor, tracker):
+    """Whatever a superstep may do to a tracker before it is recorded."""
+    random = editor.random
+    for _ in range(random.choice([0, 0, 1, 1, 2, 5])):
+        editor.change(tracker.state)
+    if random.random() < 0.1:
+        tracker.snapshot = {
+            "state": editor.random.choice([dict, _native.copy_value])(tracker.state)
+        }
+    for _ in range(random.choice([0, 1, 1, 2])):
+        tracker.fold(REDUCERS, editor.updates(tracker.state))
+    if random.random() < 0.1:
+        editor.change(tracker.state)

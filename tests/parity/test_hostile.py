@@ -17,6 +17,8 @@ from tests.parity.outcomes import load, start
 from tests.values.exact import exact
 from tests.values.samples import Message
 from yaab import _native
+from yaab._layout import Kind
+from yaab._reference.operations import SET, WITHIN
 from yaab.exceptions import YaabError
 from yaab.graph import register_type
 
@@ -105,6 +107,7 @@ def sabotage(random, tracker, targets):
             lambda: setattr(tracker, "snapshot", {"state": {}}),
             lambda: reenter(tracker.changed),
             lambda: reenter(tracker.saved),
+            lambda: reenter(tracker.raw),
             lambda: reenter(lambda: tracker.fold({}, [{"k0": 1}])),
             lambda: gc.collect(0),
         ]
@@ -149,6 +152,39 @@ def test_changes_during_a_walk_leave_the_thread_loadable(seed):
         assert exact(load(_native, frames)) == exact(tracker.snapshot)
 
 
+@examples(100)
+@given(st.integers(0, 2**32))
+def test_changes_during_a_walk_leave_a_subgraphs_operations_loadable(seed):
+    editor = Editor(seed)
+    random = editor.random
+    child, _ = start(_native, editor.state())
+    root = _native.Tracker("t")
+    frames = [root.whole(0, {"child": child.raw()})]
+    for step in range(1, 6):
+        child.snapshot.setdefault("state", {})
+        editor.change(child.state)
+        lay_traps(random, child.state)
+        packed = []
+        with armed([sabotage(random, child, [*containers(child.snapshot)]) for _ in range(6)]):
+            packed.append(child.changes("child"))
+        if not packed:
+            child.record(step)
+            packed.append(_native.pack_operation([SET, "child", child.snapshot]))
+        frames.append(root.amend(Kind.PROGRESS, step, packed))
+        assert exact(_native.replay("t", frames)[3]["child"]) == exact(child.raw())
+
+
+@pytest.mark.parametrize("emptied", range(3))
+def test_an_operation_that_is_emptied_while_it_is_packed_comes_out_whole(emptied):
+    def make():
+        return [WITHIN, [[SET, "a", Trap()], [SET, "b", [1]]]]
+
+    operation, expected = make(), _native.pack_operation(make())
+    pending[:] = [[operation, operation[1], operation[1][0]][emptied].clear]
+    assert _native.pack_operation(operation) == expected
+    assert not pending
+
+
 def test_a_key_that_moves_during_the_walk_is_stored_once():
     tracker, frames = start(_native, {"inner": {"first": 1, "trap": 0}, "padding": "x" * 1000})
     inner = tracker.state["inner"]
@@ -160,12 +196,23 @@ def test_a_key_that_moves_during_the_walk_is_stored_once():
     assert load(_native, frames)["state"]["inner"] == {}
 
 
-def test_a_tracker_refuses_to_be_used_from_within_its_own_walk():
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda tracker: tracker.record(2),
+        lambda tracker: tracker.changes(),
+        lambda tracker: tracker.raw(),
+        lambda tracker: tracker.amend(Kind.DELTA, 2, []),
+        lambda tracker: tracker.whole(2, {}),
+    ],
+)
+@pytest.mark.parametrize("walk", ["record", "changes"])
+def test_a_tracker_refuses_to_be_used_from_within_its_own_walk(walk, call):
     tracker, _ = start(_native, {})
     tracker.state["trap"] = Trap()
-    pending[:] = [lambda: tracker.record(2)]
+    pending[:] = [lambda: call(tracker)]
     with pytest.raises(YaabError, match="the tracker is in use"):
-        tracker.record(1)
+        getattr(tracker, walk)(1)
 
 
 def test_another_thread_may_change_the_state_while_it_is_recorded():

@@ -9,11 +9,13 @@ from contextlib import suppress
 import pytest
 
 from tests.parity.edits import REDUCERS, Editor
-from tests.parity.outcomes import load, start
+from tests.parity.outcomes import chain, load, start
 from tests.parity.test_malformed import FIRST, delta, framed
 from tests.values.exact import nested
 from tests.values.samples import Loose, Message, Task, samples
 from yaab import _native
+from yaab._layout import Kind
+from yaab._reference.operations import DROP, SET, SHARE, SPLICE, WITHIN
 from yaab._values import SHAPES, Overwrite
 from yaab.exceptions import YaabError
 
@@ -77,6 +79,51 @@ def tracking():
     other.read(LEAF)
 
 
+def subgraphs():
+    root, frames = start(_native, {LEAF: [LEAF, Task(LEAF)], "text": LEAF * 5, "data": bytes(99)})
+    opening = [[SET, "tasks", {LEAF: {}}], [SHARE, LEAF, ["state"], [*root.state]]]
+    for step, closing in enumerate([[DROP, "tasks"], [SET, "state", LEAF, [LEAF]]]):
+        child = _native.Tracker("t", 0, {"state": root.raw("state")}, 0, 3)
+        frames.append(root.amend(Kind.PROGRESS, step, map(_native.pack_operation, opening)))
+        for text in (LEAF * 6, "é" + LEAF * 6):
+            child.state.update(text=text, data=bytes(98) + text[:1].encode())
+            frames.append(root.amend(Kind.PROGRESS, step, [child.changes("tasks", LEAF, "graph")]))
+        frames.append(root.record(step, None, [_native.pack_operation(closing), child.changes()]))
+    load(_native, frames)
+    root.whole(2, root.raw() | {"tasks": _native.to_raw([LEAF, Task(LEAF)], 1)})
+    child.state[LEAF].append([LEAF, 1j])
+    for refused in (
+        lambda: child.changes(LEAF),
+        lambda: root.raw("state", LEAF, LEAF),
+        lambda: root.record(3, None, [b"", LEAF]),
+        lambda: root.amend(Kind.DELTA, 3, [b"", LEAF]),
+        lambda: _native.pack_operation([WITHIN, LEAF, [[SET, LEAF, [LEAF, 1j]]]]),
+        lambda: _native.pack_operation([WITHIN, LEAF, [LEAF]]),
+    ):
+        with pytest.raises((YaabError, KeyError, TypeError, ValueError)):
+            refused()
+
+
+MISFITS = [
+    chain(
+        {"state": {"text": "abc", "deep": nested(496)}, "tasks": {"0": {}}},
+        (Kind.PROGRESS, [SET, "tasks", "0", "once", [LEAF]], misfit, [SET, "tasks", "1", {}]),
+    )
+    for misfit in (
+        [SHARE, "0", ["state"], ["text", LEAF]],
+        [SHARE, "0", ["state"], ["deep"]],
+        [WITHIN, "state", [[SPLICE, "text", 0, 1, LEAF], [DROP, LEAF]]],
+        [LEAF],
+    )
+]
+
+
+def refused_operations():
+    for frames in MISFITS:
+        with pytest.raises(YaabError):
+            _native.replay("t", frames)
+
+
 def measure(work):
     for _ in range(ROUNDS):
         work()
@@ -95,7 +142,9 @@ def measure(work):
     return tracemalloc.get_traced_memory()[0], [sys.getrefcount(one) for one in watched]
 
 
-@pytest.mark.parametrize("work", [codec, refused_values, refused_bodies, folds, tracking])
+@pytest.mark.parametrize(
+    "work", [codec, refused_values, refused_bodies, folds, tracking, subgraphs, refused_operations]
+)
 def test_repeating_a_call_holds_on_to_nothing(work):
     tracemalloc.start()
     try:

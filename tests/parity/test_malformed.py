@@ -9,13 +9,13 @@ from xxhash import xxh3_64_digest
 
 from tests.parity.edits import Editor
 from tests.parity.effort import examples
-from tests.parity.outcomes import ENGINES, load, outcome, start
+from tests.parity.outcomes import ENGINES, chain, each_engine, load, outcome, start
 from tests.values.exact import nested
 from tests.values.samples import Loose, Message, Task, samples
 from yaab import _native
 from yaab._reference.codec import pack, to_raw
 from yaab._reference.frame import Kind, name_of, seal
-from yaab._reference.operations import DROP, SET, SPLICE
+from yaab._reference.operations import DROP, SET, SHARE, SPLICE, WITHIN
 from yaab._values.tags import Code, Tag
 from yaab.exceptions import CorruptCheckpointError, SerializationError
 
@@ -23,8 +23,8 @@ TUPLE = Tag.of(Code.TUPLE)
 FIRST = seal(Kind.FULL, 0, [0, 0, "t", {"list": [1, [2]], "dict": {"a": 1}, "pair": [TUPLE, 1, 2]}])
 
 
-def framed(body, kind=Kind.VALUE, parent=0):
-    checked = b"YAAB\x02" + bytes([kind]) + len(body).to_bytes(4) + parent.to_bytes(8) + body
+def framed(body, kind=Kind.VALUE, parent=0, version=3):
+    checked = b"YAAB" + bytes([version, kind]) + len(body).to_bytes(4) + parent.to_bytes(8) + body
     return checked + xxh3_64_digest(checked)
 
 
@@ -119,6 +119,7 @@ def test_a_malformed_body_is_refused(body):
             for operation in [
                 [],
                 [3, "a", 1],
+                [5, "a", 1],
                 [SET, 1],
                 [SET, "list", 2, 0],
                 [SET, "list", -1, 0],
@@ -138,6 +139,93 @@ def test_a_malformed_body_is_refused(body):
 )
 def test_a_record_that_does_not_fit_is_refused(frames):
     assert judged_alike(lambda engine: load(engine, frames)) is CorruptCheckpointError
+
+
+WITH_TASKS = {
+    "state": {"text": "abc", "bytes": b"abc", "map": {}, "deep": nested(496)},
+    "frontier": [{"arg": {}}, {"arg": [1]}],
+    "tasks": {"0": {"graph": {"state": {}, "tasks": {"0": {"graph": {"state": {}}}}}}, "1": []},
+}
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        [SPLICE, "state", "text", 4, 0, ""],
+        [SPLICE, "state", "text", 2, 2, ""],
+        [SPLICE, "state", "text", -1, 0, ""],
+        [SPLICE, "state", "text", 0, 0, b"x"],
+        [SPLICE, "state", "text", 0, 0, ["x"]],
+        [SPLICE, "state", "text", 0, 0, 0, "x"],
+        [SPLICE, "state", "bytes", 0, 0, "x"],
+        [SPLICE, "state", "bytes", 0, 0, TUPLE],
+        [SPLICE, "state", "map", 0, 0, {}],
+        [SET, "state", "text", 0, "x"],
+        [SHARE, "0", ["state"]],
+        [SHARE, "0", ["state"], [], None],
+        [SHARE, "missing", ["state"], []],
+        [SHARE, "1", ["state"], []],
+        [SHARE, [], ["state"], []],
+        [SHARE, "0", "state", []],
+        [SHARE, "0", [], []],
+        [SHARE, "0", ["tasks"], []],
+        [SHARE, "0", ["state", "map"], []],
+        [SHARE, "0", ["tasks", "0", "graph"], []],
+        [SHARE, "0", ["tasks", "0", "graph", "tasks", "0", "graph", "state"], []],
+        [SHARE, "0", ["frontier", 1, "arg"], None],
+        [SHARE, "0", ["frontier", 2, "arg"], None],
+        [SHARE, "0", ["state"], "text"],
+        [SHARE, "0", ["state"], ["missing"]],
+        [SHARE, "0", ["state"], ["text", "text"]],
+        [SHARE, "0", ["state"], [[]]],
+        [SHARE, "0", ["state"], ["deep"]],
+        [WITHIN],
+        [WITHIN, "state"],
+        [WITHIN, "state", {}],
+        [WITHIN, "missing", []],
+        [WITHIN, "state", "text", []],
+        [WITHIN, "state", [5]],
+        [WITHIN, "state", [[DROP, "missing"]]],
+        [WITHIN, [[WITHIN, []]]],
+        [WITHIN, [[SHARE, "0", ["state"], []]]],
+        [WITHIN, "tasks", "0", [[SET, "a", nested(498)]]],
+    ],
+    ids=lambda operation: repr(operation)[:60],
+)
+def test_an_operation_that_does_not_fit_is_refused(operation):
+    frames = chain(WITH_TASKS, (Kind.PROGRESS, operation))
+    assert judged_alike(lambda engine: load(engine, frames)) is CorruptCheckpointError
+
+
+def test_a_text_that_nothing_holds_cannot_be_spliced():
+    frames = chain("abc", (Kind.DELTA, [SPLICE, 0, 0, "x"]))
+    assert judged_alike(lambda engine: load(engine, frames)) is CorruptCheckpointError
+
+
+@each_engine
+def test_formats_2_and_3_mix_in_one_chain(module):
+    frames = [framed(pack([0, 0, "t", {"log": []}]), Kind.FULL, version=2)]
+    for at, version in enumerate([3, 2, 3]):
+        body = pack([at, 0, [SPLICE, "log", at, 0, [version]]])
+        frames.append(framed(body, Kind.DELTA, name_of(frames[-1]), version))
+    assert load(module, frames) == {"log": [3, 2, 3]}
+
+
+@each_engine
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (framed(FIRST[18:-8], Kind.FULL, version=1), "is not in format 2 or 3"),
+        (framed(FIRST[18:-8], Kind.FULL, version=4), "later format: a newer release of yaab wrote"),
+        (framed(FIRST[18:-8], Kind.FULL, version=0x83), "encrypted: a newer release of yaab wrote"),
+        (b"YAAB\x04" + FIRST[5:], "is damaged, or a newer release of yaab wrote it"),
+    ],
+    ids=["older", "newer", "encrypted", "either"],
+)
+def test_a_version_that_cannot_be_read_is_refused_with_the_reason(module, frame, message):
+    for read in (module.stamp, module.decode_checkpoint, lambda frame: load(module, [frame])):
+        with pytest.raises(CorruptCheckpointError, match=message):
+            read(frame)
 
 
 def test_a_stamp_is_read_alike_and_without_the_rest_of_the_body():

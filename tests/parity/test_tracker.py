@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.parity.edits import IMMUTABLE, REDUCERS, Editor, containers
+from tests.parity.edits import IMMUTABLE, Editor, containers, disturb
 from tests.parity.effort import examples
-from tests.parity.outcomes import ENGINES, load, outcome, start
+from tests.parity.outcomes import ENGINES, each_engine, load, outcome, start
 from tests.values.exact import exact
 from tests.values.samples import Box, Message, Slotted, Task, UrgentTask
 from yaab import _native, _reference
@@ -17,26 +17,9 @@ from yaab._reference.frame import Kind, is_full, parent_of, seal
 from yaab.exceptions import CorruptCheckpointError, SerializationError
 from yaab.graph import SQLiteSaver
 
-each_engine = pytest.mark.parametrize("module", ENGINES, ids=["native", "python"])
-
 
 def mutable_ids(value):
     return [id(inner) for inner in containers(value) if not isinstance(inner, IMMUTABLE)]
-
-
-def disturb(editor, tracker):
-    """Whatever a superstep may do to a tracker before it is recorded."""
-    random = editor.random
-    for _ in range(random.choice([0, 0, 1, 1, 2, 5])):
-        editor.change(tracker.state)
-    if random.random() < 0.1:
-        tracker.snapshot = {
-            "state": editor.random.choice([dict, _native.copy_value])(tracker.state)
-        }
-    for _ in range(random.choice([0, 1, 1, 2])):
-        tracker.fold(REDUCERS, editor.updates(tracker.state))
-    if random.random() < 0.1:
-        editor.change(tracker.state)
 
 
 def play(engine, seed):
