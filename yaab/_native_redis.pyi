@@ -1,14 +1,21 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ._stores import Database
+from ._stores import Driver
 
 # (CA file, CA folder, CA text, certificate file, key file, key password, ciphers, lowest version,
 # whether to check the certificate, whether to check the host name)
 _Text: TypeAlias = str | None
 _Tls: TypeAlias = tuple[_Text, _Text, _Text, _Text, _Text, _Text, _Text, int, bool, bool]
 
-def open_store(
+# The requests of one `run` travel together, may run in any order or twice, and have a result each.
+# A request is (how, *words), where `how` is (a script's SHA-1, its source, how many words are
+# keys, flags of csrc/redis/batch.h, slot). For a plain command the first two are None. If the slot
+# is None, it is that of the first key: a script's first word, or a command's second.
+#
+# Two more are answered by the driver. "clock" gives the server's time in milliseconds since the
+# epoch. "nodes" gives, for each node that is known, one of its slots or None.
+def open_driver(
     # (host, port), or (a Unix socket's path, 0). Any one of them leads to a whole cluster.
     seeds: tuple[tuple[bytes, int], ...],
     database: int,
@@ -26,4 +33,8 @@ def open_store(
     # How long a server may stay silent before its connection is dropped.
     patience_ms: int,
     /,
-) -> Database: ...
+) -> Driver: ...
+def bucket_number(thread_id: bytes, /) -> int: ...
+
+# By bucket number, with their braces.
+def bucket_tags() -> tuple[bytes, ...]: ...

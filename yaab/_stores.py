@@ -19,12 +19,18 @@ Read: TypeAlias = tuple[str, int | None, bool]
 #: ([the blob with the highest step up to the one wanted], that step, 0, 0).
 Segment: TypeAlias = tuple[list[bytes], int, int, int | None]
 
-#: (thread id, frames, status, step, lease in milliseconds, owner)
-Write: TypeAlias = tuple[str, tuple[bytes, ...], str, int, int, str]
+#: (thread id, frames, status, step, lease in milliseconds, owner, graph, if_lapsed)
+#:
+#: `graph` is the graph's name for the thread's row, or None to leave the row's as it is. With
+#: `if_lapsed`, the write is refused while the row's lease lasts by the store's clock.
+Write: TypeAlias = tuple[str, tuple[bytes, ...], str, int, int, str, str | None, bool]
+
+#: (thread id, owner, milliseconds from now)
+Lease: TypeAlias = tuple[str, str, int]
 
 #: (thread id, status, owner, step, milliseconds from the epoch to its last write, milliseconds
-#: left on its lease)
-ThreadRow: TypeAlias = tuple[str, str, str, int, int, int]
+#: left on its lease, the graph's name or None if no write has given one)
+ThreadRow: TypeAlias = tuple[str, str, str, int, int, int, str | None]
 
 
 class Store(Protocol):
@@ -41,9 +47,15 @@ class Store(Protocol):
 
 
 class Database(Protocol):
-    """A connection to a durable store, for one caller at a time. It connects when it must."""
+    """A connection to a durable store, for one caller at a time. It connects when it must.
 
-    def connect(self) -> None: ...
+    Lock order. SQLite has one lock for all writers, and Redis runs one script at a time. On
+    Postgres a writer locks a thread's row before anything else of that thread, and a batch locks
+    rows in the order of their ids' bytes. A renewal waits for no row, so it is in no cycle.
+    """
+
+    def connect(self) -> None:
+        """Connect now, and bring the store's schema up to date."""
 
     def commit(self, writes: Sequence[Write], /) -> list[bool]:
         """Append durably, in order, and say which writes passed the fence.
@@ -61,6 +73,14 @@ class Database(Protocol):
         it from there if it is for that very object alone. Any other call costs the connection.
         """
 
+    def renew(self, leases: Sequence[Lease], /) -> list[bool]:
+        """Extend each lease whose thread is running under that owner, and say which those are.
+
+        It changes neither the head nor the time of the last write. A row that another transaction
+        has locked is not waited for: its lease stays as it is, and the answer is still whether the
+        owner holds it.
+        """
+
     def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
         """In the order of their ids' code points, from an index."""
 
@@ -74,6 +94,28 @@ class Database(Protocol):
         """Remove the thread and upstream's rows for it, unless `head` is neither its head nor 0.
 
         Returns whether the thread is gone.
+        """
+
+    def disconnect(self) -> None: ...
+
+
+class Driver(Protocol):
+    """What a Database is built on: the C of one backend, which knows nothing of schema versions.
+
+    Commits and reads are specialised. Every other operation goes through `run`.
+    """
+
+    def commit(self, writes: Sequence[Write], /) -> list[bool]: ...
+
+    def read(self, reads: Sequence[Read], /) -> list[Segment | None]: ...
+
+    def eagerly(self, operation: str, item: Write | Read, /) -> list[Any] | int | None: ...
+
+    def run(self, requests: Sequence[Any], as_text: bool = False, /) -> list[Any]:
+        """Run statements or scripts. Each backend's `open_driver` describes its requests.
+
+        Requests and results are made of None, ints, text, bytes and tuples. With `as_text`, bytes
+        in the results are decoded as UTF-8.
         """
 
     def disconnect(self) -> None: ...

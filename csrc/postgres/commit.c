@@ -59,6 +59,8 @@ static int send_pieces(Session *session, Call *call, const Piece *pieces, size_t
     int steps = add_array(&in, TYPE_BIGINT);
     int leases = add_array(&in, TYPE_BIGINT);
     int owners = add_array(&in, TYPE_TEXT);
+    int graphs = add_array(&in, TYPE_BYTEA);
+    int if_lapsed = add_array(&in, TYPE_BIGINT);
     int frame_counts = add_array(&in, TYPE_BIGINT);
     int frames = add_array(&in, TYPE_BYTEA);
     for (const Piece *piece = pieces; piece < pieces + count; piece++) {
@@ -70,12 +72,15 @@ static int send_pieces(Session *session, Call *call, const Piece *pieces, size_t
         push_number(&in, steps, write->step);
         push_number(&in, leases, write->lease_ms);
         push_bytes(&in, owners, write->owner);
+        push_bytes(&in, graphs, write->graph);
+        /* A later piece would meet the lease that the first has taken. */
+        push_number(&in, if_lapsed, write->if_lapsed && piece->first == 0);
         push_number(&in, frame_counts, (int64_t)(piece->end - piece->first));
         for (size_t i = piece->first; i < piece->end; i++) {
             push_bytes(&in, frames, write->frames[i]);
         }
     }
-    PGresult *refused = session_query(session, call, SQL_COMMIT, &in);
+    PGresult *refused = session_query(session, call, session->commit, &in);
     if (refused == NULL) {
         return -1;
     }
@@ -143,8 +148,10 @@ static int try_shortcut(Session *session, Call *call, Write *write) {
     add_number(&in, write->step);
     add_number(&in, write->lease_ms);
     add_bytes(&in, TYPE_TEXT, write->owner);
+    add_bytes(&in, TYPE_BYTEA, write->graph);
+    add_number(&in, write->if_lapsed);
     add_bytes(&in, TYPE_BYTEA, write->frames[0]);
-    PGresult *result = session_query(session, call, SQL_SHORTCUT, &in);
+    PGresult *result = session_query(session, call, session->commit_one, &in);
     if (result == NULL) {
         return -1;
     }

@@ -4,7 +4,7 @@
 
 #include "session.h"
 
-/* Backend.commit, where `sql` calls that function. */
+/* Backend.commit. */
 int commit_writes(Session *session, Call *call, Write *writes, size_t count);
 
 #endif

@@ -1,10 +1,8 @@
-/* yaab._native_postgres: the Postgres backend. Each operation calls one function on the server;
- * yaab/graph/savers/postgres_schema.py defines those. */
+/* yaab._native_postgres: the Postgres backend. Its SQL is in yaab/_storage/backends/postgres. */
 #include "../store/store.h"
 
 #include "commit.h"
-
-static int postgres_connect(void *self, Call *call) { return session_connect(self, call); }
+#include "run.h"
 
 static int postgres_commit(void *self, Call *call, Write *writes, size_t count) {
     return commit_writes(self, call, writes, count);
@@ -32,7 +30,7 @@ static int postgres_read(void *self, Call *call, Segment *segments, size_t count
         push_number(&in, lasts, segments[i].last);
         push_number(&in, upstream_only, segments[i].upstream);
     }
-    PGresult *rows = session_query(self, call, SQL_READ, &in);
+    PGresult *rows = session_query(self, call, ((Session *)self)->read, &in);
     int status = rows == NULL ? -1 : 0;
     for (int row = 0; status == 0 && row < PQntuples(rows); row++) {
         size_t index = (size_t)field_number(rows, row, 0) - 1;
@@ -44,54 +42,6 @@ static int postgres_read(void *self, Call *call, Segment *segments, size_t count
     return status;
 }
 
-static int postgres_list(void *self, Call *call, Listing *listing) {
-    Parameters in = {0};
-    add_bytes(&in, TYPE_TEXT, listing->status);
-    add_bytes(&in, TYPE_BYTEA, listing->after);
-    add_number(&in, listing->limit);
-    PGresult *rows = session_query(self, call, SQL_LIST, &in);
-    int status = rows == NULL ? -1 : 0;
-    for (int row = 0; status == 0 && row < PQntuples(rows); row++) {
-        ThreadRow thread = {
-            .thread_id = field_bytes(rows, row, 0),
-            .status = field_bytes(rows, row, 1),
-            .owner = field_bytes(rows, row, 2),
-            .step = field_number(rows, row, 3),
-            .updated_ms = field_number(rows, row, 4),
-            .lease_left_ms = field_number(rows, row, 5),
-        };
-        status = listing_append(call, listing, &thread);
-    }
-    PQclear(rows);
-    return status;
-}
-
-static int ask(Session *self, Call *call, Statement which, Parameters *in, bool *answer) {
-    PGresult *result = session_query(self, call, which, in);
-    if (result == NULL) {
-        return -1;
-    }
-    *answer = field_number(result, 0, 0) != 0;
-    PQclear(result);
-    return 0;
-}
-
-static int postgres_trim(void *self, Call *call, Trim *trim) {
-    Parameters in = {0};
-    add_bytes(&in, TYPE_BYTEA, trim->thread_id);
-    add_number(&in, trim->sequence);
-    add_number(&in, (int64_t)trim->checksum);
-    add_bytes(&in, TYPE_BYTEA, trim->base);
-    return ask(self, call, SQL_TRIM, &in, &trim->accepted);
-}
-
-static int postgres_erase(void *self, Call *call, Erasure *erasure) {
-    Parameters in = {0};
-    add_bytes(&in, TYPE_BYTEA, erasure->thread_id);
-    add_number(&in, (int64_t)erasure->head);
-    return ask(self, call, SQL_ERASE, &in, &erasure->accepted);
-}
-
 static void postgres_disconnect(void *self) { session_disconnect(self); }
 
 static void postgres_free(void *self) {
@@ -100,12 +50,9 @@ static void postgres_free(void *self) {
 }
 
 static const Backend BACKEND = {
-    .connect = postgres_connect,
     .commit = postgres_commit,
     .read = postgres_read,
-    .list = postgres_list,
-    .trim = postgres_trim,
-    .erase = postgres_erase,
+    .run = postgres_run,
     .disconnect = postgres_disconnect,
     .free = postgres_free,
     .takes_eager_calls = true,
@@ -131,18 +78,16 @@ static int borrow_servers(Session *session, PyObject *servers) {
 }
 
 /* Every string is borrowed from the arguments. */
-static PyObject *open_store(PyObject *module, PyObject *args) {
+static PyObject *open_driver(PyObject *module, PyObject *args) {
     Session *self = PyMem_Calloc(1, sizeof(Session));
     if (self == NULL) {
         return PyErr_NoMemory();
     }
     PyObject *servers, *password;
     long long connect_ms, silence_ms;
-    const char **sql = self->sql;
-    if (!PyArg_ParseTuple(args, "O!OLLsssssss:open_store", &PyTuple_Type, &servers, &password,
-                          &connect_ms, &silence_ms, &sql[SQL_SETUP], &sql[SQL_SHORTCUT],
-                          &sql[SQL_COMMIT], &sql[SQL_READ], &sql[SQL_LIST], &sql[SQL_TRIM],
-                          &sql[SQL_ERASE]) ||
+    if (!PyArg_ParseTuple(args, "O!OLLsss:open_driver", &PyTuple_Type, &servers, &password,
+                          &connect_ms, &silence_ms, &self->commit_one, &self->commit,
+                          &self->read) ||
         borrow_servers(self, servers) < 0) {
         postgres_free(self);
         return NULL;
@@ -178,7 +123,7 @@ static PyObject *parse_dsn(PyObject *Py_UNUSED(module), PyObject *argument) {
 }
 
 static PyMethodDef functions[] = {
-    {"open_store", open_store, METH_VARARGS, NULL},
+    {"open_driver", open_driver, METH_VARARGS, NULL},
     {"parse_dsn", parse_dsn, METH_O, NULL},
     {NULL},
 };

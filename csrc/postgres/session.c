@@ -9,10 +9,9 @@ enum { BINARY = 1 };
 /* A server says nothing while it writes to disk, and a slow one may write no faster than this. */
 enum { BYTES_PER_MS = 10000 };
 
-static const char *const NAMES[STATEMENT_COUNT] = {
-    [SQL_SHORTCUT] = "yaab_shortcut", [SQL_COMMIT] = "yaab_commit", [SQL_READ] = "yaab_read",
-    [SQL_LIST] = "yaab_list",         [SQL_TRIM] = "yaab_trim",     [SQL_ERASE] = "yaab_erase",
-};
+typedef struct {
+    char text[sizeof "yaab_" + 10];
+} StatementName;
 
 void session_disconnect(Session *self) {
     /* A child that said goodbye on an inherited connection would end its parent's session. */
@@ -23,7 +22,9 @@ void session_disconnect(Session *self) {
     PQclear(self->latest);
     self->latest = NULL;
     self->is_under_way = false;
-    memset(self->is_prepared, 0, sizeof self->is_prepared);
+    while (self->prepared_count > 0) {
+        PyMem_RawFree(self->prepared[--self->prepared_count]);
+    }
 }
 
 static int wait_for(const Session *self, Call *call, short events, int64_t timeout_ms) {
@@ -184,7 +185,6 @@ int session_connect(Session *self, Call *call) {
         return -1;
     }
     if (start_connecting(self, call) == 0 && finish_connecting(self, call) == 0 &&
-        discard(run_plain(self, call, self->sql[SQL_SETUP])) == 0 &&
         look_for_pooler(self, call) == 0) {
         return 0;
     }
@@ -193,39 +193,60 @@ int session_connect(Session *self, Call *call) {
     return -1;
 }
 
-static int prepare(Session *self, Call *call, Statement which, const Parameters *in) {
-    if (!self->is_direct || self->is_prepared[which]) {
+/* Leaves `name` empty if the statement is to be sent as it is. */
+static int prepare(Session *self, Call *call, const char *sql, const Parameters *in,
+                   StatementName *name) {
+    int index = 0;
+    while (index < self->prepared_count && strcmp(self->prepared[index], sql) != 0) {
+        index++;
+    }
+    if (!self->is_direct || in->count == 0 || index == MAX_PREPARED) {
+        return 0;
+    }
+    PyOS_snprintf(name->text, sizeof name->text, "yaab_%d", index);
+    if (index < self->prepared_count) {
         return 0;
     }
     if (call_may_wait(call) < 0) {
         return -1;
     }
-    int sent =
-        PQsendPrepare(self->connection, NAMES[which], self->sql[which], in->count, in->types);
-    self->is_prepared[which] = discard(collect_if(self, call, sent, 0)) == 0;
-    return self->is_prepared[which] ? 0 : -1;
+    size_t size = strlen(sql) + 1;
+    char *copy = PyMem_RawMalloc(size);
+    if (copy == NULL) {
+        session_disconnect(self); /* A transaction may be open. */
+        return call_fail(call, FAILURE_MEMORY, "out of memory");
+    }
+    int sent = PQsendPrepare(self->connection, name->text, sql, in->count, in->types);
+    if (discard(collect_if(self, call, sent, 0)) < 0) {
+        PyMem_RawFree(copy);
+        return -1;
+    }
+    self->prepared[self->prepared_count++] = memcpy(copy, sql, size);
+    return 0;
 }
 
-static int send_query(const Session *self, Statement which, const Parameters *in) {
+static int send_query(const Session *self, const char *sql, const char *name,
+                      const Parameters *in) {
     int formats[MAX_PARAMETERS];
     for (int i = 0; i < MAX_PARAMETERS; i++) {
         formats[i] = BINARY;
     }
     const char *const *values = (const char *const *)in->values;
-    return self->is_direct ? PQsendQueryPrepared(self->connection, NAMES[which], in->count, values,
-                                                 in->sizes, formats, BINARY)
-                           : PQsendQueryParams(self->connection, self->sql[which], in->count,
-                                               in->types, values, in->sizes, formats, BINARY);
+    return *name != '\0' ? PQsendQueryPrepared(self->connection, name, in->count, values, in->sizes,
+                                               formats, BINARY)
+                         : PQsendQueryParams(self->connection, sql, in->count, in->types, values,
+                                             in->sizes, formats, BINARY);
 }
 
-PGresult *session_query(Session *self, Call *call, Statement which, Parameters *parameters) {
+PGresult *session_query(Session *self, Call *call, const char *sql, Parameters *parameters) {
     int status = session_connect(self, call) < 0 ? -1 : call_may_exchange(call);
     if (status == 0 && parameters->out_of_memory) {
         session_disconnect(self); /* A transaction may be open. */
         status = call_fail(call, FAILURE_MEMORY, "out of memory");
     }
-    bool is_ready = status == 0 && prepare(self, call, which, parameters) == 0;
-    int sent = is_ready && (self->is_under_way || send_query(self, which, parameters));
+    StatementName name = {""};
+    bool is_ready = status == 0 && prepare(self, call, sql, parameters, &name) == 0;
+    int sent = is_ready && (self->is_under_way || send_query(self, sql, name.text, parameters));
     size_t size = parameters->total_size;
     parameters_free(parameters);
     return is_ready ? collect_if(self, call, sent, size) : NULL;
@@ -235,5 +256,5 @@ int session_execute(Session *self, Call *call, const char *sql) {
     if (call_may_wait(call) < 0 || session_connect(self, call) < 0) {
         return -1;
     }
-    return discard(run_plain(self, call, sql));
+    return discard(collect_if(self, call, PQsendQuery(self->connection, sql), 0));
 }

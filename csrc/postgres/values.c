@@ -53,9 +53,11 @@ int add_array(Parameters *self, Type element) {
 
 void push_bytes(Parameters *self, int array, Bytes bytes) {
     char size[WORD];
-    store_big_endian(size, WORD, bytes.size);
+    store_big_endian(size, WORD, bytes.data == NULL ? UINT32_MAX : bytes.size);
     extend(self, array, size, WORD);
-    extend(self, array, bytes.data, bytes.size);
+    if (bytes.data != NULL) {
+        extend(self, array, bytes.data, bytes.size);
+    }
     if (!self->out_of_memory) {
         char *length = self->values[array] + LENGTH_AT;
         store_big_endian(length, WORD, load_big_endian(length, WORD) + 1);

@@ -8,15 +8,18 @@
 
 /* The server's ids for these types never change. */
 typedef enum {
+    TYPE_INFERRED = 0, /* by the server, from the statement */
+    TYPE_BOOLEAN = 16,
     TYPE_BYTEA = 17,
     TYPE_BIGINT = 20,
+    TYPE_INTEGER = 23,
     TYPE_TEXT = 25,
     TYPE_BYTEA_ARRAY = 1001,
     TYPE_TEXT_ARRAY = 1009,
     TYPE_BIGINT_ARRAY = 1016,
 } Type;
 
-enum { MAX_PARAMETERS = 9 };
+enum { MAX_PARAMETERS = 16 };
 
 /* Start from all zeros. Everything that is added is copied. */
 typedef struct {
@@ -33,7 +36,7 @@ typedef struct {
 void add_bytes(Parameters *self, Type type, Bytes bytes);
 void add_number(Parameters *self, int64_t number);
 
-/* Adds an empty array, and returns which parameter it is. */
+/* Adds an empty array, and returns which parameter it is. Its items may be NULL too. */
 int add_array(Parameters *self, Type element);
 void push_bytes(Parameters *self, int array, Bytes bytes);
 void push_number(Parameters *self, int array, int64_t number);

@@ -12,6 +12,7 @@ typedef struct {
     Bytes source;
 } Script;
 
+/* yaab/_storage/backends/redis/requests.py has these numbers too. */
 typedef enum {
     /* The second key is left out while a slot migration keeps it apart from the first. */
     SECOND_KEY_OPTIONAL = 1,

@@ -33,7 +33,7 @@ void add_thread_key(const Redis *self, Batch *batch, const Bucket *bucket, Bytes
     BATCH_ADD(batch, self->prefix, bytes_of(bucket->tag), LITERAL("thread:"), thread_id);
 }
 
-void add_index_key(const Redis *self, Batch *batch, const Bucket *bucket) {
+static void add_index_key(const Redis *self, Batch *batch, const Bucket *bucket) {
     BATCH_ADD(batch, self->prefix, bytes_of(bucket->tag), LITERAL("index"));
 }
 
@@ -60,12 +60,12 @@ void begin_upstream_probe(const Redis *self, Batch *batch, Bytes thread_id) {
 
 void begin_script(const Redis *self, Batch *batch, ScriptName name, Bytes thread_id) {
     const Script *script = &self->scripts[name];
-    if (name == SCRIPT_READ_UPSTREAM || name == SCRIPT_ERASE_UPSTREAM) {
+    if (name == SCRIPT_READ_UPSTREAM) {
         begin_upstream(self, batch, script, thread_id);
         return;
     }
     const Bucket *bucket = bucket_of(self, thread_id);
-    bool may_index = name == SCRIPT_APPEND || name == SCRIPT_ERASE;
+    bool may_index = name == SCRIPT_APPEND;
     bool indexes = may_index || name == SCRIPT_UNLIST;
     batch_begin(batch, (Request){.script = script,
                                  .key_count = indexes ? 2 : 1,

@@ -8,12 +8,19 @@ static void redis_disconnect(void *state) {
     batch_clear(&self->batch);
 }
 
-static int enter(Redis *self, Call *call) {
+static int connect_home(Redis *self, Call *call) {
     /* A fork that skipped Python's hooks left us with the parent's sockets. */
     pid_t pid = getpid();
     if (self->pid != pid) {
         self->pid = pid;
         redis_disconnect(self);
+    }
+    return self->batch.is_under_way ? 0 : cluster_connect(&self->cluster, call, self->cluster.home);
+}
+
+static int enter(Redis *self, Call *call) {
+    if (connect_home(self, call) < 0) {
+        return -1;
     }
     return self->batch.is_under_way ? 0 : clock_sync(self, call);
 }
@@ -25,31 +32,16 @@ static int leave(Redis *self, int status) {
     return status;
 }
 
-static int redis_connect(void *self, Call *call) { return leave(self, enter(self, call)); }
-
 static int redis_commit(void *self, Call *call, Write *writes, size_t count) {
-    return leave(self, enter(self, call) < 0 ? -1 : threads_commit(self, call, writes, count));
+    return leave(self, enter(self, call) < 0 ? -1 : writes_commit(self, call, writes, count));
 }
 
 static int redis_read(void *self, Call *call, Segment *segments, size_t count) {
     return leave(self, enter(self, call) < 0 ? -1 : reads_run(self, call, segments, count));
 }
 
-static int redis_list(void *self, Call *call, Listing *listing) {
-    bool is_scan =
-        listing->status.data != NULL && compare_bytes(listing->status, LITERAL("upstream")) == 0;
-    if (enter(self, call) < 0) {
-        return leave(self, -1);
-    }
-    return leave(self, (is_scan ? scan_upstream : index_list)(self, call, listing));
-}
-
-static int redis_trim(void *self, Call *call, Trim *trim) {
-    return leave(self, enter(self, call) < 0 ? -1 : threads_trim(self, call, trim));
-}
-
-static int redis_erase(void *self, Call *call, Erasure *erasure) {
-    return leave(self, enter(self, call) < 0 ? -1 : threads_erase(self, call, erasure));
+static int redis_run(void *self, Call *call, const Value *requests, Pile *results) {
+    return connect_home(self, call) < 0 ? -1 : requests_run(self, call, requests, results);
 }
 
 static void redis_free(void *state) {
@@ -62,12 +54,9 @@ static void redis_free(void *state) {
 }
 
 static const Backend BACKEND = {
-    .connect = redis_connect,
     .commit = redis_commit,
     .read = redis_read,
-    .list = redis_list,
-    .trim = redis_trim,
-    .erase = redis_erase,
+    .run = redis_run,
     .disconnect = redis_disconnect,
     .free = redis_free,
     .takes_eager_calls = true,
@@ -145,7 +134,7 @@ static int take_seeds(PyObject *tuple, void *to) {
     return 1;
 }
 
-static PyObject *open_store(PyObject *module, PyObject *args) {
+static PyObject *open_driver(PyObject *module, PyObject *args) {
     Redis *self = PyMem_Calloc(1, sizeof(Redis));
     if (self == NULL) {
         return PyErr_NoMemory();
@@ -153,7 +142,7 @@ static PyObject *open_store(PyObject *module, PyObject *args) {
     Settings *settings = &self->settings;
     self->cluster.settings = settings;
     choose_buckets(self->buckets);
-    if (!PyArg_ParseTuple(args, "O&LzO&OO&O&O&LL:open_store", take_seeds, &self->cluster,
+    if (!PyArg_ParseTuple(args, "O&LzO&OO&O&O&LL:open_driver", take_seeds, &self->cluster,
                           &settings->database, &settings->client_name, borrow_tls, settings,
                           &settings->login, borrow_scripts, self->scripts, borrow_bytes,
                           &self->prefix, borrow_bytes, &self->upstream_prefix, &self->ttl_ms,
@@ -164,8 +153,32 @@ static PyObject *open_store(PyObject *module, PyObject *args) {
     return store_new(module, args, &BACKEND, self);
 }
 
+static PyObject *bucket_tags(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    Bucket buckets[BUCKET_COUNT] = {0};
+    choose_buckets(buckets);
+    PyObject *tags = PyTuple_New(BUCKET_COUNT);
+    for (int i = 0; tags != NULL && i < BUCKET_COUNT; i++) {
+        PyObject *tag = PyBytes_FromString(buckets[i].tag);
+        if (tag == NULL) {
+            Py_CLEAR(tags);
+        } else {
+            PyTuple_SET_ITEM(tags, i, tag);
+        }
+    }
+    return tags;
+}
+
+static PyObject *bucket_number(PyObject *Py_UNUSED(module), PyObject *argument) {
+    Bytes thread_id;
+    return borrow_bytes(argument, &thread_id)
+               ? PyLong_FromUnsignedLong(hash_thread_id(thread_id) % BUCKET_COUNT)
+               : NULL;
+}
+
 static PyMethodDef functions[] = {
-    {"open_store", open_store, METH_VARARGS, NULL},
+    {"bucket_number", bucket_number, METH_O, NULL},
+    {"bucket_tags", bucket_tags, METH_NOARGS, NULL},
+    {"open_driver", open_driver, METH_VARARGS, NULL},
     {NULL},
 };
 

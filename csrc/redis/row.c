@@ -1,4 +1,5 @@
-/* The field "<step> <written at> <lease in ms> <owner>". Scripts store it without looking in. */
+/* The field "<step> <written at> <lease in ms> <owner>". The lease counts from that write, so a
+ * renewal makes it longer. */
 #include "redis.h"
 
 void add_row(Batch *batch, const Write *write, int64_t now_ms) {
@@ -16,16 +17,10 @@ void add_row(Batch *batch, const Write *write, int64_t now_ms) {
     batch_add(batch, parts, Py_ARRAY_LENGTH(parts));
 }
 
-bool parse_row(Bytes field, int64_t now_ms, ThreadRow *row) {
-    ThreadRow parsed = *row;
-    int64_t lease_ms, age_ms;
-    if (!take_decimal(&field, &parsed.step) || !take_decimal(&field, &parsed.updated_ms) ||
-        !take_decimal(&field, &lease_ms) ||
-        __builtin_sub_overflow(now_ms, parsed.updated_ms, &age_ms) ||
-        __builtin_sub_overflow(lease_ms, Py_MAX(age_ms, 0), &parsed.lease_left_ms)) {
-        return false;
-    }
-    parsed.owner = field;
-    *row = parsed;
-    return true;
+bool parse_lease(Bytes field, int64_t now_ms, int64_t *left_ms) {
+    int64_t step, written_ms, lease_ms, age_ms;
+    return take_decimal(&field, &step) && take_decimal(&field, &written_ms) &&
+           take_decimal(&field, &lease_ms) &&
+           !__builtin_sub_overflow(now_ms, written_ms, &age_ms) &&
+           !__builtin_sub_overflow(lease_ms, Py_MAX(age_ms, 0), left_ms);
 }

@@ -7,61 +7,69 @@
 
 #include <sqlite3.h>
 
+/* What commits and reads run. Each is the statement of that name in statements.sql. */
 typedef enum {
+    SETTINGS,
     BEGIN_READ,
     BEGIN_WRITE,
+    CHECK_SCHEMA,
     COMMIT,
     FIND_THREAD,
     FIND_BY_STATUS,
     ADD_THREAD,
     MOVE_HEAD,
-    MOVE_HEAD_AND_STATUS,
+    RELIST,
     ADD_RECORD,
     READ_RECORDS,
-    /* A run needs none of the rest, so connecting does not wait for them. */
-    LIST_THREADS,
-    LIST_BY_STATUS,
-    ERASE_THREAD,
-    REPLACE_RECORD,
-    ERASE_RECORDS,
-    FIND_UPSTREAM,
-    /* These are prepared once upstream's table is known to exist. */
+    HAS_UPSTREAM,
     READ_UPSTREAM,
-    ERASE_UPSTREAM,
     STATEMENT_COUNT,
 } Statement;
 
 typedef struct {
     char *path;
     char *lock_path;
-    char *schema;
-    sqlite3 *db; /* NULL while disconnected */
-    sqlite3_stmt *statements[STATEMENT_COUNT];
-    int lock_file; /* -1 until the first write */
-    pid_t pid;     /* of the process that connected */
+    const char *sql[STATEMENT_COUNT];          /* borrowed from the arguments of open_driver */
+    sqlite3 *db;                               /* NULL while disconnected; it owns the statements */
+    sqlite3_stmt *statements[STATEMENT_COUNT]; /* NULL until first used */
+    int lock_file;                             /* -1 until the first write */
+    pid_t pid;                                 /* of the process that connected */
 } Sqlite;
 
-int sqlite_connect(void *state, Call *call);
 void sqlite_disconnect(void *state);
 
-/* Prepares the statements that a run does not need, but for those on upstream's table. */
-int prepare_rest(Sqlite *self, Call *call);
+/* Connects if it must, and takes the writers' lock if `writes`. Each enter needs its leave, even if
+ * it failed. That rolls back a transaction that is still open, and returns `status`. */
+int enter(Sqlite *self, Call *call, bool writes);
+int leave(Sqlite *self, bool writes, int status);
 
-/* `how` is BEGIN_READ or BEGIN_WRITE. Each begin needs its end, even if it failed. That commits if
- * `status` is 0, and rolls back if not. */
-int begin(Sqlite *self, Call *call, Statement how);
-int end(Sqlite *self, Call *call, Statement how, int status);
+/* These prepare a statement once for each connection. NULL means failure. */
+sqlite3_stmt *prepare_text(Sqlite *self, Call *call, const char *sql);
+sqlite3_stmt *prepare(Sqlite *self, Call *call, Statement which);
 
-/* Runs a statement that is bound already, and returns no rows. */
-int execute(const Sqlite *self, Call *call, Statement which);
+/* These bind the parameter `name`, colon included, if the statement has it. Text whose data is
+ * NULL becomes SQL's NULL. Nothing is copied and frames have a size limit, so they cannot fail. */
+static inline void bind_text(sqlite3_stmt *statement, const char *name, Bytes text) {
+    int index = sqlite3_bind_parameter_index(statement, name);
+    if (index > 0) {
+        sqlite3_bind_text64(statement, index, text.data, text.size, SQLITE_STATIC, SQLITE_UTF8);
+    }
+}
+
+static inline void bind_number(sqlite3_stmt *statement, const char *name, int64_t number) {
+    int index = sqlite3_bind_parameter_index(statement, name);
+    if (index > 0) {
+        sqlite3_bind_int64(statement, index, number);
+    }
+}
+
+/* Runs a statement that has no parameters, or is bound already, and returns no rows. */
+int execute(Sqlite *self, Call *call, Statement which);
 
 /* Resets a statement whose last step gave `code`. */
 int finish(const Sqlite *self, Call *call, sqlite3_stmt *statement, int code);
 
-/* Valid until the statement moves on. */
-int column_bytes(Sqlite *self, Call *call, sqlite3_stmt *statement, int index, Bytes *bytes);
-
-/* 1, 0 or -1. Upstream may make its table at any time, so the answer is not kept. */
-int has_upstream_table(Sqlite *self, Call *call);
+/* A column as VALUE_TEXT or VALUE_BYTES. Valid until the statement moves on. */
+int column_bytes(Sqlite *self, Call *call, sqlite3_stmt *statement, int index, Value *value);
 
 #endif

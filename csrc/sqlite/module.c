@@ -1,30 +1,59 @@
 /* yaab._native_sqlite: the SQLite backend. yaab/_reference/sqlite.py specifies it, with reasons. */
 #include "../store/store.h"
+#include "run.h"
 #include "threads.h"
+
+static const char *const NAMES[STATEMENT_COUNT] = {
+    [SETTINGS] = "settings",
+    [BEGIN_READ] = "begin_read",
+    [BEGIN_WRITE] = "begin_write",
+    [CHECK_SCHEMA] = "check_schema",
+    [COMMIT] = "commit",
+    [FIND_THREAD] = "find_thread",
+    [FIND_BY_STATUS] = "find_by_status",
+    [ADD_THREAD] = "add_thread",
+    [MOVE_HEAD] = "move_head",
+    [RELIST] = "relist",
+    [ADD_RECORD] = "add_record",
+    [READ_RECORDS] = "read_records",
+    [HAS_UPSTREAM] = "has_upstream",
+    [READ_UPSTREAM] = "read_upstream",
+};
+
+/* Borrowed from a tuple of (name, SQL). */
+static const char *find_statement(PyObject *statements, const char *wanted) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(statements); i++) {
+        const char *name, *sql;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(statements, i), "ss:statement", &name, &sql)) {
+            return NULL;
+        }
+        if (strcmp(name, wanted) == 0) {
+            return sql;
+        }
+    }
+    PyErr_Format(PyExc_ValueError, "there is no statement named %s", wanted);
+    return NULL;
+}
 
 static void sqlite_free(void *state) {
     Sqlite *self = state;
     sqlite3_free(self->path);
     sqlite3_free(self->lock_path);
-    sqlite3_free(self->schema);
     PyMem_Free(self);
 }
 
 static const Backend BACKEND = {
-    .connect = sqlite_connect,
     .commit = sqlite_commit,
     .read = sqlite_read,
-    .list = sqlite_list,
-    .trim = sqlite_trim,
-    .erase = sqlite_erase,
+    .run = sqlite_run,
     .disconnect = sqlite_disconnect,
     .free = sqlite_free,
 };
 
-static PyObject *open_store(PyObject *module, PyObject *args) {
-    PyObject *path;
-    const char *schema;
-    if (!PyArg_ParseTuple(args, "O&s:open_store", PyUnicode_FSConverter, &path, &schema)) {
+static PyObject *open_driver(PyObject *module, PyObject *args) {
+    PyObject *path, *statements;
+    if (!PyArg_ParseTuple(args, "O&O!:open_driver", PyUnicode_FSConverter, &path, &PyTuple_Type,
+                          &statements)) {
         return NULL;
     }
     Sqlite *self = PyMem_Malloc(sizeof(Sqlite));
@@ -32,16 +61,25 @@ static PyObject *open_store(PyObject *module, PyObject *args) {
         *self = (Sqlite){
             .path = sqlite3_mprintf("%s", PyBytes_AS_STRING(path)),
             .lock_path = sqlite3_mprintf("%s-lock", PyBytes_AS_STRING(path)),
-            .schema = sqlite3_mprintf("%s", schema),
             .lock_file = -1,
         };
     }
     Py_DECREF(path);
-    if (self != NULL && (self->path == NULL || self->lock_path == NULL || self->schema == NULL)) {
-        sqlite_free(self);
-        self = NULL;
+    if (self == NULL) {
+        return PyErr_NoMemory();
     }
-    return self == NULL ? PyErr_NoMemory() : store_new(module, args, &BACKEND, self);
+    bool is_well = self->path != NULL && self->lock_path != NULL;
+    if (!is_well) {
+        PyErr_NoMemory();
+    }
+    for (int i = 0; is_well && i < STATEMENT_COUNT; i++) {
+        is_well = (self->sql[i] = find_statement(statements, NAMES[i])) != NULL;
+    }
+    if (!is_well) {
+        sqlite_free(self);
+        return NULL;
+    }
+    return store_new(module, args, &BACKEND, self);
 }
 
 static _Thread_local bool saw_connection;
@@ -63,7 +101,7 @@ static PyObject *shares_library(PyObject *Py_UNUSED(module), PyObject *connect) 
 }
 
 static PyMethodDef functions[] = {
-    {"open_store", open_store, METH_VARARGS, NULL},
+    {"open_driver", open_driver, METH_VARARGS, NULL},
     {"shares_library", shares_library, METH_O, NULL},
     {NULL},
 };

@@ -1,43 +1,21 @@
 #include "threads.h"
 
-#include <time.h>
-
-enum { SEQUENCE_BITS = 32 };
-
 typedef struct {
     int64_t id; /* 0 if the thread is unknown */
     int64_t sequence;
     uint64_t head;
-    int64_t lease_until;
-    bool has_status; /* the one that it was looked up with */
+    int64_t lease_left_ms;
+    bool is_listed; /* under the status and the graph of the write that it was looked up for */
 } Thread;
 
-static int64_t now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-/* Binding cannot fail here: the indexes exist, nothing is copied, and frames have a size limit. */
-static void bind_text(sqlite3_stmt *statement, int index, Bytes text) {
-    sqlite3_bind_text64(statement, index, text.data, text.size, SQLITE_STATIC, SQLITE_UTF8);
-}
-
-static int64_t record_key(int64_t id, int64_t sequence) {
-    return (int64_t)((uint64_t)id << SEQUENCE_BITS | (uint64_t)Py_MIN(sequence, UINT32_MAX));
-}
-
-static sqlite3_stmt *bind_records(Sqlite *self, Statement which, int64_t id, int64_t last) {
-    sqlite3_stmt *statement = self->statements[which];
-    sqlite3_bind_int64(statement, 1, record_key(id, 0));
-    sqlite3_bind_int64(statement, 2, record_key(id, Py_MAX(last, 0)));
-    return statement;
-}
-
-static int find_thread(Sqlite *self, Call *call, Bytes thread_id, Bytes status, Thread *thread) {
-    sqlite3_stmt *statement = self->statements[FIND_THREAD];
-    bind_text(statement, 1, thread_id);
-    bind_text(statement, 2, status);
+static int find_thread(Sqlite *self, Call *call, const Write *write, Thread *thread) {
+    sqlite3_stmt *statement = prepare(self, call, FIND_THREAD);
+    if (statement == NULL) {
+        return -1;
+    }
+    bind_text(statement, ":thread_id", write->thread_id);
+    bind_text(statement, ":status", write->status);
+    bind_text(statement, ":graph", write->graph);
     int code = sqlite3_step(statement);
     *thread = (Thread){0};
     if (code == SQLITE_ROW) {
@@ -45,31 +23,29 @@ static int find_thread(Sqlite *self, Call *call, Bytes thread_id, Bytes status, 
             .id = sqlite3_column_int64(statement, 0),
             .sequence = (uint32_t)sqlite3_column_int64(statement, 1),
             .head = (uint64_t)sqlite3_column_int64(statement, 2),
-            .lease_until = sqlite3_column_int64(statement, 3),
-            .has_status = sqlite3_column_int(statement, 4) != 0,
+            .lease_left_ms = sqlite3_column_int64(statement, 3),
+            .is_listed = sqlite3_column_int(statement, 4) != 0,
         };
     }
     return finish(self, call, statement, code);
 }
 
-static int write_head(Sqlite *self, Call *call, Thread *thread, const Write *write, int64_t now) {
-    Statement which = thread->id == 0      ? ADD_THREAD
-                      : thread->has_status ? MOVE_HEAD
-                                           : MOVE_HEAD_AND_STATUS;
-    sqlite3_stmt *statement = self->statements[which];
-    if (which == ADD_THREAD) {
-        bind_text(statement, 1, write->thread_id);
-    } else {
-        sqlite3_bind_int64(statement, 1, thread->id);
+static int write_row(Sqlite *self, Call *call, Thread *thread, const Write *write) {
+    Statement which = thread->id == 0 ? ADD_THREAD : thread->is_listed ? MOVE_HEAD : RELIST;
+    sqlite3_stmt *statement = prepare(self, call, which);
+    if (statement == NULL) {
+        return -1;
     }
-    sqlite3_bind_int64(statement, 2, thread->sequence + (int64_t)write->frame_count);
-    sqlite3_bind_int64(statement, 3, (int64_t)write->head);
-    sqlite3_bind_int64(statement, 4, write->step);
-    sqlite3_bind_int64(statement, 5, now);
-    sqlite3_bind_int64(statement, 6, now + write->lease_ms);
-    bind_text(statement, 7, write->owner);
+    bind_number(statement, ":id", thread->id);
+    bind_number(statement, ":sequence", thread->sequence + (int64_t)write->frame_count);
+    bind_number(statement, ":head", (int64_t)write->head);
+    bind_number(statement, ":step", write->step);
+    bind_number(statement, ":lease_ms", write->lease_ms);
+    bind_text(statement, ":owner", write->owner);
     if (which != MOVE_HEAD) {
-        bind_text(statement, 8, write->status);
+        bind_text(statement, ":thread_id", write->thread_id);
+        bind_text(statement, ":status", write->status);
+        bind_text(statement, ":graph", write->graph);
     }
     if (execute(self, call, which) < 0) {
         return -1;
@@ -80,184 +56,114 @@ static int write_head(Sqlite *self, Call *call, Thread *thread, const Write *wri
     return 0;
 }
 
-static int apply_write(Sqlite *self, Call *call, Write *write, int64_t now) {
-    Thread thread;
-    if (find_thread(self, call, write->thread_id, write->status, &thread) < 0) {
-        return -1;
-    }
-    write->accepted = thread.head == write->parent || thread.head == write->head;
-    if (thread.head != write->parent) {
-        return 0;
-    }
-    int status = write_head(self, call, &thread, write, now);
-    sqlite3_stmt *statement = self->statements[ADD_RECORD];
+static int add_records(Sqlite *self, Call *call, const Thread *thread, const Write *write) {
+    sqlite3_stmt *statement = prepare(self, call, ADD_RECORD);
+    int status = statement == NULL ? -1 : 0;
     for (size_t i = 0; status == 0 && i < write->frame_count; i++) {
-        sqlite3_bind_int64(statement, 1, record_key(thread.id, ++thread.sequence));
-        sqlite3_bind_blob64(statement, 2, write->frames[i].data, write->frames[i].size,
-                            SQLITE_STATIC);
+        bind_number(statement, ":id", thread->id);
+        bind_number(statement, ":number", thread->sequence + 1 + (int64_t)i);
+        sqlite3_bind_blob64(statement, sqlite3_bind_parameter_index(statement, ":frame"),
+                            write->frames[i].data, write->frames[i].size, SQLITE_STATIC);
         status = execute(self, call, ADD_RECORD);
     }
     return status;
 }
 
-int sqlite_commit(void *state, Call *call, Write *writes, size_t count) {
-    int status = begin(state, call, BEGIN_WRITE);
-    int64_t now = now_ms();
-    for (size_t i = 0; status == 0 && i < count; i++) {
-        status = apply_write(state, call, &writes[i], now);
+static int apply_write(Sqlite *self, Call *call, Write *write) {
+    Thread thread;
+    if (find_thread(self, call, write, &thread) < 0) {
+        return -1;
     }
-    return end(state, call, BEGIN_WRITE, status);
+    if (thread.head != write->parent || (write->if_lapsed && thread.lease_left_ms > 0)) {
+        write->accepted = thread.head == write->head;
+        return 0;
+    }
+    write->accepted = true;
+    return write_row(self, call, &thread, write) < 0 ? -1 : add_records(self, call, &thread, write);
+}
+
+int sqlite_commit(void *state, Call *call, Write *writes, size_t count) {
+    bool is_well = enter(state, call, true) == 0 && execute(state, call, BEGIN_WRITE) == 0 &&
+                   execute(state, call, CHECK_SCHEMA) == 0;
+    for (size_t i = 0; is_well && i < count; i++) {
+        is_well = apply_write(state, call, &writes[i]) == 0;
+    }
+    return leave(state, true, is_well ? execute(state, call, COMMIT) : -1);
 }
 
 /* Takes (number, frame) rows up to the first full frame. */
-static int collect_frames(Sqlite *self, Call *call, sqlite3_stmt *statement, Segment *segment) {
+static int collect_frames(Sqlite *self, Call *call, Statement which, int64_t id, Segment *segment) {
+    sqlite3_stmt *statement = prepare(self, call, which);
+    if (statement == NULL) {
+        return -1;
+    }
+    bind_number(statement, ":id", id);
+    bind_text(statement, ":thread_id", segment->thread_id);
+    bind_number(statement, ":last", segment->last);
     int code;
     while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
         segment->first = sqlite3_column_int64(statement, 0);
-        Bytes frame = {0};
+        Value frame = {.kind = VALUE_BYTES};
         if (column_bytes(self, call, statement, 1, &frame) < 0 ||
-            segment_prepend(call, segment, frame) < 0) {
+            segment_prepend(call, segment, frame.bytes) < 0) {
             sqlite3_reset(statement);
             return -1;
         }
         segment->found = true;
-        if (frame_is_full(frame.data, frame.size)) {
+        if (frame_is_full(frame.bytes.data, frame.bytes.size)) {
             break;
         }
     }
     return finish(self, call, statement, code);
 }
 
-static int check_is_unknown(Sqlite *self, Call *call, Bytes thread_id) {
-    sqlite3_stmt *statement = self->statements[FIND_BY_STATUS];
-    bind_text(statement, 1, thread_id);
-    int code = sqlite3_step(statement);
-    if (finish(self, call, statement, code) < 0) {
+/* 1 if the statement gives a row, 0 if not, or -1. */
+static int finds_row(Sqlite *self, Call *call, Statement which, Bytes thread_id) {
+    sqlite3_stmt *statement = prepare(self, call, which);
+    if (statement == NULL) {
         return -1;
     }
-    if (code == SQLITE_ROW) {
-        return call_fail(call, FAILURE_CORRUPT,
-                         "the index of threads is damaged; run REINDEX on the file");
+    bind_text(statement, ":thread_id", thread_id);
+    int code = sqlite3_step(statement);
+    return finish(self, call, statement, code) < 0 ? -1 : code == SQLITE_ROW;
+}
+
+static int check_is_unknown(Sqlite *self, Call *call, Bytes thread_id) {
+    int is_hidden = finds_row(self, call, FIND_BY_STATUS, thread_id);
+    return is_hidden <= 0 ? is_hidden
+                          : call_fail(call, FAILURE_CORRUPT,
+                                      "the index of threads is damaged; run REINDEX on the file");
+}
+
+/* Upstream may make its table at any time, so each read looks for it. */
+static int read_upstream(Sqlite *self, Call *call, Segment *segment) {
+    if (sqlite3_table_column_metadata(self->db, "main", "checkpoints", NULL, NULL, NULL, NULL, NULL,
+                                      NULL) == SQLITE_ERROR) {
+        return 0;
     }
-    return 0;
+    int exists = finds_row(self, call, HAS_UPSTREAM, segment->thread_id);
+    return exists <= 0 ? exists : collect_frames(self, call, READ_UPSTREAM, 0, segment);
 }
 
 static int read_segment(Sqlite *self, Call *call, Segment *segment) {
     Thread thread;
-    if (find_thread(self, call, segment->thread_id, (Bytes){0}, &thread) < 0 ||
+    if (find_thread(self, call, &(Write){.thread_id = segment->thread_id}, &thread) < 0 ||
         (thread.id == 0 && check_is_unknown(self, call, segment->thread_id) < 0)) {
         return -1;
     }
-    if (thread.id != 0 && !segment->upstream) {
-        segment->found = true;
-        segment->head = thread.head;
-        segment->lease_left_ms = Py_MAX(thread.lease_until, 0) - now_ms();
-        sqlite3_stmt *statement = bind_records(self, READ_RECORDS, thread.id, segment->last);
-        int status = collect_frames(self, call, statement, segment);
-        segment->first = (uint32_t)segment->first;
-        return status;
+    if (thread.id == 0 || segment->upstream) {
+        return read_upstream(self, call, segment);
     }
-    int exists = has_upstream_table(self, call);
-    if (exists <= 0) {
-        return exists;
-    }
-    bind_text(self->statements[READ_UPSTREAM], 1, segment->thread_id);
-    sqlite3_bind_int64(self->statements[READ_UPSTREAM], 2, segment->last);
-    return collect_frames(self, call, self->statements[READ_UPSTREAM], segment);
+    segment->found = true;
+    segment->head = thread.head;
+    segment->lease_left_ms = thread.lease_left_ms;
+    return collect_frames(self, call, READ_RECORDS, thread.id, segment);
 }
 
 int sqlite_read(void *state, Call *call, Segment *segments, size_t count) {
-    int status = begin(state, call, BEGIN_READ);
-    for (size_t i = 0; status == 0 && i < count; i++) {
-        status = read_segment(state, call, &segments[i]);
+    bool is_well = enter(state, call, false) == 0 && execute(state, call, BEGIN_READ) == 0;
+    for (size_t i = 0; is_well && i < count; i++) {
+        is_well = read_segment(state, call, &segments[i]) == 0;
     }
-    return end(state, call, BEGIN_READ, status);
-}
-
-int sqlite_list(void *state, Call *call, Listing *listing) {
-    Sqlite *self = state;
-    if (sqlite_connect(self, call) < 0 || prepare_rest(self, call) < 0) {
-        return -1;
-    }
-    sqlite3_stmt *statement =
-        self->statements[listing->status.data ? LIST_BY_STATUS : LIST_THREADS];
-    bind_text(statement, 1, listing->after.data ? listing->after : (Bytes){"", 0});
-    bind_text(statement, 2, listing->after);
-    sqlite3_bind_int64(statement, 3, listing->limit);
-    if (listing->status.data != NULL) {
-        bind_text(statement, 4, listing->status);
-    }
-    int64_t now = now_ms();
-    int code;
-    while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
-        ThreadRow row = {
-            .step = sqlite3_column_int64(statement, 3),
-            .updated_ms = sqlite3_column_int64(statement, 4),
-            .lease_left_ms = Py_MAX(sqlite3_column_int64(statement, 5), 0) - now,
-        };
-        if (column_bytes(self, call, statement, 0, &row.thread_id) < 0 ||
-            column_bytes(self, call, statement, 1, &row.status) < 0 ||
-            column_bytes(self, call, statement, 2, &row.owner) < 0 ||
-            listing_append(call, listing, &row) < 0) {
-            sqlite3_reset(statement);
-            return -1;
-        }
-    }
-    return finish(self, call, statement, code);
-}
-
-static int apply_trim(Sqlite *self, Call *call, Trim *trim) {
-    Thread thread;
-    if (prepare_rest(self, call) < 0 ||
-        find_thread(self, call, trim->thread_id, (Bytes){0}, &thread) < 0) {
-        return -1;
-    }
-    char checksum[FRAME_CHECKSUM_SIZE];
-    store_big_endian(checksum, sizeof checksum, trim->checksum);
-    sqlite3_stmt *statement = self->statements[REPLACE_RECORD];
-    sqlite3_bind_int64(statement, 1, record_key(thread.id, Py_MAX(trim->sequence, 0)));
-    sqlite3_bind_blob64(statement, 2, trim->base.data, trim->base.size, SQLITE_STATIC);
-    sqlite3_bind_blob64(statement, 3, checksum, sizeof checksum, SQLITE_STATIC);
-    if (execute(self, call, REPLACE_RECORD) < 0) {
-        return -1;
-    }
-    trim->accepted = sqlite3_changes(self->db) == 1;
-    if (!trim->accepted) {
-        return 0;
-    }
-    bind_records(self, ERASE_RECORDS, thread.id, trim->sequence - 1);
-    return execute(self, call, ERASE_RECORDS);
-}
-
-int sqlite_trim(void *state, Call *call, Trim *trim) {
-    int status = begin(state, call, BEGIN_WRITE);
-    return end(state, call, BEGIN_WRITE, status < 0 ? -1 : apply_trim(state, call, trim));
-}
-
-static int apply_erasure(Sqlite *self, Call *call, Erasure *erasure) {
-    Thread thread;
-    if (prepare_rest(self, call) < 0 ||
-        find_thread(self, call, erasure->thread_id, (Bytes){0}, &thread) < 0) {
-        return -1;
-    }
-    erasure->accepted = thread.id == 0 || erasure->head == 0 || erasure->head == thread.head;
-    if (!erasure->accepted) {
-        return 0;
-    }
-    bind_records(self, ERASE_RECORDS, thread.id, INT64_MAX);
-    sqlite3_bind_int64(self->statements[ERASE_THREAD], 1, thread.id);
-    if (execute(self, call, ERASE_RECORDS) < 0 || execute(self, call, ERASE_THREAD) < 0) {
-        return -1;
-    }
-    int exists = has_upstream_table(self, call);
-    if (exists <= 0) {
-        return exists;
-    }
-    bind_text(self->statements[ERASE_UPSTREAM], 1, erasure->thread_id);
-    return execute(self, call, ERASE_UPSTREAM);
-}
-
-int sqlite_erase(void *state, Call *call, Erasure *erasure) {
-    int status = begin(state, call, BEGIN_WRITE);
-    return end(state, call, BEGIN_WRITE, status < 0 ? -1 : apply_erasure(state, call, erasure));
+    return leave(state, false, is_well ? execute(state, call, COMMIT) : -1);
 }

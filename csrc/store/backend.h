@@ -57,7 +57,7 @@ int call_poll(Call *call, struct pollfd *sockets, nfds_t count, int64_t timeout_
 /* Calls a Python function that returns a str, such as a password. Free `*text` by PyMem_RawFree. */
 int call_for_text(Call *call, PyObject *function, char **text);
 
-/* Results on their way to Python. Only store.c looks inside. */
+/* Results on their way to Python. Only csrc/store looks inside. */
 typedef struct {
     char *data;
     size_t size;
@@ -76,7 +76,9 @@ typedef struct {
     int64_t step;
     int64_t lease_ms;
     Bytes owner;
-    bool accepted; /* set by the backend */
+    Bytes graph;    /* the row keeps its own, if this one's data is NULL */
+    bool if_lapsed; /* it is refused while the row's lease lasts */
+    bool accepted;  /* set by the backend */
 } Write;
 
 /* A thread's frames up to number `last`, from the nearest full frame on. Or, if `upstream` is set
@@ -97,50 +99,35 @@ typedef struct {
 int segment_prepend(Call *call, Segment *segment, Bytes frame);
 void segment_drop_frames(Segment *segment);
 
-/* Up to `limit` threads, in the order of their ids' bytes. */
-typedef struct {
-    Bytes status; /* any, if its data is NULL */
-    Bytes after;  /* from the start, if its data is NULL */
-    int64_t limit;
-    Pile rows;
-} Listing;
+typedef enum { VALUE_NULL, VALUE_NUMBER, VALUE_TEXT, VALUE_BYTES, VALUE_TUPLE } ValueKind;
+
+/* None, an int, a str, bytes or a tuple of these. The fields of the other kinds are zero. */
+typedef struct Value {
+    ValueKind kind;
+    int64_t number;
+    Bytes bytes; /* UTF-8 for text. What comes from Python is followed by a NUL. */
+    size_t count;
+    struct Value *items;
+} Value;
+
+/* An item of a tuple. It is None if there is no such item, or no tuple. */
+static inline const Value *value_at(const Value *tuple, size_t index) {
+    static const Value none;
+    return index < tuple->count ? &tuple->items[index] : &none;
+}
+
+/* Copies a value into the results of `run`. For a tuple it takes only the count, and that many
+ * items must be added next. */
+int results_add(Call *call, Pile *results, Value value);
+
+/* Fails a call to `run` whose request does not have the shape that the backend takes. */
+int call_refuse_request(Call *call);
 
 typedef struct {
-    Bytes thread_id;
-    Bytes status;
-    Bytes owner;
-    int64_t step;
-    int64_t updated_ms; /* since the epoch */
-    int64_t lease_left_ms;
-} ThreadRow;
-
-/* Copies the row. */
-int listing_append(Call *call, Listing *listing, const ThreadRow *row);
-
-/* If frame number `sequence` ends with `checksum`, replaces it by `base` and removes all before. */
-typedef struct {
-    Bytes thread_id;
-    int64_t sequence;
-    uint64_t checksum;
-    Bytes base;
-    bool accepted; /* set by the backend */
-} Trim;
-
-/* Removes a thread and upstream's rows for it: if its head is `head`, or regardless if that is 0.
- */
-typedef struct {
-    Bytes thread_id;
-    uint64_t head;
-    bool accepted; /* set by the backend: whether the thread is gone now */
-} Erasure;
-
-typedef struct {
-    int (*connect)(void *self, Call *call);
     int (*commit)(void *self, Call *call, Write *writes, size_t count);
     int (*read)(void *self, Call *call, Segment *segments, size_t count);
-    int (*list)(void *self, Call *call, Listing *listing);
-    int (*trim)(void *self, Call *call, Trim *trim);
-    int (*erase)(void *self, Call *call, Erasure *erasure);
+    /* All other operations. The backend's .pyi file says what its requests and results are. */
+    int (*run)(void *self, Call *call, const Value *requests, Pile *results);
     void (*disconnect)(void *self); /* with or without the GIL */
     void (*free)(void *self);       /* with the GIL, after disconnect */
     bool takes_eager_calls;

@@ -2,7 +2,7 @@
 
 #include "call.h"
 
-enum { KEPT_BYTES = 4 << 20 };
+enum { KEPT_BYTES = 4 << 20, REQUEST_DEPTH = 4 };
 
 typedef struct {
     PyObject_HEAD
@@ -99,18 +99,16 @@ static int take_int64(PyObject *number, void *to) {
     return !PyErr_Occurred();
 }
 
-static int take_checksum(PyObject *number, void *to) {
-    *(uint64_t *)to = PyLong_AsUnsignedLongLong(number);
-    return !PyErr_Occurred();
-}
-
 static int borrow_write(PyObject *tuple, Write *write) {
     PyObject *frames;
-    if (!PyArg_ParseTuple(tuple, "O&O!O&O&O&O&:commit", borrow_text, &write->thread_id,
+    int if_lapsed;
+    if (!PyArg_ParseTuple(tuple, "O&O!O&O&O&O&O&p:commit", borrow_text, &write->thread_id,
                           &PyTuple_Type, &frames, borrow_text, &write->status, take_int64,
-                          &write->step, take_int64, &write->lease_ms, borrow_text, &write->owner)) {
+                          &write->step, take_int64, &write->lease_ms, borrow_text, &write->owner,
+                          borrow_optional_text, &write->graph, &if_lapsed)) {
         return -1;
     }
+    write->if_lapsed = if_lapsed;
     size_t count = write->frame_count = (size_t)PyTuple_GET_SIZE(frames);
     if (count == 0) {
         PyErr_SetString(PyExc_ValueError, "a write needs a frame");
@@ -156,11 +154,6 @@ static PyObject *open_batch(PyObject *sequence, size_t item_size, void **items) 
 
 static PyObject *only_item(PyObject *batch) {
     return PyTuple_GET_SIZE(batch) == 1 ? PyTuple_GET_ITEM(batch, 0) : NULL;
-}
-
-static PyObject *store_connect(Store *self, PyObject *Py_UNUSED(ignored)) {
-    Call call = new_call(false);
-    return CALL_BACKEND(self, &call, NULL, connect, &call) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* These two set no exception if the call would have to wait. */
@@ -261,40 +254,24 @@ static PyObject *store_eagerly(Store *self, PyObject *args) {
     return call.is_under_way ? PyLong_FromLong(call.awaited) : Py_NewRef(Py_None);
 }
 
-static PyObject *store_threads(Store *self, PyObject *args) {
-    Listing listing = {0};
-    Call call = new_call(false);
-    PyObject *rows = NULL;
-    if (PyArg_ParseTuple(args, "O&O&O&:threads", borrow_optional_text, &listing.status,
-                         borrow_optional_text, &listing.after, take_int64, &listing.limit) &&
-        CALL_BACKEND(self, &call, NULL, list, &call, &listing) == 0) {
-        rows = listing_to_python(&listing);
-    }
-    pile_free(&listing.rows);
-    return rows;
-}
-
-static PyObject *store_trim(Store *self, PyObject *args) {
-    Trim trim = {0};
-    Call call = new_call(false);
-    if (!PyArg_ParseTuple(args, "O&O&O&O&:trim", borrow_text, &trim.thread_id, take_int64,
-                          &trim.sequence, take_checksum, &trim.checksum, borrow_frame,
-                          &trim.base) ||
-        CALL_BACKEND(self, &call, NULL, trim, &call, &trim) < 0) {
+static PyObject *store_run(Store *self, PyObject *args) {
+    PyObject *sequence;
+    int as_text = false;
+    if (!PyArg_ParseTuple(args, "O|p:run", &sequence, &as_text)) {
         return NULL;
     }
-    return PyBool_FromLong(trim.accepted);
-}
-
-static PyObject *store_delete(Store *self, PyObject *args) {
-    Erasure erasure = {0};
+    PyObject *batch = PySequence_Tuple(sequence), *results = NULL;
+    Value requests = {0};
+    Pile pile = {0};
     Call call = new_call(false);
-    if (!PyArg_ParseTuple(args, "O&O&:delete", borrow_text, &erasure.thread_id, take_checksum,
-                          &erasure.head) ||
-        CALL_BACKEND(self, &call, NULL, erase, &call, &erasure) < 0) {
-        return NULL;
+    if (batch != NULL && value_borrow(batch, &requests, REQUEST_DEPTH) == 0 &&
+        CALL_BACKEND(self, &call, NULL, run, &call, &requests, &pile) == 0) {
+        results = results_to_python(&pile, as_text);
     }
-    return PyBool_FromLong(erasure.accepted);
+    pile_free(&pile);
+    value_free(&requests);
+    Py_XDECREF(batch);
+    return results;
 }
 
 static PyObject *store_disconnect(Store *self, PyObject *Py_UNUSED(ignored)) {
@@ -343,19 +320,16 @@ PyObject *store_new(PyObject *module, PyObject *arguments, const Backend *backen
 }
 
 static PyMethodDef store_methods[] = {
-    {"connect", (PyCFunction)store_connect, METH_NOARGS, NULL},
     {"commit", (PyCFunction)store_commit, METH_O, NULL},
     {"read", (PyCFunction)store_read, METH_O, NULL},
     {"eagerly", (PyCFunction)store_eagerly, METH_VARARGS, NULL},
-    {"threads", (PyCFunction)store_threads, METH_VARARGS, NULL},
-    {"trim", (PyCFunction)store_trim, METH_VARARGS, NULL},
-    {"delete", (PyCFunction)store_delete, METH_VARARGS, NULL},
+    {"run", (PyCFunction)store_run, METH_VARARGS, NULL},
     {"disconnect", (PyCFunction)store_disconnect, METH_NOARGS, NULL},
     {NULL},
 };
 
 static PyType_Slot store_slots[] = {
-    {Py_tp_doc, "Specified by yaab._stores.Database."},
+    {Py_tp_doc, "Specified by yaab._stores.Driver."},
     {Py_tp_dealloc, store_dealloc},
     {Py_tp_traverse, store_traverse},
     {Py_tp_methods, store_methods},
@@ -363,7 +337,7 @@ static PyType_Slot store_slots[] = {
 };
 
 static PyType_Spec store_spec = {
-    .name = "yaab.Store",
+    .name = "yaab.Driver",
     .basicsize = sizeof(Store),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE |
              Py_TPFLAGS_DISALLOW_INSTANTIATION,

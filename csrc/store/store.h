@@ -1,4 +1,5 @@
-/* The Store type, which each database extension compiles in and puts in front of its Backend. */
+/* The Driver type of yaab/_stores.py, which each database extension compiles in and puts in front
+ * of its Backend. */
 #ifndef YAAB_STORE_H
 #define YAAB_STORE_H
 

@@ -160,7 +160,7 @@ def test_doctor_finds_all_in_order(yaab):
 
 
 def test_doctor_accepts_a_python_with_its_own_sqlite(yaab, monkeypatch):
-    monkeypatch.setattr(sqlite, "_native_is_safe", lambda: False)
+    monkeypatch.setattr(sqlite, "native_is_safe", lambda: False)
     assert yaab("doctor", "--json").json["sqlite"]["status"] == "python"
 
 

@@ -91,10 +91,9 @@ def try_all(all_trials, most):
 
 def try_database(place, names, most):
     extension = import_module(f"yaab._native_{place.kind}")
-    with patch.object(extension, "open_store", wraps=extension.open_store) as spy:
+    with patch.object(extension, "open_driver", wraps=extension.open_driver) as spy:
         place.open().close()
-    open_store = partial(extension.open_store, *spy.call_args.args)
-    on_it = trials.DatabaseTrials(open_store)
+    on_it = trials.DatabaseTrials(place, partial(extension.open_driver, *spy.call_args.args))
     return try_all([getattr(on_it, name) for name in names], most)
 
 
@@ -119,7 +118,7 @@ def test_a_database(watched, place, monkeypatch):
     restore(place, DUMPS["upstream"])
     write_rows(place, [("old", 3, trials.UPSTREAM_BLOB)])
     names = "open", "connect", "append", "commit", "read", "list", "trim", "delete"
-    names += "read_long", "finish_eager"
+    names += "read_long", "finish_eager", "renew"
     check(watched(try_database, place, names, size(8, sys.maxsize)))
 
 

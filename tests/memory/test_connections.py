@@ -9,9 +9,9 @@ from multiprocessing import Pipe
 import pytest
 
 from tests.redis.frames import database_of, frames, stored, write
-from yaab._native_sqlite import open_store
-from yaab._reference.sqlite import SqliteStore
-from yaab._storage.backends.sqlite.saver import _SCHEMA
+from yaab._native_sqlite import open_driver
+from yaab._reference.sqlite import SqliteDriver
+from yaab._storage.backends.sqlite.database import SqliteDatabase
 
 
 class Service:
@@ -34,7 +34,7 @@ def test_a_cycle_through_a_password_function_is_collected(new_place, kind):
 
 
 def commit_in_a_child_once_the_parent_has_closed(parent, opener, path, chain):
-    database = opener(path, _SCHEMA)
+    database = SqliteDatabase(opener, path)
     database.commit([write("t", chain[:1])])
     ours, theirs = Pipe()
     # As a server written in C forks its workers.
@@ -52,10 +52,10 @@ def commit_in_a_child_once_the_parent_has_closed(parent, opener, path, chain):
     return ours.recv()
 
 
-@pytest.mark.parametrize("opener", [open_store, SqliteStore])
+@pytest.mark.parametrize("opener", [open_driver, SqliteDriver])
 def test_a_sqlite_commit_survives_a_fork_that_skips_the_hooks(spawn, tmp_path, opener):
     path, chain = str(tmp_path / "threads.db"), frames(2)
     assert spawn(commit_in_a_child_once_the_parent_has_closed, opener, path, chain).hear() == [True]
-    database = opener(path, _SCHEMA)
+    database = SqliteDatabase(opener, path)
     assert stored(database, "t") == chain
     database.disconnect()

@@ -7,9 +7,10 @@ if the call raised, and checks both that and what the call left behind.
 from collections import deque
 from datetime import date
 from functools import partial
+from types import SimpleNamespace
 
 from tests.parity.outcomes import load, start
-from tests.redis.frames import frames, listed, stored, write
+from tests.redis.frames import database_of, frames, listed, stored, write
 from tests.values.exact import exact
 from tests.values.samples import Box, Message, Pair, Role, Task
 from yaab import _native
@@ -263,12 +264,17 @@ MEMORY_STORE = [
 
 
 class DatabaseTrials:
-    """What a call did is seen through another connection."""
+    """What a call did is seen through another connection.
 
-    def __init__(self, open_store):
-        self._open_store = open_store
-        self._database = open_store()
-        self._witness = open_store()
+    Leaks are counted only for calls that go straight to C, so the trials call the driver.
+    """
+
+    def __init__(self, place, open_driver):
+        self._kind, self._open_driver = place.kind, open_driver
+        self._savers = [place.open(), place.open()]
+        self._database, self._witness = map(database_of, self._savers)
+        self._database.migrate()
+        self._driver = self._database.driver
 
     def _holding(self, count):
         self._database.delete("t", 0)
@@ -277,23 +283,27 @@ class DatabaseTrials:
         return partial(stored, self._witness, "t")
 
     def open(self):
-        database = yield self._open_store
-        assert database is FAILED or stored(database, "unknown") is None
+        driver = yield self._open_driver
+        assert driver is FAILED or stored(driver, "unknown") is None
 
     def connect(self):
-        self._database.disconnect()
-        yield self._database.connect
-        assert stored(self._database, "unknown") is None
+        self._driver.disconnect()
+        yield partial(self._driver.read, [("unknown", None, False)])
+        assert stored(self._driver, "unknown") is None
 
     def append(self):
-        call = partial(self._database.commit, [write("t", CHAIN[1:2])])
+        call = partial(self._driver.commit, [write("t", CHAIN[1:2])])
         return changes_all_or_nothing(call, [True], self._holding(1), CHAIN[:2])
 
     def commit(self):
         look = self._holding(1)
         rival = frames(1, CHAIN[0], "rival")
-        batch = [write("t", CHAIN[1:], "paused"), write("u", CHAIN[:1]), write("t", rival)]
-        call = partial(self._database.commit, batch)
+        batch = [
+            write("t", CHAIN[1:], "paused", graph="shop"),
+            write("u", CHAIN[:1]),
+            write("t", rival),
+        ]
+        call = partial(self._driver.commit, batch)
         result = yield call
         assert look() in (CHAIN[:1], CHAIN)
         assert (call() if result is FAILED else result) == [True, True, False]
@@ -302,7 +312,7 @@ class DatabaseTrials:
     def read(self):
         self._holding(len(CHAIN))
         reads = [("t", None, False), ("t", 2, False), ("unknown", None, False), ("old", 5, True)]
-        result = yield partial(self._database.read, reads)
+        result = yield partial(self._driver.read, reads)
         result = self._database.read(reads) if result is FAILED else result
         head = name_of(CHAIN[-1])
         assert [segment and segment[:3] for segment in result] == [
@@ -314,38 +324,60 @@ class DatabaseTrials:
         log = frames(40)
         self._database.delete("long", 0)
         self._database.commit([write("long", log)])
-        result = yield partial(stored, self._database, "long")
+        result = yield partial(stored, self._driver, "long")
         assert (stored(self._database, "long") if result is FAILED else result) == log
 
     def finish_eager(self):
         look, item = self._holding(1), write("t", CHAIN[1:2])
         self._database.eagerly("commit", item)
-        yield partial(self._database.commit, [item])
+        yield partial(self._driver.commit, [item])
         assert stored(self._database, "unknown") is None
         assert (self._database.commit([item]), look()) == ([True], CHAIN[:2])
 
     def list(self):
         self._holding(1)
-        self._database.commit([write("t", CHAIN[1:2], "paused")])
-        rows = yield partial(self._database.threads, "paused", "s", 10)
-        rows = self._database.threads("paused", "s", 10) if rows is FAILED else rows
-        assert [row[:4] for row in rows] == [("t", "paused", "", 1)]
+        call, _ = self._replay(partial(self._database.threads, "done", "s", 1))
+        rows = yield call
+        assert len(call() if rows is FAILED else rows) == 1
 
     def list_first(self):
-        """On a new store, which has yet to learn a cluster's slots."""
-        self._database = self._open_store()
-        self._database.connect()
-        rows = yield partial(self._database.threads, None, None, 10)
-        assert rows in (FAILED, [])
-        assert listed(self._database) == []
+        """On a new driver, which has yet to learn a cluster's slots."""
+        call, expected = self._replay(self._database.upstream_ids, 0)
+        call = partial(self._open_driver().run, *call.args)
+        found = yield call
+        assert (call() if found is FAILED else found) == expected
+
+    def renew(self):
+        self._holding(1)
+        self._database.commit([write("t", CHAIN[1:2], "running", owner="me")])
+        call, expected = self._replay(partial(self._database.renew, [("t", "me", 9), ("u", "", 9)]))
+        result = yield call
+        assert (call() if result is FAILED else result) == expected
 
     def trim(self):
-        call = partial(self._database.trim, *TRIM)
-        return changes_all_or_nothing(call, True, self._holding(len(CHAIN)), [BASE, CHAIN[-1]])
+        self._holding(len(CHAIN))
+        call, expected = self._replay(partial(self._database.trim, *TRIM))
+        return changes_all_or_nothing(call, expected, self._holding(len(CHAIN)), [BASE, CHAIN[-1]])
 
     def delete(self):
-        call = partial(self._database.delete, "t", name_of(CHAIN[1]))
-        return changes_all_or_nothing(call, True, self._holding(2), None)
+        self._holding(2)
+        # On Redis, upstream's key goes in a call of its own afterwards.
+        which = 0 if self._kind == "redis" else -1
+        call, expected = self._replay(partial(self._database.delete, "t", name_of(CHAIN[1])), which)
+        return changes_all_or_nothing(call, expected, self._holding(2), None)
+
+    def _replay(self, operation, which=-1):
+        """One of the generic calls that `operation` makes, to be made again, and its result."""
+        calls = []
+
+        def run(*arguments):
+            calls.append((partial(self._driver.run, *arguments), self._driver.run(*arguments)))
+            return calls[-1][1]
+
+        self._database.driver = SimpleNamespace(run=run)
+        operation()
+        self._database.driver = self._driver
+        return calls[which]
 
 
 UPSTREAM_BLOB = b'YAAB\x01{"a": 1}'

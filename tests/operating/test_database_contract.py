@@ -48,9 +48,9 @@ def test_a_batch_of_reads_is_answered_in_order(database):
 def test_a_row_tells_the_last_write(database):
     log = frames(2)
     database.commit([write("t", log[:1])])
-    database.commit([("t", (log[1],), "running", -(2**63), HOUR_MS, "owner")])
-    [(*row, updated_ms, lease_left_ms)] = database.threads("running", None, 9)
-    assert row == ["t", "running", "owner", -(2**63)]
+    database.commit([("t", (log[1],), "running", -(2**63), HOUR_MS, "owner", "shop", False)])
+    [(*row, updated_ms, lease_left_ms, graph)] = database.threads("running", None, 9)
+    assert (*row, graph) == ("t", "running", "owner", -(2**63), "shop")
     assert updated_ms / 1000 == pytest.approx(time(), abs=PATIENCE)
     for left in lease_left_ms, database.read([("t", None, False)])[0][3]:
         assert left == pytest.approx(HOUR_MS, abs=PATIENCE * 1000)

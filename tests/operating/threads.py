@@ -29,7 +29,7 @@ def open_kind(new_place):
             if kind != place.kind:
                 patches.enter_context(patch("yaab._storage.backends.memory.engine", _reference))
                 patches.enter_context(
-                    patch("yaab._storage.backends.sqlite.saver._native_is_safe", bool)
+                    patch("yaab._storage.backends.sqlite.saver.native_is_safe", bool)
                 )
             saver = savers.enter_context(place.open())
         saver.place = place

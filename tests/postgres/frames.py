@@ -19,7 +19,7 @@ def chained(count, after=None, **options):
 
 
 def write(thread_id, *frames, status="running", lease_ms=0):
-    return thread_id, frames, status, 0, lease_ms, ""
+    return thread_id, frames, status, 0, lease_ms, "", None, False
 
 
 def database_of(saver):

@@ -8,7 +8,7 @@ from tests.graphs import counter
 from tests.postgres.frames import chained, database_of, frame, write
 from tests.postgres.servers import dsn_of, open_transaction, sql, until_blocked
 from tests.processes import release_together
-from yaab._storage.backends.postgres.schema import SETUP_LOCK
+from yaab._storage.backends.postgres.database import MIGRATION_LOCK
 from yaab.exceptions import CorruptCheckpointError, InvalidArgumentError, StorageError
 from yaab.graph import PostgresSaver
 
@@ -47,12 +47,12 @@ def test_savers_that_all_found_nothing_make_each_thing_once(dsn, name, connect, 
     sql(dsn, f"CREATE ROLE {name} SUPERUSER LOGIN")
     sql(dsn, f"ALTER ROLE {name} SET default_transaction_isolation = '{isolation}'")
     tables = [f"{name}.a", f"{name}.b"] * 3
-    hold = f"DO 'BEGIN PERFORM pg_advisory_xact_lock({SETUP_LOCK}); END'"
+    hold = f"DO 'BEGIN PERFORM pg_advisory_xact_lock({MIGRATION_LOCK}); END'"
     with ThreadPoolExecutor(len(tables)) as pool, open_transaction(dsn, hold):
         opening = [pool.submit(connect, f"{dsn}?user={name}", table=table) for table in tables]
         until_blocked(dsn, len(tables))
     assert [future.result().get("t") for future in opening] == [None] * len(tables)
-    assert sql(dsn, f"SELECT count(*) FROM pg_indexes WHERE schemaname = '{name}'") == "6"
+    assert sql(dsn, f"SELECT count(*) FROM pg_indexes WHERE schemaname = '{name}'") == "20"
 
 
 def test_odd_table_names_work_and_stay_apart(connect):
@@ -125,7 +125,8 @@ def test_a_role_without_ddl_rights_works_once_the_tables_exist(server, dsn, name
     connect()
     with pytest.raises(StorageError, match="permission denied for table"):
         connect(limited).get("t")
-    sql(dsn, f"GRANT SELECT, INSERT, UPDATE, DELETE ON {name}_threads, {name}_records TO {name}")
+    tables = ", ".join(f"{name}_{each}" for each in ("threads", "records", "inbox", "labels"))
+    sql(dsn, f"GRANT SELECT, INSERT, UPDATE, DELETE ON {tables} TO {name}")
     saver = connect(limited)
     assert counter(3).compile(saver).invoke({}, thread_id="t").state["n"] == 3
     saver.delete_thread("t")

@@ -15,8 +15,8 @@ def frames(count, after=None, mark=""):
     return chain[-count:]
 
 
-def write(thread_id, chain, status="done"):
-    return thread_id, tuple(chain), status, len(chain), 0, ""
+def write(thread_id, chain, status="done", *, lease_ms=0, owner="", graph=None, if_lapsed=False):
+    return thread_id, tuple(chain), status, len(chain), lease_ms, owner, graph, if_lapsed
 
 
 def stored(database, thread_id):

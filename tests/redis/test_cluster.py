@@ -39,7 +39,7 @@ def test_upstreams_keys_are_found_on_every_node(connect, redis_cluster, prefix):
             writes.hset(key, 0, "blob")
         writes.execute()
     saver = connect(redis_cluster.url, prefix=f"{prefix}[a]*")
-    assert saver.upstream_ids() == ids
+    assert database_of(saver).upstream_ids() == ids
 
 
 def test_odd_ids_and_prefixes_work_and_stay_apart(connect, redis_cluster, prefix):
@@ -52,7 +52,7 @@ def test_odd_ids_and_prefixes_work_and_stay_apart(connect, redis_cluster, prefix
         for thread_id in ODD:
             assert saver.history(thread_id) == [(1, {"who": [ending, thread_id]})]
             saver.delete_thread(thread_id)
-    assert redis_cluster.keys(f"{prefix}*") == []
+    assert [key[-8:] for key in redis_cluster.keys(f"{prefix}*")] == [b"{schema}"] * len(ODD)
 
 
 def test_concurrent_runs_spread_over_the_nodes_with_few_redirects(saver, redis_cluster, prefix):
@@ -103,7 +103,7 @@ def test_trim_and_delete_reach_each_node_and_upstreams_key(saver, redis_cluster,
         assert not database.delete(thread_id, name_of(chain[2]))
         assert ask(owner, "EXISTS", key)
         assert database.delete(thread_id, name_of(chain[3]))
-    assert redis_cluster.keys(f"{prefix}*") == []
+    assert redis_cluster.keys(f"{prefix}*") == [f"{prefix}{{schema}}".encode()]
 
 
 @pytest.mark.parametrize("ttl_seconds", [None, 10**9])
@@ -119,7 +119,7 @@ def test_a_run_goes_on_while_its_slot_migrates(connect, redis_cluster, prefix, f
             yield
             assert listed(database_of(saver), "running") == ["t"]
             yield
-            move(*set(redis_cluster.keys(f"{prefix}*")) - {key})
+            move(*set(redis_cluster.keys(f"{prefix}{{[0-9]*")) - {key})
             yield
 
     stages = migrate()

@@ -33,6 +33,7 @@ def two_chains(length):
 def test_the_newest_chain_does_not_pass_through_a_script(database, server, length):
     older, newer = two_chains(length)
     database.commit([write("t", older + newer)])
+    ask(server, "CONFIG", "RESETSTAT")
     [segment] = database.read([("t", None, False)])
     assert segment[:3] == (newer, length + 1, name_of(newer[-1]))
     assert b"cmdstat_hget:" not in ask(server, "INFO", "commandstats")

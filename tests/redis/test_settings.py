@@ -187,7 +187,7 @@ def test_a_user_who_may_not_ask_the_time_goes_by_the_local_clock(connect, start)
     server = start()
     ask(server, "ACL", "SETUSER", "app", "on", "nopass", "~*", "+@all", "-time")
     database = database_of(connect(url_of(server.port, "app@")))
-    database.commit([("t", tuple(frames(1)), "running", 0, 3_600_000, "me")])
+    database.commit([("t", tuple(frames(1)), "running", 0, 3_600_000, "me", None, False)])
     [row] = database_of(connect(server.url)).threads(None, None, 1)
     assert 3_500_000 < row[5] <= 3_600_000
 

@@ -21,13 +21,17 @@ def saver(connect, redis_server):
 
 @pytest.fixture
 def keys(redis_server, prefix):
-    return lambda pattern="*": ask(redis_server, "KEYS", prefix + pattern)
+    """All but the store's one lasting key, which holds its schema version."""
+    return lambda pattern="*": [
+        key for key in ask(redis_server, "KEYS", prefix + pattern) if not key.endswith(b"{schema}")
+    ]
 
 
 def test_the_keys_and_fields_are_the_documented_ones(connect, start):
     server, chain = start(), frames(2)
     database_of(connect(server.url, prefix="yaab:checkpoint")).commit([write("order-7", chain)])
-    index, thread = sorted(ask(server, "KEYS", "*"))
+    index, thread, schema = sorted(ask(server, "KEYS", "*"))
+    assert (schema, ask(server, "HKEYS", schema)) == (b"yaab:checkpoint{schema}", [b"version"])
     assert (index, thread) == (b"yaab:checkpoint{29}index", b"yaab:checkpoint{29}thread:order-7")
     assert ask(server, "ZRANGE", index, 0, -1) == [b"*\0order-7", b"done\0order-7"]
     assert ask(server, "HMGET", thread, 1, 2, "count", "status") == [*chain, b"2", b"done"]

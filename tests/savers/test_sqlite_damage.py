@@ -116,8 +116,8 @@ def test_a_file_that_was_cut_short_is_refused(saver, path):
 
 @pytest.mark.parametrize("native", [True, False])
 def test_a_damaged_index_does_not_hide_a_thread(saver, db, path, monkeypatch, native):
-    monkeypatch.setattr("yaab._storage.backends.sqlite.saver._native_is_safe", lambda: native)
-    [[page]] = db.execute("SELECT rootpage FROM sqlite_master WHERE name LIKE 'sqlite_autoindex%'")
+    monkeypatch.setattr("yaab._storage.backends.sqlite.saver.native_is_safe", lambda: native)
+    [[page]] = db.execute("SELECT rootpage FROM sqlite_master WHERE name LIKE '%index_yaab_thr%'")
     [[page_size]] = db.execute("PRAGMA page_size")
     db.close()
     saver.close()

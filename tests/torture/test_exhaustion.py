@@ -29,7 +29,7 @@ def is_native(request):
 
 
 def open_file(path, is_native):
-    with patch("yaab._storage.backends.sqlite.saver._native_is_safe", lambda: is_native):
+    with patch("yaab._storage.backends.sqlite.saver.native_is_safe", lambda: is_native):
         return SQLiteSaver(path)
 
 

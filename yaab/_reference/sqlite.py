@@ -1,4 +1,4 @@
-"""The SQLite store, on Python's own sqlite3 module."""
+"""The SQLite driver, on Python's own sqlite3 module. It runs the same SQL as the native one."""
 
 import fcntl
 import os
@@ -6,44 +6,34 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .._stores import Read, Segment, ThreadRow, Write
+from .._stores import Read, Segment, Write
 from ..exceptions import CorruptCheckpointError, StorageError, YaabError
 from .frame import is_full, name_of, parent_of
 
-# A short log is soon written over, which syncs faster than a file that grows.
-_SETTINGS = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128"
 # How long one call waits for other processes. The saver then calls again.
 _WAIT_SECONDS = 0.05
 _LOCK_POLL_SECONDS = 0.0002
-
-# A record's key is its thread's id, then its own number. Keeping both in the rowid stores a
-# thread's records side by side, with no index.
-_SEQUENCE_BITS = 32
-_MAX_SEQUENCE = 2**_SEQUENCE_BITS - 1
-
-_ERASE_RECORDS = "DELETE FROM yaab_records WHERE key BETWEEN ? AND ?"
+_NEWEST = 2**63 - 1
 
 
 class _Thread(NamedTuple):
     id: int | None = None
     sequence: int = 0
     head: int = 0
-    lease_until: int = 0
+    lease_left_ms: int = 0
+    #: Whether the row has the status and the graph that it was looked up with.
+    is_listed: bool = False
 
 
-class SqliteStore:
-    def __init__(self, path: str, schema: str) -> None:
+class SqliteDriver:
+    def __init__(self, path: str, statements: tuple[tuple[str, str], ...], /) -> None:
         self._path = path
-        self._schema = schema
+        self._sql = dict(statements)
         self._db: sqlite3.Connection | None = None
         self._lock_file: int | None = None
         self._pid = os.getpid()
-
-    def connect(self) -> None:
-        with _storage_errors():
-            self._connection()
 
     def disconnect(self) -> None:
         db, lock_file, self._db, self._lock_file = self._db, self._lock_file, None, None
@@ -53,48 +43,80 @@ class SqliteStore:
             os.close(lock_file)
 
     def commit(self, writes: Sequence[Write], /) -> list[bool]:
-        with self._transaction(writing=True) as db:
-            return [_apply(db, write) for write in writes]
+        with self._entered(writing=True):
+            self._execute("begin_write")
+            self._execute("check_schema")
+            accepted = [self._apply(write) for write in writes]
+            self._execute("commit")
+            return accepted
 
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]:
-        with self._transaction(writing=False) as db:
-            return [_read(db, *read) for read in reads]
+        with self._entered(writing=False):
+            self._execute("begin_read")
+            return [self._read(*read) for read in reads]
 
     def eagerly(self, operation: str, item: Write | Read, /) -> None:
         """Any call may have to wait for the disk."""
 
-    def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
-        query = (
-            "SELECT thread_id, status, owner, step, updated_at, lease_until - :now"
-            " FROM yaab_threads WHERE thread_id >= ifnull(:after, '') AND thread_id IS NOT :after"
-            f"{'' if status is None else ' AND status = :status'} ORDER BY 1 LIMIT :limit"
+    def run(self, requests: Sequence[Any], as_text: bool = False, /) -> list[Any]:
+        writing = bool(requests) and not requests[0][0].startswith("SELECT")
+        with self._entered(writing=writing) as db:
+            rows = [row for sql, values in requests for row in db.execute(sql, dict(values))]
+        if as_text:
+            return [tuple(_decode(x) if isinstance(x, bytes) else x for x in row) for row in rows]
+        return rows
+
+    def _execute(self, name: str, /, **values: Any) -> sqlite3.Cursor:
+        assert self._db is not None
+        return self._db.execute(self._sql[name], values)
+
+    def _find(self, thread_id: str, status: str | None = None, graph: str | None = None) -> _Thread:
+        row = self._execute("find_thread", thread_id=thread_id, status=status, graph=graph)
+        thread = _Thread(*row.fetchone() or ())
+        return thread._replace(head=thread.head % 2**64)
+
+    def _apply(self, write: Write) -> bool:
+        thread_id, frames, status, step, lease_ms, owner, graph, if_lapsed = write
+        thread, head = self._find(thread_id, status, graph), name_of(frames[-1])
+        if thread.head != parent_of(frames[0]) or (if_lapsed and thread.lease_left_ms > 0):
+            return thread.head == head
+        written = self._execute(
+            "add_thread" if thread.id is None else "move_head" if thread.is_listed else "relist",
+            id=thread.id,
+            thread_id=thread_id,
+            sequence=thread.sequence + len(frames),
+            head=int.from_bytes(head.to_bytes(8), signed=True),
+            status=status,
+            step=step,
+            lease_ms=lease_ms,
+            owner=owner,
+            graph=graph,
         )
-        values = {"status": status, "after": after, "limit": limit, "now": _now_ms()}
-        with self._transaction(writing=False) as db:
-            return db.execute(query, values).fetchall()
+        key = thread.id or written.lastrowid
+        for number, frame in enumerate(frames, thread.sequence + 1):
+            self._execute("add_record", id=key, number=number, frame=frame)
+        return True
 
-    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
-        with self._transaction(writing=True) as db:
-            start, key = _keys(_find(db, thread_id).id or 0, number)
-            replaced = db.execute(
-                "UPDATE yaab_records SET frame = ? WHERE key = ? AND substr(frame, -8) = ?",
-                [base, key, checksum.to_bytes(8, "big")],
-            ).rowcount
-            if replaced:
-                db.execute(_ERASE_RECORDS, [start, key - 1])
-            return bool(replaced)
+    def _read(self, thread_id: str, last: int | None, upstream: bool) -> Segment | None:
+        thread, last = self._find(thread_id), _NEWEST if last is None else last
+        if thread.id is None and self._execute("find_by_status", thread_id=thread_id).fetchall():
+            raise CorruptCheckpointError("the index of threads is damaged; run REINDEX on the file")
+        if upstream or thread.id is None:
+            return self._read_upstream(thread_id, last)
+        frames, first = [], 0
+        with closing(self._execute("read_records", id=thread.id, last=last)) as newest_first:
+            for number, frame in newest_first:
+                frames.append(frame)
+                first = number
+                if is_full(frame):
+                    break
+        return frames[::-1], first, thread.head, thread.lease_left_ms
 
-    def delete(self, thread_id: str, head: int, /) -> bool:
-        with self._transaction(writing=True) as db:
-            thread = _find(db, thread_id)
-            if thread.id is not None:
-                if head not in (0, thread.head):
-                    return False
-                db.execute(_ERASE_RECORDS, _keys(thread.id))
-                db.execute("DELETE FROM yaab_threads WHERE id = ?", [thread.id])
-            if _has_upstream_table(db):
-                db.execute("DELETE FROM checkpoints WHERE thread_id = ?", [thread_id])
-            return True
+    def _read_upstream(self, thread_id: str, last: int) -> Segment | None:
+        if not self._execute("has_upstream").fetchall():
+            return None
+        rows = self._execute("read_upstream", thread_id=thread_id, last=last).fetchall()
+        return ([rows[0][1]], rows[0][0], 0, 0) if rows else None
 
     def _connection(self) -> sqlite3.Connection:
         # After a fork that skipped Python's hooks, the connection is the parent's. It holds no lock
@@ -106,24 +128,24 @@ class SqliteStore:
             db = self._db = sqlite3.connect(
                 self._path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
+            db.text_factory = _decode
             try:
-                db.executescript(_SETTINGS)
-                if not db.execute("PRAGMA table_info(yaab_threads)").fetchall():
-                    with self._only_writer():
-                        db.executescript(self._schema)
+                db.executescript(self._sql["settings"])
             except BaseException:
                 self.disconnect()
                 raise
         return self._db
 
     @contextmanager
-    def _transaction(self, *, writing: bool) -> Iterator[sqlite3.Connection]:
+    def _entered(self, *, writing: bool) -> Iterator[sqlite3.Connection]:
+        """Rolls back a transaction that the block leaves open."""
         with _storage_errors():
             db = self._connection()
-            with self._only_writer() if writing else nullcontext(), db:
-                # A reader that turns writer fails at once if it is stale, whatever the timeout.
-                db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-                yield db
+            with self._only_writer() if writing else nullcontext():
+                try:
+                    yield db
+                finally:
+                    db.rollback()
 
     @contextmanager
     def _only_writer(self) -> Iterator[None]:
@@ -147,81 +169,8 @@ class SqliteStore:
             fcntl.flock(lock_file, fcntl.LOCK_UN)
 
 
-def _find(db: sqlite3.Connection, thread_id: str) -> _Thread:
-    query = "SELECT id, sequence, head, lease_until FROM yaab_threads WHERE thread_id = ?"
-    thread = _Thread(*db.execute(query, [thread_id]).fetchone() or ())
-    return thread._replace(head=thread.head % 2**64)
-
-
-def _apply(db: sqlite3.Connection, write: Write) -> bool:
-    thread_id, frames, status, step, lease_ms, owner = write
-    thread, head, now = _find(db, thread_id), name_of(frames[-1]), _now_ms()
-    if thread.head != parent_of(frames[0]):
-        return thread.head == head
-    sequence, signed_head = thread.sequence + len(frames), (head + 2**63) % 2**64 - 2**63
-    added = db.execute(
-        "REPLACE INTO yaab_threads VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        [thread.id, thread_id, sequence, signed_head, status, step, now, now + lease_ms, owner],
-    )
-    _, last_key = _keys(added.lastrowid or 0, thread.sequence)
-    db.executemany("INSERT INTO yaab_records VALUES (?, ?)", enumerate(frames, last_key + 1))
-    return True
-
-
-def _read(
-    db: sqlite3.Connection, thread_id: str, last: int | None, upstream: bool
-) -> Segment | None:
-    thread = _find(db, thread_id)
-    if thread.id is None:
-        _check_is_unknown(db, thread_id)
-    if upstream or thread.id is None:
-        return _read_upstream(db, thread_id, last) if _has_upstream_table(db) else None
-    frames, first = [], 0
-    query = (
-        "SELECT key, CAST(ifnull(frame, '') AS BLOB) FROM yaab_records"
-        " WHERE key BETWEEN ? AND ? ORDER BY key DESC"
-    )
-    with closing(db.execute(query, _keys(thread.id, last))) as newest_first:
-        for key, frame in newest_first:
-            frames.append(frame)
-            first = key & _MAX_SEQUENCE
-            if is_full(frame):
-                break
-    return frames[::-1], first, thread.head, thread.lease_until - _now_ms()
-
-
-def _check_is_unknown(db: sqlite3.Connection, thread_id: str) -> None:
-    """SQLite has no checksums. A thread that one damaged index hid would run from its start."""
-    query = (
-        "SELECT 1 FROM yaab_threads INDEXED BY yaab_threads_by_status"
-        " WHERE status IN ('running', 'paused', 'failed', 'done') AND thread_id = ?"
-    )
-    if db.execute(query, [thread_id]).fetchone():
-        raise CorruptCheckpointError("the index of threads is damaged; run REINDEX on the file")
-
-
-def _has_upstream_table(db: sqlite3.Connection) -> bool:
-    """Other libraries have a table of that name too, with other columns."""
-    columns = {name for (name,) in db.execute("SELECT name FROM pragma_table_info('checkpoints')")}
-    return columns >= {"thread_id", "step", "blob"}
-
-
-def _read_upstream(db: sqlite3.Connection, thread_id: str, last: int | None) -> Segment | None:
-    row = db.execute(
-        "SELECT step, CAST(ifnull(blob, '') AS BLOB) FROM checkpoints"
-        " WHERE thread_id = ? AND step <= ifnull(?, step) ORDER BY step DESC LIMIT 1",
-        [thread_id, last],
-    ).fetchone()
-    return None if row is None else ([row[1]], row[0], 0, 0)
-
-
-def _keys(number: int, last: int | None = None) -> tuple[int, int]:
-    start = number << _SEQUENCE_BITS
-    return start, start + (_MAX_SEQUENCE if last is None else max(0, min(last, _MAX_SEQUENCE)))
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000
+def _decode(text: bytes) -> str:
+    return text.decode(errors="replace")
 
 
 def _try_lock(file: int) -> bool:

@@ -56,7 +56,8 @@ class SharedConnection:
         self._queues: dict[str, dict[StoreRequest, None]] = {name: {} for name in _OPERATIONS}
 
     def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
-        return bool(self.run(StoreRequest("commit", (thread_id, (frame,), status, step, 0, ""))))
+        write = (thread_id, (frame,), status, step, 0, "", None, False)
+        return bool(self.run(StoreRequest("commit", write)))
 
     def read(self, thread_id: str, last: int | None = None, /) -> Segment | None:
         segment: Segment | None = self.run(StoreRequest("read", (thread_id, last, False)))

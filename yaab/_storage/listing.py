@@ -55,13 +55,13 @@ def _page(
             step,
             moment_at(updated_ms * 1000),
         )
-        for thread_id, found, owner, step, updated_ms, _ in rows
+        for thread_id, found, owner, step, updated_ms, _, _ in rows
     ]
 
 
 def _absent_owners(rows: list[ThreadRow]) -> set[tuple[str, str]]:
     return {
         (thread_id, owner)
-        for thread_id, status, owner, _, _, lease_left_ms in rows
+        for thread_id, status, owner, _, _, lease_left_ms, _ in rows
         if status == "running" and current_status(status, owner, lease_left_ms) != status
     }

@@ -83,7 +83,15 @@ class WriteBuffer(StoreRequest):
             with self.lock:
                 lease = (self._lease_ms, self.owner) if self.status == "running" else (0, "")
                 frames = tuple(self._frames)
-                self.argument = (self.thread_id, frames, self.status, self.step, *lease)
+                self.argument = (
+                    self.thread_id,
+                    frames,
+                    self.status,
+                    self.step,
+                    *lease,
+                    None,
+                    False,
+                )
                 self._frames = []
                 self.size = 0
         write: Write = self.argument

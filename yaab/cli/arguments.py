@@ -265,6 +265,13 @@ def _add_upkeep(commands: _Commands) -> None:
     _add_threads(parser)
     _add_ttl(parser, "--to-ttl")
 
+    commands.on_store(
+        "migrating",
+        "migrate",
+        "bring a store's schema up to date, or create the store",
+        "Savers do this as they connect. Run it for those that lack the rights.",
+    )
+
 
 def _add_running(commands: _Commands) -> None:
     parser = commands.add(

@@ -146,8 +146,8 @@ def _writes(thread: _Thread) -> Iterator[Write]:
     for frame in thread.frames:
         if part and size + len(frame) > _COMMIT_BYTES:
             # No worker recovers a paused thread, and no prune by age deletes it.
-            yield thread.id, tuple(part), "paused", thread.step, 0, ""
+            yield thread.id, tuple(part), "paused", thread.step, 0, "", None, False
             part, size = [], 0
         part.append(frame)
         size += len(frame)
-    yield thread.id, tuple(part), thread.status, thread.step, 0, ""
+    yield thread.id, tuple(part), thread.status, thread.step, 0, "", None, False

@@ -94,7 +94,7 @@ def listing(
 ) -> Iterator[Listed]:
     """Our threads and upstream's, in the order of their ids."""
     ours: Iterator[Listed] = saver.storage.threads(status, after)
-    ids = place.upstream_ids(saver, may_scan) if status in (None, "paused", "done") else []
+    ids = place.upstream_ids(may_scan) if status in (None, "paused", "done") else []
     theirs: Iterator[Listed] = _upstream_threads(saver, ids, status, after)
     threads = merge(ours, theirs, key=itemgetter(0))
     if (first := next(threads, None)) is not None:

@@ -63,13 +63,13 @@ def _check(name: str, packages: str, fallback: str) -> _Part:
 
 def _has_own_sqlite() -> bool:
     from .._core import extension
-    from .._storage.backends.sqlite.saver import _native_is_safe
+    from .._storage.backends.sqlite.saver import native_is_safe
 
     try:
         is_built = extension("_native_sqlite") is not None
     except ImportError:
         is_built = True
-    return is_built and not _native_is_safe()
+    return is_built and not native_is_safe()
 
 
 def _libraries(parts: dict[str, _Part]) -> dict[str, str]:

@@ -62,7 +62,7 @@ class MemoryStorage(Storage):
             # The run may have ended since the index was brought up to date.
             fields = replay(thread_id, segment).fields()
             status, owner = status_of(fields), str(fields.get("owner"))
-        return thread_id, status, owner, step, time // 1000, 0
+        return thread_id, status, owner, step, time // 1000, 0, None
 
     async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
         return call(*arguments)

@@ -3,13 +3,16 @@
 import os
 import re
 from contextlib import suppress
+from functools import partial
 from math import ceil
 
 from ...._core import extension, how_to_build
 from ....exceptions import InvalidArgumentError, StorageError
 from ...durable import DurableSaver, check_seconds
 from ...passwords import Password, is_text, password_source
-from .schema import statements
+from .database import PostgresDatabase
+
+DEFAULT_TABLE = "yaab_checkpoints"
 
 _LONGEST_SILENCE_SECONDS = 10**9
 _ADDRESS = ("host", "hostaddr", "port")
@@ -25,7 +28,7 @@ class PostgresSaver(DurableSaver):
     """Commits each step to Postgres. Any number of processes and hosts can share the tables.
 
     `dsn` is a libpq URL or keyword string. The saver's tables are named after `table`, and made
-    if they are missing. `password` overrides the DSN's; a function is called for each new
+    or migrated as it connects. `password` overrides the DSN's; a function is called for each new
     connection. A run's claim on its thread lapses `lease_seconds` after its process last showed
     life. While the server is out of reach a call, this one too, tries for `timeout` seconds.
     """
@@ -34,29 +37,34 @@ class PostgresSaver(DurableSaver):
         self,
         dsn: str,
         *,
-        table: str = "yaab_checkpoints",
+        table: str = DEFAULT_TABLE,
         password: Password = None,
         lease_seconds: float = 30.0,
         timeout: float = 30.0,
     ) -> None:
-        if extension("_native_postgres") is None:
-            raise StorageError(f"PostgresSaver needs its C extension: {how_to_build('libpq-dev')}")
-        from ...._native_postgres import open_store
-
-        check_seconds("timeout", timeout)
+        database = open_database(dsn, table, password, timeout)
         settings = _parse(dsn)
-        # A third, so that there is time to find a dead server out and still reach another.
-        silence_ms = ceil(min(timeout / 3, _LONGEST_SILENCE_SECONDS) * 1000)
-        connect_ms = min(silence_ms, _connect_timeout_ms(settings) or silence_ms)
-        source = None if password is None else password_source(password)
-        database = open_store(
-            _servers(settings), source, connect_ms, silence_ms, *statements(table)
-        )
         where = " ".join(f"{key}={settings[key]}" for key in _SHOWN if key in settings)
         name = f"PostgresSaver({where!r}, table={table!r})"
         super().__init__(database, name, lease_seconds, timeout)
         self.table = table
         self.storage.connect()
+
+
+def open_database(dsn: str, table: str, password: Password, timeout: float) -> PostgresDatabase:
+    """It does not connect yet."""
+    if extension("_native_postgres") is None:
+        raise StorageError(f"PostgresSaver needs its C extension: {how_to_build('libpq-dev')}")
+    from ...._native_postgres import open_driver
+
+    check_seconds("timeout", timeout)
+    settings = _parse(dsn)
+    # A third, so that there is time to find a dead server out and still reach another.
+    silence_ms = ceil(min(timeout / 3, _LONGEST_SILENCE_SECONDS) * 1000)
+    connect_ms = min(silence_ms, _connect_timeout_ms(settings) or silence_ms)
+    source = None if password is None else password_source(password)
+    opener = partial(open_driver, _servers(settings), source, connect_ms, silence_ms)
+    return PostgresDatabase(opener, table)
 
 
 def _parse(dsn: str) -> dict[str, str]:

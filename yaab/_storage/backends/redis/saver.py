@@ -5,16 +5,15 @@ from math import ceil
 from typing import Any
 
 from ...._core import extension, how_to_build
-from ...._stores import Database
 from ....exceptions import InvalidArgumentError, StorageError
 from ...durable import DurableSaver, check_seconds
 from ...passwords import Password, is_text
-from .scripts import SCRIPTS
+from .database import RedisDatabase
 from .settings import Settings, from_client, from_url
 
+DEFAULT_PREFIX = "yaab:checkpoint"
+
 _LONGEST_SECONDS = 10**10
-# A brace in the prefix would take the place of the hash tag that follows it.
-_ESCAPES = str.maketrans({"%": "%25", "{": "%7B", "}": "%7D"})
 
 
 class RedisSaver(DurableSaver):
@@ -31,15 +30,13 @@ class RedisSaver(DurableSaver):
         self,
         url: str = "redis://localhost:6379/0",
         *,
-        prefix: str = "yaab:checkpoint",
+        prefix: str = DEFAULT_PREFIX,
         ttl_seconds: float | timedelta | None = None,
         client: Any = None,
         password: Password = None,
         lease_seconds: float = 30.0,
         timeout: float = 30.0,
     ) -> None:
-        if not is_text(prefix):
-            raise InvalidArgumentError(f"a prefix is valid text without NUL, not {prefix!r:.80}")
         if isinstance(ttl_seconds, timedelta):
             ttl_seconds = ttl_seconds.total_seconds()
         if ttl_seconds is not None:
@@ -48,31 +45,20 @@ class RedisSaver(DurableSaver):
         settings = from_url(url, password) if client is None else from_client(client, password)
         self.prefix = prefix
         self.ttl_seconds = ttl_seconds
-        database = _open(settings, prefix, ttl_seconds or 0, timeout)
+        database = open_database(settings, prefix, ttl_seconds or 0, timeout)
         name = f"RedisSaver({settings.url!r}, prefix={prefix!r})"
         super().__init__(database, name, lease_seconds, timeout)
 
-    def upstream_ids(self) -> list[str]:
-        """In order, with any other key that shares their prefix. It scans the whole database."""
-        return sorted({row[0] for row in self.storage.rows("upstream", None, 0)})
 
-
-def _open(settings: Settings, prefix: str, ttl_seconds: float, timeout: float) -> Database:
+def open_database(
+    settings: Settings, prefix: str, ttl_seconds: float, timeout: float
+) -> RedisDatabase:
+    """It does not connect yet."""
+    if not is_text(prefix):
+        raise InvalidArgumentError(f"a prefix is valid text without NUL, not {prefix!r:.80}")
     if extension("_native_redis") is None:
         advice = how_to_build("libhiredis-dev libssl-dev")
         raise StorageError(f"RedisSaver needs yaab's Redis extension: {advice}")
-    from ...._native_redis import open_store
-
-    return open_store(
-        settings.seeds,
-        settings.database,
-        settings.client_name,
-        settings.tls,
-        settings.login,
-        SCRIPTS,
-        prefix.translate(_ESCAPES).encode(),
-        f"{prefix}:".encode(),
-        ceil(ttl_seconds * 1000),
-        # A silent server leaves time to try again, on a new connection.
-        ceil(min(timeout, _LONGEST_SECONDS) * 1000 / 3),
-    )
+    # A silent server leaves time to try again, on a new connection.
+    patience_ms = ceil(min(timeout, _LONGEST_SECONDS) * 1000 / 3)
+    return RedisDatabase(settings, prefix, ttl_seconds, patience_ms)

@@ -6,39 +6,10 @@ from functools import cache
 from typing import Any
 
 from ...._core import extension
-from ...._stores import Database
 from ....exceptions import InvalidArgumentError
 from ...durable import DurableSaver
 from ..memory import MemorySaver
-
-# New tables would hide the threads of a file with pages but no table, or records but no threads.
-# AUTOINCREMENT keeps a new thread from taking over the records of one whose row was lost.
-_SCHEMA = """
-PRAGMA journal_mode = WAL;
-BEGIN IMMEDIATE;
-CREATE TEMP TABLE damage (
-    found CONSTRAINT "the list of tables in the file is damaged" CHECK (NOT found)
-);
-INSERT INTO damage SELECT page_count - freelist_count > 2
-    FROM pragma_page_count, pragma_freelist_count WHERE NOT EXISTS (SELECT 1 FROM sqlite_master);
-CREATE TABLE IF NOT EXISTS yaab_records (key INTEGER PRIMARY KEY, frame BLOB NOT NULL);
-INSERT INTO damage SELECT EXISTS (SELECT 1 FROM yaab_records)
-    WHERE NOT EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'yaab_threads');
-DROP TABLE temp.damage;
-CREATE TABLE IF NOT EXISTS yaab_threads (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    thread_id TEXT NOT NULL UNIQUE,
-    sequence INTEGER NOT NULL,
-    head INTEGER NOT NULL,
-    status TEXT NOT NULL,
-    step INTEGER NOT NULL,
-    updated_at INTEGER NOT NULL,
-    lease_until INTEGER NOT NULL,
-    owner TEXT NOT NULL
-);
-CREATE INDEX IF NOT EXISTS yaab_threads_by_status ON yaab_threads (status, thread_id);
-COMMIT;
-"""
+from .database import SqliteDatabase
 
 
 class SQLiteSaver(DurableSaver):
@@ -62,24 +33,26 @@ class SQLiteSaver(DurableSaver):
         if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
             raise InvalidArgumentError(f"SQLiteSaver takes the path of a file, not {path!r}")
         self.path = os.fspath(path)
-        # Resolved now, so that a later chdir, or a second name for the file, changes nothing.
-        database = _open(os.path.realpath(os.path.expanduser(self.path)))
+        database = open_database(self.path)
         super().__init__(database, f"SQLiteSaver({self.path!r})", lease_seconds, timeout)
         self.storage.connect()
 
 
-def _open(path: str) -> Database:
-    if _native_is_safe():
-        from ...._native_sqlite import open_store
+def open_database(path: str) -> SqliteDatabase:
+    """It does not touch the file yet."""
+    # Resolved now, so that a later chdir, or a second name for the file, changes nothing.
+    path = os.path.realpath(os.path.expanduser(path))
+    if native_is_safe():
+        from ...._native_sqlite import open_driver
 
-        return open_store(path, _SCHEMA)
-    from ...._reference.sqlite import SqliteStore
+        return SqliteDatabase(open_driver, path)
+    from ...._reference.sqlite import SqliteDriver
 
-    return SqliteStore(path, _SCHEMA)
+    return SqliteDatabase(SqliteDriver, path)
 
 
 @cache
-def _native_is_safe() -> bool:
+def native_is_safe() -> bool:
     """Two copies of SQLite in one process ignore each other's locks, and can lose commits."""
     try:
         native = extension("_native_sqlite")

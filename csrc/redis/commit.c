@@ -1,4 +1,4 @@
-/* The operations that change threads. The scripts hold their rules. */
+/* Appends to threads. append.lua holds the rules. */
 #include "redis.h"
 
 enum { LENGTH_SIZE = 4, FILTER_BITS = 8192 };
@@ -50,8 +50,22 @@ static void add_write(Redis *self, const Write *write, int64_t now_ms) {
     add_term(self, batch, now_ms);
     add_row(batch, write, now_ms);
     BATCH_ADD(batch, write->frames[write->frame_count - 1]);
+    if (write->graph.data != NULL || write->if_lapsed || write->frame_count > 1) {
+        BATCH_ADD(batch, write->if_lapsed ? LITERAL("?") : LITERAL("!"),
+                  write->graph.data == NULL ? LITERAL("") : LITERAL("="), write->graph);
+    }
     if (write->frame_count > 1) {
         add_packed(batch, write->frames, write->frame_count - 1);
+    }
+}
+
+/* Adds a request that removes an entry of the index, unless its thread bears it out. */
+static void doubt_entry(const Redis *self, Batch *doubts, Bytes entry) {
+    const char *nul = entry.data == NULL ? NULL : memchr(entry.data, '\0', entry.size);
+    if (nul != NULL) {
+        Bytes thread_id = {nul + 1, entry.size - (size_t)(nul + 1 - entry.data)};
+        begin_script(self, doubts, SCRIPT_UNLIST, thread_id);
+        BATCH_ADD(doubts, entry);
     }
 }
 
@@ -89,17 +103,19 @@ static int commit_independent(Redis *self, Call *call, Write *writes, size_t cou
         writes[i].accepted = reply->type == REDIS_REPLY_ARRAY;
         status = writes[i].accepted ? 0 : take_verdict(call, reply, &writes[i].accepted);
         for (size_t j = 0; j < reply_length(reply); j++) {
-            index_doubt(self, &doubts, reply_string(reply, j));
+            doubt_entry(self, &doubts, reply_string(reply, j));
         }
     }
-    if (status < 0) {
-        batch_free(&doubts);
-        return -1;
+    /* The writes are stored, so only an interruption of the tidying fails them. */
+    if (status == 0 && batch_run(&doubts, call, &self->cluster) < 0 &&
+        call->failure == FAILURE_RAISED) {
+        status = -1;
     }
-    return index_tidy(self, call, &doubts);
+    batch_free(&doubts);
+    return status;
 }
 
-int threads_commit(Redis *self, Call *call, Write *writes, size_t count) {
+int writes_commit(Redis *self, Call *call, Write *writes, size_t count) {
     for (size_t done = 0, more; done < count; done += more) {
         more = count_independent(writes + done, count - done);
         if (commit_independent(self, call, writes + done, more) < 0) {
@@ -107,39 +123,4 @@ int threads_commit(Redis *self, Call *call, Write *writes, size_t count) {
         }
     }
     return 0;
-}
-
-static int run_for_verdict(Redis *self, Call *call, bool *accepted) {
-    int status = batch_run(&self->batch, call, &self->cluster) < 0
-                     ? -1
-                     : take_verdict(call, self->batch.requests[0].reply, accepted);
-    batch_clear(&self->batch);
-    return status;
-}
-
-int threads_trim(Redis *self, Call *call, Trim *trim) {
-    begin_script(self, &self->batch, SCRIPT_TRIM, trim->thread_id);
-    batch_add_number(&self->batch, trim->sequence);
-    add_name(&self->batch, trim->checksum);
-    BATCH_ADD(&self->batch, trim->base);
-    return run_for_verdict(self, call, &trim->accepted);
-}
-
-static int erase_upstream(Redis *self, Call *call, Erasure *erasure) {
-    begin_script(self, &self->batch, SCRIPT_ERASE_UPSTREAM, erasure->thread_id);
-    return run_for_verdict(self, call, &erasure->accepted);
-}
-
-/* Upstream's key is in another slot, so it takes a request of its own. It goes first where no
- * fence can object: left behind by a crash, it would bring the thread back at an old step. */
-int threads_erase(Redis *self, Call *call, Erasure *erasure) {
-    if (erasure->head == 0 && erase_upstream(self, call, erasure) < 0) {
-        return -1;
-    }
-    begin_script(self, &self->batch, SCRIPT_ERASE, erasure->thread_id);
-    add_name(&self->batch, erasure->head);
-    if (run_for_verdict(self, call, &erasure->accepted) < 0) {
-        return -1;
-    }
-    return erasure->head != 0 && erasure->accepted ? erase_upstream(self, call, erasure) : 0;
 }

@@ -1,0 +1,128 @@
+"""What the three kinds of Database share: no call reaches a store whose schema is not ours."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from ..._stores import Driver, Lease, Read, Segment, ThreadRow, Write
+from ...exceptions import StorageError
+from ..migrations import Migration, migrate
+
+T = TypeVar("T")
+
+
+class VersionedDatabase(ABC):
+    """A Database, and a Schema for its own migrations.
+
+    It checks the store's version before the first call, and again after a disconnect or a lasting
+    error. In between, the store itself refuses our writes once a newer yaab has migrated it.
+    """
+
+    #: Whether connecting or reading makes the store if there is none. A write always does.
+    reading_creates = True
+
+    def __init__(self, driver: Driver, migrations: Sequence[Migration]) -> None:
+        self.driver = driver
+        self.migrations = migrations
+        self._may_read = self._may_write = False
+
+    def migrate(self) -> list[Migration]:
+        """Make the store or bring it up to date. Returns the migrations that this call applied."""
+        return self._migrate_from(self.version())
+
+    def connect(self) -> None:
+        version = self.version()
+        if version == 0 and not self.reading_creates:
+            self._may_read = True
+        else:
+            self._migrate_from(version)
+
+    def commit(self, writes: Sequence[Write], /) -> list[bool]:
+        return self._writing(self.driver.commit, writes)
+
+    def read(self, reads: Sequence[Read], /) -> list[Segment | None]:
+        return self._reading(self.driver.read, reads)
+
+    def eagerly(self, operation: str, item: Write | Read, /) -> list[Any] | int | None:
+        is_ready = self._may_write or (self._may_read and operation == "read")
+        return self.driver.eagerly(operation, item) if is_ready else None
+
+    def renew(self, leases: Sequence[Lease], /) -> list[bool]:
+        return self._writing(self._renew, leases) if leases else []
+
+    def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
+        return self._reading(self._threads, status, after, limit)
+
+    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
+        return self._writing(self._trim, thread_id, number, checksum.to_bytes(8), base)
+
+    def delete(self, thread_id: str, head: int, /) -> bool:
+        return self._writing(self._delete, thread_id, head.to_bytes(8))
+
+    def disconnect(self) -> None:
+        self._may_read = self._may_write = False
+        self.driver.disconnect()
+
+    @abstractmethod
+    def version(self) -> int:
+        """As a Schema's. It needs no rights but to read, and creates nothing."""
+
+    @abstractmethod
+    def apply(self, migration: Migration) -> None:
+        """As a Schema's."""
+
+    @abstractmethod
+    def upstream_ids(self) -> list[str]:
+        """The threads that upstream stored here, in order. It works at any version."""
+
+    @abstractmethod
+    def _renew(self, leases: Sequence[Lease]) -> list[bool]: ...
+
+    @abstractmethod
+    def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]: ...
+
+    @abstractmethod
+    def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool: ...
+
+    @abstractmethod
+    def _delete(self, thread_id: str, head: bytes) -> bool: ...
+
+    def _migrate_from(self, version: int) -> list[Migration]:
+        applied = migrate(self, self.migrations, version)
+        self._may_read = self._may_write = True
+        return applied
+
+    def _reading(self, call: Callable[..., T], *arguments: Any) -> T:
+        if not self._may_read:
+            self.connect()
+        try:
+            return call(*arguments)
+        except StorageError as error:
+            self._after_failure(error)
+            raise
+
+    def _writing(self, call: Callable[..., T], *arguments: Any) -> T:
+        if not self._may_write:
+            self.migrate()
+        try:
+            return call(*arguments)
+        except StorageError as error:
+            self._after_failure(error)
+            raise
+
+    def _after_failure(self, error: StorageError) -> None:
+        # The store may have been migrated, dropped or restored from an older copy.
+        if not error.transient:
+            self._may_read = self._may_write = False
+
+
+class SqlDatabase(VersionedDatabase):
+    """Upstream's threads are in a table here, which can be read without making ours."""
+
+    @abstractmethod
+    def has_upstream(self) -> bool:
+        """Other libraries have a table of that name too, with other columns."""
+
+    @abstractmethod
+    def read_upstream(self, thread_id: str, last: int) -> Segment | None:
+        """The blob with the highest step up to `last`. The table must exist."""

@@ -1,0 +1,97 @@
+"""The operations on a Postgres store. Their SQL is in statements.sql and in the migrations."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...._stores import Driver, Lease, Segment, ThreadRow
+from ....exceptions import StorageError
+from ...migrations import Migration, migrations_in
+from ..database import SqlDatabase
+from ..sources import named_sql, read_source, without_comments
+from .names import Names, parse_table
+
+#: The advisory lock that each migration's transaction holds.
+MIGRATION_LOCK = int.from_bytes(b"yaab.ddl")
+
+_FOLDER = os.path.dirname(__file__)
+_CONCURRENTLY = " CONCURRENTLY IF NOT EXISTS "
+
+
+class PostgresDatabase(SqlDatabase):
+    """`open_driver` takes the statements commit_one, commit and read."""
+
+    def __init__(self, open_driver: Callable[[str, str, str], Driver], table: str) -> None:
+        migrations = migrations_in(f"{_FOLDER}/migrations")
+        self._schema, self._table = parse_table(table)
+        self._sections = named_sql(f"{_FOLDER}/statements.sql")
+        self._sql = self._names(self._schema, latest=str(len(migrations)))
+        driver = open_driver(self._sql["commit_one"], self._sql["commit"], self._sql["read"])
+        super().__init__(driver, migrations)
+
+    def version(self) -> int:
+        return int(self._value("version"))
+
+    def apply(self, migration: Migration) -> None:
+        # Functions name their tables in full, so that no search path changes their meaning.
+        home = self._schema or self._value("default_schema")
+        if home is None:
+            raise StorageError("the search_path has no schema for the tables")
+        values = {"lock": str(MIGRATION_LOCK), "number": str(migration.number)}
+        names = self._names(home, **values)
+        script = without_comments(read_source(migration.path)).removesuffix(";")
+        if _CONCURRENTLY in script:
+            # The statement that makes an index names it without a schema.
+            kind, _, rest = script.partition(_CONCURRENTLY)
+            suffix, _, definition = rest.removeprefix("{").partition("}")
+            names = self._names(home, index=names[suffix], **values)
+            script = self._index(names, kind, names.bare(suffix) + names.fill(definition))
+        else:
+            script = names.fill(script)
+        self._execute(names["take_turn"], script, names["mark"])
+
+    def has_upstream(self) -> bool:
+        return bool(self._value("has_upstream"))
+
+    def upstream_ids(self) -> list[str]:
+        rows = self._rows("upstream_ids") if self.has_upstream() else []
+        return sorted(thread_id for (thread_id,) in rows)
+
+    def read_upstream(self, thread_id: str, last: int) -> Segment | None:
+        rows = self._rows("read_upstream", thread_id, last)
+        return ([rows[0][1]], rows[0][0], 0, 0) if rows else None
+
+    def _renew(self, leases: Sequence[Lease]) -> list[bool]:
+        ids, owners, lengths = zip(*leases, strict=True)
+        rows = self._rows("renew", tuple(map(str.encode, ids)), owners, lengths)
+        return [bool(is_held) for (is_held,) in rows]
+
+    def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
+        return self.driver.run([(self._sql["list"], (status, after, limit))], True)
+
+    def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool:
+        return bool(self._value("trim", thread_id, number, checksum, base))
+
+    def _delete(self, thread_id: str, head: bytes) -> bool:
+        return bool(self._value("delete", thread_id, int.from_bytes(head, signed=True)))
+
+    def _index(self, names: Names, kind: str, definition: str) -> str:
+        """Builds a large table's index beside its writers. Returns what is left to do."""
+        if self._value("is_small"):
+            return f"{names['drop_unfinished']};\n{kind} IF NOT EXISTS {definition}"
+        self._execute(names["take_turn"], names["claim_build"])
+        self._execute(f"{kind}{_CONCURRENTLY}{definition}")
+        return names["check_build"]
+
+    def _names(self, schema: str | None, /, **values: str) -> Names:
+        return Names(schema, self._table, self._sections, values)
+
+    def _rows(self, name: str, *parameters: Any) -> list[Any]:
+        return self.driver.run([(self._sql[name], parameters)])
+
+    def _value(self, name: str, *parameters: Any) -> Any:
+        return self._rows(name, *parameters)[0][0]
+
+    def _execute(self, *scripts: str) -> None:
+        """In one transaction, which a client that stalls or dies cannot leave open."""
+        self.driver.run([(";\n".join(scripts), None)])

@@ -1,0 +1,115 @@
+"""The operations on a Redis store. Their Lua is in the folder `scripts`."""
+
+import os
+from collections.abc import Sequence
+from math import ceil
+
+from ...._stores import Lease, ThreadRow
+from ....exceptions import StorageError
+from ...migrations import Migration, migrations_in
+from ..database import VersionedDatabase
+from .keys import Keys
+from .listing import list_threads
+from .requests import MAY_BE_DAMAGED, SECOND_KEY_OPTIONAL, Script, code_in, how, script
+from .settings import Settings
+
+_MIGRATIONS = f"{os.path.dirname(__file__)}/migrations"
+#: In the order of ScriptName in csrc/redis/redis.h.
+_DRIVER_SCRIPTS = ("append", "unlist", "read", "read_upstream")
+_ANY_HEAD = bytes(8)
+
+
+class RedisDatabase(VersionedDatabase):
+    # Redis cannot tell a mistyped prefix from a new one, so only a write makes a store.
+    reading_creates = False
+
+    def __init__(
+        self, settings: Settings, prefix: str, ttl_seconds: float, patience_ms: int
+    ) -> None:
+        from ...._native_redis import bucket_number, bucket_tags, open_driver
+
+        migrations = migrations_in(_MIGRATIONS)
+        self._latest = len(migrations)
+        self._keys = Keys(prefix, bucket_tags(), bucket_number)
+        self._ttl_ms = ceil(ttl_seconds * 1000)
+        self._delete_ours = how(self._script("delete"), 2, SECOND_KEY_OPTIONAL)
+        self._delete_upstream = how(self._script("delete_upstream"), 1)
+        driver = open_driver(
+            settings.seeds,
+            settings.database,
+            settings.client_name,
+            settings.tls,
+            settings.login,
+            tuple(map(self._script, _DRIVER_SCRIPTS)),
+            self._keys.prefix,
+            self._keys.upstream_prefix,
+            self._ttl_ms,
+            patience_ms,
+        )
+        super().__init__(driver, migrations)
+
+    def version(self) -> int:
+        # Every commit and read needs the clock, and here it costs no round trip of its own.
+        _, mark = self.driver.run(["clock", (how(), "HGET", self._keys.schema, "version")], True)
+        if mark is None:
+            return int(any(self._find_indexes()))
+        if not mark.isdecimal():
+            raise StorageError(f"the store's schema version is damaged: {mark!r:.40}")
+        return int(mark)
+
+    def apply(self, migration: Migration) -> None:
+        if code := code_in(migration.path):
+            each = how(script("migrate_bucket", self._latest, code), 1)
+            self.driver.run([(each, index, migration.number) for index in self._keys.indexes])
+        mark = (how(self._script("mark"), 1), self._keys.schema, migration.number)
+        if self.driver.run([mark]) == [0]:
+            raise StorageError("another process has applied this migration")
+
+    def upstream_ids(self) -> list[str]:
+        """They are in no index, so it scans every node, and finds any key with their prefix."""
+        # SCAN is never redirected. Asking for every bucket is, and brings the map of the slots.
+        self._find_indexes()
+        prefix, keys = self._keys.upstream_prefix, set()
+        pattern = b"".join(b"\\%c" % byte for byte in prefix) + b"*"
+        for slot in self.driver.run(["nodes"])[0]:
+            cursor = None
+            while slot is not None and cursor != b"0":
+                scan = (how(slot=slot), "SCAN", cursor or b"0", "COUNT", 1000, "MATCH", pattern)
+                [(cursor, found)] = self.driver.run([scan])
+                keys.update(found)
+        return sorted({key[len(prefix) :].decode(errors="replace") for key in keys})
+
+    def _renew(self, leases: Sequence[Lease]) -> list[bool]:
+        [now] = self.driver.run(["clock"])
+        renew = how(self._script("renew"), 2, SECOND_KEY_OPTIONAL | MAY_BE_DAMAGED)
+        requests = [
+            (renew, *self._keys.of_thread(thread_id.encode()), owner, now, lease_ms, self._ttl_ms)
+            for thread_id, owner, lease_ms in leases
+        ]
+        return [verdict == 1 for verdict in self.driver.run(requests)]
+
+    def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
+        return list_threads(self.driver, self._keys, self._script("unlist"), status, after, limit)
+
+    def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool:
+        trim = how(self._script("trim"), 2, SECOND_KEY_OPTIONAL)
+        keys = self._keys.of_thread(thread_id.encode())
+        return self.driver.run([(trim, *keys, number, checksum, base)]) == [1]
+
+    def _delete(self, thread_id: str, head: bytes) -> bool:
+        # Upstream's key is in another slot, so it takes a request of its own. It goes first where
+        # no fence can object: left by a crash, it would bring the thread back at an old step.
+        name, run = thread_id.encode(), self.driver.run
+        upstream = ((self._delete_upstream, self._keys.upstream_prefix + name),)
+        if head == _ANY_HEAD:
+            run(upstream)
+        is_gone = run(((self._delete_ours, *self._keys.of_thread(name), head),)) == [1]
+        if is_gone and head != _ANY_HEAD:
+            run(upstream)
+        return is_gone
+
+    def _find_indexes(self) -> list[int]:
+        return self.driver.run([(how(), "EXISTS", index) for index in self._keys.indexes])
+
+    def _script(self, name: str) -> Script:
+        return script(name, self._latest)

@@ -1,0 +1,22 @@
+"""The names of a store's keys, which docs/redis.md lists. csrc/redis/keys.c picks the buckets."""
+
+from collections.abc import Callable, Sequence
+
+# A brace in the prefix would take the place of the hash tag that follows it.
+_ESCAPES = str.maketrans({"%": "%25", "{": "%7B", "}": "%7D"})
+
+
+class Keys:
+    def __init__(self, prefix: str, tags: Sequence[bytes], bucket: Callable[[bytes], int]) -> None:
+        self.prefix = prefix.translate(_ESCAPES).encode()
+        self.upstream_prefix = f"{prefix}:".encode()
+        self.schema = self.prefix + b"{schema}"
+        #: Both are by bucket number. A thread's key is its bucket's stem and its id.
+        self.indexes = [self.prefix + tag + b"index" for tag in tags]
+        self.stems = [self.prefix + tag + b"thread:" for tag in tags]
+        self.bucket = bucket
+
+    def of_thread(self, thread_id: bytes) -> tuple[bytes, bytes]:
+        """Its hash and its bucket's index, which share a slot."""
+        bucket = self.bucket(thread_id)
+        return self.stems[bucket] + thread_id, self.indexes[bucket]

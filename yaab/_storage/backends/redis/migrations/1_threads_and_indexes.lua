@@ -1,0 +1,4 @@
+-- What yaab 0.5.0 made: a hash for each thread and an index for each bucket. Writes make them.
+--
+-- A migration that has code defines `local function migrate(index)`, which is then called once for
+-- each bucket. One without code only moves the store's version.

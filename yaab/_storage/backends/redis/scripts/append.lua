@@ -1,0 +1,84 @@
+-- Returns 0 for a write that lost, else 1 or some entries of the index for the caller to check.
+--
+-- `term` is "" without a TTL. `options` is "?" if the lease must have lapsed and "!" if not, then
+-- "=" and the graph's name if there is one. `earlier` holds the frames before the last, each behind
+-- its length. The last two may be missing.
+local parent, head, status, term, row, frame, options, earlier = unpack(ARGV)
+local old = call('HMGET', thread, 'head', 'count', 'status', 'term', 'graph')
+local count = old[2] and tonumber(old[2]:match('^%d+$') or '')
+if not (old[1] and count) then
+  if call('EXISTS', thread) == 1 then
+    return redis.error_reply('DAMAGED thread: its head or its count of records is missing')
+  end
+  count = 0
+end
+
+if (old[1] or NO_NAME) ~= parent then
+  if old[1] == head then return 1 end
+  -- include: assert_primary
+  -- If this write is stored already, it is among the records after its parent.
+  for number = count, math.max(count - 1000, 1), -1 do
+    local record = call('HGET', thread, number) or ''
+    local name = record:byte(6) == BASE and record:sub(11, 18) or record:sub(-8)
+    if name == head then return 1 end
+    if name == parent then break end
+  end
+  return 0
+end
+
+if options and old[1] and options:sub(1, 1) == '?' then
+  local written, lease = (call('HGET', thread, 'row') or ''):match('^%S+ (%d+) (%d+) ')
+  if lease and lease - math.max(row:match(' (%d+)') - written, 0) > 0 then
+    -- include: assert_primary
+    return 0
+  end
+end
+
+local ttl = term ~= '' and term:match('%d+')
+local relists, id = old[3] ~= status or old[4] ~= term
+if relists then
+  if not index then return redis.error_reply('TRYAGAIN the slot is being migrated') end
+  -- include: check_schema
+  id = thread:match('}thread:(.*)')
+  local left = ttl and call('PTTL', index)
+  call('ZADD', index, '0', '*\0' .. id, '0', status .. '\0' .. id)
+  if ttl then
+    -- include: keep_index
+  else
+    call('PERSIST', index)
+  end
+end
+
+-- Records beyond the count mean nothing until it moves.
+local at, full = 1, nil
+while earlier and at <= #earlier do
+  local size = struct.unpack('>I4', earlier, at)
+  count = count + 1
+  call('HSET', thread, count, earlier:sub(at + 4, at + 3 + size))
+  if earlier:byte(at + 9) == FULL then full = count end
+  at = at + 4 + size
+end
+count = string.format('%d', count + 1)
+if frame:byte(6) == FULL then full = count end
+if relists then
+  call('HSET', thread, 'head', head, 'count', count, 'row', row, count, frame,
+       'status', status, 'term', term)
+else
+  call('HSET', thread, 'head', head, 'count', count, 'row', row, count, frame)
+end
+if full then call('HSET', thread, 'full', full) end
+if options and #options > 1 and options:sub(3) ~= old[5] then
+  call('HSET', thread, 'graph', options:sub(3))
+end
+if ttl then call('PEXPIRE', thread, ttl) end
+if not relists then return 1 end
+
+if not ttl and old[1] and old[4] ~= '' then call('PERSIST', thread) end
+if old[3] and old[3] ~= status then call('ZREM', index, old[3] .. '\0' .. id) end
+-- Expired threads leave their entries behind. One new thread in 16 has 128 checked, which is four
+-- for each one added. The head is a checksum, and so serves as the dice.
+if ttl and not old[1] and head:byte(8) < 16 then
+  local from = struct.unpack('>I4', head) % (call('ZCARD', index) + 127) - 127
+  return call('ZRANGE', index, math.max(from, 0), from + 127)
+end
+return 1

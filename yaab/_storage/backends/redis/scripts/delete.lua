@@ -1,0 +1,11 @@
+-- Takes the expected head, and returns 1 if the thread is gone, else 0. It also removes a key of
+-- the wrong type, whose HMGET fails.
+-- include: check_schema
+local old = redis.pcall('HMGET', thread, 'head', 'status')
+if ARGV[1] ~= NO_NAME and old[1] and old[1] ~= ARGV[1] then return 0 end
+call('UNLINK', thread)
+if index then
+  local id = thread:match('}thread:(.*)')
+  call('ZREM', index, '*\0' .. id, (old[2] or '*') .. '\0' .. id)
+end
+return 1

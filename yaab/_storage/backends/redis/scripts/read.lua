@@ -1,0 +1,23 @@
+-- Takes the number of the last frame wanted. Returns nil for an unknown thread, else its head, its
+-- row, the number of the oldest frame returned, and frames from the newest back. It stops at a gap,
+-- which the reader then finds.
+--
+-- Given a second argument, it may return just the numbers of a long chain's last and first frames.
+-- `full` is only a hint for that: the reader checks what it finds there.
+local found = call('HMGET', thread, 'head', 'row', 'count', 'full')
+local count = found[3] and tonumber(found[3]:match('^%d+$') or '')
+if not count then return call('EXISTS', thread) == 1 and {} end
+local last = math.min(count, tonumber(ARGV[1]))
+local full = ARGV[2] and found[4] and tonumber(found[4]:match('^[1-9]%d*$') or '')
+if full and full <= last and call('HSTRLEN', thread, last) > 0
+    and (last - full >= 32 or call('HSTRLEN', thread, full) >= 32768) then
+  return {found[1], found[2], last, full}
+end
+found[3], found[4] = 0, nil
+for number = last, 1, -1 do
+  local frame = call('HGET', thread, number)
+  if not frame then break end
+  found[3], found[#found + 1] = number, frame
+  if frame:byte(6) == FULL or frame:byte(6) == BASE then break end
+end
+return found

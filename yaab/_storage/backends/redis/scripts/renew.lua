@@ -1,0 +1,17 @@
+-- Returns 1 if the owner holds the thread, else 0. `ttl` is 0 for none.
+local owner, now, length, ttl = unpack(ARGV)
+-- include: assert_primary
+-- include: check_schema
+local old = call('HMGET', thread, 'status', 'row')
+local step, written, holder = (old[2] or ''):match('^(%S+) (%d+) %S+ (.*)')
+if old[1] ~= 'running' or holder ~= owner then return 0 end
+-- The lease counts from the last write, whose time stays as it is.
+local lease = string.format('%d', math.max(now - written, 0) + length)
+call('HSET', thread, 'row', step .. ' ' .. written .. ' ' .. lease .. ' ' .. owner)
+if ttl ~= '0' then
+  -- While a migrating slot keeps the index apart, it is left to the next renewal.
+  local left = index and call('PTTL', index) or -1
+  -- include: keep_index
+  call('PEXPIRE', thread, ttl)
+end
+return 1

@@ -1,0 +1,161 @@
+-- What a SQLite store runs, natively and in the reference. A name in braces stands for an earlier
+-- section, or for `latest`, the newest schema version.
+--
+-- A record's key is its thread's id, then its own number in the low 32 bits. Keeping both in the
+-- rowid stores a thread's records side by side, with no index.
+
+-- name: now
+-- The store's clock, in milliseconds since the epoch.
+CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER)
+
+-- name: lease_left
+max(CAST(lease_until AS INTEGER), 0) - {now}
+
+-- name: settings
+-- A short log is soon written over, which syncs faster than a file that grows.
+PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128;
+
+-- name: begin_read
+BEGIN;
+
+-- name: begin_write
+-- A reader that turns writer fails at once if it is stale, whatever the timeout.
+BEGIN IMMEDIATE;
+
+-- name: commit
+COMMIT;
+
+
+-- Schema versions. `user_version` is left alone, since the file may be the application's own.
+
+-- name: tables
+SELECT name FROM sqlite_master WHERE type = 'table';
+
+-- name: version
+SELECT ifnull(max(version), 1) FROM yaab_schema;
+
+-- name: use_wal
+PRAGMA journal_mode = WAL;
+
+-- name: mark
+-- It fails if another process has applied the migration. Marks beyond it are left from a store
+-- whose tables were dropped.
+CREATE TABLE IF NOT EXISTS yaab_schema (
+    version INTEGER PRIMARY KEY,
+    applied_at INTEGER
+        CONSTRAINT "a newer yaab has migrated this store; upgrade yaab" CHECK (applied_at NOT NULL)
+);
+DELETE FROM yaab_schema WHERE :version = 1;
+INSERT INTO yaab_schema VALUES (:version, {now});
+
+-- name: check_schema
+-- Starts every write. It changes nothing, and breaks the constraint above if there is a newer mark.
+UPDATE yaab_schema SET applied_at = NULL WHERE version > {latest};
+
+
+-- Commits and reads.
+
+-- name: find_thread
+SELECT id, sequence, head, {lease_left}, status = :status AND graph IS ifnull(:graph, graph)
+FROM yaab_threads WHERE thread_id = :thread_id;
+
+-- name: find_by_status
+-- SQLite has no checksums, and a thread that one damaged index hid would run from its start. So an
+-- unknown thread is also looked for in the other index, under each status that is there.
+WITH RECURSIVE statuses (name) AS (
+    SELECT min(status) FROM yaab_threads
+    UNION ALL
+    SELECT (SELECT min(status) FROM yaab_threads WHERE status > name) FROM statuses
+    WHERE name NOT NULL
+)
+SELECT 1 FROM statuses CROSS JOIN yaab_threads INDEXED BY yaab_threads_by_status
+WHERE status = name AND thread_id = :thread_id;
+
+-- name: add_thread
+INSERT INTO yaab_threads
+    (thread_id, sequence, head, status, step, updated_at, lease_until, owner, graph)
+VALUES (:thread_id, :sequence, :head, :status, :step, {now}, {now} + :lease_ms, :owner, :graph);
+
+-- name: set_head
+sequence = :sequence, head = :head, step = :step, owner = :owner,
+updated_at = {now}, lease_until = {now} + :lease_ms
+
+-- name: move_head
+-- Assigning an indexed column rewrites a page of its index, even if it stays the same.
+UPDATE yaab_threads SET {set_head} WHERE id = :id;
+
+-- name: relist
+UPDATE yaab_threads SET {set_head}, status = :status, graph = ifnull(:graph, graph) WHERE id = :id;
+
+-- name: add_record
+INSERT INTO yaab_records (key, frame) VALUES ((:id << 32) + :number, :frame);
+
+-- name: read_records
+SELECT key & 0xFFFFFFFF, CAST(ifnull(frame, '') AS BLOB) FROM yaab_records
+WHERE key BETWEEN :id << 32 AND (:id << 32) + max(0, min(:last, 0xFFFFFFFF)) ORDER BY key DESC;
+
+
+-- Everything else.
+
+-- name: renew
+UPDATE yaab_threads SET lease_until = {now} + :lease_ms
+WHERE thread_id = :thread_id AND status = 'running' AND owner = :owner;
+SELECT changes();
+
+-- name: rows_after
+-- The casts keep one damaged row from hiding all the others.
+SELECT CAST(thread_id AS TEXT), CAST(status AS TEXT), CAST(owner AS TEXT), CAST(step AS INTEGER),
+    CAST(updated_at AS INTEGER), {lease_left}, graph
+FROM yaab_threads WHERE thread_id >= ifnull(:after, '') AND thread_id IS NOT :after
+
+-- name: threads
+{rows_after} ORDER BY thread_id LIMIT :limit;
+
+-- name: threads_by_status
+{rows_after} AND status = :status ORDER BY thread_id LIMIT :limit;
+
+-- name: first_key
+((SELECT id FROM yaab_threads WHERE thread_id = :thread_id) << 32)
+
+-- name: trim
+UPDATE yaab_records SET frame = :base
+WHERE :number BETWEEN 1 AND 0xFFFFFFFF AND key = {first_key} + :number
+    AND substr(frame, -8) = :checksum;
+SELECT changes();
+DELETE FROM yaab_records WHERE key BETWEEN {first_key} AND (
+    SELECT key - 1 FROM yaab_records
+    WHERE :number BETWEEN 1 AND 0xFFFFFFFF AND key = {first_key} + :number AND frame = :base
+);
+
+-- name: id_to_delete
+(SELECT id FROM yaab_threads WHERE thread_id = :thread_id AND :head IN (0, head))
+
+-- name: is_gone
+NOT EXISTS (SELECT 1 FROM yaab_threads WHERE thread_id = :thread_id)
+
+-- name: delete
+DELETE FROM yaab_records
+WHERE key BETWEEN {id_to_delete} << 32 AND ({id_to_delete} << 32) + 0xFFFFFFFF;
+DELETE FROM yaab_inbox WHERE thread = {id_to_delete};
+DELETE FROM yaab_labels WHERE thread = {id_to_delete};
+DELETE FROM yaab_threads WHERE id = {id_to_delete};
+SELECT {is_gone};
+
+
+-- Upstream's table.
+
+-- name: has_upstream
+SELECT 1 WHERE 3 = (
+    SELECT count(*) FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
+    WHERE tables.name LIKE 'checkpoints' AND columns.name IN ('thread_id', 'step', 'blob')
+);
+
+-- name: upstream_ids
+SELECT DISTINCT CAST(thread_id AS TEXT) FROM checkpoints WHERE thread_id NOT NULL;
+
+-- name: read_upstream
+SELECT step, CAST(ifnull(blob, '') AS BLOB) FROM checkpoints
+WHERE thread_id = :thread_id AND step <= :last ORDER BY step DESC LIMIT 1;
+
+-- name: delete_upstream
+DELETE FROM checkpoints WHERE thread_id = :thread_id AND {is_gone};
