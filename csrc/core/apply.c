@@ -181,7 +181,7 @@ static int apply_share(const Applier *applier, PyObject *operation) {
     return status;
 }
 
-static int apply_now(Applier *applier, PyObject *operation, Operation code) {
+static inline int apply_now(Applier *applier, PyObject *operation, Operation code) {
     switch (code) {
     case OP_SHARE:
         return apply_share(applier, operation);
@@ -214,6 +214,12 @@ static int put_off(Applier *applier, PyObject *operation) {
     return PyList_Append(applier->put_off, operation);
 }
 
+/* Asked of every operation, and nearly always settled by the first letter. */
+static inline bool is_tasks(const Core *core, PyObject *step) {
+    return PyUnicode_CheckExact(step) && PyUnicode_READ_CHAR(step, 0) == 't' &&
+           leaf_equal(core->tasks_name, step);
+}
+
 int apply_lazily(Applier *applier, PyObject *operation) {
     const Core *core = applier->core;
     Operation code = code_of(operation);
@@ -222,7 +228,7 @@ int apply_lazily(Applier *applier, PyObject *operation) {
     }
     PyObject *first = PyList_GET_ITEM(operation, 1);
     Py_ssize_t size = PyList_GET_SIZE(operation);
-    if (code == OP_SHARE || leaf_equal(core->tasks_name, first)) {
+    if (code == OP_SHARE || is_tasks(core, first)) {
         if (!(code == OP_SET && size == 3) && !(code == OP_DROP && size == 2)) {
             return put_off(applier, operation);
         }

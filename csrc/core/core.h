@@ -28,11 +28,10 @@ static inline int clamp_depth(Py_ssize_t depth) { return (int)Py_MIN(Py_MAX(dept
     X(unknown_reducer, "._values", "unknown_reducer")
 
 /* Interned strings: X(text) is the field `text##_name`. */
-#define CORE_NAMES(X)                                                                              \
-    X(state)                                                                                       \
-    X(tasks)                                                                                       \
-    X(graph) X(frontier) X(arg) X(value) X(path) X(last_value) X(append) X(add) X(bit_length)      \
-        X(to_bytes) X(from_bytes)
+#define SNAPSHOT_NAMES(X) X(state) X(tasks) X(graph) X(frontier) X(arg)
+#define OTHER_NAMES(X)                                                                             \
+    X(value) X(path) X(last_value) X(append) X(add) X(bit_length) X(to_bytes) X(from_bytes)
+#define CORE_NAMES(X) SNAPSHOT_NAMES(X) OTHER_NAMES(X)
 
 typedef struct {
 #define DECLARE_IMPORT(field, module, name) PyObject *field;

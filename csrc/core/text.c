@@ -36,8 +36,13 @@ static inline bool same_items(Items left, Items right, Py_ssize_t offset, Py_ssi
                   (size_t)(count * left.width)) == 0;
 }
 
-static Py_ssize_t count_shared(Items left, Items right, Py_ssize_t most, bool from_end) {
-    Py_ssize_t shared = 0;
+static inline Py_ALWAYS_INLINE Py_ssize_t count_shared(Items left, Items right, Py_ssize_t most,
+                                                       bool from_end) {
+    /* Unrelated texts mostly differ at once. */
+    if (most <= 0 || !same_items(left, right, 0, 1, from_end)) {
+        return 0;
+    }
+    Py_ssize_t shared = 1;
     while (most - shared >= BLOCK_LENGTH &&
            same_items(left, right, shared, BLOCK_LENGTH, from_end)) {
         shared += BLOCK_LENGTH;

@@ -252,11 +252,11 @@ static PyObject *chain(Tracker *self, PyObject *frame) {
     return frame;
 }
 
-/* The packed operations that a caller gave, as a tuple of bytes. */
+/* The packed operations that a caller gave, as a new list of bytes. */
 static PyObject *read_operations(PyObject *given) {
-    PyObject *operations = PySequence_Tuple(given);
-    for (Py_ssize_t i = 0; operations != NULL && i < PyTuple_GET_SIZE(operations); i++) {
-        if (!PyBytes_CheckExact(PyTuple_GET_ITEM(operations, i))) {
+    PyObject *operations = PySequence_List(given);
+    for (Py_ssize_t i = 0; operations != NULL && i < PyList_GET_SIZE(operations); i++) {
+        if (!PyBytes_CheckExact(PyList_GET_ITEM(operations, i))) {
             PyErr_SetString(PyExc_TypeError, "a packed operation is bytes");
             Py_CLEAR(operations);
         }
@@ -266,8 +266,8 @@ static PyObject *read_operations(PyObject *given) {
 
 /* Adds to `*count` the operations that are not empty. `operations` may be NULL. */
 static int write_operations(Buffer *out, PyObject *operations, size_t *count) {
-    for (Py_ssize_t i = 0; operations != NULL && i < PyTuple_GET_SIZE(operations); i++) {
-        PyObject *packed = PyTuple_GET_ITEM(operations, i);
+    for (Py_ssize_t i = 0; operations != NULL && i < PyList_GET_SIZE(operations); i++) {
+        PyObject *packed = PyList_GET_ITEM(operations, i);
         if (buffer_append(out, PyBytes_AS_STRING(packed), (size_t)PyBytes_GET_SIZE(packed)) < 0) {
             return -1;
         }
