@@ -1,10 +1,11 @@
-/* Preloaded into a child process, it counts the blocks in use and refuses allocations on demand.
+/* Preloaded into a child process, it counts the memory in use and refuses allocations on demand.
  * With PYTHONMALLOC=malloc it sees Python's, ours and those of every library. */
 #define _GNU_SOURCE
 #include <Python.h>
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -23,7 +24,7 @@ static void find_next(void) {
     }
 }
 
-atomic_long blocks_in_use;
+atomic_long blocks_in_use, bytes_in_use;
 /* Of the latest call_refusing. */
 long allocations;
 size_t bytes_asked;
@@ -45,6 +46,7 @@ static bool refuses(size_t size) {
 
 static void *counted(void *block) {
     blocks_in_use += block != NULL;
+    bytes_in_use += (long)malloc_usable_size(block);
     return block;
 }
 
@@ -63,13 +65,19 @@ void *realloc(void *block, size_t size) {
     if (refuses(size)) {
         return NULL;
     }
-    blocks_in_use -= block != NULL && size == 0;
-    return block == NULL ? counted(next_realloc(block, size)) : next_realloc(block, size);
+    long old_size = (long)malloc_usable_size(block);
+    void *moved = next_realloc(block, size);
+    if (block != NULL && (moved != NULL || size == 0)) {
+        blocks_in_use--;
+        bytes_in_use -= old_size;
+    }
+    return counted(moved);
 }
 
 void free(void *block) {
     find_next();
     blocks_in_use -= block != NULL;
+    bytes_in_use -= (long)malloc_usable_size(block);
     next_free(block);
 }
 
