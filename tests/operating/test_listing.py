@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.graphs import Asks, Gate, chain
-from tests.operating.threads import leave, statuses
+from tests.graphs import Asks, Gate, Logs, chain
+from tests.operating.threads import DATABASES, leave, statuses
 from tests.waiting import PATIENCE
 from yaab.exceptions import InvalidArgumentError
 from yaab.graph import MemorySaver
@@ -88,3 +88,16 @@ def test_memory_lists_what_changed_since_it_was_last_asked(open_kind, kind, adde
 def test_a_bad_argument_is_refused(bad):
     with pytest.raises(InvalidArgumentError):
         MemorySaver().threads(**bad)
+
+
+@pytest.mark.parametrize("kind", DATABASES)
+@pytest.mark.parametrize(
+    ("name", "kept"), [("shop", "shop"), (None, None), ("\ud800", None)], ids=ascii
+)
+def test_a_run_and_a_fork_put_the_graphs_name_in_the_row(open_kind, kind, name, kept):
+    saver = open_kind(kind)
+    app = chain(a=Logs("a"), b=Logs("b")).compile(saver, name=name)
+    app.invoke({}, thread_id="t")
+    app.update_state("t", {"n": 1})
+    app.fork("t", 1, to="u")
+    assert [row[-1] for row in saver.storage.rows(None, None, 10)] == [kept, kept]

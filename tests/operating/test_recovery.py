@@ -12,8 +12,8 @@ from tests.graphs import Asks, Boom, Gate, Logs, chain
 from tests.operating.damage import replace_record
 from tests.operating.threads import TOMORROW, Vanishes, abandon, leave, statuses
 from tests.processes import die
+from tests.savers.frozen import frozen_until_lapsed
 from tests.savers.taps import Tap
-from tests.savers.test_one_runner import freeze_in_a_node
 from tests.waiting import until
 from yaab._worker.recovery import MAX_RECOVERIES
 from yaab.exceptions import StorageError, ThreadBusyError, ThreadStateError
@@ -144,17 +144,15 @@ def test_a_thread_that_was_given_up_gets_as_many_chances_again(saver):
 
 
 def test_a_frozen_owner_is_listed_as_abandoned_and_recovered(spawn, place, ledger):
-    owner = spawn(freeze_in_a_node, place, ledger)
-    owner.hear()
-    owner.signal(signal.SIGSTOP)
+    owner = frozen_until_lapsed(spawn, place, ledger, 0.2)
     with place.open() as saver:
-        until(lambda: saver.threads("abandoned"))
         assert saver.threads("running") == saver.prune(older_than=TOMORROW).deleted == []
         app = chain(slow=Logs("fresh"), pay=ledger.node("pay")).compile(saver)
         assert app.recover_abandoned()["t"].state["log"] == ["fresh", "pay"]
         saver.prune(keep_last=1)
         history = saver.history("t")
         owner.signal(signal.SIGCONT)
+        owner.check_in()
         with pytest.raises(ThreadBusyError):
             owner.check_in()
         assert saver.history("t") == history

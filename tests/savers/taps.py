@@ -2,7 +2,7 @@
 
 
 class Tap:
-    """Counts what a saver commits. `before()` and `after()` surround each read or commit."""
+    """Counts what a saver commits. `before()` and `after()` surround each call."""
 
     def __init__(self, saver, before=lambda: None, after=lambda: None):
         self.commits = 0
@@ -20,6 +20,9 @@ class Tap:
 
     def read(self, reads):
         return self._call(self._database.read, reads)
+
+    def renew(self, leases):
+        return self._call(self._database.renew, leases)
 
     def commit(self, writes):
         self.commits += 1

@@ -1,11 +1,7 @@
-"""Claims and leases, between processes."""
+"""Claims, between processes."""
 
-import asyncio
 import os
-import signal
-import time
 from contextlib import suppress
-from threading import Lock
 
 import pytest
 
@@ -13,7 +9,7 @@ from tests.graphs import AT_ONCE, Asks, Gate, Logs, chain, ids_by_node, siblings
 from tests.processes import release_together
 from tests.savers.taps import Tap, once
 from tests.waiting import until
-from yaab.exceptions import InvalidArgumentError, ThreadBusyError, ThreadStateError
+from yaab.exceptions import ThreadBusyError, ThreadStateError
 
 
 def approval(ledger):
@@ -111,84 +107,3 @@ def test_a_runner_that_lost_its_thread_does_not_mark_it_failed(saver, invoke):
     with pytest.raises((ConnectionError, ThreadBusyError)):
         invoke(chain(a=lose_and_fail).compile(saver), {}, thread_id="t")
     assert saver.get("t") == (5, {"taken": True})
-
-
-LEASE = 1.5
-
-
-def hold_a_thread_in_a_long_node(parent, place, thread_id):
-    saver = place.open(lease_seconds=LEASE)
-
-    def blocks(state):
-        parent.check_in()
-
-    async def blocks_the_loop(state):
-        parent.check_in()
-
-    if thread_id == "blocked loop":
-        return asyncio.run(chain(a=blocks_the_loop).compile(saver).ainvoke({}, thread_id=thread_id))
-    return chain(a=blocks).compile(saver, durability=thread_id).invoke({}, thread_id=thread_id)
-
-
-def test_a_lease_is_renewed_while_a_long_node_runs(spawn, place):
-    thread_ids = ["sync", "exit", "blocked loop"]
-    owners = [spawn(hold_a_thread_in_a_long_node, place, thread_id) for thread_id in thread_ids]
-    for owner in owners:
-        owner.hear()
-    time.sleep(1.2 * LEASE)
-    with place.open() as saver:
-        for thread_id, owner in zip(thread_ids, owners, strict=True):
-            with pytest.raises(ThreadBusyError):
-                chain(a=Logs("thief")).compile(saver).invoke(thread_id=thread_id)
-            owner.tell()
-            assert owner.hear().steps == 1
-            assert [step for step, _ in saver.history(thread_id)] == [0, 1]
-
-
-def hold_a_thread(parent, place):
-    app = chain(a=lambda s: parent.check_in()).compile(place.open(lease_seconds=3600))
-    app.invoke({}, thread_id="t")
-
-
-def test_a_dead_owners_lease_lapses_at_once(spawn, place):
-    owner = spawn(hold_a_thread, place)
-    owner.hear()
-    with place.open(lease_seconds=0.001) as impatient, pytest.raises(ThreadBusyError):
-        chain(a=Logs("a")).compile(impatient).invoke(thread_id="t")
-    owner.kill()
-    with place.open() as saver:
-        assert chain(a=Logs("a")).compile(saver).invoke(thread_id="t").state["log"] == ["a"]
-
-
-def freeze_in_a_node(parent, place, ledger):
-    saver, in_the_store = place.open(lease_seconds=0.2), Lock()
-    Tap(saver, before=in_the_store.acquire, after=in_the_store.release)
-
-    def slow(state):
-        # Stopped inside a commit, this process would keep everyone out of a SQLite file.
-        with in_the_store:
-            parent.check_in()
-        return {"log": ["stale"]}
-
-    chain(slow=slow, pay=ledger.node("pay")).compile(saver).invoke({}, thread_id="t")
-
-
-def test_a_stopped_owner_that_wakes_after_a_takeover_changes_nothing(spawn, place, ledger):
-    owner = spawn(freeze_in_a_node, place, ledger)
-    owner.hear()
-    owner.signal(signal.SIGSTOP)
-    with place.open() as saver:
-        app = chain(slow=Logs("fresh"), pay=ledger.node("pay")).compile(saver)
-        assert keeps_trying(lambda: app.invoke(thread_id="t")).state["log"] == ["fresh", "pay"]
-        history = saver.history("t")
-        owner.signal(signal.SIGCONT)
-        with pytest.raises(ThreadBusyError):
-            owner.check_in()
-        assert saver.history("t") == history
-    assert ledger.counts() == {"pay": 1}
-
-
-@pytest.mark.parametrize("seconds", [0, -1, float("nan"), float("inf"), "30", None], ids=repr)
-def test_a_lease_is_a_positive_number_of_seconds(place, seconds):
-    with pytest.raises(InvalidArgumentError, match="lease_seconds"):
-        place.open(lease_seconds=seconds)

@@ -2,6 +2,22 @@
 
 Callers queue requests. Whoever gets the connection next takes the whole queue to the database, so
 a lone caller pays for no thread hop, and many pay for one sync of the disk.
+
+Three kinds of caller send requests. A blocking caller sends the queue itself. The writer thread
+sends it for event loops and for runs that do not wait. An event loop whose run is alone on the
+saver sends its own request (see loop_io), which saves two switches of OS thread for each step.
+
+Locks are taken in this order, and never the other way round:
+
+1. `_fork_lock`, while a connection is registered and across a fork.
+2. `SharedConnection._lock`, across each call to the database. Only a fork holds those of several
+   connections, so the lease keeper's and the shared one never wait for each other.
+3. `WriteBuffer.lock`, while a frame is made and added, or the frames are taken for a write. Nobody
+   waits for the database while holding it.
+4. `Writer._lifecycle`, to start or end the writer thread. Nothing else is taken under it.
+
+All four are reentrant, because a signal handler or a finalizer may end a run at any point. The
+queues need no lock: each change to one is a single operation on a dict.
 """
 
 import logging
@@ -21,7 +37,7 @@ from .requests import StoreRequest
 log = logging.getLogger("yaab.savers")
 
 _BATCHED = ("commit", "read")
-_OPERATIONS = ("connect", *_BATCHED, "threads", "trim", "delete")
+_OPERATIONS = ("connect", "renew", *_BATCHED, "threads", "trim", "delete")
 _MAX_BATCH = 1000
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.25
@@ -46,7 +62,6 @@ class SharedConnection:
         self._database.disconnect()
 
     def _reset(self) -> None:
-        # Reentrant, because a signal handler or a finalizer may close us in the middle of a call.
         self._lock = RLock()
         self._followers: list[Lock] = []
         #: The OS thread that is using the connection.
@@ -147,6 +162,9 @@ class SharedConnection:
 
     def has_work(self) -> bool:
         return any(self._queues.values())
+
+    def is_in_use(self) -> bool:
+        return self._leader is not None
 
     def queued_writes(self) -> list[StoreRequest]:
         return list(self._queues["commit"].copy())

@@ -1,6 +1,7 @@
 """What the savers that use a database have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -20,10 +21,25 @@ _LONGEST_LEASE_SECONDS = 10**9
 class DurableStorage(Storage):
     """Keeps threads in a database, over one connection that all its callers share."""
 
-    def __init__(self, database: Database, name: str, lease_seconds: float, timeout: float) -> None:
+    def __init__(
+        self,
+        database: Database,
+        name: str,
+        lease_seconds: float,
+        timeout: float,
+        open_for_leases: Callable[[], Database] | None,
+    ) -> None:
+        def open_lease_connection() -> SharedConnection:
+            assert open_for_leases is not None
+            # It gives up early enough for the main connection to renew in its place.
+            patience = min(timeout, lease_seconds / 8)
+            return SharedConnection(open_for_leases(), f"{name}, renewing leases", patience)
+
         self.connection = SharedConnection(database, name, timeout)
-        self._lease_seconds = lease_seconds
-        self._writer = Writer(self.connection, lease_seconds)
+        self._new_writer = partial(
+            Writer, self.connection, open_for_leases and open_lease_connection, lease_seconds
+        )
+        self._writer = self._new_writer()
         super().__init__(self.connection)
 
     def connect(self) -> None:
@@ -32,7 +48,7 @@ class DurableStorage(Storage):
 
     def journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
         if self._writer.was_forked():
-            self._writer = Writer(self.connection, self._lease_seconds)
+            self._writer = self._new_writer()
         return DurableJournal(self._writer, thread_id, durability, blocking)
 
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
@@ -47,7 +63,11 @@ class DurableStorage(Storage):
         return [result is True for result in self._in_one_batch("commit", writes)]
 
     def close(self) -> None:
+        self._writer.stop_renewing()
         self.connection.close()
+
+    def _commit(self, write: Write) -> bool:
+        return bool(self.connection.run(StoreRequest("commit", write)))
 
     def _in_one_batch(self, operation: str, arguments: Sequence[Any]) -> list[Any]:
         requests = [StoreRequest(operation, argument) for argument in arguments]
@@ -63,15 +83,25 @@ class DurableStorage(Storage):
 
 
 class DurableSaver(Saver):
-    """A saver on a database. `name` stands for it in messages, so it must hold no password."""
+    """A saver on a database. `name` stands for it in messages, so it must hold no password.
+
+    `open_for_leases` makes a second connection, for a database that takes writers side by side.
+    """
 
     storage: DurableStorage
 
-    def __init__(self, database: Database, name: str, lease_seconds: float, timeout: float) -> None:
+    def __init__(
+        self,
+        database: Database,
+        name: str,
+        lease_seconds: float,
+        timeout: float,
+        open_for_leases: Callable[[], Database] | None = None,
+    ) -> None:
         check_seconds("lease_seconds", lease_seconds, _LONGEST_LEASE_SECONDS)
         check_seconds("timeout", timeout)
         self._name = name
-        super().__init__(DurableStorage(database, name, lease_seconds, timeout))
+        super().__init__(DurableStorage(database, name, lease_seconds, timeout, open_for_leases))
 
     def __repr__(self) -> str:
         return self._name

@@ -13,6 +13,8 @@ from .._turns import event_loop
 from ..exceptions import SerializationError, YaabError
 from . import loop_io
 from .journal import Durability, Journal
+from .listing import name_for_row
+from .loading import is_lapsed
 from .requests import StoreRequest, WriteBuffer
 from .writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
 
@@ -49,6 +51,11 @@ class DurableJournal(Journal):
         self._slow_save: tuple[int, Callable[[], None]] | None = None
 
     async def read(self) -> Segment | None:
+        segment = await self._read()
+        self._buffer.if_lapsed = segment is not None and is_lapsed(segment[3])
+        return segment
+
+    async def _read(self) -> Segment | None:
         if (earlier := self._writer.unattended.get(self.thread_id)) is not None:
             # It would land between our read and our claim, and look like a rival's.
             with suppress(YaabError):
@@ -74,7 +81,8 @@ class DurableJournal(Journal):
         self._add_record(step, status)
         if claiming:
             buffer.owner = self.owner
-            self._writer.watch(self)
+            buffer.graph = name_for_row(self.tracker.snapshot.get("graph"))
+            self._writer.watch(self, buffer)
         if (
             claiming
             or status != "running"
@@ -172,15 +180,6 @@ class DurableJournal(Journal):
                 self._add_record(step, "running")
             self._add_pending_notes()
             self._send_in_background()
-
-    def renew_lease(self, if_before: float) -> None:
-        buffer = self._buffer
-        if buffer.stored_at < if_before:
-            with buffer.lock:
-                if buffer.status == "running" and buffer.done == buffer.asked:
-                    # A record, so that it also fences out whoever just saw the lease as lapsed.
-                    self._add_note({}, "running")
-                self._send_in_background()
 
     def _send_in_background(self) -> None:
         if not self._buffer.is_settled(self._buffer.asked):

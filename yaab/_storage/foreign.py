@@ -49,7 +49,13 @@ class _ForeignStorage(Storage):
                 yield replay(thread_id, ([_as_frame(thread_id, step, snapshot)], 1, 0, None))
 
     def append(
-        self, thread_id: str, after: Checkpoint | None, frame: bytes, status: str, step: int
+        self,
+        thread_id: str,
+        after: Checkpoint | None,
+        frame: bytes,
+        status: str,
+        step: int,
+        graph: str | None = None,
     ) -> bool:
         store = _ForeignStore(self._checkpointer)
         store.read(thread_id)  # The frame has to follow what this finds.

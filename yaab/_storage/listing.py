@@ -1,5 +1,6 @@
 """Lists a store's threads, and tells the abandoned ones from those that are running."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from .loading import moment_at
 from .owner import current_status
 
 _PAGE = 500
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 _ReadRows = Callable[[str | None, str | None, int], list[ThreadRow]]
 
@@ -27,6 +29,11 @@ class ThreadInfo(NamedTuple):
     status: str
     step: int
     updated_at: datetime
+
+
+def name_for_row(graph: object) -> str | None:
+    """A snapshot's "graph", if a row can hold it. A snapshot takes lone surrogates, a row not."""
+    return graph if type(graph) is str and not _SURROGATE.search(graph) else None
 
 
 def list_threads(

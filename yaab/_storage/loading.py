@@ -48,6 +48,15 @@ def moment_at(microseconds: int) -> datetime:
     return EPOCH + timedelta(0, 0, microseconds)
 
 
+def is_lapsed(lease_left_ms: int | None) -> bool:
+    """Whether a read found no lease. A write that rests on that read must then set `if_lapsed`.
+
+    A late renewal does not move the head, so the fence alone would miss it. A lease that still
+    lasts is taken only from a runner that is gone, and that needs no condition.
+    """
+    return lease_left_ms is not None and lease_left_ms <= 0
+
+
 class Checkpoint(NamedTuple):
     """A thread as of one record, still raw. Make one `snapshot` or one `tracker` from it."""
 

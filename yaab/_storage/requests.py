@@ -41,10 +41,14 @@ class WriteBuffer(StoreRequest):
 
     __slots__ = (
         "_frames",
-        "_lease_ms",
+        "_sent_at",
+        "graph",
+        "if_lapsed",
         "last_frame",
+        "lease_ms",
         "lock",
         "owner",
+        "renewed_at",
         "size",
         "status",
         "step",
@@ -60,11 +64,16 @@ class WriteBuffer(StoreRequest):
         self.lock = RLock()
         self.last_frame = b""
         self.owner = ""
+        # These two go with the first write, which is the claim. See `Write`.
+        self.graph: str | None = None
+        self.if_lapsed = False
         self.size = 0
         self.step = 0
-        self.stored_at = monotonic()
+        self.stored_at = self._sent_at = monotonic()
+        #: The lease runs from this moment or a later one.
+        self.renewed_at = self.stored_at
         self._frames: list[bytes] = []
-        self._lease_ms = lease_ms
+        self.lease_ms = lease_ms
         self.status = ""
 
     def add(self, frame: bytes, status: str, step: int) -> None:
@@ -77,23 +86,19 @@ class WriteBuffer(StoreRequest):
         self.asked += 1
         self._frames.append(frame)
 
+    def has_lease(self) -> bool:
+        return self.done > 0 and self.error is None
+
     def next_argument(self) -> Write:
         # A write whose fate is unknown is repeated as it was, so that the store can recognise it.
         if self.argument is None:
             with self.lock:
-                lease = (self._lease_ms, self.owner) if self.status == "running" else (0, "")
-                frames = tuple(self._frames)
-                self.argument = (
-                    self.thread_id,
-                    frames,
-                    self.status,
-                    self.step,
-                    *lease,
-                    None,
-                    False,
-                )
+                lease = (self.lease_ms, self.owner) if self.status == "running" else (0, "")
+                records = self.thread_id, tuple(self._frames), self.status, self.step
+                self.argument = (*records, *lease, self.graph, self.if_lapsed)
                 self._frames = []
                 self.size = 0
+            self._sent_at = monotonic()
         write: Write = self.argument
         return write
 
@@ -102,4 +107,5 @@ class WriteBuffer(StoreRequest):
             self.error = thread_taken(self.thread_id)
             return
         self.done, self.argument = self.done + len(self.argument[1]), None
+        self.graph, self.if_lapsed, self.renewed_at = None, False, self._sent_at
         self.stored_at = self.waiting_since = monotonic()

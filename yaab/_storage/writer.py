@@ -1,10 +1,14 @@
-"""The OS thread that waits for a database on behalf of event loops and of busy runs."""
+"""The OS thread that waits for a database on behalf of event loops and of busy runs.
+
+It also starts and stops the lease keeper, so that no run waits for that.
+"""
 
 import asyncio
 import atexit
 import os
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import RLock, Thread
@@ -14,6 +18,7 @@ from weakref import WeakSet
 
 from .._locks import release_if_held
 from .connection import SharedConnection, disconnect_all
+from .leases import LeaseKeeper
 from .requests import StoreRequest, WriteBuffer
 
 #: How long finished work may wait for the next write.
@@ -23,9 +28,8 @@ HURRIED_SECONDS = 1.0
 _LINGER = 0.5
 
 
-class Leaseholder(Protocol):
+class ActiveRun(Protocol):
     def catch_up(self, everything: bool = False) -> None: ...
-    def renew_lease(self, if_before: float) -> None: ...
 
 
 class _Waiter(NamedTuple):
@@ -37,21 +41,27 @@ class _Waiter(NamedTuple):
 class Writer:
     """Starts when there is work, and ends once there has been none for a moment."""
 
-    def __init__(self, connection: SharedConnection, lease_seconds: float) -> None:
+    def __init__(
+        self,
+        connection: SharedConnection,
+        open_lease_connection: Callable[[], SharedConnection] | None,
+        lease_seconds: float,
+    ) -> None:
         self.connection = connection
         self.lease_ms = max(1, round(lease_seconds * 1000))
         #: The runs that have something to write at the next tick.
-        self.behind: set[Leaseholder] = set()
+        self.behind: set[ActiveRun] = set()
         #: By thread id, the last writes of runs that did not wait for them.
         self.unattended: dict[str, WriteBuffer] = {}
         #: The async runs that are about to read their thread.
-        self.arriving: set[Leaseholder] = set()
+        self.arriving: set[ActiveRun] = set()
         #: When a run that never had to wait lets the event loop's other tasks have a turn.
         self.yield_at = 0.0
-        self._renew_after = lease_seconds / 4
-        self._leaseholders: set[Leaseholder] = set()
-        self._requests: SimpleQueue[_Waiter] = SimpleQueue()
-        # Reentrant, because a finalizer may end a run at any point.
+        self._lease_seconds = lease_seconds
+        self._open_lease_connection = open_lease_connection
+        self._keeper: LeaseKeeper | None = None
+        self._runs: dict[ActiveRun, WriteBuffer] = {}
+        self._waiters: SimpleQueue[_Waiter] = SimpleQueue()
         self._lifecycle = RLock()
         self._running = False
         self._pid = os.getpid()
@@ -64,16 +74,17 @@ class Writer:
         """Whether its OS thread cannot run again, perhaps with locks that it will never release."""
         return sys.is_finalizing() or self.was_forked()
 
-    def watch(self, run: Leaseholder) -> None:
-        self._leaseholders.add(run)
+    def watch(self, run: ActiveRun, buffer: WriteBuffer) -> None:
+        """Keep the lease that `buffer` claims, until `forget`."""
+        self._runs[run] = buffer
         self._ensure_running()
 
-    def forget(self, run: Leaseholder) -> None:
-        self._leaseholders.discard(run)
+    def forget(self, run: ActiveRun) -> None:
+        self._runs.pop(run, None)
         self.behind.discard(run)
 
     def has_one_run(self) -> bool:
-        return len(self._leaseholders) + len(self.arriving) <= 1
+        return len(self._runs) + len(self.arriving) <= 1
 
     def after_interruption(self) -> None:
         release_if_held(self._lifecycle)
@@ -82,7 +93,7 @@ class Writer:
         """Resolves when what has been asked of `request` so far is done."""
         future = asyncio.get_running_loop().create_future()
         self.connection.enqueue(request)
-        self._requests.put(_Waiter(request, request.asked, future))
+        self._waiters.put(_Waiter(request, request.asked, future))
         self._ensure_running()
         return future
 
@@ -94,9 +105,13 @@ class Writer:
 
     def send_everything(self) -> list[StoreRequest]:
         """Returns what is on its way."""
-        for run in self._leaseholders.copy():
+        for run in self._runs.copy():
             run.catch_up(everything=True)
         return self.connection.queued_writes()
+
+    def stop_renewing(self) -> None:
+        if (keeper := self._keeper) is not None and not self.is_gone():
+            keeper.stop()
 
     def _ensure_running(self) -> None:
         with self._lifecycle:
@@ -105,16 +120,27 @@ class Writer:
                 self._running = True
 
     def _serve(self) -> None:
+        keeper = self._keeper = LeaseKeeper(
+            self._runs,
+            self.connection,
+            self._open_lease_connection,
+            self._lease_seconds,
+        )
+        try:
+            self._serve_until_idle(keeper)
+        finally:
+            keeper.stop()
+
+    def _serve_until_idle(self, keeper: LeaseKeeper) -> None:
         waiters: list[_Waiter] = []
-        worked_at = tick_at = renew_at = monotonic()
+        worked_at = tick_at = monotonic()
+        keeper_due_at = tick_at + self._lease_seconds / 8
         while True:
             due = self.connection.retry_at if self.connection.has_work() and waiters else tick_at
             with suppress(Empty):
-                waiters.append(
-                    self._requests.get(timeout=max(0.0, min(due, tick_at) - monotonic()))
-                )
+                waiters.append(self._waiters.get(timeout=max(0.0, min(due, tick_at) - monotonic())))
                 while True:
-                    waiters.append(self._requests.get_nowait())
+                    waiters.append(self._waiters.get_nowait())
 
             now = monotonic()
             if now >= tick_at:
@@ -122,15 +148,17 @@ class Writer:
                 while self.behind:
                     with suppress(KeyError):
                         self.behind.pop().catch_up()
-            if now >= renew_at:
-                renew_at = now + self._renew_after / 2
-                for run in self._leaseholders.copy():
-                    run.renew_lease(now - self._renew_after)
-            self.connection.attempt_all()
+            # A blocking caller that has the connection serves the whole queue.
+            will_send = self.connection.has_work() and (waiters or not self.connection.is_in_use())
+            # Sending may take longer than any lease, so the keeper has to be running by then.
+            if (will_send or now >= keeper_due_at) and not self.connection.closed:
+                keeper.start()
+            if will_send:
+                self.connection.attempt_all()
             if self.unattended:
                 self._drop_settled()
 
-            if waiters or self._leaseholders or self.connection.has_work():
+            if waiters or self._runs or self.connection.has_work():
                 worked_at = now
                 waiters = _wake_settled(waiters)
             elif (now - worked_at > _LINGER or self.connection.closed) and self._stop_if_idle():
@@ -146,9 +174,7 @@ class Writer:
 
     def _stop_if_idle(self) -> bool:
         with self._lifecycle:
-            self._running = (
-                bool(self._leaseholders or self.unattended) or not self._requests.empty()
-            )
+            self._running = bool(self._runs or self.unattended) or not self._waiters.empty()
             return not self._running
 
 

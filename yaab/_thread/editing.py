@@ -115,7 +115,7 @@ def fork(app: "CompiledGraph", thread_id: str, step: int | None, to: str) -> Sta
         snapshot.pop(field, None)
     now = time_ns() // 1000
     frame = app._engine.first_frame(to, source.step, now, snapshot)
-    if not app._storage.append(to, None, frame, status, source.step):
+    if not app._storage.append(to, None, frame, status, source.step, snapshot.get("graph")):
         raise ThreadStateError(
             f"thread {to!r} exists already; fork to a new id, or delete it first"
         )

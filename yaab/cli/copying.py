@@ -9,6 +9,7 @@ from .._core import Tracker
 from .._layout import name_of
 from .._storage.durable import DurableSaver
 from .._storage.frames import is_base
+from .._storage.listing import name_for_row
 from .._storage.loading import Checkpoint
 from .._storage.records import RecordReader
 from .._stores import Segment, Write
@@ -23,6 +24,7 @@ from .fetching import (
     upstream_steps,
     whole_thread,
 )
+from .snapshots import run_fields
 from .stores import Place
 from .terminal import Exit, counted, say, say_json, warn
 
@@ -36,6 +38,7 @@ class _Thread(NamedTuple):
     frames: list[bytes]
     status: str
     step: int
+    graph: str | None
 
 
 def copy(arguments: Namespace) -> Exit:
@@ -82,7 +85,9 @@ class _Copier:
         if newest.current_status() == "running":
             warn(f"thread {thread_id!r} is being run; a worker on the target would run it too")
         frames = frames or _converted(thread_id, older)
-        self._batch.append(_Thread(thread_id, frames, status_of(newest.fields()), newest.step))
+        fields = newest.fields()
+        graph = name_for_row(run_fields(fields).get("graph"))
+        self._batch.append(_Thread(thread_id, frames, status_of(fields), newest.step, graph))
         self._size += sum(map(len, frames))
         if len(self._batch) >= BATCH or self._size >= BATCH_BYTES:
             self.flush()
@@ -146,8 +151,8 @@ def _writes(thread: _Thread) -> Iterator[Write]:
     for frame in thread.frames:
         if part and size + len(frame) > _COMMIT_BYTES:
             # No worker recovers a paused thread, and no prune by age deletes it.
-            yield thread.id, tuple(part), "paused", thread.step, 0, "", None, False
+            yield thread.id, tuple(part), "paused", thread.step, 0, "", thread.graph, False
             part, size = [], 0
         part.append(frame)
         size += len(frame)
-    yield thread.id, tuple(part), thread.status, thread.step, 0, "", None, False
+    yield thread.id, tuple(part), thread.status, thread.step, 0, "", thread.graph, False

@@ -53,16 +53,18 @@ class MemoryStorage(Storage):
         return rows
 
     def _row(self, thread_id: str, status: str) -> ThreadRow | None:
+        """Only a running thread's is replayed, so only that has an owner and a graph's name."""
         segment = self._memory.read(thread_id)
         if segment is None:
             return None
         step, time = stamp_of(thread_id, segment[0][-1])
-        owner = ""
+        owner, graph = "", None
         if status == "running":
             # The run may have ended since the index was brought up to date.
             fields = replay(thread_id, segment).fields()
             status, owner = status_of(fields), str(fields.get("owner"))
-        return thread_id, status, owner, step, time // 1000, 0, None
+            graph = fields.get("graph")
+        return thread_id, status, owner, step, time // 1000, 0, graph
 
     async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
         return call(*arguments)

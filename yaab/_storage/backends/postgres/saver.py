@@ -42,11 +42,12 @@ class PostgresSaver(DurableSaver):
         lease_seconds: float = 30.0,
         timeout: float = 30.0,
     ) -> None:
-        database = open_database(dsn, table, password, timeout)
+        new_database = partial(open_database, dsn, table, password, timeout)
+        database = new_database()
         settings = _parse(dsn)
         where = " ".join(f"{key}={settings[key]}" for key in _SHOWN if key in settings)
         name = f"PostgresSaver({where!r}, table={table!r})"
-        super().__init__(database, name, lease_seconds, timeout)
+        super().__init__(database, name, lease_seconds, timeout, new_database)
         self.table = table
         self.storage.connect()
 

@@ -1,6 +1,7 @@
 """The saver that keeps threads in Redis or Valkey."""
 
 from datetime import timedelta
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -45,9 +46,10 @@ class RedisSaver(DurableSaver):
         settings = from_url(url, password) if client is None else from_client(client, password)
         self.prefix = prefix
         self.ttl_seconds = ttl_seconds
-        database = open_database(settings, prefix, ttl_seconds or 0, timeout)
+        new_database = partial(open_database, settings, prefix, ttl_seconds or 0, timeout)
+        database = new_database()
         name = f"RedisSaver({settings.url!r}, prefix={prefix!r})"
-        super().__init__(database, name, lease_seconds, timeout)
+        super().__init__(database, name, lease_seconds, timeout, new_database)
 
 
 def open_database(
