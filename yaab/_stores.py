@@ -65,11 +65,11 @@ class Database(Protocol):
 
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]: ...
 
-    def eagerly(self, operation: str, item: Write | Read, /) -> list[Any] | int | None:
+    def try_nonblocking(self, operation: str, item: Write | Read, /) -> list[Any] | int | None:
         """As much of "commit" or "read" for one item as takes no waiting.
 
         Returns the results, or None if the plain call is needed. An int means that the item is on
-        its way: it is the socket for the answer, or -1. The next call, eager or plain, then takes
+        its way: it is the socket for the answer, or -1. The next call, of either kind, then takes
         it from there if it is for that very object alone. Any other call costs the connection.
         """
 
@@ -109,7 +109,7 @@ class Driver(Protocol):
 
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]: ...
 
-    def eagerly(self, operation: str, item: Write | Read, /) -> list[Any] | int | None: ...
+    def try_nonblocking(self, operation: str, item: Write | Read, /) -> list[Any] | int | None: ...
 
     def run(self, requests: Sequence[Any], as_text: bool = False, /) -> list[Any]:
         """Run statements or scripts. Each backend's `open_driver` describes its requests.

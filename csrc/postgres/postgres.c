@@ -55,7 +55,7 @@ static const Backend BACKEND = {
     .run = postgres_run,
     .disconnect = postgres_disconnect,
     .free = postgres_free,
-    .takes_eager_calls = true,
+    .takes_nonblocking_calls = true,
 };
 
 static int borrow_servers(Session *session, PyObject *servers) {

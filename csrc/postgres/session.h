@@ -24,7 +24,7 @@ typedef struct {
     bool is_direct;               /* no pooler is in between, so statements can be prepared */
     char *prepared[MAX_PREPARED]; /* owned: the SQL of each statement that the server keeps */
     int prepared_count;
-    bool is_under_way; /* an eager call has sent a statement, and not seen its last result */
+    bool is_under_way; /* a nonblocking call has sent a statement, and not seen its last result */
     PGresult *latest;  /* owned: that statement's latest result, or NULL */
     int (*ssl_pending)(const void *tls); /* NULL until a connection has used TLS */
 } Session;

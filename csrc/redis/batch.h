@@ -43,7 +43,7 @@ typedef struct {
     size_t count;
     size_t capacity;
     Text words;
-    bool is_under_way; /* an eager call has left it; run it again as it is */
+    bool is_under_way; /* a nonblocking call has left it; run it again as it is */
 } Batch;
 
 void batch_begin(Batch *batch, Request request);

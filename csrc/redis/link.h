@@ -1,6 +1,6 @@
 /* One connection to one server. We do the I/O, so that every wait has a deadline and answers
- * Ctrl-C, and hiredis parses the replies. After any failure, except that an eager call would have
- * to wait, the link must be closed. */
+ * Ctrl-C, and hiredis parses the replies. After any failure, except that a nonblocking call would
+ * have to wait, the link must be closed. */
 #ifndef YAAB_REDIS_LINK_H
 #define YAAB_REDIS_LINK_H
 

@@ -59,7 +59,7 @@ static const Backend BACKEND = {
     .run = redis_run,
     .disconnect = redis_disconnect,
     .free = redis_free,
-    .takes_eager_calls = true,
+    .takes_nonblocking_calls = true,
 };
 
 /* Converters for "O&". Only tuples are taken, since what we point into must not change. */

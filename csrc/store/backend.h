@@ -22,21 +22,21 @@ typedef enum {
     FAILURE_CORRUPT,
     FAILURE_MEMORY,
     FAILURE_RAISED,     /* a Python exception is set already */
-    FAILURE_WOULD_WAIT, /* only if the call is eager */
+    FAILURE_WOULD_WAIT, /* only if the call is nonblocking */
 } Failure;
 
 /* One call into a backend.
  *
- * An eager call is a commit or a read for an event loop. It never waits: it does not connect, and
- * makes at most one exchange with the server. If that one is under way when it gives up, the
- * backend sets `is_under_way`. Its next call is then a disconnect, or the same call again, eager or
- * not, which takes the exchange up where it was left. */
+ * A nonblocking call is a commit or a read for an event loop. It never waits: it does not connect,
+ * and makes at most one exchange with the server. If that one is under way when it gives up, the
+ * backend sets `is_under_way`. Its next call is then a disconnect, or the same call again,
+ * nonblocking or not, which takes the exchange up where it was left. */
 typedef struct {
     PyThreadState *thread;
-    bool is_eager;
+    bool is_nonblocking;
     bool has_exchanged;
     bool is_under_way;
-    int awaited; /* the socket that an eager call would have waited to read, or -1 */
+    int awaited; /* the socket that a nonblocking call would have waited to read, or -1 */
     Failure failure;
     char message[512];
 } Call;
@@ -45,7 +45,7 @@ typedef struct {
 int call_fail(Call *call, Failure failure, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* Comes before anything that an eager call must not do, and fails such a call. */
+/* Comes before anything that a nonblocking call must not do, and fails such a call. */
 int call_may_wait(Call *call);
 
 /* Comes before each exchange with the server, also one that is taken up again. */
@@ -130,7 +130,7 @@ typedef struct {
     int (*run)(void *self, Call *call, const Value *requests, Pile *results);
     void (*disconnect)(void *self); /* with or without the GIL */
     void (*free)(void *self);       /* with the GIL, after disconnect */
-    bool takes_eager_calls;
+    bool takes_nonblocking_calls;
 } Backend;
 
 #endif

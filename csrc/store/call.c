@@ -22,7 +22,7 @@ static int64_t monotonic_ms(void) {
 }
 
 int call_may_wait(Call *call) {
-    return call->is_eager ? call_fail(call, FAILURE_WOULD_WAIT, "it would have to wait") : 0;
+    return call->is_nonblocking ? call_fail(call, FAILURE_WOULD_WAIT, "it would have to wait") : 0;
 }
 
 int call_may_exchange(Call *call) {
@@ -32,7 +32,7 @@ int call_may_exchange(Call *call) {
 }
 
 int call_poll(Call *call, struct pollfd *sockets, nfds_t count, int64_t timeout_ms) {
-    if (call->is_eager) {
+    if (call->is_nonblocking) {
         call->awaited = count == 1 && sockets->events == POLLIN ? sockets->fd : -1;
         return poll(sockets, count, 0) > 0 ? 0 : call_may_wait(call);
     }

@@ -10,8 +10,9 @@ typedef struct {
     void *state;
     PyObject *arguments;
     Pile spare; /* Fresh memory can cost a read more in page faults than the database does. */
-    PyObject *under_way; /* the write or the read that an eager call left unfinished, or NULL */
-    bool busy;           /* callers take turns; this catches one who does not */
+    PyObject
+        *under_way; /* the write or the read that a nonblocking call left unfinished, or NULL */
+    bool busy;      /* callers take turns; this catches one who does not */
 } Store;
 
 static void raise_failure(const Store *self, const Call *call) {
@@ -38,7 +39,9 @@ static void raise_failure(const Store *self, const Call *call) {
     Py_DECREF(error);
 }
 
-static Call new_call(bool is_eager) { return (Call){.is_eager = is_eager, .awaited = -1}; }
+static Call new_call(bool is_nonblocking) {
+    return (Call){.is_nonblocking = is_nonblocking, .awaited = -1};
+}
 
 /* Releases the GIL, if it succeeds. `item` is the call's only write or read, or NULL. */
 static int begin_call(Store *self, Call *call, const PyObject *item) {
@@ -231,13 +234,13 @@ static PyObject *store_read(Store *self, PyObject *sequence) {
     return read_batch(self, sequence, &call);
 }
 
-static PyObject *store_eagerly(Store *self, PyObject *args) {
+static PyObject *store_try_nonblocking(Store *self, PyObject *args) {
     const char *operation;
     PyObject *item;
-    if (!PyArg_ParseTuple(args, "sO!:eagerly", &operation, &PyTuple_Type, &item)) {
+    if (!PyArg_ParseTuple(args, "sO!:try_nonblocking", &operation, &PyTuple_Type, &item)) {
         return NULL;
     }
-    if (!self->backend->takes_eager_calls) {
+    if (!self->backend->takes_nonblocking_calls) {
         Py_RETURN_NONE;
     }
     PyObject *batch = PyTuple_Pack(1, item);
@@ -322,7 +325,7 @@ PyObject *store_new(PyObject *module, PyObject *arguments, const Backend *backen
 static PyMethodDef store_methods[] = {
     {"commit", (PyCFunction)store_commit, METH_O, NULL},
     {"read", (PyCFunction)store_read, METH_O, NULL},
-    {"eagerly", (PyCFunction)store_eagerly, METH_VARARGS, NULL},
+    {"try_nonblocking", (PyCFunction)store_try_nonblocking, METH_VARARGS, NULL},
     {"run", (PyCFunction)store_run, METH_VARARGS, NULL},
     {"disconnect", (PyCFunction)store_disconnect, METH_NOARGS, NULL},
     {NULL},

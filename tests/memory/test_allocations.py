@@ -118,7 +118,7 @@ def test_a_database(watched, place, monkeypatch):
     restore(place, DUMPS["upstream"])
     write_rows(place, [("old", 3, trials.UPSTREAM_BLOB)])
     names = "open", "connect", "append", "commit", "read", "list", "trim", "delete"
-    names += "read_long", "finish_eager", "renew"
+    names += "read_long", "finish_nonblocking", "renew"
     check(watched(try_database, place, names, size(8, sys.maxsize)))
 
 

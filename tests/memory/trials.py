@@ -327,9 +327,9 @@ class DatabaseTrials:
         result = yield partial(stored, self._driver, "long")
         assert (stored(self._database, "long") if result is FAILED else result) == log
 
-    def finish_eager(self):
+    def finish_nonblocking(self):
         look, item = self._holding(1), write("t", CHAIN[1:2])
-        self._database.eagerly("commit", item)
+        self._database.try_nonblocking("commit", item)
         yield partial(self._driver.commit, [item])
         assert stored(self._database, "unknown") is None
         assert (self._database.commit([item]), look()) == ([True], CHAIN[:2])

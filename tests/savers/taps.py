@@ -15,7 +15,7 @@ class Tap:
     def __getattr__(self, name):
         return getattr(self._database, name)
 
-    def eagerly(self, operation, item):
+    def try_nonblocking(self, operation, item):
         """Declines, as the hooks may block."""
 
     def read(self, reads):

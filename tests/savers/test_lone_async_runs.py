@@ -15,7 +15,7 @@ from yaab.exceptions import StorageError, ThreadBusyError
 
 
 class Spy:
-    """Notes the calls that may wait, and lets the eager ones through."""
+    """Notes the calls that may wait, and lets the nonblocking ones through."""
 
     def __init__(self, saver):
         self.plain_calls = 0
@@ -197,28 +197,28 @@ def test_broken_connections_repeat_no_node(proxy, saver):
     assert proxy.connections > 10
 
 
-def test_an_eager_call_does_not_connect(proxy, saver):
+def test_a_nonblocking_call_does_not_connect(proxy, saver):
     database = database_of(saver)
     database.disconnect()
-    assert database.eagerly("commit", write("t", frames(1))) is None
+    assert database.try_nonblocking("commit", write("t", frames(1))) is None
     assert proxy.connections == 1
 
 
-def test_an_eager_write_that_fills_the_socket_is_finished_by_a_plain_call(proxy, saver):
+def test_a_nonblocking_write_that_fills_the_socket_is_finished_by_a_plain_call(proxy, saver):
     database, log = database_of(saver), frames(1, mark=bytes(20 << 20))
     item = write("t", log)
     proxy.stall()
-    assert database.eagerly("commit", item) == -1
+    assert database.try_nonblocking("commit", item) == -1
     proxy.resume()
     assert database.commit([item]) == [True]
     assert (stored(database, "t") == log, proxy.connections) == (True, 1)
 
 
-def test_another_call_is_not_given_the_answer_to_an_eager_one(proxy, saver):
+def test_another_call_is_not_given_the_answer_to_a_nonblocking_one(proxy, saver):
     database, log = database_of(saver), frames(2)
     database.commit([write("t", log)])
     proxy.stall()
-    socket = database.eagerly("read", ("warm", None, False))
+    socket = database.try_nonblocking("read", ("warm", None, False))
     proxy.resume()
     assert select([socket], [], [], PATIENCE)[0]
     assert stored(database, "t") == log

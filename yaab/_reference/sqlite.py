@@ -55,7 +55,7 @@ class SqliteDriver:
             self._execute("begin_read")
             return [self._read(*read) for read in reads]
 
-    def eagerly(self, operation: str, item: Write | Read, /) -> None:
+    def try_nonblocking(self, operation: str, item: Write | Read, /) -> None:
         """Any call may have to wait for the disk."""
 
     def run(self, requests: Sequence[Any], as_text: bool = False, /) -> list[Any]:

@@ -148,7 +148,7 @@ class SharedConnection:
             return None
         self._under_way = request, taken_over
         try:
-            outcome = self._database.eagerly(request.operation, request.next_argument())
+            outcome = self._database.try_nonblocking(request.operation, request.next_argument())
         except YaabError:  # It comes up again, where it can be dealt with.
             outcome = None
         if isinstance(outcome, int):

@@ -43,9 +43,9 @@ class VersionedDatabase(ABC):
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]:
         return self._reading(self.driver.read, reads)
 
-    def eagerly(self, operation: str, item: Write | Read, /) -> list[Any] | int | None:
+    def try_nonblocking(self, operation: str, item: Write | Read, /) -> list[Any] | int | None:
         is_ready = self._may_write or (self._may_read and operation == "read")
-        return self.driver.eagerly(operation, item) if is_ready else None
+        return self.driver.try_nonblocking(operation, item) if is_ready else None
 
     def renew(self, leases: Sequence[Lease], /) -> list[bool]:
         return self._writing(self._renew, leases) if leases else []
