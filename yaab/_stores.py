@@ -41,6 +41,9 @@ class Store(Protocol):
 
     def read(self, thread_id: str, last: int | None = None, /) -> Segment | None: ...
 
+    def read_upstream(self, thread_id: str, last_step: int | None, /) -> Segment | None:
+        """Only a database can hold any of upstream's data."""
+
     def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool: ...
 
     def delete(self, thread_id: str, head: int = 0, /) -> bool: ...

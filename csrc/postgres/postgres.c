@@ -1,5 +1,5 @@
 /* yaab._native_postgres: the Postgres backend. Its SQL is in yaab/_storage/backends/postgres. */
-#include "../store/store.h"
+#include "../store/driver.h"
 
 #include "commit.h"
 #include "run.h"
@@ -95,7 +95,7 @@ static PyObject *open_driver(PyObject *module, PyObject *args) {
     self->password = password == Py_None ? NULL : password;
     self->connect_ms = connect_ms;
     self->silence_ms = silence_ms;
-    return store_new(module, args, &BACKEND, self);
+    return driver_new(module, args, &BACKEND, self);
 }
 
 /* None if it is malformed. libpq's explanation is dropped, since it may quote the password. */
@@ -128,4 +128,4 @@ static PyMethodDef functions[] = {
     {NULL},
 };
 
-STORE_MODULE(_native_postgres, functions)
+DRIVER_MODULE(_native_postgres, functions)

@@ -1,5 +1,5 @@
 /* yaab._native_redis: the Redis backend. */
-#include "../store/store.h"
+#include "../store/driver.h"
 #include "redis.h"
 
 static void redis_disconnect(void *state) {
@@ -150,7 +150,7 @@ static PyObject *open_driver(PyObject *module, PyObject *args) {
         redis_free(self);
         return NULL;
     }
-    return store_new(module, args, &BACKEND, self);
+    return driver_new(module, args, &BACKEND, self);
 }
 
 static PyObject *bucket_tags(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
@@ -182,4 +182,4 @@ static PyMethodDef functions[] = {
     {NULL},
 };
 
-STORE_MODULE(_native_redis, functions)
+DRIVER_MODULE(_native_redis, functions)

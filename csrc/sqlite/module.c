@@ -1,5 +1,5 @@
 /* yaab._native_sqlite: the SQLite backend. yaab/_reference/sqlite.py specifies it, with reasons. */
-#include "../store/store.h"
+#include "../store/driver.h"
 #include "run.h"
 #include "threads.h"
 
@@ -79,7 +79,7 @@ static PyObject *open_driver(PyObject *module, PyObject *args) {
         sqlite_free(self);
         return NULL;
     }
-    return store_new(module, args, &BACKEND, self);
+    return driver_new(module, args, &BACKEND, self);
 }
 
 static _Thread_local bool saw_connection;
@@ -106,4 +106,4 @@ static PyMethodDef functions[] = {
     {NULL},
 };
 
-STORE_MODULE(_native_sqlite, functions)
+DRIVER_MODULE(_native_sqlite, functions)

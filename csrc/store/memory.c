@@ -151,6 +151,10 @@ static PyObject *memory_read(MemoryStore *self, PyObject *const *args, Py_ssize_
                          (unsigned long long)head_of(log), 0);
 }
 
+static PyObject *memory_read_upstream(MemoryStore *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
+    Py_RETURN_NONE;
+}
+
 static PyObject *memory_trim(MemoryStore *self, PyObject *args) {
     PyObject *thread_id, *base;
     Py_ssize_t number;
@@ -234,6 +238,7 @@ static PyObject *memory_changes(MemoryStore *self, PyObject *Py_UNUSED(ignored))
 static PyMethodDef memory_methods[] = {
     {"append", FASTCALL(memory_append), NULL},
     {"read", FASTCALL(memory_read), NULL},
+    {"read_upstream", (PyCFunction)memory_read_upstream, METH_VARARGS, NULL},
     {"trim", (PyCFunction)memory_trim, METH_VARARGS, NULL},
     {"delete", (PyCFunction)memory_delete, METH_VARARGS, NULL},
     {"take", FASTCALL(memory_take), NULL},

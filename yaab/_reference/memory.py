@@ -40,6 +40,9 @@ class MemoryStore:
             start = next((index for index in reversed(range(end)) if is_full(frames[index])), 0)
             return frames[start:end], log.trimmed + start + 1, name_of(frames[-1]), 0
 
+    def read_upstream(self, thread_id: str, last_step: int | None, /) -> None:
+        """Upstream never stored anything here."""
+
     def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
         with self._lock:
             log = self._logs.get(thread_id) or _Log([], "")

@@ -131,6 +131,9 @@ class _ForeignStore:
             self._claimed = True
             return self._put(thread_id, frame, status, step)
 
+    def read_upstream(self, thread_id: str, last_step: int | None, /) -> None:
+        """Upstream never stored anything here."""
+
     def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
         raise InvalidArgumentError("this checkpointer cannot prune threads")
 

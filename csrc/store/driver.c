@@ -1,4 +1,4 @@
-#include "store.h"
+#include "driver.h"
 
 #include "call.h"
 
@@ -13,9 +13,9 @@ typedef struct {
     PyObject
         *under_way; /* the write or the read that a nonblocking call left unfinished, or NULL */
     bool busy;      /* callers take turns; this catches one who does not */
-} Store;
+} Driver;
 
-static void raise_failure(const Store *self, const Call *call) {
+static void raise_failure(const Driver *self, const Call *call) {
     if (call->failure == FAILURE_RAISED || call->failure == FAILURE_WOULD_WAIT) {
         return;
     }
@@ -23,7 +23,7 @@ static void raise_failure(const Store *self, const Call *call) {
         PyErr_NoMemory();
         return;
     }
-    const StoreModule *module = PyType_GetModuleState(Py_TYPE(self));
+    const DriverModule *module = PyType_GetModuleState(Py_TYPE(self));
     PyObject *type =
         call->failure == FAILURE_CORRUPT ? module->corrupt_error : module->storage_error;
     PyObject *error = PyObject_CallFunction(
@@ -44,7 +44,7 @@ static Call new_call(bool is_nonblocking) {
 }
 
 /* Releases the GIL, if it succeeds. `item` is the call's only write or read, or NULL. */
-static int begin_call(Store *self, Call *call, const PyObject *item) {
+static int begin_call(Driver *self, Call *call, const PyObject *item) {
     if (self->busy) {
         PyErr_SetString(PyExc_RuntimeError, "the store is in use");
         return -1;
@@ -58,7 +58,7 @@ static int begin_call(Store *self, Call *call, const PyObject *item) {
     return 0;
 }
 
-static int end_call(Store *self, const Call *call, PyObject *item, int status) {
+static int end_call(Driver *self, const Call *call, PyObject *item, int status) {
     if (self->under_way != NULL && status < 0 && call->failure == FAILURE_MEMORY) {
         self->backend->disconnect(self->state); /* It may not have got as far as the exchange. */
     }
@@ -160,7 +160,7 @@ static PyObject *only_item(PyObject *batch) {
 }
 
 /* These two set no exception if the call would have to wait. */
-static PyObject *commit_batch(Store *self, PyObject *sequence, Call *call) {
+static PyObject *commit_batch(Driver *self, PyObject *sequence, Call *call) {
     Write *writes;
     PyObject *batch = open_batch(sequence, sizeof(Write), (void **)&writes);
     if (batch == NULL) {
@@ -184,7 +184,7 @@ static PyObject *commit_batch(Store *self, PyObject *sequence, Call *call) {
     return accepted;
 }
 
-static void keep_or_free(Store *self, Segment *segment) {
+static void keep_or_free(Driver *self, Segment *segment) {
     if (self->spare.data == NULL && segment->frames.capacity <= KEPT_BYTES) {
         segment_drop_frames(segment);
         self->spare = segment->frames;
@@ -193,7 +193,7 @@ static void keep_or_free(Store *self, Segment *segment) {
     }
 }
 
-static PyObject *read_batch(Store *self, PyObject *sequence, Call *call) {
+static PyObject *read_batch(Driver *self, PyObject *sequence, Call *call) {
     Segment *segments;
     PyObject *batch = open_batch(sequence, sizeof(Segment), (void **)&segments);
     if (batch == NULL) {
@@ -224,17 +224,17 @@ static PyObject *read_batch(Store *self, PyObject *sequence, Call *call) {
     return results;
 }
 
-static PyObject *store_commit(Store *self, PyObject *sequence) {
+static PyObject *driver_commit(Driver *self, PyObject *sequence) {
     Call call = new_call(false);
     return commit_batch(self, sequence, &call);
 }
 
-static PyObject *store_read(Store *self, PyObject *sequence) {
+static PyObject *driver_read(Driver *self, PyObject *sequence) {
     Call call = new_call(false);
     return read_batch(self, sequence, &call);
 }
 
-static PyObject *store_try_nonblocking(Store *self, PyObject *args) {
+static PyObject *driver_try_nonblocking(Driver *self, PyObject *args) {
     const char *operation;
     PyObject *item;
     if (!PyArg_ParseTuple(args, "sO!:try_nonblocking", &operation, &PyTuple_Type, &item)) {
@@ -257,7 +257,7 @@ static PyObject *store_try_nonblocking(Store *self, PyObject *args) {
     return call.is_under_way ? PyLong_FromLong(call.awaited) : Py_NewRef(Py_None);
 }
 
-static PyObject *store_run(Store *self, PyObject *args) {
+static PyObject *driver_run(Driver *self, PyObject *args) {
     PyObject *sequence;
     int as_text = false;
     if (!PyArg_ParseTuple(args, "O|p:run", &sequence, &as_text)) {
@@ -277,7 +277,7 @@ static PyObject *store_run(Store *self, PyObject *args) {
     return results;
 }
 
-static PyObject *store_disconnect(Store *self, PyObject *Py_UNUSED(ignored)) {
+static PyObject *driver_disconnect(Driver *self, PyObject *Py_UNUSED(ignored)) {
     /* A signal handler may close a saver in the middle of that saver's own call. */
     Call call = new_call(false);
     if (!self->busy && begin_call(self, &call, NULL) == 0) {
@@ -291,13 +291,13 @@ static PyObject *store_disconnect(Store *self, PyObject *Py_UNUSED(ignored)) {
 
 /* A password function may lead back to the store. There is no tp_clear, as there is none for a
  * tuple: something else in such a cycle can change, and so can break it. */
-static int store_traverse(Store *self, visitproc visit, void *arg) {
+static int driver_traverse(Driver *self, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->arguments);
     return 0;
 }
 
-static void store_dealloc(Store *self) {
+static void driver_dealloc(Driver *self) {
     PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     self->backend->disconnect(self->state);
@@ -309,9 +309,9 @@ static void store_dealloc(Store *self) {
     Py_DECREF(type);
 }
 
-PyObject *store_new(PyObject *module, PyObject *arguments, const Backend *backend, void *state) {
-    PyTypeObject *type = (PyTypeObject *)((StoreModule *)PyModule_GetState(module))->store_type;
-    Store *self = (Store *)type->tp_alloc(type, 0);
+PyObject *driver_new(PyObject *module, PyObject *arguments, const Backend *backend, void *state) {
+    PyTypeObject *type = (PyTypeObject *)((DriverModule *)PyModule_GetState(module))->driver_type;
+    Driver *self = (Driver *)type->tp_alloc(type, 0);
     if (self == NULL) {
         backend->free(state);
         return NULL;
@@ -322,55 +322,55 @@ PyObject *store_new(PyObject *module, PyObject *arguments, const Backend *backen
     return (PyObject *)self;
 }
 
-static PyMethodDef store_methods[] = {
-    {"commit", (PyCFunction)store_commit, METH_O, NULL},
-    {"read", (PyCFunction)store_read, METH_O, NULL},
-    {"try_nonblocking", (PyCFunction)store_try_nonblocking, METH_VARARGS, NULL},
-    {"run", (PyCFunction)store_run, METH_VARARGS, NULL},
-    {"disconnect", (PyCFunction)store_disconnect, METH_NOARGS, NULL},
+static PyMethodDef driver_methods[] = {
+    {"commit", (PyCFunction)driver_commit, METH_O, NULL},
+    {"read", (PyCFunction)driver_read, METH_O, NULL},
+    {"try_nonblocking", (PyCFunction)driver_try_nonblocking, METH_VARARGS, NULL},
+    {"run", (PyCFunction)driver_run, METH_VARARGS, NULL},
+    {"disconnect", (PyCFunction)driver_disconnect, METH_NOARGS, NULL},
     {NULL},
 };
 
-static PyType_Slot store_slots[] = {
+static PyType_Slot driver_slots[] = {
     {Py_tp_doc, "Specified by yaab._stores.Driver."},
-    {Py_tp_dealloc, store_dealloc},
-    {Py_tp_traverse, store_traverse},
-    {Py_tp_methods, store_methods},
+    {Py_tp_dealloc, driver_dealloc},
+    {Py_tp_traverse, driver_traverse},
+    {Py_tp_methods, driver_methods},
     {0, NULL},
 };
 
-static PyType_Spec store_spec = {
+static PyType_Spec driver_spec = {
     .name = "yaab.Driver",
-    .basicsize = sizeof(Store),
+    .basicsize = sizeof(Driver),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE |
              Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .slots = store_slots,
+    .slots = driver_slots,
 };
 
-static int store_module_exec(PyObject *module) {
-    StoreModule *state = PyModule_GetState(module);
+static int driver_module_exec(PyObject *module) {
+    DriverModule *state = PyModule_GetState(module);
     if ((state->storage_error = import_from(module, ".exceptions", "StorageError")) == NULL ||
         (state->corrupt_error = import_from(module, ".exceptions", "CorruptCheckpointError")) ==
             NULL ||
-        (state->store_type = PyType_FromModuleAndSpec(module, &store_spec, NULL)) == NULL) {
+        (state->driver_type = PyType_FromModuleAndSpec(module, &driver_spec, NULL)) == NULL) {
         return -1;
     }
     return 0;
 }
 
-PyModuleDef_Slot store_module_slots[] = {{Py_mod_exec, store_module_exec}, {0, NULL}};
+PyModuleDef_Slot driver_module_slots[] = {{Py_mod_exec, driver_module_exec}, {0, NULL}};
 
-int store_module_traverse(PyObject *module, visitproc visit, void *arg) {
-    StoreModule *state = PyModule_GetState(module);
-    Py_VISIT(state->store_type);
+int driver_module_traverse(PyObject *module, visitproc visit, void *arg) {
+    DriverModule *state = PyModule_GetState(module);
+    Py_VISIT(state->driver_type);
     Py_VISIT(state->storage_error);
     Py_VISIT(state->corrupt_error);
     return 0;
 }
 
-void store_module_free(void *module) {
-    StoreModule *state = PyModule_GetState(module);
-    Py_CLEAR(state->store_type);
+void driver_module_free(void *module) {
+    DriverModule *state = PyModule_GetState(module);
+    Py_CLEAR(state->driver_type);
     Py_CLEAR(state->storage_error);
     Py_CLEAR(state->corrupt_error);
 }
