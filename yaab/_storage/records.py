@@ -89,9 +89,10 @@ class RecordReader:
     def at(self, step: int) -> Checkpoint | None:
         """The last record of `step`."""
         with suppress(CorruptCheckpointError):  # The long way finds out whether it is in the way.
-            number = self._search(step)
-            if number and (found := self._load_step(number, self._load)).step == step:
-                return found
+            if (number := self._search(step)) and (frame := self._frame(number)):
+                found = self._load_step(number, frame, self._load)
+                if found.step == step:
+                    return found
         older = next(self.backwards(step), None)
         return older if older is not None and older.step == step else None
 
@@ -105,7 +106,7 @@ class RecordReader:
             for number, frame in self.walk(start):
                 if number == start or self._step_of(frame) <= (last_step or 0):
                     load = self._load if number == start else self._load_next
-                    checkpoint = self._load_step(number, load)
+                    checkpoint = self._load_step(number, frame, load)
                     yield checkpoint
                     last_step = checkpoint.step - 1
             if self._first_frame() is not None or not self.head:
@@ -149,13 +150,15 @@ class RecordReader:
                 base = base_for(self.thread_id, frame, raw)
                 self.store.trim(self.thread_id, 1, checksum_of(frame), base)
 
-    def _load_step(self, number: int, load: Callable[[int], Checkpoint]) -> Checkpoint:
-        """The step whose last frame is `number`.
+    def _load_step(
+        self, number: int, frame: bytes, load: Callable[[int], Checkpoint]
+    ) -> Checkpoint:
+        """The step that ends with `frame`, whose number is `number`.
 
         If the run got past it, the progress at its end is left out. That is the next step's work,
         and how much of it was stored depends on timing.
         """
-        if not is_progress(self._frame(number) or b"") or self._is_head(number):
+        if not is_progress(frame) or is_named(frame, self.head):
             return load(number)
         chain = self.chain(number)
         progress = list(takewhile(is_progress, reversed(chain)))[::-1]
