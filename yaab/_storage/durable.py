@@ -10,6 +10,8 @@ from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from .connection import SharedConnection
 from .durable_journal import DurableJournal
 from .journal import Durability, Journal
+from .listing import name_for_row
+from .loading import Checkpoint, is_lapsed
 from .requests import StoreRequest
 from .saver import Saver
 from .storage import Storage
@@ -51,6 +53,22 @@ class DurableStorage(Storage):
             self._writer = self._new_writer()
         return DurableJournal(self._writer, thread_id, durability, blocking)
 
+    def append(
+        self,
+        thread_id: str,
+        after: Checkpoint | None,
+        frame: bytes,
+        status: str,
+        step: int,
+        graph: str | None = None,
+    ) -> bool:
+        # The fence alone would let a first record hide a thread of upstream's.
+        if after is None and self.store.read(thread_id) is not None:
+            return False
+        if_lapsed = after is not None and is_lapsed(after.lease_left_ms)
+        write = (thread_id, (frame,), status, step, 0, "", name_for_row(graph), if_lapsed)
+        return bool(self.connection.run(StoreRequest("commit", write)))
+
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         return self.connection.threads(status, after, limit)
 
@@ -65,9 +83,6 @@ class DurableStorage(Storage):
     def close(self) -> None:
         self._writer.stop_renewing()
         self.connection.close()
-
-    def _commit(self, write: Write) -> bool:
-        return bool(self.connection.run(StoreRequest("commit", write)))
 
     def _in_one_batch(self, operation: str, arguments: Sequence[Any]) -> list[Any]:
         requests = [StoreRequest(operation, argument) for argument in arguments]

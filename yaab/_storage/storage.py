@@ -13,11 +13,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from .._stores import Segment, Store, ThreadRow, Write
+from .._stores import Segment, Store, ThreadRow
 from .history import read_whole
 from .journal import Durability, Journal
-from .listing import ThreadInfo, list_threads, name_for_row
-from .loading import Checkpoint, is_lapsed, newest
+from .listing import ThreadInfo, list_threads
+from .loading import Checkpoint, newest
 from .records import RecordReader
 
 T = TypeVar("T")
@@ -62,13 +62,7 @@ class Storage(ABC):
         That includes its lease: if it had lapsed, it must not have been renewed since. With None,
         the thread must be unknown. `graph` is a name for its row. Returns whether it was added.
         """
-        # The fence alone would let a first record hide a thread of upstream's.
-        if after is None and self.store.read(thread_id) is not None:
-            return False
-        if_lapsed = after is not None and is_lapsed(after.lease_left_ms)
-        return self._commit(
-            (thread_id, (frame,), status, step, 0, "", name_for_row(graph), if_lapsed)
-        )
+        return self.store.append(thread_id, frame, status, step)
 
     @abstractmethod
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
@@ -89,7 +83,3 @@ class Storage(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release any connection. Closing twice is fine."""
-
-    def _commit(self, write: Write) -> bool:
-        thread_id, (frame,), status, step, *_ = write
-        return self.store.append(thread_id, frame, status, step)
