@@ -158,7 +158,7 @@ static PyObject *bucket_tags(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ig
     choose_buckets(buckets);
     PyObject *tags = PyTuple_New(BUCKET_COUNT);
     for (int i = 0; tags != NULL && i < BUCKET_COUNT; i++) {
-        PyObject *tag = PyBytes_FromString(buckets[i].tag);
+        PyObject *tag = PyUnicode_FromString(buckets[i].tag);
         if (tag == NULL) {
             Py_CLEAR(tags);
         } else {
@@ -169,10 +169,12 @@ static PyObject *bucket_tags(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ig
 }
 
 static PyObject *bucket_number(PyObject *Py_UNUSED(module), PyObject *argument) {
-    Bytes thread_id;
-    return borrow_bytes(argument, &thread_id)
-               ? PyLong_FromUnsignedLong(hash_thread_id(thread_id) % BUCKET_COUNT)
-               : NULL;
+    Py_ssize_t size;
+    const char *thread_id = PyUnicode_AsUTF8AndSize(argument, &size);
+    if (thread_id == NULL) {
+        return NULL;
+    }
+    return PyLong_FromUnsignedLong(hash_thread_id((Bytes){thread_id, (size_t)size}) % BUCKET_COUNT);
 }
 
 static PyMethodDef functions[] = {

@@ -10,7 +10,7 @@ from ...migrations import Migration, migrations_in
 from ..database import VersionedDatabase
 from .keys import Keys
 from .listing import list_threads
-from .requests import MAY_BE_DAMAGED, SECOND_KEY_OPTIONAL, Script, code_in, how, script
+from .requests import COMMAND, MAY_BE_DAMAGED, SECOND_KEY_OPTIONAL, Script, code_in, how, script
 from .settings import Settings
 
 _MIGRATIONS = f"{os.path.dirname(__file__)}/migrations"
@@ -32,8 +32,7 @@ class RedisDatabase(VersionedDatabase):
         self._latest = len(migrations)
         self._keys = Keys(prefix, bucket_tags(), bucket_number)
         self._ttl_ms = ceil(ttl_seconds * 1000)
-        self._delete_ours = how(self._script("delete"), 2, SECOND_KEY_OPTIONAL)
-        self._delete_upstream = how(self._script("delete_upstream"), 1)
+        self._how_to_delete = how(self._script("delete"), 2, SECOND_KEY_OPTIONAL)
         driver = open_driver(
             settings.seeds,
             settings.database,
@@ -41,8 +40,8 @@ class RedisDatabase(VersionedDatabase):
             settings.tls,
             settings.login,
             tuple(map(self._script, _DRIVER_SCRIPTS)),
-            self._keys.prefix,
-            self._keys.upstream_prefix,
+            self._keys.prefix.encode(),
+            self._keys.upstream_prefix.encode(),
             self._ttl_ms,
             patience_ms,
         )
@@ -50,7 +49,7 @@ class RedisDatabase(VersionedDatabase):
 
     def version(self) -> int:
         # Every commit and read needs the clock, and here it costs no round trip of its own.
-        _, mark = self.driver.run(["clock", (how(), "HGET", self._keys.schema, "version")], True)
+        _, mark = self.driver.run(["clock", (COMMAND, "HGET", self._keys.schema, "version")], True)
         if mark is None:
             return int(any(self._find_indexes()))
         if not mark.isdecimal():
@@ -69,7 +68,7 @@ class RedisDatabase(VersionedDatabase):
         """They are in no index, so it scans every node, and finds any key with their prefix."""
         # SCAN is never redirected. Asking for every bucket is, and brings the map of the slots.
         self._find_indexes()
-        prefix, keys = self._keys.upstream_prefix, set()
+        prefix, keys = self._keys.upstream_prefix.encode(), set()
         pattern = b"".join(b"\\%c" % byte for byte in prefix) + b"*"
         for slot in self.driver.run(["nodes"])[0]:
             cursor = None
@@ -83,7 +82,7 @@ class RedisDatabase(VersionedDatabase):
         [now] = self.driver.run(["clock"])
         renew = how(self._script("renew"), 2, SECOND_KEY_OPTIONAL | MAY_BE_DAMAGED)
         requests = [
-            (renew, *self._keys.of_thread(thread_id.encode()), owner, now, lease_ms, self._ttl_ms)
+            (renew, *self._keys.of_thread(thread_id), owner, now, lease_ms, self._ttl_ms)
             for thread_id, owner, lease_ms in leases
         ]
         return [verdict == 1 for verdict in self.driver.run(requests)]
@@ -93,23 +92,28 @@ class RedisDatabase(VersionedDatabase):
 
     def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool:
         trim = how(self._script("trim"), 2, SECOND_KEY_OPTIONAL)
-        keys = self._keys.of_thread(thread_id.encode())
+        keys = self._keys.of_thread(thread_id)
         return self.driver.run([(trim, *keys, number, checksum, base)]) == [1]
 
     def _delete(self, thread_id: str, head: bytes) -> bool:
         # Upstream's key is in another slot, so it takes a request of its own. It goes first where
         # no fence can object: left by a crash, it would bring the thread back at an old step.
-        name, run = thread_id.encode(), self.driver.run
-        upstream = ((self._delete_upstream, self._keys.upstream_prefix + name),)
         if head == _ANY_HEAD:
-            run(upstream)
-        is_gone = run(((self._delete_ours, *self._keys.of_thread(name), head),)) == [1]
+            self._delete_upstream(thread_id)
+        request = (self._how_to_delete, *self._keys.of_thread(thread_id), head)
+        is_gone = self.driver.run((request,)) == [1]
         if is_gone and head != _ANY_HEAD:
-            run(upstream)
+            self._delete_upstream(thread_id)
         return is_gone
 
+    def _delete_upstream(self, thread_id: str) -> None:
+        key = self._keys.upstream_prefix + thread_id
+        # There seldom is one, and a plain command is quicker than a script.
+        if self.driver.run(((COMMAND, "EXISTS", key),)) != [0]:
+            self.driver.run([(how(self._script("delete_upstream"), 1), key)])
+
     def _find_indexes(self) -> list[int]:
-        return self.driver.run([(how(), "EXISTS", index) for index in self._keys.indexes])
+        return self.driver.run([(COMMAND, "EXISTS", index) for index in self._keys.indexes])
 
     def _script(self, name: str) -> Script:
         return script(name, self._latest)

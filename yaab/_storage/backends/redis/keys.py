@@ -7,16 +7,16 @@ _ESCAPES = str.maketrans({"%": "%25", "{": "%7B", "}": "%7D"})
 
 
 class Keys:
-    def __init__(self, prefix: str, tags: Sequence[bytes], bucket: Callable[[bytes], int]) -> None:
-        self.prefix = prefix.translate(_ESCAPES).encode()
-        self.upstream_prefix = f"{prefix}:".encode()
-        self.schema = self.prefix + b"{schema}"
+    def __init__(self, prefix: str, tags: Sequence[str], bucket: Callable[[str], int]) -> None:
+        self.prefix = prefix.translate(_ESCAPES)
+        self.upstream_prefix = f"{prefix}:"
+        self.schema = self.prefix + "{schema}"
         #: Both are by bucket number. A thread's key is its bucket's stem and its id.
-        self.indexes = [self.prefix + tag + b"index" for tag in tags]
-        self.stems = [self.prefix + tag + b"thread:" for tag in tags]
+        self.indexes = [self.prefix + tag + "index" for tag in tags]
+        self.stems = [self.prefix + tag + "thread:" for tag in tags]
         self.bucket = bucket
 
-    def of_thread(self, thread_id: bytes) -> tuple[bytes, bytes]:
+    def of_thread(self, thread_id: str) -> tuple[str, str]:
         """Its hash and its bucket's index, which share a slot."""
         bucket = self.bucket(thread_id)
         return self.stems[bucket] + thread_id, self.indexes[bucket]

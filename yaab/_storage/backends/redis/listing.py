@@ -5,67 +5,69 @@ and its id. It lacks no thread, but may name one that has expired, so the thread
 """
 
 from contextlib import suppress
-from itertools import chain
 from math import sqrt
 
 from ...._stores import Driver, ThreadRow
 from ....exceptions import YaabError
 from .keys import Keys
-from .requests import MAY_BE_DAMAGED, Script, how
+from .requests import COMMAND, MAY_BE_DAMAGED, Script, how
 
 _MAX_STRIDE = 2048
-_PLAIN, _TOLERANT = how(), how(flags=MAY_BE_DAMAGED)
+_TOLERANT = how(flags=MAY_BE_DAMAGED)
 
 
 def list_threads(
     driver: Driver, keys: Keys, unlist: Script, status: str | None, after: str | None, limit: int
 ) -> list[ThreadRow]:
-    lead = b"*\0" if status is None else f"{status}\0".encode()
-    start = b"[" + lead if after is None else b"(" + lead + after.encode()
+    label = "*" if status is None else status
     rows: list[ThreadRow] = []
     stride, is_last = 0, False
     while len(rows) < limit and not is_last:
         # It grows, so that a long run of expired threads takes few rounds.
         stride = min(max(limit - len(rows), 2 * stride), _MAX_STRIDE)
-        ids, is_last = _next_ids(driver, keys, lead, start, stride)
-        if not ids:
+        ids = _next_ids(driver, keys, label, after, stride)
+        # An entry that is not UTF-8 would come again and again.
+        if not ids or (after is not None and ids[-1] <= after):
             break
-        start = b"(" + lead + ids[-1]
+        after, is_last = ids[-1], len(ids) < stride
         if stale := _add_rows(driver, keys, status, ids, rows):
             # A user who may only read can list all the same.
             with suppress(YaabError):
-                driver.run([(how(unlist, 2), *keys.of_thread(i), lead + i) for i in stale])
+                driver.run([(how(unlist, 2), *keys.of_thread(i), f"{label}\0{i}") for i in stale])
     return rows[:limit]
 
 
-def _next_ids(
-    driver: Driver, keys: Keys, lead: bytes, start: bytes, count: int
-) -> tuple[list[bytes], bool]:
-    """Up to `count` ids from `start` on, and whether they are the last."""
-    # Each bucket is asked for enough beyond its even share that one round nearly always does.
+def _next_ids(driver: Driver, keys: Keys, label: str, after: str | None, count: int) -> list[str]:
+    """The first `count` of all the buckets' ids, or as many as there are."""
+    start, end = f"[{label}\0" if after is None else f"({label}\0{after}", f"({label}\1"
+    # Each bucket is asked for a little beyond its even share, and the few that have more, again.
     share = count / len(keys.indexes)
-    each = int(share + 3.5 * sqrt(share)) + 2
-    end = b"(" + lead[:-1] + b"\1"
-    ranges = driver.run(
-        [(_PLAIN, b"ZRANGEBYLEX", index, start, end, b"LIMIT", 0, each) for index in keys.indexes]
-    )
-    entries = sorted(chain.from_iterable(ranges))
-    # Beyond the first of these, some bucket may have more than it sent.
-    horizons = [found[-1] for found in ranges if len(found) == each]
-    known = entries.index(min(horizons)) + 1 if horizons else len(entries)
-    skipped = len(lead)
-    ids = [entry[skipped:] for entry in entries[: min(known, count)]]
-    return ids, not horizons and known <= count
+    each = int(share + 2 * sqrt(share)) + 1
+    requests = [(COMMAND, "ZRANGEBYLEX", key, start, end, "LIMIT", 0, each) for key in keys.indexes]
+    entries: list[str] = []
+    while requests:
+        ranges = driver.run(requests, True)
+        for found in ranges:
+            entries += found
+        entries.sort()
+        del entries[count:]
+        last = entries[-1] if len(entries) == count else end[1:]
+        requests = [
+            (COMMAND, "ZRANGEBYLEX", request[2], f"({found[-1]}", f"({last}", "LIMIT", 0, count)
+            for request, found in zip(requests, ranges, strict=True)
+            if len(found) == each < count and found[-1] < last
+        ]
+        each = count
+    skipped = len(label) + 1
+    return [entry[skipped:] for entry in entries]
 
 
 def _add_rows(
-    driver: Driver, keys: Keys, wanted: str | None, ids: list[bytes], rows: list[ThreadRow]
-) -> list[bytes]:
+    driver: Driver, keys: Keys, wanted: str | None, ids: list[str], rows: list[ThreadRow]
+) -> list[str]:
     """Returns the ids whose threads do not bear their entries out."""
     stems, bucket = keys.stems, keys.bucket
-    requests = [
-        (_TOLERANT, b"HMGET", stems[bucket(i)] + i, b"status", b"row", b"graph") for i in ids
-    ]
+    requests = [(_TOLERANT, "HMGET", stems[bucket(i)] + i, "status", "row", "graph") for i in ids]
     [now] = driver.run(["clock"])
     stale = []
     for thread_id, fields in zip(ids, driver.run(requests, True), strict=True):
@@ -73,17 +75,12 @@ def _add_rows(
         if (status is None and row is None) or (wanted is not None and status != wanted):
             stale.append(thread_id)
             continue
-        name = thread_id.decode("utf-8", "replace")
-        rows.append((name, status or "", *_parse_row(row or "", now), graph))
+        try:  # csrc/redis/row.c describes the field.
+            step, time, lease, owner = (row or "").split(" ", 3)
+            written = int(time)
+            lease_left = int(lease) - (now - written if now > written else 0)
+            rows.append((thread_id, status or "", owner, int(step), written, lease_left, graph))
+        except ValueError:
+            # A damaged row is listed with zeros, so that one thread cannot hide all the others.
+            rows.append((thread_id, status or "", "", 0, 0, 0, graph))
     return stale
-
-
-def _parse_row(row: str, now: int) -> tuple[str, int, int, int]:
-    """The owner, the step, the time and what is left of the lease. See csrc/redis/row.c."""
-    try:
-        step, time, lease, owner = row.split(" ", 3)
-        written = int(time)
-        return owner, int(step), written, int(lease) - (now - written if now > written else 0)
-    except ValueError:
-        # A damaged row is listed with zeros, so that one thread cannot hide all the others.
-        return "", 0, 0, 0

@@ -26,10 +26,13 @@ def how(
     return (None, None, 0, flags, slot) if script is None else (*script, keys, flags, slot)
 
 
+COMMAND = how()
+
+
 @cache
 def script(name: str, schema_version: int, before: str = "") -> Script:
     """The file of that name in the folder `scripts`, behind the prelude and the code `before`."""
-    lines = [f"local SCHEMA = {schema_version}", _code("prelude"), before, _code(name)]
+    lines = [f"local NEWER = '[!{schema_version + 1}'", _code("prelude"), before, _code(name)]
     source = "\n".join(lines).encode()
     return Script(sha1(source, usedforsecurity=False).hexdigest().encode(), source)
 

@@ -9,7 +9,7 @@
 CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER)
 
 -- name: lease_left
-max(CAST(lease_until AS INTEGER), 0) - {now}
+CAST(lease_until - {now} AS INTEGER)
 
 -- name: settings
 -- A short log is soon written over, which syncs faster than a file that grows.

@@ -1,4 +1,4 @@
--- Comes before every script and migration, after a line that sets SCHEMA to our schema version.
+-- Comes before every script and migration, after a line that sets NEWER for check_schema.lua.
 --
 -- KEYS[1] is a thread's hash and KEYS[2] its bucket's index; docs/redis.md lists what they hold.
 -- A name (a head, a parent or a checksum) is 8 bytes. Offsets into frames follow csrc/layout.h.
