@@ -17,14 +17,14 @@ def dsn_of(*ports, user="postgres", database="postgres"):
     return f"postgresql://{user}@{','.join(f'{HOST}:{port}' for port in ports)}/{database}"
 
 
-def _psql(dsn):
+def psql_command(dsn):
     return [postgres_program().with_name("psql"), "-XqAt", "--set=ON_ERROR_STOP=1", dsn]
 
 
 def sql(dsn, script):
     """What the statements print, one row a line."""
     finished = subprocess.run(
-        _psql(dsn),
+        psql_command(dsn),
         input=f"SET client_encoding = 'UTF8'; {script}",
         capture_output=True,
         encoding="utf-8",
@@ -38,7 +38,7 @@ def sql(dsn, script):
 def open_transaction(dsn, script):
     """Run `script`, which must print nothing, and hold its locks for the length of a block."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(_psql(dsn), text=True, **pipes) as psql:
+    with subprocess.Popen(psql_command(dsn), text=True, **pipes) as psql:
         print(f"BEGIN; {script}; SELECT 'held';", file=psql.stdin, flush=True)
         assert psql.stdout.readline() == "held\n"
         yield

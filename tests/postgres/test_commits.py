@@ -1,12 +1,13 @@
 """Batches, the fence and repeated writes, where sessions meet on the server."""
 
 import random
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.postgres.frames import chained, database_of, frame, stored, write
-from tests.postgres.servers import open_transaction, sql, until_blocked
+from tests.postgres.servers import open_transaction, psql_command, sql, until_blocked
 from yaab._reference.frame import Kind
 from yaab.exceptions import StorageError
 
@@ -148,3 +149,49 @@ def test_a_lease_is_timed_by_the_server(dsn, name, connect):
     sql(dsn, f"UPDATE {name}_threads SET lease_until = now() - interval '1 minute'")
     assert database.read([("t", None, False)])[0][3] <= -60_000
     assert database.threads("running", None, 1)[0][5] <= -60_000
+
+
+def test_a_renewal_passes_over_a_locked_row_and_extends_the_others(dsn, name, connect):
+    database = database_of(connect(f"{dsn}?options=-clock_timeout%3D1000"))
+    database.commit([write(thread_id, frame()) for thread_id in "abc"])
+    lock = f"UPDATE {name}_threads SET step = 1 WHERE thread_id = 'b'"
+    with open_transaction(dsn, lock):
+        leases = [("a", "", 60_000), ("b", "", 60_000), ("b", "other", 60_000), ("c", "", 60_000)]
+        assert database.renew(leases) == [True, True, False, True]
+    assert [row[5] > 0 for row in database.threads(None, None, 9)] == [True, False, True]
+
+
+def test_renewals_never_deadlock_with_batches(connect):
+    committer, renewer = database_of(connect()), database_of(connect())
+    heads = {f"thread {n:02}": frame() for n in range(100)}
+    committer.commit([write(*item) for item in heads.items()])
+    backwards = [(thread_id, "", 60_000) for thread_id in reversed(heads)]
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(20):
+            heads = {thread_id: frame(head) for thread_id, head in heads.items()}
+            renewed = pool.submit(renewer.renew, backwards)
+            assert all(committer.commit([write(*item) for item in heads.items()]))
+            assert all(renewed.result())
+
+
+def test_a_takeover_that_waited_for_a_renewal_is_refused(dsn, name, connect):
+    database, first = database_of(connect()), frame()
+    database.commit([write("t", first)])
+    takeover = ("t", (frame(first),), "running", 0, 0, "rival", None, True)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with ThreadPoolExecutor(1) as pool, subprocess.Popen(psql_command(dsn), **pipes) as renewal:
+        extend = f"SELECT {name}_extend('{{t}}', '{{\"\"}}', '{{60000}}')"
+        print(f"BEGIN; {extend};", file=renewal.stdin, flush=True)
+        assert renewal.stdout.readline() == "t\n"
+        outcome = pool.submit(database.commit, [takeover])
+        until_blocked(dsn, 1)
+        print("COMMIT;", file=renewal.stdin, flush=True)
+    assert outcome.result() == [False]
+
+
+def test_a_takeover_too_large_for_one_statement_does_not_meet_its_own_lease(connect):
+    saver, frames = connect(), chained(4, size=12 * MIB)
+    database_of(saver).commit([write("t", frames[0])])
+    takeover = ("t", tuple(frames[1:]), "running", 0, 60_000, "rival", None, True)
+    assert database_of(saver).commit([takeover]) == [True]
+    assert len(stored(saver, "t")) == 4

@@ -117,7 +117,8 @@ def test_a_run_goes_on_while_its_slot_migrates(connect, redis_cluster, prefix, f
             yield
             move(key)
             yield
-            assert listed(database_of(saver), "running") == ["t"]
+            [row] = database_of(saver).threads("running", None, 9)
+            assert database_of(saver).renew([("t", row[2], 60_000)]) == [True]
             yield
             move(*set(redis_cluster.keys(f"{prefix}{{[0-9]*")) - {key})
             yield

@@ -180,6 +180,8 @@ def test_the_documented_acl_rules_are_enough(connect, start):
     assert database.read([("old", None, False)])[0][0] == [bytes(3)]
     assert database.delete("old", 0)
     assert len(listed(database)) == 201
+    assert database.commit([write("u1", frames(1, chains["u1"][1]), "running", if_lapsed=True)])[0]
+    assert database.renew([("u1", "", 1000)]) == [True]
     assert ask(server, "ACL", "LOG") == []
 
 

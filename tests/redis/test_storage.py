@@ -10,6 +10,7 @@ from tests.graphs import counter
 from tests.redis.frames import database_of, frames, listed, stored, write
 from tests.redis.servers import admin, ask, url_of
 from tests.waiting import until
+from yaab._native_redis import bucket_number
 from yaab._reference.frame import Kind, name_of, seal
 from yaab.exceptions import CorruptCheckpointError, StorageError
 
@@ -205,3 +206,45 @@ def test_a_damaged_thread_is_not_written_over(saver, redis_server, keys, damage)
     assert "u" in listed(database_of(saver))
     saver.delete_thread("t")
     assert saver.get("t") is None
+
+
+def test_a_renewal_renews_the_ttl_of_the_thread_and_its_index(connect, redis_server, keys):
+    database = database_of(connect(redis_server.url, ttl_seconds=3600))
+    database.commit([write("t", frames(1), "running", owner="me")])
+    index, thread = sorted(keys())
+    for key in index, thread:
+        ask(redis_server, "EXPIRE", key, 100)
+    assert database.renew([("t", "me", 1000)]) == [True]
+    assert 3500 < ask(redis_server, "TTL", thread) <= 3600 < ask(redis_server, "TTL", index)
+
+
+def test_a_damaged_thread_does_not_stop_the_renewal_of_others(saver, redis_server, keys):
+    database = database_of(saver)
+    database.commit([write(name, frames(1), "running", owner="me") for name in "abc"])
+    ask(redis_server, "SET", *keys("*thread:a"), "text")
+    ask(redis_server, "HSET", *keys("*thread:b"), "row", "nan")
+    assert database.renew([(name, "me", 1000) for name in "abc"]) == [False, False, True]
+
+
+def test_a_page_is_whole_when_its_threads_share_a_bucket(saver):
+    ids = [name for name in map("{:05}".format, range(20_000)) if bucket_number(name) in (3, 4)]
+    database = database_of(saver)
+    database.commit([write(name, frames(1)) for name in ids])
+    for limit in 1, 2, 3, 100, len(ids), len(ids) + 1:
+        assert listed(database, limit=limit) == ids[:limit]
+        assert listed(database, "done", ids[6], limit) == ids[7 : 7 + limit]
+
+
+def test_an_entry_that_is_not_text_does_not_keep_a_listing_going(saver, redis_server, keys):
+    saver.put("t", 1, {})
+    ask(redis_server, "ZADD", *keys("*index"), 0, b"*\0\xff", 0, b"*\0\xfe")
+    assert listed(database_of(saver), limit=2) == listed(database_of(saver)) == ["t"]
+
+
+def test_connecting_asks_for_the_clock_and_the_version_in_one_trip(connect, saver, proxy):
+    saver.put("t", 1, {})
+    database = database_of(connect(url_of(proxy.port)))
+    requests = []
+    proxy._take_trap = requests.append
+    database.connect()
+    assert [(b"TIME" in data, b"{schema}" in data) for data in requests] == [(True, True)]

@@ -40,9 +40,9 @@ def migrations_in(folder: str) -> tuple[Migration, ...]:
     return tuple(sorted(found))
 
 
-def migrate(schema: Schema, migrations: Sequence[Migration], version: int) -> list[Migration]:
-    """Go on from `version`, which was just read. Returns the migrations that this call applied."""
-    applied, latest = [], len(migrations)
+def migrate(schema: Schema, migrations: Sequence[Migration], version: int) -> None:
+    """Go on from `version`, which was just read."""
+    latest = len(migrations)
     while version < latest:
         migration = migrations[version]
         try:
@@ -52,14 +52,12 @@ def migrate(schema: Schema, migrations: Sequence[Migration], version: int) -> li
             if error.transient or (version := schema.version()) == migration.number - 1:
                 raise _explained(error, migration) from error.__cause__
         else:
-            applied.append(migration)
             version = migration.number
     if version > latest:
         raise StorageError(
             f"a newer yaab has migrated this store to schema version {version}, and this one knows"
             f" versions up to {latest}; upgrade yaab"
         )
-    return applied
 
 
 def _explained(error: StorageError, migration: Migration) -> StorageError:

@@ -26,9 +26,9 @@ class VersionedDatabase(ABC):
         self.migrations = migrations
         self._may_read = self._may_write = False
 
-    def migrate(self) -> list[Migration]:
-        """Make the store or bring it up to date. Returns the migrations that this call applied."""
-        return self._migrate_from(self.version())
+    def migrate(self) -> None:
+        """Make the store or bring it up to date."""
+        self._migrate_from(self.version())
 
     def connect(self) -> None:
         version = self.version()
@@ -87,10 +87,9 @@ class VersionedDatabase(ABC):
     @abstractmethod
     def _delete(self, thread_id: str, head: bytes) -> bool: ...
 
-    def _migrate_from(self, version: int) -> list[Migration]:
-        applied = migrate(self, self.migrations, version)
+    def _migrate_from(self, version: int) -> None:
+        migrate(self, self.migrations, version)
         self._may_read = self._may_write = True
-        return applied
 
     def _reading(self, call: Callable[..., T], *arguments: Any) -> T:
         if not self._may_read:

@@ -10,7 +10,7 @@
 {guard}({schema}(), {latest})
 
 -- name: commit_one
--- One more frame for a known thread. It changes no row if it cannot tell, and `commit` then decides.
+-- One more frame for a known thread. It changes no row if it cannot tell, and `commit` decides.
 WITH moved AS (
     UPDATE {threads} t
     SET head = $3, status = $4, step = $5, owner = $7, graph = coalesce($8, t.graph),
@@ -89,8 +89,8 @@ SELECT pg_relation_size(to_regclass({threads_name})) < 4 * 1024 * 1024;
 (SELECT indisvalid FROM pg_catalog.pg_index WHERE indexrelid = to_regclass({index_name}))
 
 -- name: drop_unfinished
--- A build that failed leaves an invalid index. One that is under way holds a lock on the table until
--- it ends, even if its process has died.
+-- A build that failed leaves an invalid index. One that is under way holds a lock on the table
+-- until it ends, even if its process has died.
 DO $$ BEGIN
     IF NOT {is_index_valid} THEN
         LOCK {threads} IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
@@ -103,8 +103,8 @@ EXCEPTION WHEN lock_not_available THEN
 END $$;
 
 -- name: claim_build
--- Two concurrent builds deadlock, so one process is chosen. A comment holds its claim for the moment
--- until its build has begun.
+-- Two concurrent builds deadlock, so one process is chosen. A comment holds its claim for the
+-- moment until its build has begun.
 {drop_unfinished};
 DO $$
 DECLARE

@@ -42,7 +42,8 @@ DECLARE
     granted record;
 BEGIN
     FOR granted IN
-        SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS who
+        SELECT privilege_type,
+            CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS who
         FROM pg_catalog.pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
         WHERE oid = to_regclass({threads_name}) AND grantee <> to_regrole(quote_ident(current_user))
     LOOP

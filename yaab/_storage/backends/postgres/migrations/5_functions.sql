@@ -25,7 +25,8 @@ BEGIN
         SELECT FROM {threads} t
         WHERE t.thread_id = wanted AND (t.head = name OR int8send(name) = (
             SELECT named.frame_name FROM {records} r, LATERAL (
-                SELECT CASE substr(r.frame, 6, 1) WHEN decode('04', 'hex') THEN substr(r.frame, 11, 8)
+                SELECT CASE substr(r.frame, 6, 1)
+                    WHEN decode('04', 'hex') THEN substr(r.frame, 11, 8)
                     ELSE substr(r.frame, length(r.frame) - 7) END
             ) named (frame_name)
             WHERE r.thread = t.id
@@ -125,7 +126,8 @@ DECLARE
 BEGIN
     FOR i IN 1 .. cardinality(ids) LOOP
         item := i;
-        SELECT t.id, t.head, ceil(date_part('epoch', t.lease_until - clock_timestamp()) * 1000)::bigint
+        SELECT t.id, t.head,
+            ceil(date_part('epoch', t.lease_until - clock_timestamp()) * 1000)::bigint
         INTO key, head, lease_left FROM {threads} t WHERE t.thread_id = ids[i];
         IF FOUND AND upstream_only[i] = 0 THEN
             RETURN QUERY
@@ -185,7 +187,8 @@ DECLARE
 BEGIN
     SELECT t.id INTO key FROM {threads} t WHERE t.thread_id = wanted FOR UPDATE;
     UPDATE {records} r SET frame = base
-    WHERE r.thread = key AND r.sequence = number AND substr(r.frame, length(r.frame) - 7) = checksum;
+    WHERE r.thread = key AND r.sequence = number
+        AND substr(r.frame, length(r.frame) - 7) = checksum;
     IF NOT FOUND THEN
         RETURN false;
     END IF;
