@@ -86,12 +86,16 @@ def test_the_chat_refunds_once_and_remembers_a_window(start, ledger):
     assert calls(ledger, "agent", "refund", "mail") == [6, 1, 2]
 
 
+def finished_in(snapshot):
+    return sum("updates" in task for task in snapshot.get("tasks", {}).values())
+
+
 def test_the_map_reduce_repeats_only_the_documents_in_flight(start, ledger, tmp_path):
     in_flight = [f"model {document}" for document in range(100, 108)]
     child = start("map_reduce.py", hang_at=in_flight)
     until(lambda: all(calls(ledger, *in_flight)))
     with SQLiteSaver(tmp_path / "map_reduce.db") as saver:
-        until(lambda: len(saver.get("job")[1].get("finished", ())) == 100)
+        until(lambda: finished_in(saver.get("job")[1]) == 100)
     kill(child)
 
     printed, progress = start("map_reduce.py").hear()

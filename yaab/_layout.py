@@ -25,6 +25,9 @@ class Kind(IntEnum):
     PROGRESS = 5
 
 
+#: The codes of a delta's operations. docs/format.md has their operands.
+SET, DROP, SPLICE, SHARE, WITHIN = range(5)
+
 #: The kinds whose body holds operations.
 DELTA_KINDS = (Kind.DELTA, Kind.PROGRESS)
 _FULL_KINDS = (Kind.FULL, Kind.BASE)

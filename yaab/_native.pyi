@@ -27,6 +27,9 @@ def replay(
     /,
 ) -> Replayed: ...
 
+# Specified by yaab._run.step instead.
+def take_plain_steps(scope: Any, result: Any = ..., /) -> Any: ...
+
 @final
 class Tracker:
     snapshot: Any

@@ -6,6 +6,7 @@
 #include "encode.h"
 #include "fold.h"
 #include "frame.h"
+#include "loop.h"
 #include "operation.h"
 #include "records.h"
 #include "replay.h"
@@ -145,6 +146,14 @@ static PyObject *native_stamp(PyObject *module, PyObject *frame) {
     return stamp_of(PyModule_GetState(module), frame);
 }
 
+static PyObject *native_take_plain_steps(PyObject *module, PyObject *const *args,
+                                         Py_ssize_t count) {
+    if (check_argument_count("take_plain_steps", count, 1, 2) < 0) {
+        return NULL;
+    }
+    return take_plain_steps(PyModule_GetState(module), args[0], count > 1 ? args[1] : NULL);
+}
+
 static int add_type(PyObject *module, PyType_Spec *spec) {
     PyObject *type = PyType_FromModuleAndSpec(module, spec, NULL);
     if (type == NULL) {
@@ -210,6 +219,7 @@ static PyMethodDef native_functions[] = {
     {"replay", native_replay, METH_VARARGS, NULL},
     {"first_frame", native_first_frame, METH_VARARGS, NULL},
     {"base_frame", native_base_frame, METH_VARARGS, NULL},
+    {"take_plain_steps", FASTCALL(native_take_plain_steps), NULL},
     {"stamp", native_stamp, METH_O, NULL},
     {NULL},
 };

@@ -157,6 +157,17 @@ static int saved_state(const Tracker *self, PyObject **live, Shadow **shadow) {
     return slot < 0 ? -1 : 0;
 }
 
+bool is_tracker(PyObject *object) {
+    return Py_TYPE(object)->tp_dealloc == (destructor)tracker_dealloc;
+}
+
+PyObject *tracker_snapshot(PyObject *tracker) {
+    PyObject *snapshot = ((Tracker *)tracker)->snapshot;
+    return Py_NewRef(snapshot == NULL ? Py_None : snapshot);
+}
+
+PyObject *tracker_state(PyObject *tracker) { return live_state((Tracker *)tracker); }
+
 static PyObject *tracker_get_state(Tracker *self, void *Py_UNUSED(closure)) {
     return live_state(self);
 }

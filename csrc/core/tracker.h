@@ -6,7 +6,11 @@
 
 extern PyType_Spec tracker_spec;
 
-/* The methods `fold` and `record`, for callers in C, who must know that `tracker` is a Tracker. */
+bool is_tracker(PyObject *object);
+
+/* The members of those names, for callers in C, who must know that `tracker` is a Tracker. */
+PyObject *tracker_snapshot(PyObject *tracker);
+PyObject *tracker_state(PyObject *tracker);
 int tracker_fold(PyObject *tracker, PyObject *reducers, PyObject *updates);
 
 /* `time` and `operations` may be NULL. */

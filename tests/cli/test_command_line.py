@@ -80,7 +80,7 @@ def test_commands_on_a_store_load_neither_pydantic_nor_the_run_loop(file, folder
 import sys
 from yaab.cli import main
 assert not any(map(main, {lines!r}))
-print({{"pydantic", "pydantic_core", "yaab._run.run"}} & set(sys.modules))"""
+print({{"pydantic", "pydantic_core", "yaab._run.step"}} & set(sys.modules))"""
     assert run_python(code).endswith("set()\n")
 
 

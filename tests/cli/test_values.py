@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from tests.cli import shop
 from tests.cli.commands import at, finish, started
-from yaab._reference.operations import SET, SHARE, WITHIN
+from yaab._layout import SET, SHARE, WITHIN
 from yaab.cli.changes import apply_to_state
 from yaab.graph import register_type
 

@@ -12,9 +12,9 @@ from tests.parity.test_operations import OPEN, SNAPSHOT, candidate
 from tests.values.exact import exact
 from tests.values.samples import Message, Task, samples
 from yaab import _native
+from yaab._layout import SPLICE
 from yaab._reference.codec import pack
 from yaab._reference.frame import Kind, name_of, seal
-from yaab._reference.operations import SPLICE
 from yaab.exceptions import CorruptCheckpointError, SerializationError
 
 LONGEST_INPUT = 4096

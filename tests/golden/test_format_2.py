@@ -15,10 +15,9 @@ from tests.golden.values import EDITS, every_type
 from tests.processes import run_python
 from tests.values.exact import exact
 from yaab import _core
-from yaab._layout import Kind
+from yaab._layout import DROP, SET, SPLICE, Kind
 from yaab._reference.codec import unpack
 from yaab._reference.frame import open_frame
-from yaab._reference.operations import DROP, SET, SPLICE
 from yaab._values.tags import Code
 from yaab.graph import SQLiteSaver
 

@@ -12,9 +12,9 @@ from tests.memory.allocator import Allocator
 from tests.parity.test_malformed import FIRST, delta, framed
 from tests.values.exact import nested
 from yaab import _native
+from yaab._layout import SPLICE
 from yaab._reference.codec import pack
 from yaab._reference.frame import Kind, name_of
-from yaab._reference.operations import SPLICE
 from yaab._values.tags import Code, Tag
 from yaab.exceptions import CorruptCheckpointError, SerializationError
 

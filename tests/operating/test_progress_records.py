@@ -4,8 +4,7 @@ import pytest
 
 from tests.operating.threads import STORES, saved_steps
 from yaab._core import Tracker, engine
-from yaab._layout import Kind
-from yaab._reference.operations import SET
+from yaab._layout import SET, Kind
 
 STEPS = 40
 

@@ -15,7 +15,7 @@ from tests.processes import die
 from tests.savers.frozen import frozen_until_lapsed
 from tests.savers.taps import Tap
 from tests.waiting import until
-from yaab._worker.recovery import MAX_RECOVERIES
+from yaab._thread.lifecycle import MAX_RECOVERIES
 from yaab.exceptions import StorageError, ThreadBusyError, ThreadStateError
 from yaab.graph import MemorySaver, open_saver
 

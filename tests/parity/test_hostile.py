@@ -17,8 +17,7 @@ from tests.parity.outcomes import load, start
 from tests.values.exact import exact
 from tests.values.samples import Message
 from yaab import _native
-from yaab._layout import Kind
-from yaab._reference.operations import SET, WITHIN
+from yaab._layout import SET, WITHIN, Kind
 from yaab.exceptions import YaabError
 from yaab.graph import register_type
 

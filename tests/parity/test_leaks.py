@@ -14,8 +14,7 @@ from tests.parity.test_malformed import FIRST, delta, framed
 from tests.values.exact import nested
 from tests.values.samples import Loose, Message, Task, samples
 from yaab import _native
-from yaab._layout import Kind
-from yaab._reference.operations import DROP, SET, SHARE, SPLICE, WITHIN
+from yaab._layout import DROP, SET, SHARE, SPLICE, WITHIN, Kind
 from yaab._values import SHAPES, Overwrite
 from yaab.exceptions import YaabError
 

@@ -13,9 +13,9 @@ from tests.parity.outcomes import ENGINES, chain, each_engine, load, outcome, st
 from tests.values.exact import nested
 from tests.values.samples import Loose, Message, Task, samples
 from yaab import _native
+from yaab._layout import DROP, SET, SHARE, SPLICE, WITHIN
 from yaab._reference.codec import pack, to_raw
 from yaab._reference.frame import Kind, name_of, seal
-from yaab._reference.operations import DROP, SET, SHARE, SPLICE, WITHIN
 from yaab._values.tags import Code, Tag
 from yaab.exceptions import CorruptCheckpointError, SerializationError
 

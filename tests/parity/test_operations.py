@@ -11,9 +11,10 @@ from tests.parity.effort import examples
 from tests.parity.outcomes import ENGINES, chain, each_engine, load, outcome
 from tests.values.exact import exact, nested
 from tests.values.samples import Message, samples
+from yaab._layout import DROP, SET, SHARE, SPLICE, WITHIN
 from yaab._reference.codec import copy_raw, pack, to_raw
 from yaab._reference.frame import Kind, name_of, seal
-from yaab._reference.operations import DROP, SET, SHARE, SPLICE, WITHIN, apply_in_order
+from yaab._reference.operations import apply_in_order
 from yaab.exceptions import CorruptCheckpointError, SerializationError
 
 SNAPSHOT = {"state": {"a": [1], "b": 2}, "frontier": [{"arg": {"c": [3]}}], "retries": {}}

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tests.parity.effort import examples
 from tests.parity.outcomes import ENGINES, chain, each_engine, load, start
 from yaab import _native
+from yaab._layout import SET, SPLICE
 from yaab._reference.frame import Kind, is_full, open_frame
-from yaab._reference.operations import SET, SPLICE
 from yaab._reference.records import body_of
 
 # Of each width, with the two halves of a surrogate pair, which must stay apart.

@@ -155,7 +155,7 @@ def test_a_write_is_seen_through_when_only_its_waiter_is_cancelled(proxy, patien
         was_cut = proxy.cut_request()
         proxy.resume()
         assert await asyncio.to_thread(was_cut.wait, PATIENCE)
-        await asyncio.to_thread(until, lambda: "once" in other.get("t")[1])
+        await asyncio.to_thread(until, lambda: "tasks" in other.get("t")[1])
 
     # No renewal of the lease comes to the rescue.
     with proxy.place.open(lease_seconds=100 * PATIENCE) as saver, proxy.place.open() as other:

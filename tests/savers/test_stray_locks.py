@@ -31,7 +31,7 @@ class Slips:
 @pytest.mark.parametrize("turn", range(1, 11))
 def test_no_lock_stays_with_the_interrupted_caller(monkeypatch, tmp_path, turn):
     entries = [None] * 100
-    for module in ("connection", "requests", "writer"):
+    for module in ("connection", "journal", "writer"):
         monkeypatch.setattr(f"yaab._storage.{module}.RLock", lambda: Slips(entries, turn))
     with SQLiteSaver(tmp_path / "threads.db") as saver:
         app = chain(a=Logs("a"), b=Logs("b")).compile(saver)

@@ -69,9 +69,10 @@ def test_kills_change_no_result_and_repeat_nothing_that_was_kept(place, ledger, 
 
 
 def moment_of(snapshot):
-    sections = ("frontier", "finished", "children", "once", "answers", "questions")
+    tasks = snapshot.get("tasks", {}).values()
     return (
         snapshot["status"],
         len(snapshot["state"]["log"] or ()),
-        *(len(snapshot.get(section, ())) for section in sections),
+        len(snapshot["frontier"]),
+        *(sum(field in task for task in tasks) for field in ("updates", "graph", "once", "waits")),
     )

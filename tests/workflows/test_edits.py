@@ -161,7 +161,7 @@ def test_an_edit_that_is_deleted_at_once_still_reports_its_success(place):
 
 
 def test_two_identical_edits_in_one_microsecond_are_not_taken_for_one(place, monkeypatch):
-    monkeypatch.setattr("yaab._thread.editing.time_ns", lambda: 10**18)
+    monkeypatch.setattr("yaab._run.editing.time_ns", lambda: 10**18)
     with place.open() as saver, place.open() as other:
         app, rival = (chain(a=Logs("a")).compile(each) for each in (saver, other))
         app.invoke({}, thread_id="t")

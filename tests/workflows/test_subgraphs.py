@@ -27,7 +27,7 @@ from yaab.exceptions import (
     StepLimitError,
     ThreadStateError,
 )
-from yaab.graph import START, Channel
+from yaab.graph import START, Channel, Overwrite
 
 at_any_depth = pytest.mark.parametrize("depth", [1, 3])
 
@@ -172,7 +172,7 @@ def test_a_childs_change_in_place_that_would_undo_a_sibling_is_refused(depth, en
 
 @pytest.mark.parametrize(
     ("update", "error"),
-    [({"n": "text"}, InvalidUpdateError), ({"n": object()}, SerializationError)],
+    [({"n": "text"}, InvalidUpdateError), ({"n": Overwrite(object())}, SerializationError)],
 )
 def test_a_bad_write_in_a_child_names_node_and_key(update, error, checkpointer, engine):
     a = Logs("a")

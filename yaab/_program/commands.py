@@ -1,7 +1,11 @@
 """What nodes and routers can return besides updates and names."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
+
+START: Final = "__start__"
+END: Final = "__end__"
 
 Update: TypeAlias = dict[str, Any] | None
 
@@ -11,7 +15,12 @@ Entry: TypeAlias = str | dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Send:
-    """One task for `node`, which gets `arg` in place of the state."""
+    """One task for `node`, which gets `arg` in place of the state.
+
+    A router returns a list of these to map a node over items:
+
+        lambda state: [Send("summarise", page) for page in state["pages"]]
+    """
 
     node: str
     arg: Any
@@ -19,23 +28,26 @@ class Send:
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """An update, and where to go besides the node's edges: a name, a Send, or a list of them."""
+    """What a node returns to update the state and to choose what runs next.
+
+    `update` is what the node would otherwise return. `goto` is a node's name, a Send, or a list of
+    them. These run next, as well as the nodes that the edges lead to.
+    """
 
     update: Update = None
     goto: Any = None
 
 
 class Outcome(NamedTuple):
-    """A task's result, where that is more than one update. It is stored as a list."""
+    """A task's result, where that is more than one update."""
 
     updates: list[Update]
-    goto: list[Entry]
+    goto: Sequence[Entry] = ()
+    #: The keys that a subgraph deleted. They go before its updates are folded.
+    deleted: Sequence[str] = ()
+    #: What a stream shows of a subgraph's writes, if that is not `updates`.
+    shown: list[Update] | None = None
 
 
 def name_of(entry: Entry) -> str:
     return entry if isinstance(entry, str) else str(entry["node"])
-
-
-def updates_in(result: Any) -> list[Update]:
-    """The updates of a finished task, as it is stored."""
-    return [result] if result is None or type(result) is dict else list(result[0])

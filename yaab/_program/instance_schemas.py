@@ -11,17 +11,19 @@ from typing import Any
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from .._core import Tracker
-from .._run.siblings import changed_keys
 from .._values import Overwrite, RemoveMessage
 from ..exceptions import GraphBuildError
 from .annotated import empty_value, is_checked_by_item
 from .instances import model_holding
 from .messages import add_messages, as_list
-from .schema import Schema, SchemaViolation, State
+from .schema import Schema, SchemaViolation
+from .states import State, changed_keys
 
 
 class _InstanceSchema(Schema):
     """Nodes get an instance, and values are validated by pydantic."""
+
+    converts = True
 
     def adapt(self, fn: Callable[..., Any]) -> Callable[..., Any]:
         def call(state: State, *context: Any) -> Any:
@@ -80,6 +82,7 @@ class _InstanceSchema(Schema):
 
     @cached_property
     def _convertible(self) -> frozenset[str]:
+        """The fields whose annotations alone say what they accept."""
         return frozenset(self._validators)
 
     @cached_property

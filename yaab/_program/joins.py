@@ -1,18 +1,25 @@
 """Tasks that are scheduled but held back: joins that are half met, and deferred nodes."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import NamedTuple
 
 from ..exceptions import ThreadStateError
-from .commands import Entry, name_of
-from .topology import END, Join, Node, Topology
+from .commands import END, Entry, name_of
+from .definition import Join
+from .nodes import Node
+from .topology import Topology
 
 
-def hold_back(
-    topology: Topology, snapshot: dict[str, Any], ran: Iterable[Node], entries: list[Entry]
-) -> list[Entry]:
-    """The tasks that run next. Updates the snapshot's "joins" and "deferred", unless it raises."""
-    joins = dict(snapshot.get("joins", ()))
+class Scheduled(NamedTuple):
+    ready: list[Entry]
+    #: For each join that is half met, the sources that have arrived.
+    joins: dict[str, list[str]]
+    deferred: list[Entry]
+
+
+def hold_back(topology: Topology, ran: Iterable[Node], scheduled: Scheduled) -> Scheduled:
+    """Holds back what cannot run yet, and releases what the nodes that `ran` have made due."""
+    entries, joins, deferred = scheduled.ready, dict(scheduled.joins), list(scheduled.deferred)
     # By identity, and once for each join, because a join may have thousands of sources.
     arrivals: dict[int, tuple[Join, list[str]]] = {}
     for node in ran:
@@ -26,7 +33,6 @@ def hold_back(
             entries = [*entries, join.target]
 
     ready = [entry for entry in entries if not topology.nodes[name_of(entry)].defer]
-    deferred = list(snapshot.get("deferred", ()))
     for entry in entries:
         if topology.nodes[name_of(entry)].defer and (type(entry) is dict or entry not in deferred):
             deferred.append(entry)
@@ -36,13 +42,7 @@ def hold_back(
         deferred = [entry for entry in deferred if name_of(entry) not in due]
     if not ready:
         _check_nothing_waits(topology, joins)
-
-    for field, value in (("joins", joins), ("deferred", deferred)):
-        if value:
-            snapshot[field] = value
-        else:
-            snapshot.pop(field, None)
-    return ready
+    return Scheduled(ready, joins, deferred)
 
 
 def _first_in_line(topology: Topology, names: set[str]) -> set[str]:

@@ -1,29 +1,26 @@
 """Draws a graph as a Mermaid flowchart."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from .topology import END, START
-
-if TYPE_CHECKING:
-    from ..graph.compiled import CompiledGraph
+from .commands import END, START
+from .program import Program
 
 
-def to_mermaid(app: "CompiledGraph") -> str:
-    return "\n".join(["flowchart TD", *_indented(_lines(app, "n"))]) + "\n"
+def to_mermaid(program: Program) -> str:
+    return "\n".join(["flowchart TD", *_indented(_lines(program, "n"))]) + "\n"
 
 
-def _lines(app: "CompiledGraph", prefix: str) -> Iterator[str]:
-    topology = app._topology
+def _lines(program: Program, prefix: str) -> Iterator[str]:
+    topology = program.topology
     # Names are only ever labels, so none can be taken for Mermaid's own words.
     ids = {name: f"{prefix}{index}" for index, name in enumerate([START, *topology.nodes, END])}
     yield f'{ids[START]}(["start"])'
     for name, node in topology.nodes.items():
-        if node.child is None:
+        if not node.is_subgraph:
             yield f"{ids[name]}[{_label(name)}]"
         else:
             yield f"subgraph {ids[name]}[{_label(name)}]"
-            yield from _indented(_lines(node.child, f"{ids[name]}_"))
+            yield from _indented(_lines(program.subgraphs[name], f"{ids[name]}_"))
             yield "end"
     yield f'{ids[END]}(["end"])'
 

@@ -17,7 +17,7 @@ def add_messages(current: Any, update: Any) -> list[Any]:
     """
     messages = [] if current is None else [*as_list(current)]
     incoming = as_list(update)
-    ids = [_id_of(message) for message in incoming]
+    ids = [id_of(message) for message in incoming]
     wanted = {given for given in ids if given is not None}
     places = _places(messages, wanted) if wanted else {}
     removed = set()
@@ -46,11 +46,11 @@ def amend(current: Any, pending: list[dict[str, Any]], key: str, edit: Any) -> l
 
     Returns what is left of the edit, to be folded into `current`.
     """
-    holders = {_id_of(m): update for update in pending for m in as_list(update[key])}
-    present = {_id_of(message) for message in as_list(current)}
+    holders = {id_of(m): update for update in pending for m in as_list(update[key])}
+    present = {id_of(message) for message in as_list(current)}
     rest = []
     for message in as_list(edit):
-        message_id = _id_of(message)
+        message_id = id_of(message)
         holder = None if message_id is None else holders.get(message_id)
         if holder is not None:
             holder[key] = [*as_list(holder[key]), message]
@@ -63,7 +63,7 @@ def as_list(messages: Any) -> list[Any]:
     return messages if isinstance(messages, list) else [messages]
 
 
-def _id_of(message: Any) -> Any:
+def id_of(message: Any) -> Any:
     return message.get("id") if isinstance(message, dict) else getattr(message, "id", None)
 
 
@@ -73,7 +73,7 @@ def _places(messages: list[Any], wanted: set[Any]) -> dict[Any, int]:
     try:
         ids = list(map(dict.get, messages, repeat("id")) if is_dicts else map(_get_id, messages))
     except (AttributeError, TypeError):
-        ids = list(map(_id_of, messages))
+        ids = list(map(id_of, messages))
     present = wanted.intersection(ids)
     if not present:
         return {}

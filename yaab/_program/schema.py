@@ -1,19 +1,13 @@
 """What a state schema means: channels, defaults and allowed keys."""
 
-import dataclasses
-from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
-from typing import Any, get_origin
-
-from pydantic import BaseModel
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from .._core import Tracker
-from .._values import Overwrite
 from .._values.classes import annotations_of
 from ..exceptions import GraphBuildError, InvalidUpdateError
 from .annotated import declared_by
-
-State = dict[str, Any]
+from .states import State
 
 
 class SchemaViolation(Exception):
@@ -26,21 +20,11 @@ class SchemaViolation(Exception):
         return InvalidUpdateError(f"{culprit} cannot update {what}: {self.reason}")
 
 
-def schema_for(cls: Any, declared: Iterable[str]) -> "Schema | None":
-    """None for a schema that only documents, such as `dict`."""
-    cls = get_origin(cls) or cls
-    if not isinstance(cls, type):
-        return None
-    if issubclass(cls, BaseModel) or dataclasses.is_dataclass(cls):
-        # Here, because these build on Schema, and load more of pydantic than other graphs need.
-        from .instance_schemas import DataclassSchema, ModelSchema
-
-        return (ModelSchema if issubclass(cls, BaseModel) else DataclassSchema)(cls, declared)
-    return Schema(cls, declared) if hasattr(cls, "__required_keys__") else None
-
-
 class Schema:
     """A TypedDict, whose keys are checked. Its values are not, as everywhere in Python."""
+
+    #: Whether checking a value may replace it by another.
+    converts = False
 
     def __init__(self, cls: Any, declared: Iterable[str]) -> None:
         self.cls = cls
@@ -83,21 +67,6 @@ class Schema:
         unchecked |= update
         return update
 
-    def left_unconverted(self, updates: list[State], reducers: State) -> set[str]:
-        """The keys to check again when a subgraph's stored updates have been folded again."""
-        return {
-            key
-            for update in updates
-            for key, value in update.items()
-            # An Overwrite may stand for a change in place.
-            if key in reducers or key not in self._convertible or type(value) is Overwrite
-        }
-
-    @cached_property
-    def _convertible(self) -> frozenset[str]:
-        """The fields whose annotations alone say what they accept."""
-        return frozenset()
-
     def check_for(self, culprit: str, state: State, written: Iterable[str]) -> None:
         try:
             self.check(state, written)
@@ -125,12 +94,3 @@ class Schema:
 
     def _written_annotations(self) -> dict[str, Any]:
         return dict(self.cls.__annotations__)
-
-
-def fields_of(value: Any) -> State | None:
-    """The keys and values of a mapping, a model or a dataclass instance."""
-    if isinstance(value, Mapping | BaseModel):
-        return dict(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return None

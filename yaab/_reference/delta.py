@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
+from .._layout import DROP, SET, SPLICE
 from .codec import pack
-from .operations import DROP, SET, SPLICE
 
 # A splice of text must spare this many items, and one part in this many of the new text.
 _LEAST_SHARED, _LEAST_SHARED_PART = 64, 8

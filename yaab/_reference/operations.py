@@ -3,9 +3,9 @@
 from collections.abc import Container, Iterable
 from typing import Any
 
+from .._layout import DROP, SET, SHARE, SPLICE, WITHIN
 from .codec import MAX_FRAME_SIZE, PLAIN_KEYS, copy_raw, corrupt, pack, to_raw, too_large
 
-SET, DROP, SPLICE, SHARE, WITHIN = range(5)
 _OPERAND_COUNTS = {SET: 2, DROP: 1, SPLICE: 3, SHARE: 3, WITHIN: 1}
 _EDITS = (SET, DROP, SPLICE)
 # The containers around a subgraph's state: the snapshot, "tasks", the task and its "graph".

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from time import time_ns
 from typing import Any
 
-from .._layout import DELTA_KINDS
+from .._layout import DELTA_KINDS, WITHIN
 from .._values import Tag
 from ..exceptions import SerializationError
 from .codec import (
@@ -20,7 +20,7 @@ from .codec import (
 from .delta import diff
 from .fold import advance_superstep
 from .frame import Kind, is_full, name_of, seal, seal_packed
-from .operations import WITHIN, apply_in_order, has_child, splices_text
+from .operations import apply_in_order, has_child, splices_text
 from .records import cost_of
 
 # A chain of deltas may cost twice its state to load, plus this.

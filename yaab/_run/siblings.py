@@ -4,236 +4,201 @@ Workers take tasks from one queue. There is a single worker until a node has som
 until a thread pool is asked for.
 """
 
-import asyncio
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from contextvars import copy_context
-from threading import Event
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic, time
-from typing import Any, Final, TypeAlias
+from typing import Any, TypeAlias
 
-from .._core import encode_checkpoint
-from .._locks import release_if_held
-from .._program.commands import Outcome, updates_in
-from .._program.topology import Node
-from .._thread.ledger import TASK_DEPTH
-from .._turns import TIME_SLICE, event_loop
-from ..exceptions import InvalidUpdateError, SerializationError
-from .drivers import Lane, drive
-from .tasks import PAUSED, Attempt, Tasks
+from .._needs import TIME_SLICE, Work
+from .._program.commands import Outcome
+from .._program.nodes import Node
+from .._thread.outcomes import is_finished, outcome_of
+from .._thread.snapshot import TASK_DEPTH, task_key
+from .._thread.waits import is_waiting
+from ..exceptions import SerializationError
+from .needs import TURN, InThreads, Together, until_concurrent
+from .scope import Scope
+from .tasks import PAUSED, Task, call_node, check_untouched
 
 Queue: TypeAlias = Iterator[tuple[int, Node]]
 
-_POLL_SECONDS: Final = 0.01
-_UNFINISHED: Final[Any] = object()
-
 
 class Siblings:
-    def __init__(self, tasks: Tasks, nodes: tuple[Node, ...], limit: int | None) -> None:
-        self.nodes = nodes
-        #: By task: an update, or [updates, goto].
-        self.results: list[Any] = [_UNFINISHED] * len(nodes)
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        #: By task, an update or an Outcome. They are copies, which nothing else can change.
+        self.results: list[Any] = [None] * len(scope.frontier.nodes)
         self.are_plain = True
         self.is_paused = False
-        #: By task, when it started and ended, if the store outlives the process.
-        self.timings: list[list[int]] = []
-        self._tasks = tasks
-        self._keys = tasks.key_of("")
+        #: By task, when it started and how long it took, if the store outlives the process.
+        self._timings: list[list[int]] = []
+        self._unsaved: dict[int, Any] = {}
+        scope.unsaved_results = scope.step, self._unsaved
         self._error: BaseException | None = None
-        self._helpers: list[asyncio.Task[None]] | None = None
-        self._pool: ThreadPoolExecutor | None = None
-        self._in_pool: set[Future[None]] = set()
 
-        pending = self._recall() if tasks.ledger.sections else list(enumerate(nodes))
-        self._queue: Queue = iter(pending)
-        self._width = min(limit or len(pending), len(pending))
-        if limit is not None and self._width > 1:
-            self._pool = ThreadPoolExecutor(self._width, "yaab-node")
-            self._abandoned = Event()
+    def run(self) -> Work[None]:
+        """After a failure no more nodes start, but those under way finish, and are kept."""
+        scope, limit = self._scope, self._scope.run.request.max_concurrency
+        pending = self._pending()
+        queue, width = iter(pending), min(limit or len(pending), len(pending))
+        if width <= 1:
+            yield from self._work(queue)
+        elif limit is None:
+            yield from self._spread_when_waiting(queue, width)
+        else:
+            yield from self._with_pool(queue, width, any(node.is_async for _, node in pending))
+        if self._error is not None:
+            raise self._error
+        if self._timings and scope.outer is None and not self.is_paused:
+            scope.run.recorder.annotate({"timings": self._timings})
 
-    def _recall(self) -> list[tuple[int, Node]]:
-        ledger, pending = self._tasks.ledger, []
-        for index, node in enumerate(self.nodes):
-            key = f"{self._keys}{index}"
-            if (result := ledger.get("finished", key)) is not None:
-                self.results[index] = result
-                self.are_plain &= type(result) is dict
-            elif ledger.get("questions", key):
+    def _pending(self) -> list[tuple[int, Node]]:
+        scope = self._scope
+        if scope.run.recorder.progress is None:
+            return list(enumerate(scope.frontier.nodes))
+        pending = []
+        for index, node in enumerate(scope.frontier.nodes):
+            task = scope.progress_of(scope.key_of(index))
+            if is_finished(task):
+                self.results[index], self.are_plain = outcome_of(task), False
+            elif is_waiting(task):
                 self.is_paused = True
             else:
                 pending.append((index, node))
         return pending
 
-    def publish(self) -> None:
-        """Enter the results so far in the ledger, as the superstep will not end now."""
-        for index, result in enumerate(self.results):
-            if result is not _UNFINISHED:
-                self._tasks.ledger.set("finished", f"{self._keys}{index}", result or {})
-
-    def discard(self, index: int) -> None:
-        self.results[index] = _UNFINISHED
-
-    async def run(self) -> None:
-        """After a failure no more nodes start, but those under way finish, and are kept."""
+    def _spread_when_waiting(self, queue: Queue, width: int) -> Work[None]:
+        first = self._work(queue)
         try:
-            await self._start_workers()
-            if self._helpers:
-                await asyncio.wait(self._helpers)
-        except BaseException as error:
-            self._error = error
-            await self._wind_down(error)
-            raise
+            if (need := (yield from until_concurrent(first))) is not None:
+                others = [self._help(queue) for _ in range(width - 1)]
+                yield Together(first, need, others, self._abort)
         finally:
-            if self._pool is not None:
-                self._pool.shutdown(wait=False)
-        if self._error is not None:
-            raise self._error
+            first.close()
 
-    def spread_out(self) -> None:
-        """A node is about to wait on the event loop, so let the others start."""
-        if self._helpers is None:
-            lane = self._tasks.lane
-            self._helpers = [
-                asyncio.create_task(self._help(self._queue, lane)) for _ in range(self._width - 1)
-            ]
-
-    def check_untouched(self, node: Node, index: int) -> None:
-        tasks = self._tasks
-        if not tasks.is_send(index) and tasks.tracker.changed():
-            keys = ", ".join(map(repr, changed_keys(tasks.tracker.saved(), tasks.tracker.state)))
-            suspects = "" if self._helpers is None and self._pool is None else " or a sibling"
-            raise InvalidUpdateError(
-                f"node {tasks.scope + node.name!r}{suspects} changed {keys or 'the state'} in "
-                "place, while other nodes read the same state; return an update instead"
-            )
-
-    async def _start_workers(self) -> None:
-        lane = self._tasks.lane
-        if self._pool is None:
-            await self._work(self._queue, lane)
-        elif lane.on_loop or any(node.is_async for node in self.nodes):
-            await self._tasks.prepare_to_wait(None, lane)
-            await self._work(self._queue, lane)
-        else:
-            # This thread will be blocked, so what tells it to stop must reach the pool's too.
-            self._abandoned = lane.abandoned or self._abandoned
-            workers = [self._submit(self._pool, self._queue) for _ in range(self._width)]
-            while wait(workers, _POLL_SECONDS).not_done:
-                self._poll()
-
-    def _poll(self) -> None:
+    def _with_pool(self, queue: Queue, width: int, has_async_nodes: bool) -> Work[None]:
+        pool = ThreadPoolExecutor(width, "yaab-node")
         try:
-            if self._tasks.lane is (self._tasks.root or self._tasks).lane:
-                self._tasks.ledger.journal.poll()
-        except Exception as error:
-            self._fail(error)
+            if has_async_nodes:
+                others = [self._help(queue, pool) for _ in range(width - 1)]
+                yield Together(self._work(queue, pool), None, others, self._abort)
+            else:
+                yield self._in_threads(pool, [queue] * width)
+        finally:
+            pool.shutdown(wait=False)
 
-    async def _work(self, queue: Queue, lane: Lane) -> None:
-        tasks, results = self._tasks, self.results
-        pool = self._pool if lane is tasks.lane else None
-        attempt, copy, changed = tasks.attempt, tasks.copy, tasks.tracker.changed
-        is_watched = tasks.ledger.journal.keeps_notes or tasks.feed is not None
-        is_shared = is_watched or not lane.blocking or lane.abandoned is not None
-        yield_at = started = 0.0
+    def _in_threads(self, pool: ThreadPoolExecutor, queues: list[Queue]) -> InThreads:
+        poll = self._poll if self._scope.run.recorder.journal.needs_polling else None
+        return InThreads(pool, list(map(self._help, queues)), self._abort, poll)
+
+    def _work(self, queue: Queue, pool: ThreadPoolExecutor | None = None) -> Work[None]:
+        """With a `pool`, sync nodes are passed on to it."""
+        scope, results, unsaved = self._scope, self.results, self._unsaved
+        run, has_sends = scope.run, scope.frontier.has_sends
+        copy, changed = run.engine.copy_value, scope.tracker.changed
+        is_watched = run.recorder.journal.keeps_progress or run.events is not None
+        turn_at, started = monotonic() + TIME_SLICE, 0.0
         for index, node in queue:
             try:
-                if is_shared:
-                    yield_at = await self._make_way(lane, yield_at)
+                if is_watched:
+                    if started:
+                        yield from self._keep_up()
                     started = time()
+                if monotonic() > turn_at:
+                    yield TURN
+                    turn_at = monotonic() + TIME_SLICE
                 if self._error is not None:
                     return
                 if pool is not None and not node.is_async:
-                    await asyncio.wrap_future(self._submit(pool, iter([(index, node)])))
-                    self._poll()
+                    yield self._in_threads(pool, [iter([(index, node)])])
                     continue
-                result: Any = attempt(node, index)
-                if type(result) is Attempt:
-                    result = await tasks.settle(result, lane)
+
+                result: Any = call_node(scope, node, index)
+                if is_outcome := type(result) is tuple:
+                    result = yield from Task(scope, node, index, result).run()
                     if result is PAUSED:
                         self.is_paused = True
                         continue
-                    if type(result) is Outcome:
-                        result, self.are_plain = list(result), False
-                if tasks.sends is not None or changed():
-                    self.check_untouched(node, index)
-                try:
-                    results[index] = copy(result, TASK_DEPTH)
-                except SerializationError:
-                    self._blame(result, node)
-                    raise
+                    is_outcome = type(result) is Outcome
+                if has_sends or changed():
+                    check_untouched(scope, node, index)
+                if is_outcome:
+                    results[index] = self._keep_outcome(index, node, result)
+                else:
+                    try:
+                        results[index] = unsaved[index] = copy(result, TASK_DEPTH)
+                    except SerializationError:
+                        scope.savable(result, node, "state")
+                        raise
                 if is_watched:
                     self._announce(index, node, started)
             except Exception as error:
                 self._fail(error)
 
-    async def _make_way(self, lane: Lane, yield_at: float) -> float:
-        """Between a worker's tasks, let the store, the stream and the event loop catch up."""
-        lane.check()
-        if yield_at:
-            if waiting := self._tasks.ledger.journal.keep_up(lane.blocking):
-                await waiting
-            if self._tasks.feed is not None:
-                await self._tasks.feed.offer(lane)
-            if monotonic() < yield_at:
-                return yield_at
-            if lane.on_loop:
-                await event_loop()
-        return monotonic() + TIME_SLICE
+    def _keep_outcome(self, index: int, node: Node, outcome: Outcome) -> Outcome:
+        self.are_plain = False
+        if node.is_subgraph and is_finished(self._scope.progress_of(self._scope.key_of(index))):
+            return outcome  # Its own snapshot says what it wrote.
+        updates = [self._scope.savable(update, node, "state") for update in outcome.updates]
+        outcome = self._unsaved[index] = outcome._replace(updates=updates)
+        return outcome
 
-    def _blame(self, result: Any, node: Node) -> None:
-        for update in updates_in(result):
-            self._tasks.savable(update, node, "state")
-        self._tasks.savable(result[1], node, "goto")
+    def _keep_up(self) -> Work[None]:
+        """Between a worker's tasks, let the store and the stream catch up."""
+        run = self._scope.run
+        if run.recorder.journal.is_behind() and (need := run.recorder.flush()):
+            yield need
+        if run.events is not None and (need := run.events.within_step()):
+            yield need
 
     def _announce(self, index: int, node: Node, started: float) -> None:
-        tasks, result = self._tasks, self.results[index]
-        if tasks.ledger.journal.keeps_notes:
-            tasks.ledger.note("finished", f"{self._keys}{index}", result or {})
-            self.timings.append([index, int(started * 1e6), int((time() - started) * 1e6)])
-        if tasks.feed is not None:
-            tasks.feed.put_updates(tasks, tasks.ledger.step + 1, node, updates_in(result))
+        scope, result = self._scope, self.results[index]
+        recorder, events = scope.run.recorder, scope.run.events
+        if recorder.journal.keeps_progress:
+            self._timings.append([index, int(started * 1e6), int((time() - started) * 1e6)])
+            if index in self._unsaved:
+                with recorder.lock:
+                    recorder.changing().finish(scope.key_of(index), _as_outcome(result))
+                del self._unsaved[index]
+                recorder.changed()
+        if events is not None:
+            outcome, name = _as_outcome(result), scope.prefix + node.name
+            updates = outcome.shown or outcome.updates
+            events.put_updates(scope.thread_step + 1, name, updates, scope.program.reducers)
 
-    async def _help(self, queue: Queue, lane: Lane) -> None:
+    def _help(self, queue: Queue, pool: ThreadPoolExecutor | None = None) -> Work[None]:
         try:
-            await self._work(queue, lane)
+            yield from self._work(queue, pool)
         except BaseException as error:
             self._fail(error)
 
-    def _submit(self, pool: ThreadPoolExecutor, queue: Queue) -> Future[None]:
-        lane = Lane(True, self._abandoned)
-        future = pool.submit(copy_context().run, lambda: drive(self._help(queue, lane)))
-        self._in_pool.add(future)
-        future.add_done_callback(self._in_pool.discard)
-        return future
+    def _poll(self) -> None:
+        try:
+            self._scope.run.recorder.journal.poll()
+        except Exception as error:
+            self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
-        with self._tasks.ledger.lock:
-            if self._error is None:
-                self._error = error
+        if self._error is None:
+            self._error = error
 
-    async def _wind_down(self, error: BaseException) -> None:
-        """Threads cannot be cancelled, and the run must not give up its claim while they work."""
-        if self._pool is not None:
-            self._abandoned.set()
-        if isinstance(error, GeneratorExit):
-            return
-        release_if_held(self._tasks.ledger.lock)
-        self._tasks.ledger.journal.after_interruption()
-        if self._helpers is None:
-            wait(self._in_pool.copy())
-            return
-        for helper in self._helpers:
-            helper.cancel()
-        threads = [asyncio.wrap_future(future) for future in self._in_pool.copy()]
-        await asyncio.gather(*self._helpers, *threads, return_exceptions=True)
+    def _abort(self, error: BaseException) -> None:
+        self._error = error
+        self._scope.run.recorder.journal.after_interruption()
 
 
-def changed_keys(saved: dict[str, Any], live: dict[str, Any]) -> list[str]:
-    return [key for key in saved | live if _differs(saved, live, key)]
+def save_results(scope: Scope) -> None:
+    """Enter the siblings' results in the progress, as their superstep will not end now."""
+    if scope.unsaved_results is None:
+        return
+    recorder = scope.run.recorder
+    (step, results), scope.unsaved_results = scope.unsaved_results, None
+    with recorder.lock:
+        # If a later step was recorded, they are in it already.
+        if scope.outer is not None or recorder.journal.step == step:
+            for index, result in results.copy().items():
+                recorder.changing().finish(task_key(scope.key, step, index), _as_outcome(result))
 
 
-def _differs(saved: dict[str, Any], live: dict[str, Any], key: str) -> bool:
-    with suppress(KeyError, SerializationError):
-        return encode_checkpoint(saved[key]) != encode_checkpoint(live[key])
-    return True
+def _as_outcome(result: Any) -> Outcome:
+    return result if type(result) is Outcome else Outcome([result])

@@ -1,354 +1,262 @@
-"""Runs one node to its outcome, through as many attempts as its policy allows."""
+"""Runs one node to its result, through as many attempts as its policy allows."""
 
-import asyncio
 import logging
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum
-from hashlib import blake2b
+from functools import partial
 from inspect import isawaitable
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
-from .._core import Tracker
+from .._needs import Work
 from .._program.commands import Command, Outcome, Update
+from .._program.nodes import Node
 from .._program.retry import AnyRetryPolicy, RetryPolicy
-from .._program.topology import Node
-from .._thread.ledger import TASK_DEPTH, Ledger
+from .._program.states import changed_keys
 from ..exceptions import (
     Interrupt,
     InvalidUpdateError,
-    NodeTimeoutError,
     SerializationError,
     StepLimitError,
     StorageError,
     ThreadBusyError,
 )
-from .context import GraphContext
-from .drivers import Lane, in_thread
-
-if TYPE_CHECKING:
-    from ..graph.compiled import CompiledGraph
-    from .siblings import Siblings
-    from .streaming import Feed
+from .context import AttemptContext
+from .drivers import cancellations
+from .needs import OnThread, Sleep, Within, result_of
+from .scope import Scope
 
 log = logging.getLogger("yaab.graph")
 
+_STOCK_SLEEP: Final = RetryPolicy.sleep
+
 
 class Paused(Enum):
-    """The outcome of a task whose question is in the ledger."""
+    """The result of a task that has opened a wait."""
 
     PAUSED = "paused"
 
 
 PAUSED: Final = Paused.PAUSED
 
-Settled: TypeAlias = Update | Outcome | Paused
+Result: TypeAlias = Update | Outcome | Paused
 
 
-class Attempt:
-    """A call of a node that did not simply return an update."""
-
-    __slots__ = ("context", "error", "index", "is_inline", "node", "result")
-
-    def __init__(self, node: Node, index: int, result: Any, error: Exception | None = None) -> None:
-        self.node = node
-        self.index = index
-        self.result = result
-        self.error = error
-        self.context: GraphContext | None = None
-        #: Awaited, but in its turn: it is no reason for siblings to start.
-        self.is_inline = False
+#: One attempt: what the node returned, what it raised, and its context. Empty if it is yet to come.
+Attempt: TypeAlias = tuple[Any, BaseException | None, AttemptContext | None] | tuple[()]
 
 
-class Tasks:
-    """The part of a run that calls nodes. A task is one node's turn, known by its index."""
+def call_node(scope: Scope, node: Node, index: int, number: int = 0) -> Update | Attempt:
+    """Makes an attempt. Returns the update if that is all there is to it; if not, a Task goes on.
 
-    __slots__ = (
-        "app",
-        "copy",
-        "deps",
-        "feed",
-        "lane",
-        "ledger",
-        "parent",
-        "path",
-        "root",
-        "scope",
-        "sends",
-        "siblings",
-        "step",
-        "thread_id",
-        "tracker",
-    )
+    `number` counts a Task's attempts. It is 0 for the first attempt of a node that has no Task.
+    """
+    context = None
+    try:
+        if scope.frontier.has_sends and scope.is_send(index):
+            fn, given = node.fn_for_send, scope.input_for(index)
+        else:
+            fn, given = node.fn, scope.tracker.state
+        if not node.is_plain or scope.run.tracing is not None:
+            run, key = scope.run, scope.key_of(index)
+            if not number and (node.is_subgraph or node.waits_before or run.tracing is not None):
+                return ()
+            if node.takes_context:
+                context = AttemptContext(scope, node, key, number or 1)
+                fn = partial(_with_context, fn, context)
+            if run.tracing is not None:
+                fn = run.tracing.attempt(key, fn)
+            if context and run.events and not node.is_async and run.events.shares_this_thread():
+                fn = partial(OnThread, fn)
+        result = fn(given)
+    except Exception as error:
+        return None, error, context
+    if (type(result) is dict or result is None) and (context is None or context.pause is None):
+        return result
+    return result, None, context
 
-    app: "CompiledGraph"
-    tracker: Tracker
-    ledger: Ledger
-    lane: Lane
-    feed: "Feed | None"
-    thread_id: str
-    deps: Any
-    copy: Any
-    #: The step whose state the nodes see.
-    step: int
-    #: The frontier's entries, if any of them is a Send.
-    sends: list[Any] | None
-    #: None while a node runs alone.
-    siblings: "Siblings | None"
-    # For a subgraph: the run around it, the thread's own run, the key of the task that it is, and
-    # what goes in front of its nodes' names. Otherwise None, None, "" and "".
-    parent: "Tasks | None"
-    root: "Tasks | None"
-    path: str
-    scope: str
 
-    def key_of(self, index: int | str) -> str:
-        return f"{self.path}/{self.step}/{index}" if self.path else str(index)
+class Task:
+    """One node's turn in a superstep, from its `first` attempt on."""
 
-    def is_send(self, index: int) -> bool:
-        return self.sends is not None and type(self.sends[index]) is dict
+    __slots__ = ("_context", "_first", "_index", "_key", "_node", "_number", "_scope")
 
-    def attempt(self, node: Node, index: int, number: int = 1) -> Update | Attempt:
-        if not node.is_plain or self.sends is not None:
-            return self._attempt_in_full(node, index, number)
-        # Not `node.fn(...)`, which the interpreter would look up as a method each time.
-        fn = node.fn
-        try:
-            result = fn(self.tracker.state)
-        except Exception as error:
-            return Attempt(node, index, None, error)
-        return result if type(result) is dict or result is None else Attempt(node, index, result)
+    def __init__(self, scope: Scope, node: Node, index: int, first: Attempt) -> None:
+        self._scope = scope
+        self._node = node
+        self._index = index
+        self._key = scope.key_of(index)
+        self._first = first
+        self._number = 1
+        self._context: AttemptContext | None = None
 
-    def _attempt_in_full(self, node: Node, index: int, number: int) -> Update | Attempt:
-        if node.waits_before and not self.ledger.get("answers", self.key_of(index)):
-            return Attempt(node, index, None, Interrupt(None))
-        if node.child is not None:
-            return Attempt(node, index, node.child)
-        attempt = Attempt(node, index, None)
-        fn = node.bare_fn if self.is_send(index) else node.fn
-        try:
-            if not node.takes_context:
-                attempt.result = fn(self.state_for(index))
-            else:
-                context = attempt.context = self._context(node, index, number)
-                if self.feed is not None and not node.is_async and self.feed.would_be_blocked():
-                    attempt.result = in_thread(fn, self.state_for(index), context)
-                    attempt.is_inline = True
-                else:
-                    attempt.result = fn(self.state_for(index), context)
-                if context._pause is not None:
-                    return attempt
-        except Exception as error:
-            attempt.error = error
-            return attempt
-        return attempt.result if type(attempt.result) is dict or attempt.result is None else attempt
+    def run(self) -> Work[Result]:
+        """Until the node has finished, paused or given up."""
+        if (tracing := self._scope.run.tracing) is None:
+            return self._attempts()
+        return tracing.task(
+            self._scope, self._key, self._name, self._attempts(), lambda: self._number
+        )
 
-    def state_for(self, index: int) -> Any:
-        # Every attempt gets its own copy of an argument, so it may do as it likes with it.
-        if self.sends is not None and self.is_send(index):
-            return self.copy(self.sends[index]["arg"])
-        return self.tracker.state
+    @property
+    def _name(self) -> str:
+        return self._scope.prefix + self._node.name
 
-    async def settle(self, attempt: Attempt, lane: Lane) -> Settled:
-        """Wait for the attempt, and retry it, until the node has finished, paused or given up."""
-        node, index = attempt.node, attempt.index
-        failures = 0
-        cancellations = _cancellations() if node.retry or node.on_error else 0
+    def _attempts(self) -> Work[Result]:
+        scope, node = self._scope, self._node
+        if node.waits_before and "waits" not in scope.progress_of(self._key):
+            return self._pause(None, takes_answer=False)
+        cancelled_before = cancellations() if node.retry or node.on_error else 0
         while True:
-            result, error, context = attempt.result, attempt.error, attempt.context
+            result = error = None
+            try:
+                result = yield from self._run_subgraph() if node.is_subgraph else self._attempt()
+            except Exception as raised:
+                error = raised
+            context = self._context
+            if context is not None and context.pause is not None:
+                return self._pause(context.pause.value, takes_answer=True)
             if error is None:
-                try:
-                    result = await self._wait_for(attempt, lane)
-                except Exception as raised:
-                    error = raised
-            if context is not None and context._pause is not None:
-                return self._pause(node, index, context._pause.value, bare=False)
-            if error is None:
-                return result if type(result) is dict else self._as_outcome(node, result)
+                return result if type(result) is dict else self._checked(result)
             if isinstance(error, Interrupt):
-                return self._pause(node, index, error.value, bare=True)
+                return self._pause(error.value, takes_answer=False)
 
-            failures += 1
             # A client may turn a cancellation into an error of its own.
-            is_final = (
-                isinstance(error, StorageError | ThreadBusyError)
-                or (node.child is not None and isinstance(error, StepLimitError))
-                or _cancellations() > cancellations
-            )
-            may_retry = not is_final and not (context is not None and context._unsavable)
-            policy = node.retry if may_retry else None
-            if (
-                policy is None
-                or failures >= policy.total_attempts
-                or not policy.should_retry(error)
-            ):
-                if node.on_error is not None and not is_final:
-                    return await self._recover(node, index, error, lane)
-                if node.child is None:
-                    error.add_note(self.whereabouts("node", node, 1))
+            is_final = self._is_final(error) or cancellations() > cancelled_before
+            if not is_final and (policy := self._policy_for(error)) is not None:
+                yield from self._back_off(policy, error)
+            elif not is_final and node.on_error is not None:
+                return (yield from self._handle(error))
+            else:
+                if not node.is_subgraph:
+                    error.add_note(scope.whereabouts("node", node))
                 raise error
-            self._undo(node, index)
-            await self._back_off(node, policy, failures, error, lane)
-            self._count_retry(node)
-            outcome = self.attempt(node, index, failures + 1)
-            if not isinstance(outcome, Attempt):
-                return outcome
-            attempt = outcome
 
-    def whereabouts(self, role: str, node: Node, ahead: int) -> str:
-        step = self.step + ahead if self.root is None else self.ledger.step + 1
-        return f"in {role} {self.scope + node.name!r} at step {step} of thread {self.thread_id!r}"
-
-    async def prepare_to_wait(self, awaitable: Any, lane: Lane) -> None:
-        if not lane.on_loop:
-            await lane.enter_loop(awaitable)
-        tasks: Tasks | None = self
-        while tasks is not None and tasks.lane is lane:
-            if tasks.siblings is not None:
-                tasks.siblings.spread_out()
-            tasks = tasks.parent
-
-    def savable(self, value: Any, node: Node, place: str) -> Any:
-        """A copy, which is safe from whatever runs later and is known to be fit to save."""
-        try:
-            return self.copy(value, TASK_DEPTH)
-        except SerializationError as error:
-            error.node = self.scope + node.name
-            error.path.insert(0, place)
-            raise
-
-    def ask(self, key: str, node: Node, value: Any, *, bare: bool) -> None:
-        """`bare` means that there is no call waiting to return the answer."""
-        asked = len(self.ledger.get("answers", key) or ())
-        question = {
-            "id": self._digest(8, key, asked),
-            "node": self.scope + node.name,
-            "value": self.savable(value, node, "question"),
-        }
-        self.ledger.set("questions", key, question | {"bare": True} if bare else question)
-
-    def idempotency_key(self, index: int) -> str:
-        return self._digest(16, self.key_of(index))
-
-    def _digest(self, size: int, *parts: object) -> str:
-        # Supersteps, not the step's number, which also moves with every resume and every edit.
-        snapshot = (self.root or self).tracker.snapshot
-        supersteps = self.ledger.step - snapshot["started"] - snapshot.get("skipped", 0)
-        text = " ".join(map(str, (snapshot["run"], supersteps, *parts, self.thread_id)))
-        return blake2b(text.encode(), digest_size=size).hexdigest()
-
-    def _context(self, node: Node, index: int, number: int) -> GraphContext:
-        context = GraphContext(self.thread_id, self.deps)
-        context.attempt, context.timeout = number, node.timeout
-        context._tasks, context._node, context._index, context._step = self, node, index, self.step
-        if self.ledger.sections and (receipts := self.ledger.get("answers", self.key_of(index))):
-            # Copies, so that what one attempt does to an answer is not seen by the next.
-            context._answers = [self.copy(answer) for receipt in receipts for answer in receipt]
-        return context
-
-    async def _wait_for(self, attempt: Attempt, lane: Lane) -> Any:
-        node, result = attempt.node, attempt.result
-        if node.child is not None:
-            result = node.child._run_within(self, node, attempt.index, lane)
-            if node.timeout is None or not node.is_async:
-                return await result
-        elif attempt.is_inline:
-            result = await result
-        if not isawaitable(result):
+    def _attempt(self) -> Work[Any]:
+        attempt, self._first = self._first, ()
+        made = attempt or call_node(self._scope, self._node, self._index, self._number)
+        if not isinstance(made, tuple):
+            self._context = None
+            return made
+        assert made
+        result, error, self._context = made
+        if error is not None:
+            raise error
+        if type(result) is OnThread:
+            result = yield result
+        if type(result) is dict or not isawaitable(result):
             return result
-        if not lane.on_loop or self.siblings is not None or self.parent is not None:
-            await self.prepare_to_wait(result, lane)
-        if node.timeout is None:
-            return await result
-        limit = asyncio.timeout(node.timeout)
-        try:
-            async with limit:
-                return await result
-        except TimeoutError as error:
-            if not limit.expired():
-                raise
-            name = self.scope + node.name
-            raise NodeTimeoutError(f"node {name!r} took more than {node.timeout:g} s") from error
+        if self._node.timeout is None:
+            return (yield from result_of(result))
+        return (yield Within(self._node.timeout, self._name, result_of(result)))
 
-    async def _recover(self, node: Node, index: int, error: Exception, lane: Lane) -> Settled:
-        self._undo(node, index)
-        handler: Any = node.bare_on_error if self.is_send(index) else node.on_error
+    def _run_subgraph(self) -> Work[Outcome | Paused]:
+        scope, node = self._scope, self._node
+        work = scope.run.run_subgraph(scope, node, self._index)
+        outcome: Outcome | None
+        if node.timeout is not None and node.is_async:
+            outcome = yield Within(node.timeout, self._name, work)
+        else:
+            outcome = yield from work
+        return PAUSED if outcome is None else outcome
+
+    def _is_final(self, error: Exception) -> bool:
+        """Whether it is neither retried nor handled."""
+        return isinstance(error, StorageError | ThreadBusyError) or (
+            self._node.is_subgraph and isinstance(error, StepLimitError)
+        )
+
+    def _policy_for(self, error: Exception) -> AnyRetryPolicy | None:
+        """None unless the attempt is to be repeated."""
+        policy, context = self._node.retry, self._context
+        if policy is None or self._number >= policy.total_attempts:
+            return None
+        if context is not None and not context.may_repeat:
+            return None
+        # A graph by itself does not retry a value that cannot be saved either.
+        if self._node.is_subgraph and isinstance(error, SerializationError):
+            return None
+        return policy if policy.should_retry(error) else None
+
+    def _back_off(self, policy: AnyRetryPolicy, error: Exception) -> Work[None]:
+        scope, name, failures = self._scope, self._name, self._number
+        self._undo()
+        delay = policy.delay_for(failures, error)
+        log.info(
+            "node %r of thread %r failed attempt %d with %s; retrying in %.3g s",
+            *(name, scope.run.request.thread_id, failures, type(error).__name__, delay),
+        )
+        if (events := scope.run.events) is not None:
+            details = {"attempt": failures, "error": error, "delay": delay}
+            events.put("retry", scope.thread_step + 1, name, details)
+            if need := events.within_step():
+                yield need
+        custom = None
+        if isinstance(policy, RetryPolicy) and type(policy).sleep is not _STOCK_SLEEP:
+            custom = partial(policy.sleep, failures)
+        yield Sleep(delay, custom)
+        scope.run.recorder.count_retry(name)
+        self._number += 1
+
+    def _handle(self, error: Exception) -> Work[Result]:
+        scope, node = self._scope, self._node
+        self._undo()
+        handler: Any = node.on_error_for_send if scope.is_send(self._index) else node.on_error
         try:
-            result = handler(self.state_for(index), error)
+            result = handler(scope.input_for(self._index), error)
             if isawaitable(result):
-                await self.prepare_to_wait(result, lane)
-                result = await result
+                result = yield from result_of(result)
         except Interrupt as interrupt:
-            return self._pause(node, index, interrupt.value, bare=True)
+            return self._pause(interrupt.value, takes_answer=False)
         except Exception as raised:
             if raised is not error and raised.__context__ is None:
                 raised.__context__ = error
-            raised.add_note(self.whereabouts("on_error of node", node, 1))
+            raised.add_note(scope.whereabouts("on_error of node", node))
             raise
-        return self._as_outcome(node, result)
+        return self._checked(result)
 
-    def _as_outcome(self, node: Node, result: Any) -> Settled:
+    def _checked(self, result: Any) -> Result:
         if result is None or type(result) in (dict, Outcome, Paused):
-            settled: Settled = result
-            return settled
+            checked: Result = result
+            return checked
         if isinstance(result, Mapping):
             return dict(result)
-        name = self.scope + node.name
+        scope, name = self._scope, self._name
         if isinstance(result, Command) and isinstance(result.update, Mapping | None):
             update = None if result.update is None else dict(result.update)
-            goto = [] if result.goto is None else result.goto
-            return Outcome([update], self.app._topology.entries(f"node {name!r}", goto, {}))
+            chosen = [] if result.goto is None else result.goto
+            goto = scope.program.topology.entries(f"node {name!r}", chosen, {})
+            return Outcome([update], scope.savable(goto, self._node, "goto"))
         kind = type(result.update if isinstance(result, Command) else result).__name__
         raise InvalidUpdateError(f"node {name!r} returned a {kind}; an update is a dict or None")
 
-    def _pause(self, node: Node, index: int, question: Any, *, bare: bool) -> Paused:
-        self.ask(self.key_of(index), node, question, bare=bare)
-        self._undo(node, index)
+    def _pause(self, question: Any, *, takes_answer: bool) -> Paused:
+        self._scope.ask(self._key, self._node, question, takes_answer=takes_answer)
+        self._undo()
         return PAUSED
 
-    def _undo(self, node: Node, index: int) -> None:
-        if self.siblings is not None:
-            self.siblings.check_untouched(node, index)
-        elif self.tracker.changed():
-            self.tracker.snapshot["state"] = self.tracker.saved()
+    def _undo(self) -> None:
+        """Of changes in place."""
+        scope = self._scope
+        if scope.frontier.lone is None:
+            check_untouched(scope, self._node, self._index)
+        elif scope.tracker.changed():
+            scope.tracker.snapshot["state"] = scope.tracker.saved()
 
-    async def _back_off(
-        self, node: Node, policy: AnyRetryPolicy, failures: int, error: Exception, lane: Lane
-    ) -> None:
-        name, delay = self.scope + node.name, policy.delay_for(failures, error)
-        log.info(
-            "node %r of thread %r failed attempt %d with %s; retrying in %.3g s",
-            *(name, self.thread_id, failures, type(error).__name__, delay),
+
+def _with_context(fn: Callable[..., Any], context: AttemptContext, state: Any) -> Any:
+    return fn(state, context)
+
+
+def check_untouched(scope: Scope, node: Node, index: int) -> None:
+    """Beside siblings, a change in place would be a race."""
+    tracker = scope.tracker
+    if not scope.is_send(index) and tracker.changed():
+        keys = ", ".join(map(repr, changed_keys(tracker.saved(), tracker.state)))
+        at_once = (scope.run.request.max_concurrency or 0) > 1 or any(
+            sibling.is_async for sibling in scope.frontier.nodes
         )
-        if self.feed is not None:
-            details = {"attempt": failures, "error": error, "delay": delay}
-            self.feed.put("retry", self.ledger.step + 1, name, details)
-            await self.feed.offer(lane)
-        # Tests replace the async sleep, and expect it to be used by sync graphs too.
-        if isinstance(policy, RetryPolicy) and type(policy).sleep is not _STOCK_SLEEP:
-            await lane.enter_loop()
-            await policy.sleep(failures)
-        elif lane.on_loop or asyncio.sleep is not asyncio.tasks.sleep:
-            await lane.enter_loop()
-            if delay > 0:
-                await asyncio.sleep(delay)
-        elif lane.abandoned is not None:
-            lane.abandoned.wait(delay)
-        elif delay > 0:
-            time.sleep(delay)
-        lane.check()
-
-    def _count_retry(self, node: Node) -> None:
-        name = self.scope + node.name
-        with self.ledger.lock:
-            retries = (self.root or self).tracker.snapshot["retries"]
-            retries[name] = retries.get(name, 0) + 1
-            self.ledger.note("retries", name, retries[name])
-
-
-_STOCK_SLEEP = RetryPolicy.sleep
-
-
-def _cancellations() -> int:
-    task = asyncio._get_running_loop() and asyncio.current_task()
-    return task.cancelling() if task else 0
+        raise InvalidUpdateError(
+            f"node {scope.prefix + node.name!r}{' or a sibling' if at_once else ''} changed "
+            f"{keys or 'the state'} in place, while other nodes read the same state; return an "
+            "update instead"
+        )

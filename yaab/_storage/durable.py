@@ -48,10 +48,10 @@ class DurableStorage(Storage):
         """Connect now instead of at the first call, so that a bad address shows at once."""
         self.connection.run(StoreRequest("connect", ()))
 
-    def journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
+    def journal(self, thread_id: str, durability: Durability) -> Journal:
         if self._writer.was_forked():
             self._writer = self._new_writer()
-        return DurableJournal(self._writer, thread_id, durability, blocking)
+        return DurableJournal(self._writer, thread_id, durability)
 
     def append(
         self,

@@ -1,220 +1,195 @@
-"""A run's way into a database: shared commits, notes in the background, and the lease."""
+"""A run's way into a database: shared commits, progress in the background, and the lease."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
-from typing import Any
+from typing import Any, Final
 
-from .._layout import checksum_of
-from .._locks import release_if_held
+from .._needs import Need, Waiter, other_tasks
 from .._stores import Segment
-from .._turns import event_loop
-from ..exceptions import SerializationError, YaabError
+from ..exceptions import YaabError
 from . import loop_io
 from .journal import Durability, Journal
 from .listing import name_for_row
-from .loading import is_lapsed
+from .loading import Checkpoint, is_lapsed
 from .requests import StoreRequest, WriteBuffer
 from .writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
 
 # How far a run may get ahead of its store when it need not wait for each step.
-_MAX_UNSTORED_BYTES = 16 << 20
-_MAX_UNSTORED_FRAMES = {"sync": 0, "async": 1000, "exit": 100_000}
+_MAX_UNSTORED_BYTES: Final = 16 << 20
+_MAX_UNSTORED_FRAMES: Final = {"sync": 0, "async": 1000, "exit": 100_000}
 
 
 class DurableJournal(Journal):
     __slots__ = (
-        "_blocking",
+        "_add_waiting",
         "_buffer",
-        "_durability",
-        "_notes",
-        "_slow_save",
+        "_commit",
+        "_max_unstored",
         "_writer",
-        "keeps_notes",
+        "has_background",
+        "keeps_progress",
         "waits_for_steps",
     )
 
-    has_background = True
+    is_in_memory = False
 
-    def __init__(
-        self, writer: Writer, thread_id: str, durability: Durability, blocking: bool
-    ) -> None:
+    def __init__(self, writer: Writer, thread_id: str, durability: Durability) -> None:
         super().__init__(writer.connection, thread_id)
-        self.keeps_notes = durability != "exit"
+        self.keeps_progress = self.has_background = durability != "exit"
         self.waits_for_steps = durability == "sync"
+        self._max_unstored = _MAX_UNSTORED_FRAMES[durability]
         self._writer = writer
-        self._durability = durability
-        self._blocking = blocking
-        self._buffer = WriteBuffer(thread_id, writer.lease_ms)
-        self._notes: dict[str, dict[str, Any]] = {}
-        self._slow_save: tuple[int, Callable[[], None]] | None = None
+        self._buffer = WriteBuffer(thread_id, writer.lease_ms, self.lock)
+        self._commit = _Commit(writer, self._buffer)
+        self._add_waiting: Callable[[], None] | None = None
 
-    async def read(self) -> Segment | None:
-        segment = await self._read()
-        self._buffer.if_lapsed = segment is not None and is_lapsed(segment[3])
-        return segment
+    def read(self) -> Need:
+        return _Read(self._writer, self)
 
-    async def _read(self) -> Segment | None:
-        if (earlier := self._writer.unattended.get(self.thread_id)) is not None:
-            # It would land between our read and our claim, and look like a rival's.
-            with suppress(YaabError):
-                if self._blocking:
-                    self._writer.connection.run(earlier)
-                else:
-                    await self._writer.submit(earlier)
-        if self._blocking:
-            return self.store.read(self.thread_id)
-        writer, request = self._writer, StoreRequest("read", (self.thread_id, None, False))
-        try:
-            writer.arriving.add(self)
-            if writer.has_one_run():
-                await event_loop()  # Runs that were started with it then show up.
-            segment: Segment | None = await self._settle(request)
-            return segment
-        finally:
-            writer.arriving.discard(self)
-
-    def save(self, step: int, status: str) -> Awaitable[None] | None:
+    def begin(self, graph: str | None, stored: Checkpoint | None) -> str:
         buffer = self._buffer
-        claiming = buffer.asked == 0
-        self._add_record(step, status)
-        if claiming:
-            buffer.owner = self.owner
-            buffer.graph = name_for_row(self.tracker.snapshot.get("graph"))
+        buffer.graph = name_for_row(graph)
+        buffer.if_lapsed = stored is not None and is_lapsed(stored.lease_left_ms)
+        buffer.owner = super().begin(graph, stored)
+        return buffer.owner
+
+    def add(self, frame: bytes, status: str, step: int) -> None:
+        buffer, size = self._buffer, len(frame)
+        # Signal handlers run only after calls, so from here on Ctrl-C gets all or nothing.
+        self.last_frame = frame
+        self.status = buffer.status = status
+        self.step = buffer.step = step
+        buffer.size += size
+        buffer.asked += 1
+        buffer.frames.append(frame)
+        if buffer.asked == 1:
             self._writer.watch(self, buffer)
+
+    def is_open(self) -> bool:
+        return self.status == "running" and self._buffer.error is None
+
+    def after_record(self) -> Need | None:
+        buffer = self._buffer
         if (
-            claiming
-            or status != "running"
-            or buffer.asked - buffer.done > _MAX_UNSTORED_FRAMES[self._durability]
+            buffer.asked - buffer.done > self._max_unstored
+            or buffer.status != "running"
             or buffer.size > _MAX_UNSTORED_BYTES
             or buffer.error is not None
         ):
-            return self._flush()
-        if self._durability == "async":
+            return self._commit
+        if self.has_background:
             self._writer.connection.enqueue(buffer)
         return None
 
-    def saved_step(self) -> int:
-        return self._buffer.step
+    def flush(self) -> Need:
+        return self._commit
 
-    def save_without_waiting(self, step: int) -> None:
-        self._add_record(step, "running")
-
-    def note(self, section: str, key: str, value: Any) -> None:
-        with self._buffer.lock:
-            self._notes.setdefault(section, {})[key] = value
-        self._writer.behind.add(self)
-
-    def annotate(self, note: dict[str, Any]) -> None:
-        with self._buffer.lock:
-            self._add_note(note, "running")
-
-    def flush_notes(self, may_block: bool) -> Awaitable[None] | None:
-        if not self.keeps_notes:
-            return None
-        self._add_pending_notes()
-        return self._flush(may_block)
-
-    def keep_up(self, may_block: bool) -> Awaitable[None] | None:
+    def is_behind(self) -> bool:
         buffer = self._buffer
         if buffer.error is not None:
             raise buffer.error
-        is_due = self.waits_for_steps and monotonic() - buffer.stored_at >= TICK
-        return self.flush_notes(may_block) if is_due else None
+        return self.waits_for_steps and monotonic() - buffer.stored_at >= TICK
 
-    def save_if_slow(self, step: int, prepare: Callable[[], None]) -> None:
-        self._slow_save = step, prepare
-        if self.keeps_notes:
-            self._writer.behind.add(self)
-
-    def was_quick(self) -> bool:
-        with self._buffer.lock:
-            quick, self._slow_save = self._slow_save is not None, None
-        return quick
+    def soon(self, add_waiting: Callable[[], None]) -> None:
+        self._add_waiting = add_waiting
+        self._writer.behind.add(self)
 
     def after_interruption(self) -> None:
-        release_if_held(self._buffer.lock)
+        super().after_interruption()
         self._writer.after_interruption()
 
-    async def fail(self, note: dict[str, Any], *, hurry: bool) -> None:
-        buffer, writer = self._buffer, self._writer
-        if writer.is_gone():
-            return
-        if hurry:
-            self.after_interruption()
-        with buffer.lock:
-            # If the run's last record is made already, all that is left is to store it.
-            if buffer.error is None and buffer.status == "running":
-                self._slow_save = None
-                self._add_pending_notes()
-                self._add_note(note, "failed")
-        if buffer.is_settled(buffer.asked):
-            return
-        if not hurry:
-            if waiting := self._flush():
-                await waiting
-        elif self._blocking:
-            writer.send_unattended(buffer)
-            wait_briefly([buffer])
-        else:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(writer.submit(buffer), HURRIED_SECONDS)
+    def can_write(self) -> bool:
+        return not self._writer.is_gone()
+
+    def finish(self, *, is_hurried: bool) -> Need | None:
+        if self._buffer.is_settled(self._buffer.asked):
+            return None
+        return _HurriedCommit(self._writer, self._buffer) if is_hurried else self._commit
 
     def close(self) -> None:
         self._writer.forget(self)
         super().close()
-        buffer = self._buffer
-        if buffer.done < buffer.asked and buffer.error is None and not self._writer.is_gone():
+        self._add_waiting, buffer = None, self._buffer
+        if buffer.done < buffer.asked and buffer.error is None and self.can_write():
             self._writer.send_unattended(buffer)
 
     def catch_up(self, everything: bool = False) -> None:
-        """Called by the writer, a tick after there was something to write."""
-        if not (everything or self._slow_save or self._notes):
-            return
-        # What cannot be saved here fails again on the run's own thread, which can report it.
-        with self._buffer.lock, suppress(Exception):
-            if self._slow_save is not None:
-                (step, prepare), self._slow_save = self._slow_save, None
-                prepare()
-                self._add_record(step, "running")
-            self._add_pending_notes()
-            self._send_in_background()
+        """Called by the writer, a tick after `soon`, and for `everything` at exit."""
+        buffer, asked = self._buffer, self._buffer.asked
+        if (add_waiting := self._add_waiting) is not None:
+            # What cannot be stored from here fails again in the run, which can report it.
+            with suppress(Exception):
+                add_waiting()
+        is_awaited = self.waits_for_steps and buffer.asked == asked
+        if (everything or not is_awaited) and not buffer.is_settled(buffer.asked):
+            self._writer.connection.enqueue(buffer)
 
-    def _send_in_background(self) -> None:
-        if not self._buffer.is_settled(self._buffer.asked):
-            self._writer.connection.enqueue(self._buffer)
 
-    def _flush(self, may_block: bool = False) -> Awaitable[None] | None:
-        buffer = self._buffer
-        if self._blocking or may_block:
-            self._writer.connection.run(buffer)
-            return None
-        is_large = buffer.size > loop_io.MAX_BYTES
-        return self._writer.submit(buffer) if is_large else self._settle(buffer)
+class _Read(Need):
+    __slots__ = ("_journal", "_writer")
 
-    def _settle(self, request: StoreRequest) -> Awaitable[Any]:
-        writer = self._writer
-        return loop_io.settle(writer, request) if writer.has_one_run() else writer.submit(request)
+    prefers_to_block = True
 
-    def _add_record(self, step: int, status: str) -> None:
-        with self._buffer.lock:
-            self._buffer.add(self.tracker.record(step), status, step)
-            if self._notes:
-                self._notes = {}
+    def __init__(self, writer: Writer, journal: DurableJournal) -> None:
+        self._writer = writer
+        self._journal = journal
 
-    def _add_pending_notes(self) -> None:
-        with self._buffer.lock:
-            notes, self._notes = self._notes, {}
-            try:
-                if notes:
-                    self._add_note(notes, "running")
-            except SerializationError:  # They are too large for one record together.
-                for section, entries in notes.items():
-                    for key, value in entries.items():
-                        self._add_note({section: {key: value}}, "running")
+    def block(self, driver: Waiter) -> Segment | None:
+        if (earlier := self._earlier_write()) is not None:
+            with suppress(YaabError):
+                self._writer.connection.run(earlier)
+        return self._writer.connection.read(self._journal.thread_id)
 
-    def _add_note(self, note: dict[str, Any], status: str) -> None:
-        buffer = self._buffer
-        self.tracker.head = checksum_of(buffer.last_frame)
-        buffer.add(self.tracker.note(buffer.step, note), status, buffer.step)
+    async def suspend(self, driver: Waiter) -> Segment | None:
+        writer, journal = self._writer, self._journal
+        if (earlier := self._earlier_write()) is not None:
+            with suppress(YaabError):
+                await writer.submit(earlier)
+        request = StoreRequest("read", (journal.thread_id, None, False))
+        try:
+            writer.arriving.add(journal)
+            if writer.has_one_run():
+                await other_tasks()  # Runs that were started with it then show up.
+            segment: Segment | None = await _settle(writer, request)
+            return segment
+        finally:
+            writer.arriving.discard(journal)
+
+    def _earlier_write(self) -> WriteBuffer | None:
+        """It would land between our read and our claim, and look like a rival's."""
+        return self._writer.unattended.get(self._journal.thread_id)
+
+
+class _Commit(Need):
+    __slots__ = ("_buffer", "_writer")
+
+    prefers_to_block = True
+
+    def __init__(self, writer: Writer, buffer: WriteBuffer) -> None:
+        self._writer = writer
+        self._buffer = buffer
+
+    def block(self, driver: Waiter) -> None:
+        self._writer.connection.run(self._buffer)
+
+    def suspend(self, driver: Waiter) -> Awaitable[None]:
+        writer, buffer = self._writer, self._buffer
+        return writer.submit(buffer) if buffer.size > loop_io.MAX_BYTES else _settle(writer, buffer)
+
+
+class _HurriedCommit(_Commit):
+    """After a moment it is left to the writer."""
+
+    def block(self, driver: Waiter) -> None:
+        self._writer.send_unattended(self._buffer)
+        wait_briefly([self._buffer])
+
+    async def suspend(self, driver: Waiter) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._writer.submit(self._buffer), HURRIED_SECONDS)
+
+
+def _settle(writer: Writer, request: StoreRequest) -> Awaitable[Any]:
+    return loop_io.settle(writer, request) if writer.has_one_run() else writer.submit(request)

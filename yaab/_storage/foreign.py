@@ -32,7 +32,7 @@ class _ForeignStorage(Storage):
         super().__init__(_ForeignStore(checkpointer))
         self._checkpointer = checkpointer
 
-    def journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
+    def journal(self, thread_id: str, durability: Durability) -> Journal:
         return _ForeignJournal(_ForeignStore(self._checkpointer), thread_id)
 
     def load(self, thread_id: str, step: int | None = None) -> Checkpoint | None:
@@ -77,33 +77,31 @@ class _ForeignJournal(Journal):
     The exception is `ctx.once` on another thread, whose result cannot wait.
     """
 
-    __slots__ = ("_home", "_lock", "_notes")
+    __slots__ = ("_add_waiting", "_home")
 
-    keeps_notes = True
+    is_in_memory = False
+    keeps_progress = needs_polling = True
 
     def __init__(self, store: Store, thread_id: str) -> None:
         super().__init__(store, thread_id)
-        self._lock = RLock()
-        self._notes: dict[str, dict[str, Any]] = {}
+        self._home = 0
+        self._add_waiting: Callable[[], None] | None = None
 
-    def save(self, step: int, status: str) -> None:
-        self._home, self._notes = get_ident(), {}
-        super().save(step, status)
+    def flush(self) -> None:
+        self._home = self._home or get_ident()
 
-    def note(self, section: str, key: str, value: Any) -> None:
-        with self._lock:
-            self._notes.setdefault(section, {})[key] = value
+    def after_record(self) -> None:
+        self._home = get_ident()
+
+    def soon(self, add_waiting: Callable[[], None]) -> None:
+        self._add_waiting = add_waiting
         if get_ident() == self._home:
             self.poll()
 
     def poll(self) -> None:
-        with self._lock:
-            notes, self._notes = self._notes, {}
-            if notes:
-                self._write_note(notes, "running")
-
-    def flush_notes(self, may_block: bool) -> None:
-        self.poll()
+        add_waiting, self._add_waiting = self._add_waiting, None
+        if add_waiting is not None:
+            add_waiting()
 
 
 class _ForeignStore:

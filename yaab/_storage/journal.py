@@ -1,12 +1,14 @@
-"""A run's way into its store."""
+"""A run's way into its store. It is given finished frames, and knows nothing of graphs."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any, Literal
+from _thread import RLock  # `threading` wraps it in a function, and every run makes one.
+from collections.abc import Callable
+from typing import Literal
 
-from .._core import Tracker
-from .._layout import checksum_of
+from .._locks import release_if_held
+from .._needs import Need
 from .._stores import Segment, Store
 from ..exceptions import ThreadBusyError
+from .loading import Checkpoint
 from .owner import new_owner, retire_owner
 
 Durability = Literal["sync", "async", "exit"]
@@ -20,100 +22,89 @@ def thread_taken(thread_id: str) -> ThreadBusyError:
 
 
 class Journal:
-    """Writes each record at once, on the run's own OS thread.
+    """This one appends each record at once, to a store that never makes anybody wait.
 
-    Methods that may have to wait return something to await, or None if they are done.
+    A method that may have to wait returns a Need, or None if it is done.
     """
 
-    __slots__ = (
-        "last_frame",
-        "owner",
-        "status",
-        "step",
-        "store",
-        "thread_id",
-        "tracker",
-    )
+    __slots__ = ("last_frame", "lock", "owner", "status", "step", "store", "thread_id")
 
-    #: Whether `save_if_slow` does anything.
+    #: Whether `add` only appends to `store`, so that the native loop may do that itself.
+    is_in_memory = True
+    #: False where progress within a step would serve nobody, as the store dies with the process.
+    keeps_progress = False
+    #: Whether `soon` calls back on another OS thread, while the run goes on.
     has_background = False
-    #: False where the store dies with the process, so that `note` would serve nobody.
-    keeps_notes = False
-    #: Whether a subgraph's step has to wait for `flush_notes`.
+    #: Whether a run has to call `poll` while it waits for nodes on other OS threads.
+    needs_polling = False
+    #: Whether a subgraph's step has to be stored before the next starts.
     waits_for_steps = False
 
-    tracker: Tracker
     owner: str
 
     def __init__(self, store: Store, thread_id: str) -> None:
         self.store = store
         self.thread_id = thread_id
-        # The last frame handed over, its status and its step. Ctrl-C can lose a frame that the
-        # tracker has made, but cannot come between setting these and handing it over.
+        #: Held from making a frame to adding it, since each names the one before.
+        self.lock = RLock()
+        # The last frame that was added, with its status and its step.
         self.last_frame = b""
         self.status = ""
         self.step = 0
 
-    async def read(self) -> Segment | None:
+    def read(self) -> Segment | Need | None:
         return self.store.read(self.thread_id)
 
-    def begin(self, tracker: Tracker) -> str:
-        """Start a run, whose first save is its claim. Returns the owner, at work until `close`."""
-        self.tracker = tracker
+    def begin(self, graph: str | None, stored: Checkpoint | None) -> str:
+        """Start a run, whose first record claims the thread as it was `stored`.
+
+        Returns the owner, which is at work until `close`.
+        """
         self.owner = new_owner()
         return self.owner
 
-    def save(self, step: int, status: str) -> Awaitable[None] | None:
-        """Record the tracker's snapshot."""
-        frame = self.last_frame = self.tracker.record(step)
-        self.step = step
+    def add(self, frame: bytes, status: str, step: int) -> None:
+        # Signal handlers run only after calls, so Ctrl-C cannot come between these and the append.
+        self.last_frame = frame
         self.status = status
+        self.step = step
         if not self.store.append(self.thread_id, frame, status, step):
+            self.status = ""
             raise thread_taken(self.thread_id)
+
+    def is_open(self) -> bool:
+        """Whether the run holds the thread, and has not made its last record."""
+        return self.status == "running"
+
+    def after_record(self) -> Need | None:
+        """What the run's durability has it wait for, when a superstep has been recorded."""
         return None
 
-    def saved_step(self) -> int:
-        return self.step
+    def flush(self) -> Need | None:
+        """To wait until all records so far are stored."""
+        return None
 
-    def save_without_waiting(self, step: int) -> None:
-        self.save(step, "running")
+    def is_behind(self) -> bool:
+        """Whether a run should flush between two tasks, as the store was not written just now."""
+        return False
 
-    def note(self, section: str, key: str, value: Any) -> None:
-        """Store `snapshot[section][key] = value` promptly. Any OS thread may call."""
+    def soon(self, add_waiting: Callable[[], None]) -> None:
+        """Have `add_waiting` called promptly, and store what it adds. Any OS thread may call."""
 
     def poll(self) -> None:
-        """Called now and then on the run's own OS thread, while nodes run on others."""
-
-    def annotate(self, note: dict[str, Any]) -> None:
-        """Store a note together with the next record, if that is cheap."""
-
-    def flush_notes(self, may_block: bool) -> Awaitable[None] | None:
-        """Wait for the notes so far."""
-        return None
-
-    def keep_up(self, may_block: bool) -> Awaitable[None] | None:
-        """Wait for the notes so far, unless the store was written a moment ago."""
-        return None
-
-    def save_if_slow(self, step: int, prepare: Callable[[], None]) -> None:
-        """Call `prepare` and save in the background, unless `was_quick` is called first."""
-
-    def was_quick(self) -> bool:
-        return True
+        """See `needs_polling`."""
 
     def after_interruption(self) -> None:
         """Call before waiting for any other OS thread, in case this one was left with a lock."""
+        release_if_held(self.lock)
 
-    async def fail(self, note: dict[str, Any], *, hurry: bool) -> None:
-        """Mark the thread as failed. A note needs no snapshot, which may be unfit to save."""
-        if self.status == "running":
-            self._write_note(note, "failed")
+    def can_write(self) -> bool:
+        """False in a forked child or an exiting interpreter, where a lock may never be released."""
+        return True
+
+    def finish(self, *, is_hurried: bool) -> Need | None:
+        """To wait until a failed run's records are stored. A cancelled one waits only briefly."""
+        return None
 
     def close(self) -> None:
         retire_owner(self.owner)
-
-    def _write_note(self, note: dict[str, Any], status: str) -> None:
-        self.tracker.head = checksum_of(self.last_frame)
-        frame = self.last_frame = self.tracker.note(self.step, note)
-        if not self.store.append(self.thread_id, frame, status, self.step):
-            raise thread_taken(self.thread_id)

@@ -75,7 +75,7 @@ class Checkpoint(NamedTuple):
     def created_at(self) -> datetime | None:
         return moment_at(self.time) if self.time else None
 
-    def fields(self) -> dict[Any, Any]:
+    def fields(self) -> Any:
         """The raw snapshot with its notes, which needs none of the user's classes. Read only."""
         fields: dict[Any, Any] = self.raw if type(self.raw) is dict else {}
         if self.notes:
@@ -100,6 +100,11 @@ class Checkpoint(NamedTuple):
 
     def snapshot(self) -> dict[Any, Any]:
         return self._with_notes(engine.materialize(self.raw) if self.tagged else self.raw)
+
+    def graph_snapshot(self) -> Any:
+        """The same, for a caller who needs it to be a graph's."""
+        self.state_in(snapshot := self.snapshot())
+        return snapshot
 
     def tracker(self, make: type[Tracker] = Tracker) -> Tracker:
         if self.head:

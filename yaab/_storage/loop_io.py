@@ -10,7 +10,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from .._turns import TIME_SLICE, event_loop
+from .._needs import TIME_SLICE, other_tasks
 from .requests import StoreRequest
 from .writer import Writer
 
@@ -55,6 +55,6 @@ async def settle(writer: Writer, request: StoreRequest) -> Any:
         raise request.error
     # Answers can come so fast that a run never has to wait.
     if news is None and monotonic() > writer.yield_at:
-        await event_loop()
+        await other_tasks()
         writer.yield_at = monotonic() + TIME_SLICE
     return request.result

@@ -40,11 +40,10 @@ class WriteBuffer(StoreRequest):
     """A run's frames on their way to the database. `asked` and `done` count frames."""
 
     __slots__ = (
-        "_frames",
         "_sent_at",
+        "frames",
         "graph",
         "if_lapsed",
-        "last_frame",
         "lease_ms",
         "lock",
         "owner",
@@ -56,13 +55,12 @@ class WriteBuffer(StoreRequest):
         "thread_id",
     )
 
-    def __init__(self, thread_id: str, lease_ms: int) -> None:
+    def __init__(self, thread_id: str, lease_ms: int, lock: RLock) -> None:
         super().__init__("commit", None)
         self.asked = 0
         self.thread_id = thread_id
-        #: Held from making a frame to adding it, since each names the one before.
-        self.lock = RLock()
-        self.last_frame = b""
+        #: The journal's, under which frames are added.
+        self.lock = lock
         self.owner = ""
         # These two go with the first write, which is the claim. See `Write`.
         self.graph: str | None = None
@@ -72,19 +70,9 @@ class WriteBuffer(StoreRequest):
         self.stored_at = self._sent_at = monotonic()
         #: The lease runs from this moment or a later one.
         self.renewed_at = self.stored_at
-        self._frames: list[bytes] = []
+        self.frames: list[bytes] = []
         self.lease_ms = lease_ms
         self.status = ""
-
-    def add(self, frame: bytes, status: str, step: int) -> None:
-        size = len(frame)
-        # Signal handlers run after calls, so from here on Ctrl-C gets all or nothing.
-        self.last_frame = frame
-        self.status = status
-        self.step = step
-        self.size += size
-        self.asked += 1
-        self._frames.append(frame)
 
     def has_lease(self) -> bool:
         return self.done > 0 and self.error is None
@@ -94,9 +82,9 @@ class WriteBuffer(StoreRequest):
         if self.argument is None:
             with self.lock:
                 lease = (self.lease_ms, self.owner) if self.status == "running" else (0, "")
-                records = self.thread_id, tuple(self._frames), self.status, self.step
+                records = self.thread_id, tuple(self.frames), self.status, self.step
                 self.argument = (*records, *lease, self.graph, self.if_lapsed)
-                self._frames = []
+                self.frames = []
                 self.size = 0
             self._sent_at = monotonic()
         write: Write = self.argument

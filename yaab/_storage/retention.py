@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from .._layout import checksum_of
 from .._stores import Store
-from .._thread.lifecycle import status_of
+from .._thread.lifecycle import has_open_wait, status_of
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from .frames import base_for, is_progress, stamp_of
 from .loading import EPOCH, moment_at, replay
@@ -88,7 +88,7 @@ def _expire(storage: Storage, thread_id: str, cutoff: datetime, dry_run: bool) -
     if stored is None or stored.created_at is None or stored.created_at >= cutoff:
         return False
     fields = stored.fields()
-    if status_of(fields) not in ("done", "failed") or fields.get("questions"):
+    if status_of(fields) not in ("done", "failed") or has_open_wait(fields):
         return False
     return dry_run or storage.store.delete(thread_id, stored.head)
 

@@ -30,8 +30,8 @@ class Storage(ABC):
         #: For code that works on single records: pruning, and finding damage.
         self.store = store
 
-    def journal(self, thread_id: str, durability: Durability, blocking: bool) -> Journal:
-        """For one run. If `blocking`, its methods wait instead of returning something to await."""
+    def journal(self, thread_id: str, durability: Durability) -> Journal:
+        """For one run."""
         return Journal(self.store, thread_id)
 
     def load(self, thread_id: str, step: int | None = None) -> Checkpoint | None:

@@ -3,13 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from .._layout import DROP, SET, SHARE, SPLICE, WITHIN
 from .._reference.delta import diff
 from .._reference.operations import (
-    DROP,
-    SET,
-    SHARE,
-    SPLICE,
-    WITHIN,
     apply_in_order,
     follow,
     splices_text,

@@ -10,7 +10,9 @@ from .._reference.records import body_of
 from .._storage.durable import DurableSaver
 from .._storage.frames import is_note
 from .._storage.loading import Checkpoint, replay
-from .._thread.lifecycle import status_of
+from .._thread.format2 import tasks_in
+from .._thread.lifecycle import has_open_wait, status_of
+from .._thread.waits import open_waits
 from ..exceptions import CorruptCheckpointError
 from .changes import Change, Render, apply_to_state, changes_between
 from .damage import survey
@@ -149,8 +151,8 @@ class _Teller:
             self.events[-1].changes += changes
             self._remember(time, fields)
             return
-        if status == "paused" and event.kind in ("ran", "saved") and fields.get("questions"):
-            # A wait after a node has no record of its own, and neither has a fork's.
+        if status == "paused" and event.kind in ("ran", "saved") and has_open_wait(fields):
+            # A fork's wait has no record of its own. In format 2, neither has a wait after a node.
             self._add(self._with_work(event, fields) if event.kind == "ran" else event, fields)
             self._waiting = {}
             event = Event(step, "paused", time, status)
@@ -163,12 +165,13 @@ class _Teller:
         )
 
     def _answers_in(self, fields: dict[str, Any]) -> list[dict[str, Any]]:
-        """A task's last receipt holds its newest answer, or nothing for a breakpoint."""
+        """Of the questions that were open, those that have ended. A breakpoint keeps no answer."""
+        tasks = tasks_in(fields)
+        ended = [(asked, tasks[key]["waits"][-1]) for key, asked in self._asked.items()]
         return [
-            question | {"value": self._render(answer)}
-            for task, question in self._asked.items()
-            if task not in fields.get("questions", ())
-            for answer in fields.get("answers", {}).get(task, [[]])[-1]
+            asked | {"value": self._render(wait["answer"])}
+            for asked, wait in ended
+            if wait["kind"] == "question" and "answer" in wait
         ]
 
     def _kind_of(self, step: int, fields: dict[str, Any]) -> str:
@@ -212,6 +215,6 @@ class _Teller:
         self._waiting = waiting_tasks(fields)
         self._retries = dict(fields.get("retries", {}))
         self._asked = {
-            task: {"id": question["id"], "node": question["node"]}
-            for task, question in fields.get("questions", {}).items()
+            key: {"id": wait["id"], "node": wait["node"]}
+            for key, wait in open_waits(tasks_in(fields)).items()
         }

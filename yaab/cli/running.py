@@ -11,10 +11,10 @@ from queue import Empty, SimpleQueue
 from traceback import format_exception_only
 from typing import Any
 
-from .._run.drivers import Lane, drive
+from .._run.drivers import drive
 from .._storage.foreign import storage_of
 from .._storage.loading import Checkpoint, check_thread_id
-from .._worker import recovery
+from .._worker.recovery import Recovery
 from ..exceptions import StepLimitError, StorageError, ThreadBusyError, ThreadStateError
 from ..graph import CompiledGraph, GraphResult
 from .apps import load, load_graph, load_with_store, users_code
@@ -123,17 +123,14 @@ class _Stop:
 def _recover(
     app: CompiledGraph, deps: Any, max_concurrency: int | None, stop: _Stop
 ) -> Iterator[tuple[str, GraphResult | Exception]]:
-    """`recover_abandoned` a thread at a time, to report each as it ends and to stop between two."""
-    for request in recovery.abandoned(app, deps, max_concurrency):
-        if stop.is_asked:
+    """A thread at a time, to report each as it ends and to stop between two."""
+    recovery = Recovery(app.runtime, deps, max_concurrency)
+    while not stop.is_asked:
+        with redirect_stdout(sys.stderr):
+            recovered = drive(recovery.recover_one())
+        if recovered is None:
             return
-        outcomes: dict[str, GraphResult | Exception] = {}
-        try:
-            with redirect_stdout(sys.stderr):
-                outcomes[request.thread_id] = drive(app._run(request, Lane(True), None))
-        except Exception as error:
-            recovery.record_failure(outcomes, request.thread_id, error)
-        yield from outcomes.items()
+        yield recovered
 
 
 def _report(thread_id: str, outcome: GraphResult | Exception, in_json: bool) -> None:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from .._program.commands import name_of
-from .._program.topology import END, START
 from .._storage.loading import Checkpoint
-from .._thread.ledger import in_scheduled_order
+from .._thread.format2 import tasks_in
 from .._thread.lifecycle import status_of
+from .._thread.outcomes import unfinished_in
+from .._thread.waits import open_waits
 from .changes import Render
 from .terminal import without_passwords
 
@@ -28,21 +28,15 @@ def run_fields(fields: Any) -> dict[str, Any]:
     return {"frontier": [name for name in fields["frontier"] if type(name) is str]}
 
 
-def waiting_tasks(fields: dict[str, Any]) -> dict[int, str]:
+def waiting_tasks(fields: Any) -> dict[int, str]:
     """By their index in the frontier, the nodes of the tasks that have yet to finish."""
-    finished = fields.get("finished", ())
-    return {
-        index: name_of(entry)
-        for index, entry in enumerate(fields.get("frontier", ()))
-        if str(index) not in finished and entry not in (START, END)
-    }
+    return unfinished_in(fields, tasks_in(fields))
 
 
 def questions_of(fields: dict[str, Any], render: Render) -> list[dict[str, Any]]:
-    questions = fields.get("questions", {})
     return [
-        {"id": question["id"], "node": question["node"], "value": render(question["value"])}
-        for question in map(questions.get, in_scheduled_order(questions))
+        {"id": wait["id"], "node": wait["node"], "value": render(wait["value"])}
+        for wait in open_waits(tasks_in(fields)).values()
     ]
 
 

@@ -4,27 +4,32 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self
 
 from .._program.channel import Channel
+from .._program.commands import END, START
+from .._program.definition import Branch, Definition, Join, NodeOptions
+from .._program.nodes import is_async
 from .._program.retry import AnyRetryPolicy, RemoteRetryPolicy
-from .._program.topology import END, START, Branch, Join, NodeOptions, is_async
 from .._storage.journal import Durability
 from .._storage.saver import Checkpointer
 from ..exceptions import GraphBuildError
 from .compiled import CompiledGraph
 
 
-class StateGraph:
-    """Nodes, the edges between them, and the channels of their state. Methods return the graph."""
+class StateGraph(Definition):
+    """Collects nodes, the edges between them, and the channels of their state.
+
+        graph = StateGraph(channels={"log": Channel("append")})
+        graph.add_node("work", lambda state: {"log": "worked"}).set_entry_point("work")
+        app = graph.compile()
+
+    `state_schema` is a TypedDict, a dataclass or a pydantic model, whose `Annotated` fields declare
+    channels too. Every method but `compile` returns the graph, and raises GraphBuildError for a
+    part that is invalid.
+    """
 
     def __init__(
         self, state_schema: Any = None, *, channels: Mapping[str, Channel] | None = None
     ) -> None:
-        self.state_schema = state_schema
-        self.channels: dict[str, Channel] = {}
-        self.nodes: dict[str, Callable[..., Any] | CompiledGraph] = {}
-        self.edges: dict[str, list[str]] = {}
-        self.conditional: dict[str, Branch] = {}
-        self.joins: list[Join] = []
-        self.options: dict[str, NodeOptions] = {}
+        super().__init__(state_schema)
         for key, channel in (channels or {}).items():
             self.add_channel(key, channel)
 
@@ -34,6 +39,7 @@ class StateGraph:
         return next(iter(self.edges.get(START, ())), None)
 
     def add_channel(self, key: str, channel: Channel) -> Self:
+        """Say how updates to `key` are combined. Without a channel, the last one wins."""
         if not isinstance(channel, Channel):
             raise GraphBuildError(f"channel {key!r} must be a Channel, such as Channel('append')")
         self.channels[key] = channel
@@ -49,11 +55,14 @@ class StateGraph:
         on_error: Callable[..., Any] | None = None,
         defer: bool = False,
     ) -> Self:
-        """`fn` takes the state, and perhaps a GraphContext, and returns an update or None.
+        """Add a node. `fn` takes the state, and perhaps a GraphContext, and returns an update.
 
-        It can also be another graph. `timeout` limits each attempt of an async node. Once retries
-        are spent, `on_error(state, error)` gives the update. With `defer`, the node waits until
-        nothing else is left to run.
+        `fn` may be sync or async, or it may be another graph. An update is a dict of the keys to
+        write, a Command, or None.
+
+        `retry` says which failures are tried again. `timeout` limits each attempt of an async node,
+        in seconds. Once the attempts are spent, `on_error(state, error)` gives the update. With
+        `defer`, the node waits until nothing else is left to run.
         """
         name = _node_name(name)
         if name in (START, END):
@@ -76,7 +85,10 @@ class StateGraph:
         return self
 
     def add_edge(self, src: str | list[str] | tuple[str, ...], dst: str) -> Self:
-        """With several sources, `dst` waits for all of them."""
+        """Run `dst` in the superstep after `src`. With several sources, it waits for all of them.
+
+        `src` may be START, and `dst` may be END.
+        """
         sources = dict.fromkeys(map(_node_name, src if isinstance(src, list | tuple) else [src]))
         if len(sources) == 1:
             self.edges.setdefault(next(iter(sources)), []).append(_node_name(dst))
@@ -92,7 +104,11 @@ class StateGraph:
         router: Callable[..., Any],
         mapping: Mapping[Any, str] | Iterable[str] | None = None,
     ) -> Self:
-        """After `src`, go where `router(state)` says: a key of `mapping`, a node, or a list."""
+        """After `src`, go where `router(state)` says. It sees the state with `src`'s update in it.
+
+        It may return a key of `mapping`, a node's name, END, a Send, or a list of these. It may be
+        async, and must not change the state. `mapping` may also just list the possible nodes.
+        """
         src = _node_name(src)
         if not callable(router):
             raise GraphBuildError(f"the router of {src!r} must be callable")
@@ -104,9 +120,11 @@ class StateGraph:
         return self
 
     def set_entry_point(self, name: str) -> Self:
+        """The same as `add_edge(START, name)`."""
         return self.add_edge(START, name)
 
     def set_finish_point(self, name: str) -> Self:
+        """The same as `add_edge(name, END)`."""
         return self.add_edge(name, END)
 
     def compile(
@@ -121,7 +139,16 @@ class StateGraph:
         name: str | None = None,
         tracer: Any = None,
     ) -> CompiledGraph:
-        """Check the graph as a whole and make it runnable. Later changes to it have no effect."""
+        """Check the graph as a whole and make it runnable. Later changes to it have no effect.
+
+        `checkpointer` keeps the threads, and is a MemorySaver by default. `durability` says when a
+        step is stored: "sync" before the next starts, "async" in the background, or "exit" when the
+        call ends. With `multi_turn`, a new run keeps the thread's last state, as a chat needs.
+
+        The run pauses before the nodes in `interrupt_before`, and after those in `interrupt_after`.
+        `name` marks the graph's threads, so that graphs can share a store. `engine` is "auto",
+        "native" or "python". `tracer` is True or an OpenTelemetry tracer.
+        """
         return CompiledGraph(
             self,
             checkpointer,
@@ -138,7 +165,8 @@ class StateGraph:
 def _check_timeout(name: str, body: Callable[..., Any] | CompiledGraph, timeout: float) -> None:
     if not isinstance(timeout, int | float) or not timeout > 0:
         raise GraphBuildError(f"timeout= of node {name!r} is a positive number of seconds")
-    if not (body._topology.has_async_nodes if isinstance(body, CompiledGraph) else is_async(body)):
+    inner = body.runtime.program if isinstance(body, CompiledGraph) else None
+    if not (inner.topology.has_async_nodes if inner else is_async(body)):
         raise GraphBuildError(
             f"node {name!r} is sync, and a sync function cannot be stopped; make it async, or "
             "pass the timeout to the call that may hang"

@@ -1,34 +1,28 @@
-"""A graph that can be run."""
+"""A graph that can be run. It checks its callers' arguments, and leaves the rest to others."""
 
-from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import islice
-from sys import intern
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
+from typing import Any, TypedDict, Unpack, get_args
 
 from .._core import choose_engine, plan_supersteps
+from .._program.definition import Definition
 from .._program.mermaid import to_mermaid
-from .._program.schema import schema_for
-from .._program.topology import Node, Topology
-from .._run import streaming
-from .._run.drivers import Lane, drive
-from .._run.streaming import Event, Feed
-from .._run.thread_run import ThreadRun
+from .._program.program import Program
+from .._run import editing, streaming
+from .._run.drivers import FOR_ASYNC_CALLERS, drive
+from .._run.events import Event, check_kinds
+from .._run.request import DEFAULT_MAX_SUPERSTEPS, Request, as_dict
+from .._run.runtime import Runtime
 from .._storage.backends.memory import MemorySaver
 from .._storage.foreign import storage_of
 from .._storage.journal import Durability
 from .._storage.loading import check_count, check_step, check_thread_id
 from .._storage.saver import Checkpointer
-from .._thread import editing
-from .._thread.admission import DEFAULT_MAX_SUPERSTEPS, UNSET, Request, as_dict
-from .._thread.result import GraphResult, StateSnapshot, view_of
-from .._values import register_annotations
-from .._worker import recovery
+from .._thread.views import GraphResult, StateSnapshot
+from .._thread.waits import UNSET
+from .._worker.recovery import Recovery
 from ..exceptions import GraphBuildError
-
-if TYPE_CHECKING:
-    from .._run.subgraph import ChildRun
-    from .builder import StateGraph
 
 
 class RunOptions(TypedDict, total=False):
@@ -44,11 +38,14 @@ class RunOptions(TypedDict, total=False):
 
 
 class CompiledGraph:
-    """Made by `StateGraph.compile`. Any number of OS threads and event loops can share one."""
+    """Made by `StateGraph.compile`. Any number of OS threads and event loops can share one.
+
+    `engine` is "native" or "python", and `name` is what `compile` was given.
+    """
 
     def __init__(
         self,
-        graph: "StateGraph",
+        graph: Definition,
         checkpointer: Checkpointer | None = None,
         *,
         engine: str = "auto",
@@ -67,28 +64,30 @@ class CompiledGraph:
             raise GraphBuildError(f"a graph's name is a str, not {type(name).__name__}")
         self.graph = graph
         self.name = name
-        self.durability = durability
-        self.multi_turn = multi_turn
-        self.engine, self._engine = choose_engine(engine)
-        self._run_class, self._tracer = _tracing(tracer)
-        self._own_saver = MemorySaver()
-        self.checkpointer = self._own_saver if checkpointer is None else checkpointer
-
-        register_annotations(graph.state_schema)
-        schema = self._schema = schema_for(graph.state_schema, graph.channels)
-        self._defaults = {key: channel.default for key, channel in graph.channels.items()}
-        declared = {key: channel.reducer for key, channel in graph.channels.items()}
-        self._reducers = {
-            key: reducer if callable(reducer) else intern(str.__str__(reducer))
-            for key, reducer in ((schema.reducers if schema else {}) | declared).items()
-            if reducer != "last_value"
-        }
-        adapt = schema.adapt if schema else lambda fn: fn
-        self._topology = Topology(graph, adapt, interrupt_before or (), interrupt_after or ())
-        self._has_extras = schema is not None or self._topology.waits_after
+        self.engine, module = choose_engine(engine)
+        program = Program(
+            graph,
+            {
+                name: body.runtime.program
+                for name, body in graph.nodes.items()
+                if isinstance(body, CompiledGraph)
+            },
+            engine=module,
+            name=name,
+            multi_turn=multi_turn,
+            interrupt_before=interrupt_before or (),
+            interrupt_after=interrupt_after or (),
+        )
+        default = MemorySaver()
+        #: The package's own interface to this graph, for workers and the command line.
+        self.runtime: Runtime = Runtime(
+            program, default.storage, durability, _tracer_for(tracer), default.storage
+        )
+        self.checkpointer = default if checkpointer is None else checkpointer
 
     @property
     def checkpointer(self) -> Checkpointer:
+        """Where the graph's threads are kept."""
         return self._checkpointer
 
     @checkpointer.setter
@@ -99,12 +98,12 @@ class CompiledGraph:
                 f"got a {type(checkpointer).__name__}"
             )
         self._checkpointer = checkpointer
-        self._storage = storage_of(checkpointer)
+        self.runtime.storage = storage_of(checkpointer)
 
     @cached_property
     def supersteps(self) -> list[list[str]]:
         """The layers of the plain edges. Routers decide at run time, so they are left out."""
-        nodes = self._topology.nodes
+        nodes = self.runtime.program.topology.nodes
         edges = [
             (name, target)
             for name, node in nodes.items()
@@ -126,17 +125,26 @@ class CompiledGraph:
     ) -> GraphResult:
         """Run the thread until it ends or pauses.
 
-        With `inputs`, start a new run. With `resume` or `answers`, go on from a pause. With
-        neither, continue a thread that failed or crashed, or report on one that did not.
+        With `inputs`, start a new run. With `resume`, or with `answers` by question id, go on from
+        a pause. With neither, continue a thread that failed or crashed, or report on one that did
+        not. `restart` starts a new run even on a thread that is paused or has crashed. Without
+        `thread_id`, the thread "default" is started afresh.
+
+        Nodes get `deps` as `ctx.deps`, and it is never saved. `max_concurrency` is how many
+        siblings run at once.
+
+        Raises ThreadStateError if the call does not fit the thread, ThreadBusyError if somebody
+        else is running it, and StepLimitError after `max_supersteps`. A node's own exception
+        propagates, and leaves the thread failed.
         """
         request = Request(
             inputs, thread_id, resume, answers, restart, deps, max_supersteps, max_concurrency
         )
-        return drive(self._run(request, Lane(True), None))
+        return drive(self.runtime.start(request))
 
     async def ainvoke(self, inputs: Any = None, **options: Unpack[RunOptions]) -> GraphResult:
         """`invoke`, without blocking the event loop on the store."""
-        return await self._run(Request(inputs, **options), Lane(False), None)
+        return await FOR_ASYNC_CALLERS.finish(self.runtime.start(Request(inputs, **options)))
 
     def stream(
         self,
@@ -145,12 +153,17 @@ class CompiledGraph:
         kinds: Iterable[str] | None = None,
         **options: Unpack[RunOptions],
     ) -> Generator[Event, None, None]:
-        """`invoke`, giving events as they happen. Closing the iterator cancels the run."""
-        request, chosen = Request(inputs, **options), streaming.check_kinds(kinds)
+        """`invoke`, giving events as they happen. The last one has the result.
+
+        `kinds` picks among "update", "custom", "retry", "interrupt", "result" and "values". All but
+        the last are given by default. The run waits after each superstep until its events have been
+        taken. Closing the iterator cancels the run.
+        """
+        request, chosen = Request(inputs, **options), check_kinds(kinds)
         needs_thread = (request.max_concurrency or 1) > 1 or (
-            "custom" in chosen and self._topology.can_emit
+            "custom" in chosen and self.runtime.program.topology.can_emit
         )
-        return streaming.stream(partial(self._run, request), chosen, needs_thread)
+        return streaming.stream(partial(self.runtime.start, request), chosen, needs_thread)
 
     def astream(
         self,
@@ -159,13 +172,15 @@ class CompiledGraph:
         kinds: Iterable[str] | None = None,
         **options: Unpack[RunOptions],
     ) -> AsyncGenerator[Event, None]:
+        """`stream`, for `async for`."""
         request = Request(inputs, **options)
-        return streaming.astream(partial(self._run, request), streaming.check_kinds(kinds))
+        return streaming.astream(partial(self.runtime.start, request), check_kinds(kinds))
 
     def get_state(self, thread_id: str, step: int | None = None) -> StateSnapshot:
-        """The thread as it is now, or as it was at `step`."""
+        """The thread as it is now, or as it was at `step`. ThreadStateError if there is none."""
         step = None if step is None else check_step(step)
-        return view_of(self, editing.find(self, check_thread_id(thread_id), step))
+        checkpoint = editing.find(self.runtime.storage, check_thread_id(thread_id), step)
+        return editing.view(self.runtime.program, checkpoint)
 
     def history(
         self, thread_id: str, limit: int | None = None, before: int | None = None
@@ -174,89 +189,82 @@ class CompiledGraph:
         if limit is not None:
             check_count("limit", limit, least=0)
         last = None if before is None else check_step(before) - 1
-        checkpoints = self._storage.backwards(check_thread_id(thread_id), last)
-        return map(partial(view_of, self), islice(checkpoints, limit))
+        checkpoints = self.runtime.storage.backwards(check_thread_id(thread_id), last)
+        return map(partial(editing.view, self.runtime.program), islice(checkpoints, limit))
 
     def update_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
-        """Fold `values` into the state as a new step. Open questions and answers are kept."""
-        return editing.update_state(self, check_thread_id(thread_id), as_dict("values", values))
+        """Fold `values` into the state through the reducers, as a new step.
+
+        Open questions and answers are kept. The edit reaches paused subgraphs, and wins over what
+        finished siblings wrote to the same key. Raises ThreadBusyError if the thread is running.
+        """
+        runtime, thread_id = self.runtime, check_thread_id(thread_id)
+        edit = as_dict("values", values)
+        return editing.update_state(runtime.program, runtime.storage, thread_id, edit)
 
     def fork(self, thread_id: str, step: int | None = None, to: str | None = None) -> StateSnapshot:
-        """Start the new thread `to` as a copy of one step of another, which is left as it is."""
+        """Start the new thread `to` as a copy of one step of another, which is left as it is.
+
+        A fork from the middle of a run continues when it is called with no inputs.
+        """
         step = None if step is None else check_step(step)
-        return editing.fork(self, check_thread_id(thread_id), step, check_thread_id(to))
+        runtime, thread_id = self.runtime, check_thread_id(thread_id)
+        return editing.fork(runtime.program, runtime.storage, thread_id, step, check_thread_id(to))
 
     def recover_abandoned(
         self, deps: Any = None, *, max_concurrency: int | None = None
     ) -> dict[str, GraphResult | Exception]:
-        """Continue this graph's threads whose runners are gone. Returns how each one ended."""
-        outcomes: dict[str, GraphResult | Exception] = {}
-        for request in recovery.abandoned(self, deps, max_concurrency):
-            try:
-                outcomes[request.thread_id] = drive(self._run(request, Lane(True), None))
-            except Exception as error:
-                recovery.record_failure(outcomes, request.thread_id, error)
-        return outcomes
+        """Continue this graph's threads whose runners are gone, one after another.
+
+        Returns each one's result or exception, by thread id. Any number of workers may call this
+        at once, and each thread goes to one of them.
+        """
+        return drive(Recovery(self.runtime, deps, max_concurrency).recover_all())
 
     async def aget_state(self, thread_id: str, step: int | None = None) -> StateSnapshot:
-        return await self._storage.off_loop(self.get_state, thread_id, step)
+        """`get_state`, without blocking the event loop."""
+        return await self.runtime.storage.off_loop(self.get_state, thread_id, step)
 
     async def ahistory(
         self, thread_id: str, limit: int | None = None, before: int | None = None
     ) -> AsyncGenerator[StateSnapshot, None]:
+        """`history`, for `async for`."""
         steps = self.history(thread_id, limit, before)
-        while snapshot := await self._storage.off_loop(next, steps, None):
+        while snapshot := await self.runtime.storage.off_loop(next, steps, None):
             yield snapshot
 
     async def aupdate_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
-        return await self._storage.off_loop(self.update_state, thread_id, values)
+        """`update_state`, without blocking the event loop."""
+        return await self.runtime.storage.off_loop(self.update_state, thread_id, values)
 
     async def afork(
         self, thread_id: str, step: int | None = None, to: str | None = None
     ) -> StateSnapshot:
-        return await self._storage.off_loop(self.fork, thread_id, step, to)
+        """`fork`, without blocking the event loop."""
+        return await self.runtime.storage.off_loop(self.fork, thread_id, step, to)
 
     async def arecover_abandoned(
         self, deps: Any = None, *, max_concurrency: int | None = None
     ) -> dict[str, GraphResult | Exception]:
-        outcomes: dict[str, GraphResult | Exception] = {}
-        requests = recovery.abandoned(self, deps, max_concurrency)
-        while request := await self._storage.off_loop(next, requests, None):
-            try:
-                outcomes[request.thread_id] = await self._run(request, Lane(False), None)
-            except Exception as error:
-                recovery.record_failure(outcomes, request.thread_id, error)
-        return outcomes
+        """`recover_abandoned`, without blocking the event loop on the store."""
+        recovery = Recovery(self.runtime, deps, max_concurrency)
+        return await FOR_ASYNC_CALLERS.finish(recovery.recover_all())
 
     def to_mermaid(self) -> str:
-        return to_mermaid(self)
+        """The graph and its subgraphs as a Mermaid flowchart. Notebooks show it inline."""
+        return to_mermaid(self.runtime.program)
 
     def _repr_markdown_(self) -> str:
         return f"```mermaid\n{self.to_mermaid()}```"
 
-    def _run(
-        self, request: Request, lane: Lane, feed: Feed | None
-    ) -> Coroutine[Any, Any, GraphResult]:
-        if request.is_named or request.is_answer or self._storage is not self._own_saver.storage:
-            journal = self._storage.journal(request.thread_id, self.durability, lane.blocking)
-        else:
-            journal = self._own_saver.storage.unnamed_journal(request.thread_id)
-        return self._run_class(self, journal, lane, feed).execute(request)
 
-    def _run_within(
-        self, parent: Any, node: Node, index: int, lane: Lane
-    ) -> Coroutine[Any, Any, Any]:
-        run: ChildRun = (parent.root or parent).child_class(self, parent, node, index, lane)
-        return run.execute()
-
-
-def _tracing(tracer: Any) -> tuple[type[ThreadRun], Any]:
+def _tracer_for(tracer: Any) -> Any:
     if tracer is None or tracer is False:
-        return ThreadRun, None
+        return None
     if tracer is not True and not hasattr(tracer, "start_span"):
         raise GraphBuildError(f"tracer is True or an OpenTelemetry Tracer, not {tracer!r:.80}")
     try:
-        from .._run.tracing import TracedRun, default_tracer
+        from .._run.tracing import default_tracer
     except ModuleNotFoundError as error:
         raise GraphBuildError("tracing needs opentelemetry-api: install yaab-sdk[otel]") from error
-    return TracedRun, default_tracer() if tracer is True else tracer
+    return default_tracer() if tracer is True else tracer

@@ -1,13 +1,12 @@
 """The names for building and running graphs."""
 
 from .._program.channel import Channel
-from .._program.commands import Command, Send
+from .._program.commands import END, START, Command, Send
 from .._program.messages import add_messages
 from .._program.retry import RemoteRetryPolicy, RetryJitter, RetryPolicy
-from .._program.topology import END, START
 from .._run.context import GraphContext, interrupt
-from .._run.streaming import Event
-from .._thread.result import GraphResult, Question, StateSnapshot
+from .._run.events import Event
+from .._thread.views import GraphResult, Question, StateSnapshot
 from .._values import Overwrite, RemoveMessage, register_type
 from .builder import StateGraph
 from .compiled import CompiledGraph

@@ -1,0 +1,64 @@
+"""Changes a thread from outside a run: edits and forks."""
+
+from os import urandom
+from time import time_ns
+
+from .._program.program import Program
+from .._program.states import State
+from .._storage.journal import thread_taken
+from .._storage.loading import Checkpoint, moment_at
+from .._storage.storage import Storage
+from .._thread import format2, lifecycle
+from .._thread.edits import apply_edit
+from .._thread.replaying import replay_subgraphs
+from .._thread.views import StateSnapshot, view_of
+from ..exceptions import ThreadStateError
+from .admission import decide
+
+
+def find(storage: Storage, thread_id: str, step: int | None) -> Checkpoint:
+    checkpoint = storage.load(thread_id, step)
+    if checkpoint is None:
+        what = "is unknown" if step is None else f"has no step {step}"
+        raise ThreadStateError(f"thread {thread_id!r} {what}")
+    return checkpoint
+
+
+def view(program: Program, checkpoint: Checkpoint) -> StateSnapshot:
+    snapshot = checkpoint.graph_snapshot()
+    return view_of(program, checkpoint.step, snapshot, checkpoint.created_at)
+
+
+def update_state(program: Program, storage: Storage, thread_id: str, edit: State) -> StateSnapshot:
+    stored = storage.load(thread_id)
+    decide(thread_id, stored, lifecycle.Call.EDIT, program.name)
+    assert stored is not None
+    tracker = stored.tracker(program.engine.Tracker)
+    stored.state_in(snapshot := tracker.snapshot)
+    if format2.is_format_2(snapshot):
+        format2.upgrade(snapshot)
+        replay_subgraphs(program, snapshot, thread_id)
+    apply_edit(program, snapshot, program.engine.copy_value(edit))
+
+    step, now = lifecycle.edit(snapshot, stored.step, urandom(16).hex()), time_ns() // 1000
+    status = snapshot["status"]
+    if not storage.append(thread_id, stored, tracker.record(step, now), status, step):
+        raise thread_taken(thread_id)
+    # It is not read back, as it may be pruned by then.
+    return view_of(program, step, tracker.snapshot, moment_at(now))
+
+
+def fork(
+    program: Program, storage: Storage, thread_id: str, step: int | None, to: str
+) -> StateSnapshot:
+    """The step keeps its number."""
+    source = find(storage, thread_id, step)
+    lifecycle.fork(snapshot := source.graph_snapshot())
+    now = time_ns() // 1000
+    frame = program.engine.first_frame(to, source.step, now, snapshot)
+    status = lifecycle.status_of(snapshot)
+    if not storage.append(to, None, frame, status, source.step, snapshot.get("graph")):
+        raise ThreadStateError(
+            f"thread {to!r} exists already; fork to a new id, or delete it first"
+        )
+    return view_of(program, source.step, snapshot, moment_at(now))

@@ -1,0 +1,128 @@
+"""Applies a superstep's updates to the state, and names the node whose update cannot be used."""
+
+from typing import Any
+
+from .._program.commands import Entry, Outcome, Update
+from .._program.schema import Schema, SchemaViolation
+from .._program.states import State, changed_keys
+from .._thread.snapshot import task_key
+from .._thread.waits import UNSET
+from .._thread.writes import Writes
+from ..exceptions import InvalidUpdateError, SerializationError
+from .scope import Scope
+
+
+def gather(scope: Scope, results: list[Any]) -> None:
+    """Take apart the results of the superstep's tasks, each an update or an Outcome."""
+    updates: list[Update] = []
+    authors: list[int] = []
+    goto: list[Entry] = []
+    deleted: list[str] = []
+    for index, result in enumerate(results):
+        outcome = result if type(result) is Outcome else Outcome([result])
+        updates += outcome.updates
+        authors += [index] * len(outcome.updates)
+        goto += outcome.goto
+        deleted += outcome.deleted
+    scope.updates, scope.authors, scope.shown = updates, authors, None
+    scope.goto, scope.deleted = goto or None, deleted or None
+    if scope.frontier.lone is not None:
+        scope.shown = outcome.shown
+
+
+def fold(scope: Scope) -> None:
+    tracker, program, writes = scope.tracker, scope.program, scope.writes
+    schema, updates = program.schema, scope.updates
+    for key in scope.deleted or ():
+        tracker.state.pop(key, None)
+    may_be_changed = scope.frontier.lone is not None or scope.deleted is not None
+    unchecked: State = {}
+    if schema is not None:
+        if may_be_changed:
+            unchecked = schema.suspects(tracker)
+        updates = _converted(scope, schema, unchecked)
+    if writes is not None:
+        if may_be_changed and tracker.changed():
+            _pass_on_changes_in_place(scope, writes)
+        reduced = writes.before_fold(tracker.snapshot, updates, scope.shown)
+
+    try:
+        tracker.fold(program.reducers, updates)
+    except InvalidUpdateError as error:
+        blame_reducer(scope, error)
+        raise
+
+    if schema is not None and (unchecked or any(updates)):
+        try:
+            schema.check(tracker.state, unchecked)
+        except SchemaViolation as violation:
+            raise _blame_writers(scope, violation) from violation.__cause__
+    if writes is not None:
+        writes.after_fold(tracker.snapshot, reduced, unchecked)
+        tracker.snapshot["steps"] = scope.step + 1
+
+
+def _converted(scope: Scope, schema: Schema, unchecked: State) -> list[Update]:
+    converted: list[Update] = []
+    try:
+        for update in scope.updates:
+            converted.append(update and schema.convert(update, scope.program.reducers, unchecked))
+    except SchemaViolation as violation:
+        culprit = _blame(scope, scope.step, len(converted))
+        raise violation.blaming(f"node {culprit}") from violation.__cause__
+    return converted
+
+
+def _pass_on_changes_in_place(scope: Scope, writes: Writes) -> None:
+    keys = changed_keys(scope.tracker.saved(), scope.tracker.state)
+    for key in filter(writes.would_undo_a_sibling, keys):
+        raise InvalidUpdateError(
+            f"node {scope.prefix + scope.frontier.nodes[0].name!r} changed {key!r} in place, "
+            "which would undo the updates of its subgraph's siblings; return an update instead"
+        )
+    try:
+        writes.replaced(scope.tracker.snapshot, keys)
+    except SerializationError as error:
+        error.node = scope.prefix + scope.frontier.nodes[0].name
+        raise
+
+
+def _blame_writers(scope: Scope, violation: SchemaViolation) -> InvalidUpdateError:
+    """The folded value does not say whose part of it is wrong, so all its writers run again."""
+    updates = list(enumerate(scope.updates))
+    suspects = [index for index, update in updates if update and violation.key in (None, *update)]
+    suspects = suspects or [index for index, update in updates if update] or [0]
+    names = dict.fromkeys(_blame(scope, scope.step, suspect) for suspect in suspects)
+    return violation.blaming(f"node {' or '.join(names)}")
+
+
+def blame_reducer(scope: Scope, error: InvalidUpdateError) -> None:
+    if error.update_index is not None:
+        error.args = (f"node {_blame(scope, scope.step, error.update_index)} {error}",)
+        error.update_index = None
+
+
+def blame_value(scope: Scope, error: SerializationError) -> None:
+    """The folded state cannot be saved."""
+    key = error.path[1] if len(error.path) > 1 else UNSET
+    writers = [index for index, update in enumerate(scope.updates) if update and key in update]
+    if error.node is None and (writers or (scope.updates and scope.frontier.lone is not None)):
+        update_index = writers[-1] if writers else 0
+        _blame(scope, scope.step - 1, update_index)
+        error.node = scope.prefix + scope.frontier.nodes[_author(scope, update_index)].name
+
+
+def _author(scope: Scope, update_index: int) -> int:
+    return scope.authors[update_index] if scope.authors else update_index
+
+
+def _blame(scope: Scope, step: int, update_index: int) -> str:
+    """The quoted name of the update's node, which runs again when the thread goes on."""
+    index, recorder = _author(scope, update_index), scope.run.recorder
+    name = repr(scope.prefix + scope.frontier.nodes[index].name)
+    if scope.unsaved_results is not None:
+        scope.unsaved_results[1].pop(index, None)
+    with recorder.lock:
+        if recorder.progress is None or recorder.progress.discard(task_key(scope.key, step, index)):
+            return name
+    return f"{name} (whose result is kept, since running it again would repeat its effects)"

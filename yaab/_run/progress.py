@@ -1,0 +1,235 @@
+"""What the tasks of a thread's current superstep have done so far: the snapshot's "tasks".
+
+Tasks finish on any OS thread while other nodes run, so this part of the snapshot is not found by
+comparing, as the rest is. Each change is packed into an operation at once, and the operations wait
+here for the next record. A background thread can then store them without reading anything live.
+
+Callers hold the journal's lock. Ctrl-C can come between any two steps, so an entry is added to the
+operations before it is added here, and removed from here before it is removed by an operation.
+"""
+
+from typing import Any, Final
+
+from .._core import Tracker, engine
+from .._layout import DROP, SET, SHARE, SPLICE
+from .._program.commands import Outcome
+from .._thread.snapshot import (
+    SUBGRAPH_DEPTH,
+    TaskProgress,
+    Wait,
+    in_scheduled_order,
+    place_of,
+)
+from .._thread.waits import is_waiting
+
+#: A subgraph whose writes are refused runs again from its start. For that it keeps the answers and
+#: `once` results of this many tasks of its earlier steps. Keeping all would slow every resume.
+KEPT_TASKS: Final = 8
+
+_NO_TASKS: Final = engine.pack_operation([SET, "tasks", {}])
+_RESULT_FIELDS: Final = ("updates", "goto", "deleted", "graph")
+
+
+class Progress:
+    __slots__ = (
+        "_engine",
+        "_inside",
+        "_kept",
+        "_sizes",
+        "is_stored",
+        "operations",
+        "replay_cost",
+        "size",
+        "tasks",
+        "trackers",
+        "withheld",
+    )
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+        self.tasks: dict[str, TaskProgress] = {}
+        #: By task, the trackers of the subgraphs. A task's "graph" is its tracker's snapshot.
+        self.trackers: dict[str, Tracker] = {}
+        #: What has yet to be stored.
+        self.operations: list[bytes] = []
+        #: By task, the last step of a subgraph whose parent is about to store the same values.
+        self.withheld: dict[str, list[bytes]] = {}
+        #: Whether the stored snapshot has "tasks".
+        self.is_stored = False
+        #: About the bytes that all this takes in a full record.
+        self.size = 0
+        #: The bytes of the progress records that this call has made since the last full record.
+        self.replay_cost = 0
+        self._sizes: dict[str, int] = {}
+        #: By subgraph, the tasks to clear away when its step ends.
+        self._inside: dict[str, set[str]] = {}
+        #: By the thread's own tasks, those inside them that are kept for their effects.
+        self._kept: dict[str, set[str]] = {}
+
+    def load(self, thread_id: str, raw: dict[str, Any]) -> None:
+        """Take over a stored snapshot's "tasks"."""
+        engine = self._engine
+        self.is_stored = True
+        for key, task in raw.items():
+            if "graph" in task:
+                graph = task.pop("graph")
+                self.trackers[key] = engine.Tracker(thread_id, 0, graph, 0, SUBGRAPH_DEPTH)
+        self.tasks = engine.materialize(raw)
+        for key, task in self.tasks.items():
+            size = len(engine.pack_operation([SET, "tasks", key, task]))
+            if key in self.trackers:
+                task["graph"] = self.trackers[key].snapshot
+                size += self.trackers[key].size
+            self._sizes[key] = size
+            self.size += size
+            if "/" in key:
+                self._inside.setdefault(next(iter(self._subgraphs_around(key)), ""), set()).add(key)
+
+    def raw(self) -> dict[str, Any]:
+        """All of it as a full record holds it. Of a subgraph, that is what was last saved."""
+        plain = {k: {f: v for f, v in t.items() if f != "graph"} for k, t in self.tasks.items()}
+        raw: dict[str, Any] = self._engine.to_raw(plain, 1)
+        for key, tracker in self.trackers.items():
+            raw[key]["graph"] = tracker.raw()
+        return raw
+
+    def add(self, operation: list[Any], key: str | None = None) -> None:
+        """`key` is the task that it adds to, if any."""
+        packed = self._engine.pack_operation(operation)
+        if not self.operations and not self.is_stored:
+            self.operations.append(_NO_TASKS)
+        self.operations.append(packed)
+        if key is not None:
+            self._sizes[key] = self._sizes.get(key, 0) + len(packed)
+            self.size += len(packed)
+
+    def finish(self, key: str, outcome: Outcome) -> None:
+        if key in self.trackers:  # Its `on_error` has taken over.
+            self._clear(key)
+        fields: TaskProgress = {"updates": outcome.updates}
+        if outcome.goto:
+            fields["goto"] = list(outcome.goto)
+        self._set(key, fields)
+
+    def discard(self, key: str) -> bool:
+        """Have a task run again from its start. False if that would repeat its effects."""
+        if self.tasks.get(key, {}).get("forgetful"):
+            return False
+        if key in self.tasks:
+            self._clear(key)
+        return True
+
+    def remember(self, key: str, name: str, result: Any) -> None:
+        """The result of a `once`."""
+        if (once := self.tasks.get(key, {}).get("once")) is None:
+            self._set(key, {"once": {name: result}})
+        else:
+            self.add([SET, "tasks", key, "once", name, result], key)
+            once[name] = result
+
+    def open_wait(self, key: str, wait: Wait) -> None:
+        if (waits := self.tasks.get(key, {}).get("waits")) is None:
+            self._set(key, {"waits": [wait]})
+        else:
+            self.add([SPLICE, "tasks", key, "waits", len(waits), 0, [wait]], key)
+            waits.append(wait)
+
+    def end_wait(self, key: str, answer: Any) -> None:
+        waits = self.tasks[key]["waits"]
+        self.add([SET, "tasks", key, "waits", len(waits) - 1, "answer", answer], key)
+        waits[-1]["answer"] = answer
+
+    def start_subgraph(self, key: str, tracker: Tracker, share: list[Any] | None) -> None:
+        """`share` has the source and the keys of the state that `tracker` has saved, if any."""
+        start = (
+            [SET, "tasks", key, "graph", {"state": {}}] if share is None else [SHARE, key, *share]
+        )
+        operations = [self._engine.pack_operation(start), tracker.changes("tasks", key, "graph")]
+        task = self._set(key, {})
+        self.operations += operations
+        self.trackers[key], task["graph"] = tracker, tracker.snapshot
+        self._grow(key, tracker.size)
+
+    def change_in(self, key: str) -> bytes:
+        """What the subgraph's snapshot has gained since this was last asked."""
+        tracker = self.trackers[key]
+        before = tracker.size
+        change = tracker.changes("tasks", key, "graph")
+        self.tasks[key]["graph"] = tracker.snapshot
+        self._grow(key, tracker.size - before)
+        return change
+
+    def roll_back(self, thread_id: str, key: str) -> None:
+        """Undo what the subgraph has not saved, so that a retry can go on from there."""
+        raw = self.trackers[key].raw()
+        tracker = self.trackers[key] = self._engine.Tracker(thread_id, 0, raw, 0, SUBGRAPH_DEPTH)
+        self.tasks[key]["graph"] = tracker.snapshot
+
+    def end_step_of(self, subgraph: str) -> None:
+        """Clear away the tasks of the step that the subgraph has finished."""
+        if keys := self._inside.pop(subgraph, None):
+            kept = self._kept.setdefault(subgraph.partition("/")[0], set())
+            for key in filter(self.tasks.__contains__, keys):
+                task = self.tasks[key]
+                self._clear(key)
+                if is_waiting(task):  # A sibling's failure has cut its subgraph short.
+                    self._close_wait(key)
+                if "waits" in task or "once" in task:
+                    kept.add(key)
+                else:
+                    self._drop(key)
+            for key in in_scheduled_order(kept)[:-KEPT_TASKS] if len(kept) > KEPT_TASKS else ():
+                for around in self._subgraphs_around(key):
+                    if "forgetful" not in self.tasks[around]:
+                        self._set(around, {"forgetful": True})
+                kept.remove(key)
+                self._drop(key)
+
+    def _set(self, key: str, fields: TaskProgress) -> TaskProgress:
+        if (task := self.tasks.get(key)) is None:
+            self.add([SET, "tasks", key, fields], key)
+            task = self.tasks[key] = fields
+        else:
+            for field, value in fields.items():
+                self.add([SET, "tasks", key, field, value], key)
+            task.update(fields)
+        if "/" in key:
+            self._inside.setdefault(place_of(key)[0], set()).add(key)
+        return task
+
+    def _clear(self, key: str) -> None:
+        """Leaves only the task's answers and `once` results."""
+        task: Any = self.tasks[key]
+        self.end_step_of(key)
+        self.withheld.pop(key, None)
+        self.trackers.pop(key, None)
+        if fields := [field for field in _RESULT_FIELDS if task.pop(field, None) is not None]:
+            for field in fields:
+                self.add([DROP, "tasks", key, field])
+            size = len(self._engine.pack_operation([SET, "tasks", key, task]))
+            self._grow(key, size - self._sizes[key])
+
+    def _close_wait(self, key: str) -> None:
+        waits = self.tasks[key]["waits"]
+        del waits[-1]
+        self.add([SPLICE, "tasks", key, "waits", len(waits), 1, []])
+        if not waits:
+            del self.tasks[key]["waits"]
+            self.add([DROP, "tasks", key, "waits"])
+
+    def _drop(self, key: str) -> None:
+        if self.tasks.pop(key, None) is not None:
+            self.size -= self._sizes.pop(key)
+            self.add([DROP, "tasks", key])
+
+    def _grow(self, key: str, size: int) -> None:
+        self._sizes[key] = self._sizes.get(key, 0) + size
+        self.size += size
+
+    def _subgraphs_around(self, key: str) -> list[str]:
+        """Those that are under way, from the inside out."""
+        around = []
+        while key := place_of(key)[0]:
+            if key in self.trackers:
+                around.append(key)
+        return around

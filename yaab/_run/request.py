@@ -1,0 +1,83 @@
+"""The arguments of one call, checked."""
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+from .._program.states import State, fields_of
+from .._storage.loading import check_count, check_thread_id
+from .._thread.lifecycle import Call
+from .._thread.waits import UNSET
+from ..exceptions import InvalidArgumentError, ThreadStateError
+
+DEFAULT_THREAD: Final = "default"
+DEFAULT_MAX_SUPERSTEPS: Final = 10_000
+
+# An attribute of an Enum is slow to get.
+_START, _RESTART, _CONTINUE = Call.START, Call.RESTART, Call.CONTINUE
+
+
+class Request:
+    __slots__ = (
+        "answers",
+        "call",
+        "deps",
+        "inputs",
+        "is_named",
+        "max_concurrency",
+        "max_supersteps",
+        "resume",
+        "thread_id",
+    )
+
+    def __init__(
+        self,
+        inputs: Any = None,
+        thread_id: str | None = None,
+        resume: Any = UNSET,
+        answers: Mapping[str, Any] | None = None,
+        restart: bool = False,
+        deps: Any = None,
+        max_supersteps: int = DEFAULT_MAX_SUPERSTEPS,
+        max_concurrency: int | None = None,
+    ) -> None:
+        self.inputs = (
+            inputs if inputs is None or type(inputs) is dict else as_dict("inputs", inputs)
+        )
+        #: False for a call that starts the thread "default" afresh.
+        self.is_named = thread_id is not None
+        self.thread_id = DEFAULT_THREAD if thread_id is None else check_thread_id(thread_id)
+        self.resume = resume
+        self.answers = None if answers is None else as_dict("answers", answers)
+        self.deps = deps
+        self.max_supersteps = max_supersteps
+        self.max_concurrency = max_concurrency
+        if max_supersteps is not DEFAULT_MAX_SUPERSTEPS:
+            check_count("max_supersteps", max_supersteps)
+        if max_concurrency is not None:
+            check_count("max_concurrency", max_concurrency)
+
+        if resume is not UNSET or answers is not None:
+            self._check_answer(restart)
+            self.call, self.is_named = Call.ANSWER, True
+        elif restart or thread_id is None:
+            self.call = _RESTART
+        else:
+            self.call = _CONTINUE if inputs is None else _START
+
+    def _check_answer(self, restart: bool) -> None:
+        if self.resume is not UNSET and self.answers is not None:
+            raise ThreadStateError("give either resume= or answers=, not both")
+        if self.inputs:
+            raise ThreadStateError(
+                "inputs cannot be given with an answer; edit the state with update_state, "
+                "then call with resume= or answers= alone"
+            )
+        if restart:
+            raise ThreadStateError("restart=True drops the open questions, so it takes no answer")
+
+
+def as_dict(name: str, value: Any) -> State:
+    fields = fields_of(value)
+    if fields is None:
+        raise InvalidArgumentError(f"{name} must be a dict, not {type(value).__name__}")
+    return fields

@@ -1,0 +1,38 @@
+"""A program together with the store that it runs on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._needs import Work
+from .._program.program import Program
+from .._storage.backends.memory import MemoryStorage
+from .._storage.journal import Durability
+from .._storage.storage import Storage
+from .._thread.views import GraphResult
+from .call import run_call
+from .events import EventQueue
+from .request import Request
+
+
+@dataclass(slots=True)
+class Runtime:
+    program: Program
+    storage: Storage
+    durability: Durability
+    #: An OpenTelemetry tracer, or None.
+    tracer: Any
+    #: The storage of a graph that was given no checkpointer.
+    default_storage: MemoryStorage
+
+    def start(self, request: Request, events: EventQueue | None = None) -> Work[GraphResult]:
+        """The work of one call. Nothing happens until a driver steps it."""
+        if request.is_named or self.storage is not self.default_storage:
+            journal = self.storage.journal(request.thread_id, self.durability)
+        else:
+            journal = self.default_storage.unnamed_journal(request.thread_id)
+        if self.tracer is None:
+            return run_call(self.program, request, journal, events)
+        from .tracing import Spans
+
+        spans = Spans(self.tracer, request.thread_id)
+        return spans.run(self.program.name, run_call(self.program, request, journal, events, spans))

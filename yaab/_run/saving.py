@@ -1,0 +1,97 @@
+"""Saves a graph's steps. A thread's own graph and a subgraph differ only here."""
+
+from contextlib import suppress
+
+from .._needs import Need
+from .._program.joins import Scheduled
+from .._program.topology import Frontier
+from .._thread import lifecycle
+from ..exceptions import SerializationError
+from .folding import blame_value
+from .routing import schedule, unrouted
+from .scope import Scope
+from .siblings import save_results
+
+
+def offer(scope: Scope) -> None:
+    """Freeze the folded state before the routers run, in case they are slow."""
+    try:
+        fields = scope.frontier.unrouted if scope.goto is None else unrouted(scope)
+        scope.run.recorder.offer(scope.key, scope.step, fields)
+    except SerializationError as error:
+        blame_value(scope, error)
+        raise
+
+
+def save(scope: Scope, following: Frontier, held: Scheduled | None) -> Need | None:
+    """Save the step that leads to `following`. Returns what to wait for before going on."""
+    recorder, has_ended = scope.run.recorder, not following.nodes
+    with recorder.lock:
+        try:
+            earlier = recorder.take_back(scope.key)
+            snapshot = scope.tracker.snapshot
+            if following is not scope.frontier or held is not None or "routing" in snapshot:
+                schedule(snapshot, following, held)
+            if scope.outer is not None:
+                # The parent of a lone subgraph is about to save what that has written.
+                withhold = has_ended and scope.is_lone
+                recorder.end_subgraph_step(scope.key, earlier, withhold=withhold)
+            elif has_ended:
+                lifecycle.leave(snapshot, "done")
+                recorder.end_step(scope.step, "done", earlier)
+            else:
+                recorder.end_step(scope.step, "running", earlier)
+        except SerializationError as error:
+            blame_value(scope, error)
+            raise
+    scope.frontier = following
+    scope.unsaved_results = scope.authors = scope.goto = scope.deleted = None
+    if scope.outer is None:
+        return recorder.journal.after_record()
+    if not has_ended and recorder.journal.waits_for_steps:
+        return recorder.flush()
+    if not withhold:
+        recorder.changed()
+    return None
+
+
+def traced_save(scope: Scope, following: Frontier, held: Scheduled | None) -> Need | None:
+    assert scope.run.tracing is not None
+    traced = scope.run.tracing.saving(lambda *_: save(scope, following, held))
+    return traced(scope.step, "running" if following.nodes else "done")
+
+
+def save_unrouted(scope: Scope) -> None:
+    """Keep the nodes' work, so that only the routers are left to run. It does not wait."""
+    recorder = scope.run.recorder
+    with recorder.lock:
+        try:
+            earlier = recorder.take_back(scope.key)
+            scope.tracker.snapshot.update(unrouted(scope))
+            if scope.outer is None:
+                recorder.end_step(scope.step, "running", earlier)
+            else:
+                recorder.end_subgraph_step(scope.key, earlier, withhold=False)
+        except SerializationError as error:
+            blame_value(scope, error)
+            raise
+    scope.unsaved_results = None
+
+
+def keep_folded_step(scope: Scope) -> None:
+    """Routing has failed, and that is the error to report."""
+    if "routing" not in scope.tracker.snapshot:
+        with suppress(Exception):
+            save_unrouted(scope)
+
+
+def pause(scope: Scope) -> Need | None:
+    """Some task has to wait. The thread's own graph saves that, once all its tasks have stopped."""
+    if scope.unsaved_results is not None:
+        save_results(scope)
+    if scope.outer is not None:
+        scope.run.recorder.changed()
+        return None
+    lifecycle.leave(scope.tracker.snapshot, "paused")
+    record, tracing = scope.run.recorder.record_within_step, scope.run.tracing
+    return (record if tracing is None else tracing.saving(record))(scope.step, "paused")

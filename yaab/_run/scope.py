@@ -1,0 +1,156 @@
+"""What the parts of a step share: the run as a whole, and each graph that is under way in it."""
+
+from collections.abc import Callable
+from hashlib import blake2b
+from time import monotonic
+from typing import Any, Final, Protocol, TypeAlias
+
+from .._core import Tracker
+from .._needs import TIME_SLICE, Need, Work
+from .._program.commands import Entry, Outcome, Update
+from .._program.nodes import Node
+from .._program.program import Program
+from .._program.topology import Frontier
+from .._thread.snapshot import TASK_DEPTH, TaskProgress, Wait, supersteps_at, task_key
+from .._thread.writes import Writes
+from ..exceptions import SerializationError
+from .events import EventQueue
+from .recorder import Recorder
+from .request import Request
+
+_NO_PROGRESS: Final[TaskProgress] = {}
+
+
+Save: TypeAlias = Callable[[int, str], Need | None]
+
+
+class Tracing(Protocol):
+    """Observes tasks and saves. It is None for a graph that is not traced."""
+
+    def task(
+        self, scope: "Scope", key: str, name: str, work: Work[Any], attempts: Callable[[], int]
+    ) -> Work[Any]:
+        """Wraps all attempts of a task."""
+
+    def attempt(self, key: str, fn: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Wraps the function that one attempt calls."""
+
+    def saving(self, save: Save) -> Save:
+        """Wraps a function that saves a step with a status, and what that has to wait for."""
+
+
+class Run:
+    """One call on a thread, from its claim on."""
+
+    __slots__ = ("engine", "events", "recorder", "request", "run_subgraph", "tracing")
+
+    def __init__(
+        self,
+        engine: Any,
+        request: Request,
+        recorder: Recorder,
+        events: EventQueue | None,
+        tracing: Tracing | None,
+        run_subgraph: Callable[["Scope", Node, int], Work[Outcome | None]],
+    ) -> None:
+        self.engine = engine
+        self.request = request
+        self.recorder = recorder
+        self.events = events
+        self.tracing = tracing
+        #: Given here, because a step runs tasks, and this task runs steps.
+        self.run_subgraph = run_subgraph
+
+
+class Scope:
+    """A graph that is under way: the thread's own, or a subgraph that is one task of `outer`."""
+
+    # For a subgraph: the scope around it, its task's key, what goes in front of its nodes' names,
+    # what it has written, and whether its task has no siblings.
+    outer: "Scope | None" = None
+    key = ""
+    prefix = ""
+    writes: Writes | None = None
+    is_lone = False
+
+    #: What the superstep's tasks have returned, in order.
+    updates: list[Update]
+    # The rest of what they returned, which is None for plain updates: which task each update came
+    # from, where their Commands lead, and the other fields of a subgraph's Outcome.
+    authors: list[int] | None = None
+    goto: list[Entry] | None = None
+    deleted: list[str] | None = None
+    shown: list[Update] | None = None
+    #: The step and, by index, the results of siblings that are not in the progress.
+    unsaved_results: tuple[int, dict[int, Any]] | None = None
+
+    native_hooks: tuple[Any, ...]
+
+    def __init__(
+        self, run: Run, program: Program, tracker: Tracker, step: int, frontier: Frontier
+    ) -> None:
+        self.run = run
+        self.program = program
+        self.tracker = tracker
+        #: The step whose state the nodes see. It moves on with each fold.
+        self.step = step
+        self.frontier = frontier
+        self.updates = []
+        #: The step at which the call's `max_supersteps` are used up.
+        self.last_step = step + run.request.max_supersteps
+        #: When the event loop's other tasks are due a turn, by `time.monotonic`.
+        self.turn_at = monotonic() + TIME_SLICE
+
+    @property
+    def thread_step(self) -> int:
+        """The thread's own step, whichever graph this is."""
+        return self.step if self.outer is None else self.outer.thread_step
+
+    def key_of(self, index: int | str) -> str:
+        return task_key(self.key, self.step, index) if self.key else str(index)
+
+    def progress_of(self, key: str) -> TaskProgress:
+        progress = self.run.recorder.progress
+        return _NO_PROGRESS if progress is None else progress.tasks.get(key, _NO_PROGRESS)
+
+    def is_send(self, index: int) -> bool:
+        return self.frontier.has_sends and type(self.frontier.entries[index]) is dict
+
+    def input_for(self, index: int) -> Any:
+        """Every attempt gets its own copy of a Send's argument, to do with as it likes."""
+        if self.frontier.has_sends and type(self.frontier.entries[index]) is dict:
+            return self.run.engine.copy_value(self.tracker.snapshot["frontier"][index]["arg"])
+        return self.tracker.state
+
+    def savable(self, value: Any, node: Node, place: str) -> Any:
+        """A copy, which is safe from whatever runs later and is known to be fit to save."""
+        try:
+            return self.run.engine.copy_value(value, TASK_DEPTH)
+        except SerializationError as error:
+            error.node = self.prefix + node.name
+            error.path.insert(0, place)
+            raise
+
+    def ask(self, key: str, node: Node, value: Any, *, takes_answer: bool) -> None:
+        """Open a wait for the task `key`. It is stored when the run pauses or fails."""
+        wait: Wait = {
+            "kind": "question" if takes_answer else "breakpoint",
+            "id": self.digest(8, key, len(self.progress_of(key).get("waits", ()))),
+            "node": self.prefix + node.name,
+            "value": self.savable(value, node, "question"),
+        }
+        recorder = self.run.recorder
+        with recorder.lock:
+            recorder.changing().open_wait(key, wait)
+
+    def digest(self, size: int, *parts: object) -> str:
+        """The same in every call that works on this superstep of this run, and in no other."""
+        snapshot = self.run.recorder.tracker.snapshot
+        supersteps = supersteps_at(snapshot, self.thread_step)
+        text = " ".join(map(str, (snapshot["run"], supersteps, *parts, self.run.request.thread_id)))
+        return blake2b(text.encode(), digest_size=size).hexdigest()
+
+    def whereabouts(self, role: str, node: Node, *, is_folded: bool = False) -> str:
+        step = self.step if is_folded and self.outer is None else self.thread_step + 1
+        thread_id = self.run.request.thread_id
+        return f"in {role} {self.prefix + node.name!r} at step {step} of thread {thread_id!r}"

@@ -1,0 +1,211 @@
+"""The step: run the tasks, fold their updates, route, and save. Every graph is advanced by this.
+
+The native engine has a loop that does the same for lone plain nodes (csrc/core/loop.c). It gets as
+far as it can, and says which phase it has reached. The step here takes it from there. It is that
+loop's reference, and all that the Python engine has.
+"""
+
+from time import monotonic
+from types import CoroutineType
+from typing import Any, Final
+
+from .._core import NATIVE, engine
+from .._needs import TIME_SLICE, Need, Work
+from .._program.commands import Outcome
+from .._program.topology import Frontier
+from .._thread import lifecycle
+from .._thread.waits import is_waiting
+from ..exceptions import InvalidUpdateError, SerializationError, StepLimitError
+from . import saving
+from .folding import blame_reducer, blame_value, fold, gather
+from .needs import TURN
+from .routing import route
+from .scope import Scope
+from .siblings import Siblings, save_results
+from .tasks import PAUSED, Attempt, Task, call_node
+
+# How far a step has got, as in csrc/core/loop.c. Each comes with a value:
+BEGUN: Final = 0  # the lone node's first attempt, if it has been made
+FOLDED: Final = 1  # the lone router's call, if it has been made
+ROUTED: Final = 2  # the next frontier
+SAVED: Final = 3  # nothing
+
+
+def advance(scope: Scope) -> Work[bool]:
+    """Take steps until the graph has ended, which gives True, or has to wait."""
+    run = scope.run
+    loop = _prepare(scope)
+    offers = run.recorder.journal.has_background
+    save = saving.save if run.tracing is None or scope.outer is not None else saving.traced_save
+    try:
+        # A step whose routers have yet to run is stored already, but for where it leads.
+        is_stored = "routing" in scope.tracker.snapshot or not scope.frontier.nodes
+        if is_stored:
+            scope.goto = scope.tracker.snapshot.get("goto")
+        elif run.recorder.progress is not None and _is_lone_task_waiting(scope):
+            return (yield from _pause(scope))
+        while True:
+            ran, held, need = scope.frontier, None, None
+            phase = FOLDED if is_stored else BEGUN
+            value: Any = None
+            if loop is not None and ran.plain is not None and not is_stored:
+                reached = _take_plain_steps(loop, scope)
+                if type(reached) is CoroutineType:
+                    reached = yield from _await_plain_nodes(loop, scope, reached)
+                phase, value = reached
+
+            if phase == BEGUN:
+                if scope.step >= scope.last_step:
+                    raise _step_limit(scope)
+                if not (yield from _run_tasks(scope, value)):
+                    return (yield from _pause(scope))
+                fold(scope)
+                scope.step += 1
+                value = None
+
+            if phase <= FOLDED:
+                if scope.frontier.waits_after and _is_held(scope, is_stored):
+                    return (yield from _pause(scope, None if is_stored else ran))
+                if offers and value is None and scope.frontier.has_routers and not is_stored:
+                    saving.offer(scope)
+                try:
+                    value, held = yield from route(scope, value)
+                except GeneratorExit:
+                    raise
+                except BaseException:
+                    saving.keep_folded_step(scope)
+                    raise
+
+            if phase <= ROUTED and (need := save(scope, value, held)):
+                yield need
+
+            if run.events is not None and (read := _report(scope, None if is_stored else ran)):
+                yield (need := read)
+            if not scope.frontier.nodes:
+                return True
+            if (need is None or scope.outer is not None) and monotonic() > scope.turn_at:
+                yield TURN
+                scope.turn_at = monotonic() + TIME_SLICE
+            is_stored = False
+    except GeneratorExit:
+        raise
+    except BaseException:
+        save_results(scope)
+        raise
+
+
+def _run_tasks(scope: Scope, first: Attempt | None) -> Work[bool]:
+    """False if some task has to wait."""
+    scope.shown = None
+    if (node := scope.frontier.lone) is None:
+        siblings = Siblings(scope)
+        yield from siblings.run()
+        if siblings.is_paused:
+            return False
+        results, are_plain = siblings.results, siblings.are_plain
+    else:
+        result: Any = call_node(scope, node, 0) if first is None else first
+        if type(result) is tuple:
+            result = yield from Task(scope, node, 0, result).run()
+        if result is PAUSED:
+            return False
+        results, are_plain = [result], type(result) is not Outcome
+    if are_plain:
+        scope.updates = results
+    else:
+        gather(scope, results)
+    return True
+
+
+def _is_lone_task_waiting(scope: Scope) -> bool:
+    return scope.frontier.lone is not None and is_waiting(scope.progress_of(scope.key_of(0)))
+
+
+def _is_held(scope: Scope, is_stored: bool) -> bool:
+    """`interrupt_after` pauses before the routers, so that they see any edit made meanwhile."""
+    if not is_stored:
+        saving.save_unrouted(scope)
+    is_held = False
+    for node in dict.fromkeys(scope.frontier.nodes):
+        key = scope.key_of(f"after {node.name}")
+        if node.waits_after and "waits" not in scope.progress_of(key):
+            scope.ask(key, node, None, takes_answer=False)
+        is_held |= is_waiting(scope.progress_of(key))
+    return is_held
+
+
+def _pause(scope: Scope, folded: Frontier | None = None) -> Work[bool]:
+    if need := saving.pause(scope):
+        yield need
+    if folded is not None and scope.run.events is not None and (need := _report(scope, folded)):
+        yield need
+    return False
+
+
+def _report(scope: Scope, ran: Frontier | None) -> Need | None:
+    """Tell the stream about a step that is saved. `ran` is None if it was only routed."""
+    events = scope.run.events
+    assert events is not None
+    is_subgraph = scope.outer is not None
+    step = scope.thread_step + 1 if is_subgraph else scope.step
+    if ran is not None:
+        if ran.lone is not None:  # Siblings were reported as they finished.
+            updates, scope.shown = scope.shown or scope.updates, None
+            events.put_updates(step, scope.prefix + ran.lone.name, updates, scope.program.reducers)
+        if not is_subgraph and "values" in events.kinds:
+            events.put("values", step, None, scope.tracker.saved())
+    if is_subgraph:
+        return events.within_step()
+    return events.after_step() if scope.run.recorder.journal.status == "running" else None
+
+
+def _step_limit(scope: Scope) -> StepLimitError:
+    where = f"subgraph {scope.prefix[:-1]!r} of " if scope.prefix else ""
+    request = scope.run.request
+    return StepLimitError(
+        f"{where}thread {request.thread_id!r} is not done after max_supersteps="
+        f"{request.max_supersteps}; call with no inputs to continue it, or raise the limit"
+    )
+
+
+def _prepare(scope: Scope) -> Any:
+    """Returns the native loop, or None if the run has none."""
+    run, is_subgraph = scope.run, scope.outer is not None
+    if run.tracing is not None or not NATIVE or run.engine is not engine:
+        return None
+    journal = run.recorder.journal
+    scope.native_hooks = (  # csrc/core/loop.c says what each is for.
+        scope.tracker,
+        scope.program.reducers,
+        call_node,
+        fold if is_subgraph or scope.program.schema is not None else None,
+        saving.offer if journal.has_background else None,
+        run.recorder if journal.is_in_memory and not is_subgraph else None,
+        lifecycle.leave,
+        run.events is not None,
+    )
+    return engine.take_plain_steps
+
+
+def _take_plain_steps(loop: Any, scope: Scope, *result: Any) -> Any:
+    """A phase and its value, or the coroutine of an async node. `result` is what that gave."""
+    try:
+        return loop(scope, *result)
+    except InvalidUpdateError as error:
+        blame_reducer(scope, error)
+        raise
+    except SerializationError as error:
+        blame_value(scope, error)
+        raise
+
+
+def _await_plain_nodes(loop: Any, scope: Scope, reached: Any) -> Work[tuple[int, Any]]:
+    while type(reached) is CoroutineType:
+        try:
+            result = yield reached
+        except BaseException as error:
+            reached.close()
+            return BEGUN, (None, error, None)
+        reached = _take_plain_steps(loop, scope, result)
+    phase_and_value: tuple[int, Any] = reached
+    return phase_and_value

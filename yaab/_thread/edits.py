@@ -1,0 +1,172 @@
+"""Folds an edit into a thread that may be in the middle of a superstep.
+
+Two things make that more than a fold. Tasks that have finished are folded later, but the edit came
+after them, so they must not undo it. And a subgraph that is under way has its own copy of the key.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .._program.commands import name_of
+from .._program.messages import add_messages, amend, as_list, id_of
+from .._program.program import Program
+from .._program.schema import SchemaViolation
+from .._program.states import State
+from .._values import Overwrite
+from ..exceptions import InvalidUpdateError
+from .outcomes import is_finished, outcome_of, writes_under
+from .snapshot import Snapshot, TaskProgress, task_key
+from .writes import Writes
+
+_CULPRIT = "update_state"
+
+
+def apply_edit(program: Program, snapshot: Snapshot, edit: State) -> None:
+    """The snapshot takes over the edit's values. After an error it must not be saved."""
+    _Graph(program, snapshot, snapshot.get("tasks", {}), "", None).fold(edit)
+
+
+@dataclass
+class _Graph:
+    """The thread's own graph, or a subgraph that is under way on its parent's state."""
+
+    program: Program
+    snapshot: Any
+    tasks: dict[str, TaskProgress]
+    key: str
+    writes: Writes | None
+
+    def fold(self, edit: State) -> None:
+        program, schema = self.program, self.program.schema
+        finished, subgraphs = self._finished(), list(self._subgraphs())
+        if subgraphs and schema is not None:
+            try:  # Once, so that each copy gets the same made-up ids.
+                edit = schema.convert(edit, program.reducers, {})
+            except SchemaViolation as violation:
+                raise violation.blaming(_CULPRIT) from violation.__cause__
+        own = program.engine.copy_value(edit) if subgraphs else edit
+        for key in edit if finished or subgraphs else ():
+            self._put_last(own, key, finished, subgraphs)
+        state = program.engine.advance_superstep(self.snapshot["state"], program.reducers, [own])
+        if schema is not None:
+            schema.check_for(_CULPRIT, state, edit)
+        self.snapshot["state"] |= state
+        for subgraph in subgraphs:
+            subgraph._follow(self, edit)
+
+    def _put_last(
+        self, edit: State, key: str, finished: list[TaskProgress], subgraphs: list["_Graph"]
+    ) -> None:
+        reducer, engine = self.program.reducers.get(key), self.program.engine
+        writers = [u for task in finished for u in task["updates"] if u and key in u]
+        for task in finished:
+            if key in task.get("deleted", ()):
+                task["deleted"].remove(key)
+        if reducer is None or type(edit[key]) is Overwrite:
+            for update in writers:
+                del update[key]
+            return
+
+        lists = [writes for inner in subgraphs if (writes := inner._listed_writes(key))]
+        in_lists = [[{key: write} for write in writes] for writes in lists]
+        writers += [update for updates in in_lists for update in updates]
+        overwriters = [update for update in writers if type(update[key]) is Overwrite]
+        for update in overwriters:
+            after = [{key: engine.copy_value(edit[key])}]
+            folded = engine.advance_superstep({key: update[key].value}, {key: reducer}, after)
+            update[key] = Overwrite(folded[key])
+        if reducer is add_messages and not overwriters:
+            current = self.snapshot["state"].get(key)
+            try:
+                present = set(map(id_of, as_list(current)))
+                inside = [m for s in subgraphs for m in s._messages(key) if id_of(m) not in present]
+                edit[key] = amend(current, [{key: inside}, *writers], key, edit[key])
+            except TypeError as error:  # An id is not hashable.
+                raise InvalidUpdateError(f"cannot update key {key!r}: {error}") from error
+        for writes, updates in zip(lists, in_lists, strict=True):
+            writes[:] = [update[key] for update in updates]
+
+    def _listed_writes(self, key: str) -> list[Any]:
+        """Once an edit is in a subgraph's value, its mark can no longer point into that."""
+        assert self.writes is not None
+        marks = self.snapshot.get("writes", {})
+        if type(marks.get(key)) is int:
+            value = self.snapshot["state"][key]
+            is_whole = self.writes.can_hand_over(key)
+            marks[key] = "whole" if is_whole else writes_under(marks[key], value)
+        return mark if type(mark := marks.get(key)) is list else []
+
+    def _follow(self, parent: "_Graph", edit: State) -> None:
+        """Take in the edit that the parent has folded."""
+        marks, deleted = self.snapshot.get("writes", {}), self.snapshot.get("deleted", [])
+        copy, own = self.program.engine.copy_value, {}
+        for key in filter(self.program.has_key, edit):
+            reducer, value = parent.program.reducers.get(key), parent.snapshot["state"][key]
+            if reducer is None or type(edit[key]) is Overwrite:
+                marks.pop(key, None)
+                if key in deleted:
+                    deleted.remove(key)
+                own[key] = Overwrite(value)
+            elif key in deleted:
+                # The parent will drop its value, and the edit with it.
+                self._write(key, edit[key])
+                own[key] = edit[key]
+            elif key in self.program.reducers:
+                own[key] = edit[key]
+            elif key not in marks:
+                self._show(key, value)
+        if own:
+            self.fold(copy(own))
+
+    def _write(self, key: str, value: Any) -> None:
+        marks = self.snapshot.setdefault("writes", {})
+        if marks.get(key) != "whole":
+            marks.setdefault(key, []).append(self.program.engine.copy_value(value))
+
+    def _show(self, key: str, value: Any) -> None:
+        """Give the parent's new value to graphs that neither reduce the key nor have written it."""
+        self.snapshot["state"][key] = self.program.engine.copy_value(value)
+        if self.program.schema is not None:
+            self.program.schema.check_for(_CULPRIT, self.snapshot["state"], [key])
+        for inner in self._subgraphs():
+            if inner.program.has_key(key) and key not in inner.snapshot.get("writes", ()):
+                inner._show(key, value)
+
+    def _messages(self, key: str) -> list[Any]:
+        """Those that this subgraph holds, or that will be folded into it."""
+        messages = list(as_list(self.snapshot["state"].get(key, [])))
+        for update in (update for task in self._finished() for update in task["updates"]):
+            messages += as_list((update or {}).get(key, []))
+        return messages + [m for inner in self._subgraphs() for m in inner._messages(key)]
+
+    def _scheduled(self) -> Iterator[tuple[str, Any]]:
+        for index, entry in enumerate(self.snapshot.get("frontier") or ()):
+            if (key := task_key(self.key, self.snapshot.get("steps", 0), index)) in self.tasks:
+                yield key, entry
+
+    def _finished(self) -> list[TaskProgress]:
+        """A subgraph among them gives way to its writes, which can then be changed."""
+        finished = [self.tasks[key] for key, _ in self._scheduled() if is_finished(self.tasks[key])]
+        for task in finished:
+            if "graph" in task:
+                outcome = outcome_of(task)
+                task["updates"], task["deleted"] = outcome.updates, list(outcome.deleted)
+                del task["graph"]
+        return finished
+
+    def _subgraphs(self) -> Iterator["_Graph"]:
+        """An edit does not reach a subgraph that works on a Send's argument."""
+        state, has_siblings = self.snapshot["state"], len(self.snapshot.get("frontier") or ()) > 1
+        for key, entry in self._scheduled():
+            task, inner = self.tasks[key], self.program.subgraphs.get(name_of(entry))
+            if inner and type(entry) is str and "graph" in task and not is_finished(task):
+                writes = Writes(
+                    self.program,
+                    inner,
+                    self.writes,
+                    state,
+                    is_send=False,
+                    has_siblings=has_siblings,
+                )
+                yield _Graph(inner, task["graph"], self.tasks, key, writes)

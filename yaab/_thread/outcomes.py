@@ -1,0 +1,55 @@
+"""What finished tasks have written, as far as a snapshot alone can tell."""
+
+from typing import Any
+
+from .._program.commands import END, START, Outcome, name_of
+from .._values import Overwrite
+from .snapshot import GraphSnapshot, Mark, SubgraphSnapshot, TaskProgress, has_ended
+
+
+def is_finished(task: TaskProgress) -> bool:
+    return "updates" in task or ("graph" in task and has_ended(task["graph"]))
+
+
+def outcome_of(task: TaskProgress) -> Outcome:
+    """Of a finished task. It shares its values with `task`."""
+    if "updates" in task:
+        return Outcome(task["updates"], task.get("goto", ()), task.get("deleted", ()))
+    return outcome_of_subgraph(task["graph"])
+
+
+def outcome_of_subgraph(snapshot: SubgraphSnapshot) -> Outcome:
+    """Its writes so far, in as few updates as hold them. writes.py explains the marks."""
+    state, last = snapshot["state"], {}
+    updates: list[Any] = [{}]
+    for key, mark in snapshot.get("writes", {}).items():
+        if mark == "last":
+            last[key] = state[key]
+        elif writes := writes_under(mark, state.get(key)):
+            updates[0][key] = writes[0]
+            if len(writes) > 1:
+                updates += [{key: write} for write in writes[1:]]
+    updates[-1] |= last
+    return Outcome(updates, (), snapshot.get("deleted", ()))
+
+
+def writes_under(mark: Mark | None, value: Any, size: int | None = None) -> list[Any]:
+    """The writes that a mark stands for, given the key's value. Only `size` of its items count."""
+    if mark is None:
+        return []
+    if isinstance(mark, list):
+        return mark
+    if isinstance(mark, int):
+        return [value - mark if type(value) is int else value[mark:size]]
+    return [Overwrite(value)]
+
+
+def unfinished_in(graph: GraphSnapshot, tasks: dict[str, TaskProgress]) -> dict[int, str]:
+    """By their index in the frontier, the nodes of a thread's own tasks that have yet to finish."""
+    unfinished = {}
+    # Upstream's frontiers may name START or END.
+    for index, entry in enumerate(graph.get("frontier") or ()):
+        name = name_of(entry)
+        if name not in (START, END) and not (tasks and is_finished(tasks.get(str(index), {}))):
+            unfinished[index] = name
+    return unfinished

@@ -1,0 +1,133 @@
+"""The fields of a thread's snapshot: all that is stored of it at one step.
+
+A snapshot is a plain dict, so that the engine can store just what changed in it. The classes here
+give its fields their types. Any of them may be missing, except where a comment says otherwise.
+"""
+
+from collections.abc import Iterable
+from itertools import takewhile
+from typing import Any, Final, Literal, TypeAlias, TypedDict
+
+from .._program.commands import Entry, Update
+
+#: How many containers a snapshot has around a task's update, answer or `once` result.
+TASK_DEPTH: Final = 5
+#: How many it has around a subgraph's snapshot.
+SUBGRAPH_DEPTH: Final = 3
+
+#: What a subgraph has written to one of its parent's keys. See writes.py.
+Mark: TypeAlias = Literal["last", "whole"] | int | list[Any]
+
+
+class GraphSnapshot(TypedDict, total=False):
+    """What a graph has, whether it runs by itself or inside another."""
+
+    #: As of the last fold. Always there.
+    state: dict[str, Any]
+    #: The tasks of the next superstep.
+    frontier: list[Entry]
+    #: Instead of a frontier: the nodes whose updates are folded, but whose routers have yet to run.
+    routing: list[str]
+    #: Where those nodes' Commands lead.
+    goto: list[Entry]
+    #: For each join that is half met, the sources that have arrived.
+    joins: dict[str, list[str]]
+    #: Tasks that wait until nothing else is left to run.
+    deferred: list[Entry]
+
+
+class SubgraphSnapshot(GraphSnapshot, total=False):
+    #: The supersteps that it has finished. Always there.
+    steps: int
+    writes: dict[str, Mark]
+    #: The parent's keys that it has deleted.
+    deleted: list[str]
+
+
+class Wait(TypedDict, total=False):
+    """Something that a task stopped for. See waits.py."""
+
+    kind: Literal["question", "breakpoint"]
+    id: str
+    node: str
+    value: Any
+    #: There once the wait is over.
+    answer: Any
+
+
+class TaskProgress(TypedDict, total=False):
+    """What one task has done so far."""
+
+    #: There once the task has finished, unless `graph` says what it wrote.
+    updates: list[Update]
+    goto: list[Entry]
+    #: Of a finished subgraph that an edit has replaced by its writes.
+    deleted: list[str]
+    waits: list[Wait]
+    #: The results of `ctx.once`, by name.
+    once: dict[str, Any]
+    graph: SubgraphSnapshot
+    #: Some answers or `once` results of this subgraph's earlier steps are no longer kept.
+    forgetful: bool
+    #: The steps of a subgraph that was stored in format 2, until its thread is claimed or edited.
+    replay: list[dict[str, Any]]
+
+
+class Recoveries(TypedDict, total=False):
+    #: How far the thread had got.
+    at: list[int] | None
+    count: int
+
+
+class Snapshot(GraphSnapshot, total=False):
+    """A thread's. One of upstream's, or one that was put by hand, lacks `started`."""
+
+    status: str
+    error: str
+    #: The retries that each node has used in this run.
+    retries: dict[str, int]
+    #: The `name` of the graph.
+    graph: str
+    #: The run's first step, and how many steps since then were not supersteps.
+    started: int
+    skipped: int
+    #: Unique names of the run, and of whoever is running it now.
+    run: str
+    owner: str | None
+    #: How often the thread was recovered without getting any further.
+    recoveries: Recoveries
+    #: It was paused by upstream, so its question is not known, and has been edited since.
+    imported: bool
+    #: The progress within the superstep, by task key.
+    tasks: dict[str, TaskProgress]
+
+
+def supersteps_at(snapshot: Snapshot, step: int) -> int:
+    """How many the run has finished. Resumes and edits take step numbers too."""
+    return step - snapshot.get("started", 0) - snapshot.get("skipped", 0)
+
+
+def has_ended(graph: GraphSnapshot) -> bool:
+    return not graph.get("frontier") and "routing" not in graph
+
+
+# A task's key is its index in the frontier, such as "2". In a subgraph it is the subgraph's own
+# key, the subgraph's step and the index: "2/7/0". The pause after a node has "after NAME" for an
+# index. Question ids and idempotency keys are derived from these keys, so they must not change.
+
+
+def task_key(subgraph: str, step: int, index: int | str) -> str:
+    """`subgraph` is the key of the task's subgraph, or "" if it is in none."""
+    return f"{subgraph}/{step}/{index}" if subgraph else str(index)
+
+
+def place_of(key: str) -> tuple[str, int]:
+    """The `subgraph` and the `step` that made this key, or "" and 0."""
+    numbers = list(takewhile(str.isdecimal, key.split("/")))
+    if len(numbers) % 2:
+        del numbers[-1]
+    return ("/".join(numbers[:-1]), int(numbers[-1])) if numbers else ("", 0)
+
+
+def in_scheduled_order(keys: Iterable[str]) -> list[str]:
+    return sorted(keys, key=lambda key: [int(p) if p.isdecimal() else -1 for p in key.split("/")])

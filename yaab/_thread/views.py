@@ -1,0 +1,141 @@
+"""What callers are given of a thread."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from threading import Lock
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+
+from .._program.instances import model_holding
+from .._program.program import Program
+from .._program.schema import SchemaViolation
+from .._program.states import State
+from ..exceptions import InvalidUpdateError
+from .format2 import tasks_in
+from .lifecycle import status_of
+from .outcomes import is_finished, outcome_of, unfinished_in
+from .snapshot import Snapshot, TaskProgress, supersteps_at
+from .waits import open_waits
+
+
+class Question(BaseModel):
+    """An open interrupt. Answer it with `answers={question.id: value}`, from any process.
+
+    `node` asked it, and is "subgraph/node" inside a subgraph. `value` is what the node passed to
+    `ctx.interrupt`, or None at a breakpoint.
+    """
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    id: str
+    node: str
+    value: Any
+
+
+class GraphResult(BaseModel):
+    """How a call left its thread: done, or paused with the questions in `interrupts`.
+
+    While siblings wait, `state` includes the updates of those that have finished.
+    """
+
+    model_config = ConfigDict(defer_build=True)
+
+    state: SkipValidation[dict[str, Any]]
+    interrupted: bool = False
+    #: The value of the first open question.
+    interrupt_value: Any = None
+    #: The supersteps that this run has finished, across resumes.
+    steps: int = 0
+    #: The retries that each node has used, across resumes.
+    retries: dict[str, int] = Field(default_factory=dict)
+    interrupts: list[Question] = Field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StateSnapshot:
+    """A thread as of one step, from `get_state` or `history`. Changing it changes no thread."""
+
+    step: int
+    state: dict[str, Any]
+    #: The nodes of the tasks that have yet to finish.
+    next: list[str]
+    status: str
+    interrupts: list[Question]
+    error: str | None
+    #: None where the store does not say.
+    created_at: datetime | None
+
+
+_building = Lock()
+
+
+@cache
+def _build_models() -> None:
+    """Before 2.14, pydantic cannot dump an instance of an unbuilt class inside another value."""
+    with _building:
+        Question.model_rebuild()
+        GraphResult.model_rebuild()
+
+
+def result_of(
+    program: Program, step: int, snapshot: Snapshot, tasks: dict[str, TaskProgress]
+) -> GraphResult:
+    _build_models()
+    fields = {
+        "state": snapshot["state"],
+        "interrupted": False,
+        "interrupt_value": None,
+        "steps": supersteps_at(snapshot, step),
+        "retries": snapshot["retries"],
+        "interrupts": [],
+    }
+    if tasks and (questions := _questions_in(tasks)):
+        fields["interrupted"], fields["interrupt_value"] = True, questions[0].value
+        fields["interrupts"], fields["state"] = questions, _preview(program, snapshot, tasks)
+    return model_holding(GraphResult, fields)
+
+
+def view_of(
+    program: Program, step: int, snapshot: Snapshot, created_at: datetime | None
+) -> StateSnapshot:
+    status, tasks = status_of(snapshot), tasks_in(snapshot)
+    # A frozen dataclass's own __init__ takes as long as loading a small state.
+    view = object.__new__(StateSnapshot)
+    vars(view).update(
+        step=step,
+        state=_preview(program, snapshot, tasks) if status == "paused" else snapshot["state"],
+        next=[*unfinished_in(snapshot, tasks).values()],
+        status=status,
+        interrupts=_questions_in(tasks) if tasks else [],
+        error=snapshot.get("error"),
+        created_at=created_at,
+    )
+    return view
+
+
+def _questions_in(tasks: dict[str, TaskProgress]) -> list[Question]:
+    _build_models()
+    return [
+        model_holding(Question, {"id": wait["id"], "node": wait["node"], "value": wait["value"]})
+        for wait in open_waits(tasks).values()
+    ]
+
+
+def _preview(program: Program, snapshot: Snapshot, tasks: dict[str, TaskProgress]) -> State:
+    """The state with the finished tasks' updates. One that cannot be folded is reported later."""
+    keys = [key for key, task in tasks.items() if is_finished(task) and key.isdecimal()]
+    if not keys:
+        return snapshot["state"]
+    keys.sort(key=int)
+    outcomes = [outcome_of(tasks[key]) for key in keys]
+    deleted = {key for outcome in outcomes for key in outcome.deleted}
+    state = {key: value for key, value in snapshot["state"].items() if key not in deleted}
+    updates = [update for outcome in outcomes for update in outcome.updates]
+    with suppress(InvalidUpdateError, SchemaViolation):
+        if schema := program.schema:
+            updates = [u and schema.convert(u, program.reducers, {}) for u in updates]
+        state = program.engine.advance_superstep(state, program.reducers, updates)
+    return state
