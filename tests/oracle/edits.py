@@ -27,8 +27,11 @@ def _edit_subgraph(run, task, key, update):
     edit(child, key, update)
     if _replaces(run, key, update):
         child.writes = _outranked(run, child.writes, key, update)
+    elif has_written and not child.is_alone():
+        raise Unspecified("the order of an edit, a subgraph's writes and its siblings'")
     elif has_written:
-        raise Unspecified("the order of an edit and a subgraph's writes")
+        # The edit comes after the writes so far, as it does in a graph alone.
+        child.writes.append((key, Replace(child.state[key])))
 
 
 def _replaces(run, key, update):

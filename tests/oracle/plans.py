@@ -83,7 +83,7 @@ def random_graph(random, depth=3, *, in_order=True, is_root=True):
             traits |= _draw(random, FUNCTION_TRAITS)
             traits -= {"fails once"} if traits & {"retried", "handled"} else set()
             traits -= set() if is_narrow or random.random() < 0.1 else {"changes", "deletes"}
-            traits -= set() if is_root else {"deletes"}
+            traits -= set() if is_root or in_order else {"deletes"}
             node.goto = _route(random, later, [], is_narrow) if random.random() < 0.15 else None
         node.traits = traits
     joins = []

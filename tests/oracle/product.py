@@ -108,7 +108,8 @@ def _router(route, path, world):
 
 def _handler(path, world):
     def handle(state, error):
-        assert isinstance(error, Failure), error
+        if not isinstance(error, Failure):
+            raise error
         return world.handle(path, state)
 
     return handle

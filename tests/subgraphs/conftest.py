@@ -1,0 +1,3 @@
+from tests.processes import ledger, spawn
+
+__all__ = ["ledger", "spawn"]
