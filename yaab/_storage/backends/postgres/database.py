@@ -80,7 +80,9 @@ class PostgresDatabase(SqlDatabase):
         if self._value("is_small"):
             return f"{names['drop_unfinished']};\n{kind} IF NOT EXISTS {definition}"
         self._execute(names["take_turn"], names["claim_build"])
-        self._execute(f"{kind}{_CONCURRENTLY}{definition}")
+        # Even if it has nothing to do, the statement could deadlock with the next index's build.
+        if self.driver.run([(f"SELECT {names['is_index_valid']}", ())]) != [(1,)]:
+            self._execute(f"{kind}{_CONCURRENTLY}{definition}")
         return names["check_build"]
 
     def _names(self, schema: str | None, /, **values: str) -> Names:

@@ -90,7 +90,8 @@ SELECT pg_relation_size(to_regclass({threads_name})) < 4 * 1024 * 1024;
 
 -- name: drop_unfinished
 -- A build that failed leaves an invalid index. One that is under way holds a lock on the table
--- until it ends, even if its process has died.
+-- until it ends, even if its process has died. It lets go just before its last commit, and dropping
+-- the index in that moment fails with an internal error.
 DO $$ BEGIN
     IF NOT {is_index_valid} THEN
         LOCK {threads} IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
@@ -98,7 +99,7 @@ DO $$ BEGIN
     IF NOT {is_index_valid} THEN
         DROP INDEX {index};
     END IF;
-EXCEPTION WHEN lock_not_available THEN
+EXCEPTION WHEN lock_not_available OR internal_error THEN
     RAISE lock_not_available USING MESSAGE = 'an index is still being built';
 END $$;
 
