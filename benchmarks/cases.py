@@ -5,7 +5,7 @@ from typing import Literal
 
 from benchmarks.contenders import OURS, Contender
 from benchmarks.meter import Metric
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 from benchmarks.trial import AsyncWorkload, SyncWorkload
 
 Peers = tuple[Contender, ...]
@@ -18,7 +18,7 @@ class Case:
     """One measurement per contender. Rows that show different metrics of it share the runs."""
 
     workload: SyncWorkload | AsyncWorkload
-    store: Store
+    store: StoreKind
     size: int
     peers: Peers  # Those that lack the store are left out.
     small_size: int = 20  # for the warm-up and for --quick

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 _PEERS_DIRECTORY = CHECKOUT / "benchmarks" / ".peers"
@@ -50,11 +50,11 @@ class Contender:
     name: str
     adapter: str  # its `Library`, as "module:class" within benchmarks.libraries
     environment: Environment | None = None  # None: the interpreter that runs our side
-    stores: frozenset[Store] = frozenset(Store)
+    stores: frozenset[StoreKind] = frozenset(StoreKind)
 
 
 def _alone(
-    name: str, adapter: str, requirements: Iterable[str], stores: Iterable[Store] = Store
+    name: str, adapter: str, requirements: Iterable[str], stores: Iterable[StoreKind] = StoreKind
 ) -> Contender:
     return Contender(name, adapter, Environment(name, tuple(requirements)), frozenset(stores))
 
@@ -77,7 +77,7 @@ _LANGGRAPH = Environment(
         _PSYCOPG,
     ),
 )
-_ALL_BUT_REDIS = frozenset(Store) - {Store.REDIS}
+_ALL_BUT_REDIS = frozenset(StoreKind) - {StoreKind.REDIS}
 
 OURS = Contender("yaab", "yaab_graph:Yaab")
 UPSTREAM = _alone("upstream", "yaab_graph:Yaab", _UPSTREAM)
@@ -88,7 +88,7 @@ PYDANTIC_GRAPH = _alone(
     "pydantic-graph",
     "pydantic_nodes:PydanticGraph",
     ("pydantic-graph==1.107.12", _PYDANTIC),  # Version 2 has no persistence.
-    [Store.MEMORY],
+    [StoreKind.MEMORY],
 )
 BURR = _alone(
     "burr",
@@ -98,14 +98,16 @@ BURR = _alone(
 NEOGRAPH = _alone(
     "neograph", "neo_graph:NeoGraph", ("neograph-engine==0.16.0", _PYDANTIC), _ALL_BUT_REDIS
 )
-LITGRAPH = _alone("litgraph", "lit_graph:LitGraph", ("litgraph==0.1.2", _PYDANTIC), [Store.MEMORY])
+LITGRAPH = _alone(
+    "litgraph", "lit_graph:LitGraph", ("litgraph==0.1.2", _PYDANTIC), [StoreKind.MEMORY]
+)
 DBOS = _alone(
     "dbos",
     "dbos_workflow:Dbos",
     ("dbos==3.9.0", "sqlalchemy==2.1.10", _PSYCOPG),
-    [Store.SQLITE, Store.POSTGRES],
+    [StoreKind.SQLITE, StoreKind.POSTGRES],
 )
-MSGSPEC = _alone("msgspec", "msgspec_codec:Msgspec", ("msgspec==0.23.0",), [Store.MEMORY])
+MSGSPEC = _alone("msgspec", "msgspec_codec:Msgspec", ("msgspec==0.23.0",), [StoreKind.MEMORY])
 
 UPSTREAMS = (UPSTREAM, UPSTREAM_CORE)
 LANGGRAPHS = (LANGGRAPH, LANGGRAPH_DELTA)

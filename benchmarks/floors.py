@@ -16,15 +16,15 @@ from urllib.parse import urlsplit
 from benchmarks import payloads
 from benchmarks.libraries import FULL_SYNC
 from benchmarks.meter import Meter, Metric
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 from benchmarks.trial import expect, new_threads
 
 _PGRES_COMMAND_OK = 1
 
 
-def measure_floor(store: Store, address: str, meter: Meter, writes: int, messages: int) -> None:
+def measure_floor(store: StoreKind, address: str, meter: Meter, writes: int, messages: int) -> None:
     """A row has the size of that many messages. For SQLite, `address` is a new file."""
-    floors = {Store.SQLITE: _sqlite, Store.POSTGRES: _postgres, Store.REDIS: _redis}
+    floors = {StoreKind.SQLITE: _sqlite, StoreKind.POSTGRES: _postgres, StoreKind.REDIS: _redis}
     floors[store](
         address, meter, writes, payloads.text(0, payloads.MESSAGE_BYTES).encode() * messages
     )

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from benchmarks.stores import Store, empty_store
+from benchmarks.stores import StoreKind, empty_store
 from yaab.graph import CompiledGraph, GraphContext, StateGraph, open_saver
 
 PAGE = 100
@@ -18,13 +18,13 @@ _RUNS_AT_ONCE = 1000
 
 
 @contextmanager
-def _empty(store: Store) -> Iterator[str]:
+def _empty(store: StoreKind) -> Iterator[str]:
     with empty_store(store) as address:
-        files = {Store.MEMORY: "memory:", Store.SQLITE: f"{address}/threads.db"}
+        files = {StoreKind.MEMORY: "memory:", StoreKind.SQLITE: f"{address}/threads.db"}
         yield files.get(store, address)
 
 
-def measure_listing(store: Store) -> Iterator[str]:
+def measure_listing(store: StoreKind) -> Iterator[str]:
     """The paused threads are spread among the others, so that only an index finds them quickly."""
 
     def ask(state: dict[str, Any], ctx: GraphContext) -> None:
@@ -63,9 +63,9 @@ def _page_ms(list_page: Callable[[], list[Any]]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.listing", description=__doc__)
-    parser.add_argument("--store", type=Store, choices=list(Store), help="default: all")
+    parser.add_argument("--store", type=StoreKind, choices=list(StoreKind), help="default: all")
     given = parser.parse_args()
-    for store in [given.store] if given.store else Store:
+    for store in [given.store] if given.store else StoreKind:
         for line in measure_listing(store):
             print(f"{store}: {line}", flush=True)
 

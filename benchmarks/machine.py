@@ -9,23 +9,25 @@ from pathlib import Path
 
 from benchmarks import servers
 from benchmarks.contenders import python_version
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 
 
-def describe_machine(stores: Collection[Store], python: str) -> dict[str, str]:
+def describe_machine(stores: Collection[StoreKind], python: str) -> dict[str, str]:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     facts = {
         "Hardware": f"{_processor()}, {os.cpu_count()} CPUs, {memory / 2**30:.0f} GiB",
         "System": f"{platform.platform()}, stores on {_temporary_file_system()}",
         "Python": python_version(python),
     }
-    if Store.SQLITE in stores:
+    if StoreKind.SQLITE in stores:
         program = "import sqlite3; print(sqlite3.sqlite_version)"
-        facts[Store.SQLITE] = subprocess.check_output([python, "-c", program], text=True).strip()
-    if Store.POSTGRES in stores:
-        facts[Store.POSTGRES] = _server_version(servers.postgres_program)
-    if Store.REDIS in stores:
-        facts[Store.REDIS] = _server_version(servers.redis_program).partition(" sha=")[0]
+        facts[StoreKind.SQLITE] = subprocess.check_output(
+            [python, "-c", program], text=True
+        ).strip()
+    if StoreKind.POSTGRES in stores:
+        facts[StoreKind.POSTGRES] = _server_version(servers.postgres_program)
+    if StoreKind.REDIS in stores:
+        facts[StoreKind.REDIS] = _server_version(servers.redis_program).partition(" sha=")[0]
     return facts
 
 

@@ -25,12 +25,12 @@ from benchmarks.contenders import (
 from benchmarks.meter import Metric
 from benchmarks.payloads import MESSAGE_BYTES
 from benchmarks.shapes import SHAPES
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 from benchmarks.trial import SyncWorkload
 from benchmarks.workloads import processes, runs, threads, values, workflows
 from benchmarks.workloads.graphs import WINDOW
 
-MEMORY, SQLITE, POSTGRES, REDIS = Store
+MEMORY, SQLITE, POSTGRES, REDIS = StoreKind
 
 
 def _without(peers: Peers, *left_out: Contender) -> Peers:
@@ -52,16 +52,16 @@ def _faster(ratio: float) -> tuple[Target, ...]:
     return Target("peers", ratio, (*UPSTREAMS, *LANGGRAPHS)), GENERAL
 
 
-def _commits(store: Store, count: int) -> int:
+def _commits(store: StoreKind, count: int) -> int:
     return 0 if store is MEMORY else count
 
 
-def _counter(store: Store, steps: int, *targets: Target) -> Row:
+def _counter(store: StoreKind, steps: int, *targets: Target) -> Row:
     case = Case(runs.counter, store, steps, _PLAIN_PEERS, floor=_commits(store, 1))
     return Row("counter loop", case, targets)
 
 
-def _chat(store: Store, steps: int, ratio: float) -> Row:
+def _chat(store: StoreKind, steps: int, ratio: float) -> Row:
     title = f"chat, {steps:,} messages of {MESSAGE_BYTES} bytes"
     cap, floor = 3 if store is SQLITE else 2, _commits(store, 1)
     case = Case(runs.chat, store, steps, GRAPH_PEERS, cap=cap, floor=floor)
@@ -91,10 +91,10 @@ def _runs() -> Iterator[Row]:
     for store in (SQLITE, POSTGRES, REDIS):
         case = Case(runs.chain, store, 50, (UPSTREAM, LANGGRAPH, BURR, NEOGRAPH), 5, floor=4)
         yield Row("3-node chain, a new thread per call", case, unit=_PER_CALL)
-    for store in Store:
+    for store in StoreKind:
         case = Case(runs.pause_and_resume, store, 50, _PAUSERS, 5, floor=_commits(store, 6))
         yield Row("pause and resume", case, unit="µs/thread")
-    for store in Store:
+    for store in StoreKind:
         case = Case(threads.warm_resume, store, 500, (*_PAUSERS, LANGGRAPH_DELTA))
         yield Row("resume of 500 messages", case, unit=_PER_CALL)
 
@@ -117,7 +117,7 @@ def _large_runs() -> Iterator[Row]:
 
 
 def _async_runs() -> Iterator[Row]:
-    for store in Store:
+    for store in StoreKind:
         case = Case(runs.async_counter, store, 300, _ASYNC_PEERS, floor=_commits(store, 1))
         yield Row("counter loop through `ainvoke`", case)
     for store in (SQLITE, POSTGRES, REDIS):
@@ -159,7 +159,7 @@ def _workflows() -> Iterator[Row]:
 
 
 def _shapes() -> Iterator[Row]:
-    def row(name: str, store: Store, scale: int, peers: Peers) -> Row:
+    def row(name: str, store: StoreKind, scale: int, peers: Peers) -> Row:
         shape = SHAPES[name]
         case = Case(values.edit_shape, store, shape.size * scale, peers, 3, variant=name)
         return Row(f"{shape.title.format(case.size)}, {values.EDITS} small edits", case)
@@ -189,7 +189,7 @@ def _thread_operations() -> Iterator[Row]:
         "`fork`": Metric.FORK,
         "`prune` to one step": Metric.PRUNE,
     }
-    for store in Store:
+    for store in StoreKind:
         for size, peers in {100: (UPSTREAM, *LANGGRAPHS, NEOGRAPH), 1000: LANGGRAPHS}.items():
             case, what = Case(threads.operate_on_chat, store, size, peers), f"{size:,} messages"
             yield from _loads(case, what)
@@ -211,12 +211,12 @@ def _thread_operations() -> Iterator[Row]:
 
 
 def _saver_calls() -> Iterator[Row]:
-    for store, size in [*((store, 100) for store in Store), (MEMORY, 1000), (SQLITE, 1000)]:
+    for store, size in [*((store, 100) for store in StoreKind), (MEMORY, 1000), (SQLITE, 1000)]:
         floor = _commits(store, 1)
         case = Case(threads.put_and_get, store, size, _MAIN_PEERS, floor=floor, floor_is_whole=True)
         yield Row(f"`put` of {size:,} messages", case, unit=_PER_CALL)
         yield Row(f"`get` of {size:,} messages", case, unit=_PER_CALL, metric=Metric.READ_TIME)
-    for store in Store:
+    for store in StoreKind:
         case = Case(threads.put_and_get_from_a_loop, store, 100, (LANGGRAPH,))
         yield Row("`aput` of 100 messages", case, unit=_PER_CALL)
         yield Row("`aget` of 100 messages", case, unit=_PER_CALL, metric=Metric.READ_TIME)

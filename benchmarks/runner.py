@@ -16,7 +16,7 @@ from benchmarks.contenders import OURS, Contender
 from benchmarks.job import Job, Outcome
 from benchmarks.results import Figure, Figures
 from benchmarks.servers import ServerError
-from benchmarks.stores import Store, empty_store
+from benchmarks.stores import StoreKind, empty_store
 
 _LAUNCH = Path(__file__).with_name("launch.py")
 _TIMEOUT_SECONDS = 60
@@ -144,7 +144,7 @@ def _run_worker(python: Path, job: Job, heap: bool) -> Outcome:
     variables = {k: v for k, v in os.environ.items() if not k.startswith(_HIDDEN_VARIABLES)}
     if heap:
         variables["PYTHONMALLOC"] = "malloc"
-    if job.store != Store.MEMORY and not job.once:
+    if job.store != StoreKind.MEMORY and not job.once:
         os.sync()  # An fsync could otherwise wait on pages that someone else left dirty.
     # With the variables hidden, -s and -P amount to -I, which would ignore PYTHONMALLOC too.
     finished = subprocess.run(

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from benchmarks import servers
 
 
-class Store(StrEnum):
+class StoreKind(StrEnum):
     MEMORY = "memory"
     SQLITE = "SQLite"
     POSTGRES = "Postgres"
@@ -19,28 +19,28 @@ class Store(StrEnum):
 
 
 @contextmanager
-def empty_store(store: Store) -> Iterator[str]:
+def empty_store(store: StoreKind) -> Iterator[str]:
     """Yield a server's address, or a directory for SQLite files.
 
     Each contender gets its own server, so none pays for another's vacuum or snapshot.
     """
     match store:
-        case Store.MEMORY:
+        case StoreKind.MEMORY:
             yield ""
-        case Store.SQLITE:
+        case StoreKind.SQLITE:
             with tempfile.TemporaryDirectory(prefix="yaab-sqlite-") as directory:
                 yield directory
-        case Store.POSTGRES:
+        case StoreKind.POSTGRES:
             with servers.postgres() as postgres:
                 yield postgres.dsn
-        case Store.REDIS:
+        case StoreKind.REDIS:
             with servers.redis() as redis:
                 yield redis.url
 
 
-def count_connections(store: Store, address: str) -> int:
+def count_connections(store: StoreKind, address: str) -> int:
     """Those that are open now, as Linux lists them. Nobody else uses the file or the server."""
-    if store is Store.SQLITE:
+    if store is StoreKind.SQLITE:
         log = os.path.realpath(f"{address}-wal")  # Each connection opens it for itself.
         return sum(os.path.realpath(link) == log for link in Path("/proc/self/fd").iterdir())
     port, established = f":{urlsplit(address).port:04X}", "01"

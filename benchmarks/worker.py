@@ -19,7 +19,7 @@ from benchmarks.floors import measure_floor
 from benchmarks.job import Job, Outcome
 from benchmarks.libraries import Setup
 from benchmarks.meter import Cap, Meter, Metric
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 from benchmarks.trial import Trial
 from benchmarks.workloads.threads import PUTS
 
@@ -73,7 +73,7 @@ def run_once(job: Job, meter: Meter, warm_up: bool) -> str:
     with _address(job, meter) as address, ExitStack() as cleanup:
         is_async = inspect.iscoroutinefunction(workload)
         loop = cleanup.enter_context(asyncio.Runner()) if is_async else None
-        setup = Setup(CONTENDERS[job.contender], Store(job.store), address, loop, cleanup)
+        setup = Setup(CONTENDERS[job.contender], StoreKind(job.store), address, loop, cleanup)
         trial = Trial(setup, meter, size, job.variant, warm_up)
         if loop is None:
             workload(trial)
@@ -84,7 +84,7 @@ def run_once(job: Job, meter: Meter, warm_up: bool) -> str:
         # Right after each repeat, so that both meet the disk and the scheduler in one mood.
         with _address(job, Meter()) as address:
             writes, messages = (PUTS, size) if job.floor_is_whole else (size * job.floor, 1)
-            measure_floor(Store(job.store), address, meter, writes, messages)
+            measure_floor(StoreKind(job.store), address, meter, writes, messages)
         meter.readings[Metric.TIME.floor] *= job.floor
     return trial.library.describe()
 
@@ -92,7 +92,7 @@ def run_once(job: Job, meter: Meter, warm_up: bool) -> str:
 @contextmanager
 def _address(job: Job, meter: Meter) -> Iterator[str]:
     """For SQLite, a new file, which is weighed with its side files once the saver has closed."""
-    if job.store != Store.SQLITE:
+    if job.store != StoreKind.SQLITE:
         yield job.address
         return
     with tempfile.TemporaryDirectory(dir=job.address) as directory:

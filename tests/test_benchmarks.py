@@ -18,7 +18,7 @@ from benchmarks.results import Figure, Results, ResultsError
 from benchmarks.rows import SECTIONS
 from benchmarks.runner import job_for
 from benchmarks.scores import Score, score
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 from benchmarks.trial import WrongResultError
 from benchmarks.worker import run_once
 from benchmarks.workloads import runs
@@ -43,10 +43,10 @@ def addresses(tmp_path_factory):
     """Not the shared servers, since connections are counted."""
     with servers.postgres() as postgres, servers.redis() as redis:
         yield {
-            Store.MEMORY: "",
-            Store.SQLITE: str(tmp_path_factory.mktemp("sqlite")),
-            Store.POSTGRES: postgres.dsn,
-            Store.REDIS: redis.url,
+            StoreKind.MEMORY: "",
+            StoreKind.SQLITE: str(tmp_path_factory.mktemp("sqlite")),
+            StoreKind.POSTGRES: postgres.dsn,
+            StoreKind.REDIS: redis.url,
         }
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from benchmarks.contenders import Contender
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 
 State = dict[str, Any]
 Node = Callable[..., Any]
@@ -28,7 +28,7 @@ class Setup:
     """The conditions of one repeat."""
 
     contender: Contender
-    store: Store
+    store: StoreKind
     address: str
     loop: Runner | None  # present when the workload calls `ainvoke`
     cleanup: ExitStack

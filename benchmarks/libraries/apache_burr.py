@@ -10,7 +10,7 @@ from burr.core.persistence import InMemoryPersister, SQLitePersister
 
 from benchmarks.libraries import END, FULL_SYNC, START, App, Node, Setup, State
 from benchmarks.libraries.sketch import Sketch, SketchedLibrary
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 
 _PARTITION = "benchmarks"
 
@@ -51,7 +51,7 @@ class BurrApp(App):
 class Burr(SketchedLibrary):
     def __init__(self, setup: Setup) -> None:
         self._persister = _open_persister(setup)
-        if setup.store is not Store.MEMORY:
+        if setup.store is not StoreKind.MEMORY:
             setup.cleanup.callback(self._persister.connection.close)
         self._persister.initialize()
 
@@ -88,20 +88,20 @@ def _transitions(sketch: Sketch) -> list[tuple[str, str, object]]:
 
 def _open_persister(setup: Setup) -> Any:
     match setup.store:
-        case Store.MEMORY:
+        case StoreKind.MEMORY:
             return InMemoryPersister()
-        case Store.SQLITE:
+        case StoreKind.SQLITE:
             persister = SQLitePersister(setup.address)
             persister.connection.execute(FULL_SYNC)
             return persister
-        case Store.POSTGRES:
+        case StoreKind.POSTGRES:
             from burr.integrations.persisters.b_psycopg2 import PostgreSQLPersister
 
             server = urlsplit(setup.address)
             return PostgreSQLPersister.from_values(
                 server.path[1:], server.username, "", server.hostname, server.port
             )
-        case Store.REDIS:
+        case StoreKind.REDIS:
             from burr.integrations.persisters.b_redis import RedisBasePersister
 
             server = urlsplit(setup.address)

@@ -8,7 +8,7 @@ from sqlalchemy import Engine, event
 
 from benchmarks.libraries import END, FULL_SYNC, START, App, Setup, State
 from benchmarks.libraries.sketch import Sketch, SketchedLibrary
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 
 
 class DbosApp(App):
@@ -40,7 +40,7 @@ class DbosApp(App):
 
 class Dbos(SketchedLibrary):
     def __init__(self, setup: Setup) -> None:
-        url = f"sqlite:///{setup.address}" if setup.store is Store.SQLITE else setup.address
+        url = f"sqlite:///{setup.address}" if setup.store is StoreKind.SQLITE else setup.address
         # This version has no admin server, and calls its Conductor service only when given a key.
         config = {
             "name": "benchmarks",

@@ -32,7 +32,7 @@ from benchmarks.libraries import (
     Setup,
     State,
 )
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 
 
 class LangGraphApp(App):
@@ -200,24 +200,24 @@ def _extend(items: list[object], writes: Sequence[list[object]]) -> list[object]
 
 
 def _open_saver(setup: Setup) -> Any:
-    if setup.store is Store.MEMORY:
+    if setup.store is StoreKind.MEMORY:
         return InMemorySaver()
     if setup.loop is not None:
         loop, cleanup = setup.loop, AsyncExitStack()
         setup.cleanup.callback(lambda: loop.run(cleanup.aclose()))
         return loop.run(_open_async_saver(setup, cleanup))
-    kind = {Store.SQLITE: SqliteSaver, Store.POSTGRES: PostgresSaver}[setup.store]
+    kind = {StoreKind.SQLITE: SqliteSaver, StoreKind.POSTGRES: PostgresSaver}[setup.store]
     saver = setup.cleanup.enter_context(kind.from_conn_string(setup.address))
     saver.setup()
-    if setup.store is Store.SQLITE:
+    if setup.store is StoreKind.SQLITE:
         saver.conn.execute(FULL_SYNC)  # LangGraph leaves it to however SQLite was built.
     return saver
 
 
 async def _open_async_saver(setup: Setup, cleanup: AsyncExitStack) -> Any:
-    kind = {Store.SQLITE: AsyncSqliteSaver, Store.POSTGRES: AsyncPostgresSaver}[setup.store]
+    kind = {StoreKind.SQLITE: AsyncSqliteSaver, StoreKind.POSTGRES: AsyncPostgresSaver}[setup.store]
     saver = await cleanup.enter_async_context(kind.from_conn_string(setup.address))
     await saver.setup()
-    if setup.store is Store.SQLITE:
+    if setup.store is StoreKind.SQLITE:
         await saver.conn.execute(FULL_SYNC)
     return saver

@@ -7,7 +7,7 @@ import neograph_engine as neograph
 
 from benchmarks.libraries import START, STEP_LIMIT, App, Node, Router, Setup, State
 from benchmarks.libraries.sketch import Sketch, SketchedLibrary
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 
 
 class _View:
@@ -102,9 +102,9 @@ step = engine.run(neograph.RunConfig("first", {"step": 0})).output["channels"]["
     def __init__(self, setup: Setup) -> None:
         # The stores have no close(), and let go of their connections when they are collected.
         match setup.store:
-            case Store.SQLITE:
+            case StoreKind.SQLITE:
                 self._store = neograph.SqliteCheckpointStore(setup.address)
-            case Store.POSTGRES:
+            case StoreKind.POSTGRES:
                 self._store = neograph.PostgresCheckpointStore(setup.address)
             case _:
                 self._store = neograph.InMemoryCheckpointStore()

@@ -21,7 +21,7 @@ from benchmarks.libraries import (
     Setup,
     State,
 )
-from benchmarks.stores import Store
+from benchmarks.stores import StoreKind
 from yaab import _core
 from yaab.graph import Channel, CompiledGraph, GraphContext, StateGraph
 
@@ -213,20 +213,20 @@ def _check_identity(contender: Contender) -> None:
 def _open_saver(setup: Setup) -> Any:
     saver: Any
     match setup.store:
-        case Store.MEMORY:
+        case StoreKind.MEMORY:
             saver = yaab.graph.MemorySaver()
-        case Store.SQLITE:
+        case StoreKind.SQLITE:
             saver = yaab.graph.SQLiteSaver(setup.address)
-        case Store.POSTGRES:
+        case StoreKind.POSTGRES:
             saver = yaab.graph.PostgresSaver(setup.address)
-        case Store.REDIS:
+        case StoreKind.REDIS:
             saver = yaab.graph.RedisSaver(setup.address)
     if setup.contender is OURS:
         setup.cleanup.callback(saver.close)
-    elif setup.store is not Store.MEMORY:
+    elif setup.store is not StoreKind.MEMORY:
         # Upstream has no close(), and leaves `synchronous` to however SQLite was built.
-        connection = saver._redis if setup.store is Store.REDIS else saver._conn
+        connection = saver._redis if setup.store is StoreKind.REDIS else saver._conn
         setup.cleanup.callback(connection.close)
-        if setup.store is Store.SQLITE:
+        if setup.store is StoreKind.SQLITE:
             connection.execute(FULL_SYNC)
     return saver

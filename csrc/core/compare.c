@@ -1,6 +1,6 @@
 #include "compare.h"
 
-#include "records.h"
+#include "structures.h"
 
 enum { FEW_POINTERS = 4, POINTER_BLOCK = 64, LOOK_AHEAD = 16 };
 
@@ -140,13 +140,13 @@ Py_NO_INLINE static int compare_parts(Core *core, Shadow *shadow, PyObject *valu
     return matches;
 }
 
-static inline int same_record(const Core *core, const Shadow *shadow, PyObject *live) {
+static inline int same_structure(const Core *core, const Shadow *shadow, PyObject *live) {
     Shadow *fields = shadow->children[PART_FIELDS];
     if ((PyObject *)Py_TYPE(live) != shadow->witness ||
         !same_entries(fields, shadow->values[PART_FIELDS])) {
         return 0;
     }
-    return record_holds(core, live, shadow->values, fields->keys, fields->count);
+    return structure_holds(core, live, shadow->values, fields->keys, fields->count);
 }
 
 /* Whether `live` is known, without flattening it, to hold the same children. */
@@ -160,8 +160,8 @@ static inline Py_ALWAYS_INLINE int same_children(const Core *core, Shadow *shado
         return shadow_version_holds(shadow);
     case PROOF_MEMBERS:
         return same_members(shadow->witness, live);
-    case PROOF_RECORD:
-        return same_record(core, shadow, live);
+    case PROOF_STRUCTURE:
+        return same_structure(core, shadow, live);
     default:
         return shadow->proof == PROOF_IMMUTABLE;
     }

@@ -8,7 +8,7 @@
 #include "frame.h"
 #include "loop.h"
 #include "operation.h"
-#include "records.h"
+#include "structures.h"
 #include "replay.h"
 #include "tracker.h"
 #include "watch.h"
@@ -177,7 +177,7 @@ static int native_exec(PyObject *module) {
         return -1;                                                                                 \
     }
     CORE_NAMES(INTERN)
-    if (records_start(core) < 0 || add_type(module, &tracker_spec) < 0) {
+    if (structures_start(core) < 0 || add_type(module, &tracker_spec) < 0) {
         return -1;
     }
     return add_type(module, &memory_store_spec);

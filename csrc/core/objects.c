@@ -1,6 +1,6 @@
 #include "objects.h"
 
-#include "records.h"
+#include "structures.h"
 
 bool leaf_contents_equal(PyObject *leaf, PyObject *value) {
     if (PyUnicode_CheckExact(leaf)) {
@@ -52,7 +52,7 @@ PyObject *copy_container(PyObject *container) {
 
 PyObject *flatten_object(Core *core, PyObject *value) {
     PyObject *parts = NULL;
-    if (record_flatten(core, value, &parts) != 0) {
+    if (structure_flatten(core, value, &parts) != 0) {
         return parts;
     }
     parts = PyObject_CallOneArg(core->flatten, value);
@@ -77,7 +77,7 @@ PyObject *rebuild_object(Core *core, PyObject *parts) {
     if (tag_code(tag) == CODE_TUPLE && PyBytes_GET_SIZE(tag) == 1) {
         return rebuild_tuple(parts);
     }
-    if (is_record_code(tag_code(tag)) && record_rebuild(core, parts, &value) != 0) {
+    if (is_structure_code(tag_code(tag)) && structure_rebuild(core, parts, &value) != 0) {
         return value;
     }
     return PyObject_CallOneArg(core->rebuild, parts);

@@ -37,7 +37,9 @@ static inline bool is_tag(const Core *core, PyObject *value) {
 
 static inline int tag_code(PyObject *tag) { return (unsigned char)PyBytes_AS_STRING(tag)[0]; }
 
-static inline bool is_record_code(int code) { return code == CODE_DATACLASS || code == CODE_MODEL; }
+static inline bool is_structure_code(int code) {
+    return code == CODE_DATACLASS || code == CODE_MODEL;
+}
 
 static inline bool is_tagged_list(const Core *core, PyObject *raw) {
     return PyList_CheckExact(raw) && PyList_GET_SIZE(raw) > 0 &&

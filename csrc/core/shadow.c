@@ -1,7 +1,7 @@
 #include "shadow.h"
 
 #include "encode.h"
-#include "records.h"
+#include "structures.h"
 #include "watch.h"
 
 enum { CONTAINER_HEADER_SIZE = 5, UNINDEXED_KEYS = 16 };
@@ -145,12 +145,12 @@ static int choose_proof(Core *core, Shadow *shadow, PyObject *live) {
         shadow->proof = PROOF_MEMBERS;
         Py_XSETREF(shadow->witness, PySequence_List(live));
         return shadow->witness == NULL ? -1 : 0;
-    } else if (is_record_code(code)) {
-        int ordinary = record_is_ordinary(core, live, shadow->values, shadow->count);
+    } else if (is_structure_code(code)) {
+        int ordinary = structure_is_ordinary(core, live, shadow->values, shadow->count);
         if (ordinary <= 0 || shadow->children[PART_FIELDS]->kind != SHADOW_DICT) {
             return Py_MIN(ordinary, 0);
         }
-        shadow->proof = PROOF_RECORD;
+        shadow->proof = PROOF_STRUCTURE;
         Py_XSETREF(shadow->witness, Py_NewRef(Py_TYPE(live)));
     }
     return 0;

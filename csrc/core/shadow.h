@@ -19,8 +19,8 @@ typedef enum {
     PROOF_NONE,
     PROOF_IMMUTABLE,
     PROOF_VERSION,
-    PROOF_MEMBERS, /* the witness is a list of them, in the live object's order */
-    PROOF_RECORD,  /* the witness is its class */
+    PROOF_MEMBERS,   /* the witness is a list of them, in the live object's order */
+    PROOF_STRUCTURE, /* the witness is its class */
 } Proof;
 
 typedef struct Shadow {

@@ -47,7 +47,7 @@ static const char *const REFUSALS[] = {
     "unsupported startup parameter",
 };
 
-static const Verdict *judge(const char *sqlstate) {
+static const Verdict *verdict_on(const char *sqlstate) {
     const Verdict *verdict = VERDICTS;
     while (strncmp(sqlstate, verdict->sqlstate, strlen(verdict->sqlstate)) != 0) {
         verdict++;
@@ -74,7 +74,7 @@ static int fail_with_first_line(Call *call, Failure failure, const char *message
 
 int fail_to_connect(Call *call, const PGconn *connection) {
     const char *message = PQerrorMessage(connection), *sqlstate = find_sqlstate(message);
-    Failure failure = sqlstate == NULL ? FAILURE_TRANSIENT : judge(sqlstate)->failure;
+    Failure failure = sqlstate == NULL ? FAILURE_TRANSIENT : verdict_on(sqlstate)->failure;
     for (size_t i = 0; i < Py_ARRAY_LENGTH(REFUSALS); i++) {
         if (strstr(message, REFUSALS[i]) != NULL) {
             failure = FAILURE_PERMANENT;
@@ -99,7 +99,7 @@ int fail_statement(Call *call, const PGresult *result, bool *reconnect) {
         *reconnect = true;
         return fail_with_first_line(call, FAILURE_TRANSIENT, PQresultErrorMessage(result));
     }
-    const Verdict *verdict = judge(sqlstate);
+    const Verdict *verdict = verdict_on(sqlstate);
     *reconnect = verdict->reconnect;
     return call_fail(call, verdict->failure, "%s (SQLSTATE %s)", message, sqlstate);
 }

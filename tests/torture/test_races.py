@@ -100,13 +100,13 @@ def test_each_race_has_one_winner_and_leaves_no_thread_stuck(spawn, place, ledge
             for racer, move in zip(racers, moves, strict=True):
                 racer.tell(move)
             accepted = [move for racer, move in zip(racers, moves, strict=True) if racer.hear()]
-            judge(app, ledger, status, moves, accepted)
+            check_outcome(app, ledger, status, moves, accepted)
             tally.update({"rounds": 1, "calls": RACERS, "refusals": RACERS - len(accepted)})
             ledger.clear()
         assert saver.threads("running") == saver.threads("abandoned") == []
 
 
-def judge(app, ledger, status, moves, accepted):
+def check_outcome(app, ledger, status, moves, accepted):
     thread_id, payers = moves[0].thread_id, ledger.entries()
     tried, won = (Counter(move.kind for move in some) for some in (moves, accepted))
     story = status, moves, accepted, payers
@@ -120,9 +120,9 @@ def judge(app, ledger, status, moves, accepted):
             assert payers or won["edit"], story
 
     # No call needs to wait for a lease. After a delete, this is a new run.
-    result = app.invoke(thread_id=thread_id, deps="judge")
+    result = app.invoke(thread_id=thread_id, deps="checker")
     if result.interrupted:
-        result = app.invoke(thread_id=thread_id, resume="yes", deps="judge")
+        result = app.invoke(thread_id=thread_id, resume="yes", deps="checker")
     edits = {move.name for move in moves if move.kind == "edit"}
     log = result.state["log"]
     assert [entry for entry in log if entry not in edits] == ["draft", "yes", "paid", "file"], story

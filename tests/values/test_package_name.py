@@ -11,7 +11,7 @@ from tests.processes import run_python
 from yaab._reference.frame import Kind, seal
 from yaab._values import register_annotations
 from yaab._values.classes import known_class
-from yaab._values.records import record_form
+from yaab._values.structures import structure_form
 from yaab._values.tags import Code, Tag
 
 PROGRAM = """
@@ -64,7 +64,7 @@ def check_stored_names():
     """Registers them all, so it needs a process of its own."""
     for name in yaab.graph.__all__:
         cls = getattr(yaab.graph, name)
-        if isinstance(cls, type) and record_form(cls):
+        if isinstance(cls, type) and structure_form(cls):
             register_annotations(cls)
             assert known_class(cls).name == f"yaab:{name}"
             print(name)

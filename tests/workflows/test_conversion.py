@@ -36,13 +36,13 @@ class CheckedNotes(Notes):
 
 
 @dataclass
-class NotesRecord:
+class NotesDataclass:
     log: Annotated[list, operator.add] = field(default_factory=list)
     notes: Annotated[list[Note], add_messages] = field(default_factory=list)
     best: Note | None = None
 
 
-@pytest.mark.parametrize("schema", [Notes, CheckedNotes, NotesRecord])
+@pytest.mark.parametrize("schema", [Notes, CheckedNotes, NotesDataclass])
 def test_ids_made_up_in_a_subgraph_outlast_a_pause_and_reach_the_parent(schema, saver, engine):
     def ask(state, ctx):
         ids = [*(note.id for note in state.notes), state.best.id]

@@ -30,14 +30,14 @@ class Keys(TypedDict, total=False):
 
 
 @dataclass
-class Record:
+class Dataclass:
     log: Log = field(default_factory=list)
     n: int = 0
     colour: Colour | None = None
 
 
 @dataclass(slots=True)
-class SlottedRecord:
+class SlottedDataclass:
     log: Log
     n: int = 0
     colour: Colour | None = None
@@ -60,7 +60,7 @@ class CheckedModel(Model):
         return n
 
 
-CLASSES = [Record, SlottedRecord, Model, CheckedModel]
+CLASSES = [Dataclass, SlottedDataclass, Model, CheckedModel]
 every_class = pytest.mark.parametrize("schema", CLASSES)
 every_schema = pytest.mark.parametrize("schema", [Keys, *CLASSES])
 
@@ -259,12 +259,12 @@ def test_a_missing_required_field_is_named(base):
         typed(dataclass(State) if base is object else State, a=noop).compile().invoke({})
 
 
-@pytest.mark.parametrize("base", [Record, Model, CheckedModel])
+@pytest.mark.parametrize("base", [Dataclass, Model, CheckedModel])
 def test_a_default_of_none_stays_valid_whatever_the_fields_type(base):
     class State(base):
         name: str = None
 
-    graph = typed(dataclass(State) if base is Record else State, a=lambda s: s.log.append("a"))
+    graph = typed(dataclass(State) if base is Dataclass else State, a=lambda s: s.log.append("a"))
     app = graph.compile(multi_turn=True)
     app.invoke({}, thread_id="t")
     assert app.invoke({}, thread_id="t").state["log"] == ["a", "a"]

@@ -6,8 +6,8 @@ keyed by str or int. Any other value is flattened here into `[Tag, part, ...]`, 
 
 from .classes import SHAPES, register_annotations, register_type
 from .convert import flatten, locate, rebuild
-from .records import MODEL_SLOTS
 from .reducers import Overwrite, RemoveMessage, add_numbers, fold_error, unknown_reducer
+from .structures import MODEL_SLOTS
 from .tags import Tag
 
 __all__ = [

@@ -17,8 +17,8 @@ from typing import (
 )
 
 from ..exceptions import SerializationError
-from .records import is_model_class, record_form
 from .standard import Form, standard_form
+from .structures import is_model_class, structure_form
 from .tags import Code, Tag
 
 ClassT = TypeVar("ClassT", bound=type)
@@ -31,7 +31,7 @@ _OUR_STORED_MODULE = "yaab"
 
 
 class Shape(NamedTuple):
-    """What csrc/core/records.c needs to know of a dataclass or a model. It reads by position."""
+    """What csrc/core/structures.c needs to know of a dataclass or a model. It reads by position."""
 
     cls: type
     tag: Tag
@@ -91,7 +91,7 @@ def register_type(
         raise SerializationError(f"{cls.__name__} is saved already, and cannot be registered")
     if encode is not None and decode is not None:
         _remember(cls, name, _custom_form(cls, encode, decode))
-    elif encode is None and decode is None and (form := record_form(cls)):
+    elif encode is None and decode is None and (form := structure_form(cls)):
         _remember(cls, name, form)
         _register_fields(cls, set())
     else:
@@ -115,7 +115,7 @@ def register_annotations(annotation: Any, seen: set[int] | None = None) -> None:
         if isinstance(annotation, type):
             if known := _by_class.get(annotation):
                 _give_name(known)
-            elif form := record_form(annotation):
+            elif form := structure_form(annotation):
                 _remember(annotation, None, form)
             _register_fields(annotation, seen)
         # Type aliases, NewTypes and TypeVars.
@@ -214,7 +214,7 @@ def _inherit(cls: type) -> Known | None:
     base = next(filter(None, map(_by_class.get, cls.__mro__)), None)
     if base is None or base.form.code is Code.CUSTOM:
         return base
-    return _by_class[register_type(cls)] if record_form(cls) else None
+    return _by_class[register_type(cls)] if structure_form(cls) else None
 
 
 def _custom_form(cls: type, encode: Callable[[Any], Any], decode: Callable[[Any], Any]) -> Form:

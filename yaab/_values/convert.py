@@ -7,8 +7,8 @@ from typing import Any
 
 from ..exceptions import CorruptCheckpointError, SerializationError
 from .classes import known_class, known_name
-from .records import record_form
 from .standard import JOINS, interleave, standard_form
+from .structures import structure_form
 from .tags import Code, Parts, Tag
 
 _TAGS = {code: Tag.of(code) for code in Code}
@@ -34,7 +34,7 @@ def flatten(value: Any) -> Parts:
     except Exception as error:
         raise SerializationError(f"saving a {cls.__qualname__} raised {error!r}") from error
     name = cls.__qualname__
-    codec = "" if record_form(cls) else ", encode=..., decode=..."
+    codec = "" if structure_form(cls) else ", encode=..., decode=..."
     raise SerializationError(
         f"cannot save a value of type {name}; convert it to a supported type, "
         f"or call yaab.graph.register_type({name}{codec})"

@@ -3,7 +3,7 @@
 
 const PAGE = 200;
 const SHOWN = 6;
-const MOST_LANES = 2000;
+const MOST_ROWS = 2000;
 const LONG_LINE = 70;
 const ESCAPED = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 const WAITS = { resumed: "waited", continued: "after", recovered: "taken over after" };
@@ -48,14 +48,14 @@ function folded(items, draw) {
   if (items.length <= SHOWN + 1) return items.map(draw);
   const rest = make("details", "", make("summary", "", `${number(items.length - SHOWN)} more`));
   const unfold = () => {
-    rest.append(...items.slice(SHOWN, MOST_LANES).map(draw));
-    if (items.length > MOST_LANES) rest.append(make("div", "aside", "yaab history --json has all"));
+    rest.append(...items.slice(SHOWN, MOST_ROWS).map(draw));
+    if (items.length > MOST_ROWS) rest.append(make("div", "aside", "yaab history --json has all"));
   };
   rest.addEventListener("toggle", unfold, { once: true });
   return [...items.slice(0, SHOWN).map(draw), rest];
 }
 
-function lane(name, tone, left, width, label) {
+function barRow(name, tone, left, width, label) {
   const track = make("div", "track");
   if (width !== null) {
     const bar = track.appendChild(make("div", `bar ${tone}`));
@@ -64,7 +64,7 @@ function lane(name, tone, left, width, label) {
   }
   const title = make("bdi", "", name);
   title.title = safe(name);
-  return make("div", "lane", title, track, make("span", "took", label));
+  return make("div", "bar-row", title, track, make("span", "took", label));
 }
 
 function line(tone, lead, ...parts) {
@@ -97,9 +97,9 @@ function work(event, offset, span) {
   return folded(event.tasks, ([node, start, duration]) => {
     const isRetried = event.kind === "ran" && Object.hasOwn(event.retries ?? {}, node);
     const tone = isRetried ? "retried" : event.kind;
-    if (duration === null) return lane(node, tone, 0, null, "");
+    if (duration === null) return barRow(node, tone, 0, null, "");
     const left = (offset + Math.max(start - began, 0)) / span;
-    return lane(node, tone, Math.min(left, 1), duration / span, took(duration));
+    return barRow(node, tone, Math.min(left, 1), duration / span, took(duration));
   });
 }
 
@@ -170,7 +170,7 @@ function drawNodes() {
   }
   const ranked = [...nodes].sort((a, b) => b[1][1] - a[1][1]);
   const draw = ([node, [runs, total]]) =>
-    lane(node, "ran", 0, total / (ranked[0][1][1] || 1), `${number(runs)} \u00d7, ${took(total)}`);
+    barRow(node, "ran", 0, total / (ranked[0][1][1] || 1), `${number(runs)} \u00d7, ${took(total)}`);
   fill(byId("nodes"), folded(ranked, draw));
 }
 

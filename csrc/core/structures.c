@@ -1,4 +1,4 @@
-#include "records.h"
+#include "structures.h"
 
 #include <structmember.h>
 
@@ -7,7 +7,7 @@
 /* The fields of yaab._values.classes.Shape. */
 enum { SHAPE_CLASS, SHAPE_TAG, SHAPE_FIELDS, SHAPE_SORTED_FIELDS, SHAPE_HAS_PRIVATE };
 
-int records_start(Core *core) {
+int structures_start(Core *core) {
     for (Py_ssize_t i = 0; i < MODEL_SLOTS; i++) {
         PyObject *slot = PyTuple_GetItem(core->model_slots, i);
         if (slot == NULL) {
@@ -91,7 +91,7 @@ static int take_parts(const Core *core, PyObject *shape, PyObject *value, PyObje
     return status;
 }
 
-int record_flatten(Core *core, PyObject *value, PyObject **parts) {
+int structure_flatten(Core *core, PyObject *value, PyObject **parts) {
     PyObject *shape = find_shape(core, (PyObject *)Py_TYPE(value));
     if (shape == NULL) {
         return PyErr_Occurred() ? -1 : 0;
@@ -138,7 +138,7 @@ static int put_parts(const Core *core, PyObject *value, PyObject *const *parts) 
     return PyObject_GenericSetAttr(value, core->dict_attribute, parts[PART_FIELDS]);
 }
 
-int record_rebuild(Core *core, PyObject *parts, PyObject **value) {
+int structure_rebuild(Core *core, PyObject *parts, PyObject **value) {
     PyObject *shape = find_shape(core, PyList_GET_ITEM(parts, PART_TAG));
     if (shape == NULL) {
         return PyErr_Occurred() ? -1 : 0;
@@ -156,7 +156,7 @@ int record_rebuild(Core *core, PyObject *parts, PyObject **value) {
     return status;
 }
 
-int record_is_ordinary(Core *core, PyObject *value, PyObject *const *parts, Py_ssize_t count) {
+int structure_is_ordinary(Core *core, PyObject *value, PyObject *const *parts, Py_ssize_t count) {
     PyObject *shape = find_shape(core, (PyObject *)Py_TYPE(value));
     if (shape == NULL) {
         return PyErr_Occurred() ? -1 : 0;
@@ -192,8 +192,8 @@ static int set_is(PyObject *set, PyObject *const *members, Py_ssize_t count) {
     return contains;
 }
 
-int record_holds(const Core *core, PyObject *value, PyObject *const *parts, PyObject *const *names,
-                 Py_ssize_t count) {
+int structure_holds(const Core *core, PyObject *value, PyObject *const *parts,
+                    PyObject *const *names, Py_ssize_t count) {
     PyObject *fields = PyObject_GenericGetDict(value, NULL);
     if (fields == NULL) {
         return -1;

@@ -1,4 +1,4 @@
-"""Flat forms of enums, NamedTuples, dataclasses and pydantic models.
+"""Flat forms of structures: enums, NamedTuples, dataclasses and pydantic models.
 
 Instances are rebuilt from their attributes, without `__init__` or validators, so that they come
 back as they were and not as their class would make them today.
@@ -43,7 +43,7 @@ def is_model_class(cls: type) -> "TypeGuard[type[BaseModel]]":
     return issubclass(cls, BaseModel)
 
 
-def record_form(cls: type) -> Form | None:
+def structure_form(cls: type) -> Form | None:
     """The form of `cls`, or None if it needs an encoder."""
     if issubclass(cls, Enum):
         return _enum_form(cls)
