@@ -5,7 +5,6 @@ from typing import Any
 from .._program.commands import Entry, Outcome, Update
 from .._program.schema import Schema, SchemaViolation
 from .._program.states import State, changed_keys
-from .._thread.snapshot import task_key
 from .._thread.waits import UNSET
 from .._thread.writes import Writes
 from ..exceptions import InvalidUpdateError, SerializationError
@@ -118,11 +117,8 @@ def _author(scope: Scope, update_index: int) -> int:
 
 def _blame(scope: Scope, step: int, update_index: int) -> str:
     """The quoted name of the update's node, which runs again when the thread goes on."""
-    index, recorder = _author(scope, update_index), scope.run.recorder
+    index = _author(scope, update_index)
     name = repr(scope.prefix + scope.frontier.nodes[index].name)
-    if scope.unsaved_results is not None:
-        scope.unsaved_results[1].pop(index, None)
-    with recorder.lock:
-        if recorder.progress is None or recorder.progress.discard(task_key(scope.key, step, index)):
-            return name
+    if scope.run.recorder.discard(scope.key, step, index):
+        return name
     return f"{name} (whose result is kept, since running it again would repeat its effects)"

@@ -178,9 +178,9 @@ class OnThread(Need):
 
     can_block = False
 
-    def __init__(self, fn: Callable[[Any], Any], argument: Any) -> None:
+    def __init__(self, fn: Callable[..., Any], *arguments: Any) -> None:
         self._fn = fn
-        self._argument = argument
+        self._arguments = arguments
 
     def suspend(self, driver: Waiter) -> Coroutine[Any, Any, Any]:
         pool = ThreadPoolExecutor(1, "yaab-node")
@@ -190,7 +190,7 @@ class OnThread(Need):
 
     def _call(self) -> Any:
         try:
-            return self._fn(self._argument)
+            return self._fn(*self._arguments)
         except StopIteration as error:  # A future cannot carry it.
             raise RuntimeError("the node raised StopIteration") from error
 

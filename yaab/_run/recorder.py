@@ -16,8 +16,9 @@ from typing import Any, Final
 from .._core import Tracker, engine
 from .._layout import DROP, SET, Kind, checksum_of
 from .._needs import Need
+from .._program.commands import Outcome
 from .._storage.journal import Journal
-from .._thread.snapshot import GraphSnapshot
+from .._thread.snapshot import GraphSnapshot, task_key
 from ..exceptions import SerializationError
 from .progress import Progress
 
@@ -43,7 +44,7 @@ class Offer:
 class Recorder:
     """`key` is that of a subgraph's task, or "" for the thread's own graph."""
 
-    __slots__ = ("_engine", "_offers", "journal", "lock", "progress", "tracker")
+    __slots__ = ("_engine", "_offers", "finished", "journal", "lock", "progress", "tracker")
 
     def __init__(
         self, engine: Any, journal: Journal, tracker: Tracker, progress: Progress | None
@@ -54,6 +55,9 @@ class Recorder:
         self.tracker = tracker
         #: None while no task of this superstep has anything to keep.
         self.progress = progress
+        #: By graph, its step and the results of siblings that are not in the progress yet. They are
+        #: copies, and most are never needed, as their superstep ends first.
+        self.finished: dict[str, tuple[int, dict[int, Any]]] = {}
         self._offers: dict[str, Offer] = {}
 
     def changing(self) -> Progress:
@@ -66,7 +70,7 @@ class Recorder:
         """Have the progress stored promptly, where that serves anybody."""
         if self.journal.keeps_progress:
             self.journal.soon(self.send_waiting)
-        elif len(self.changing().operations) > _MAX_WAITING:
+        elif self.progress is not None and len(self.progress.operations) > _MAX_WAITING:
             self.send_progress()
 
     def flush(self) -> Need | None:
@@ -75,6 +79,20 @@ class Recorder:
             return None
         self.send_progress()
         return self.journal.flush()
+
+    def enter_results(self) -> None:
+        """Move `finished` into the progress. The caller holds the lock."""
+        for key, (step, results) in self.finished.copy().items():
+            for index, result in results.copy().items():
+                outcome = result if type(result) is Outcome else Outcome([result])
+                self.changing().finish(task_key(key, step, index), outcome)
+                del results[index]
+
+    def discard(self, key: str, step: int, index: int) -> bool:
+        """Have a task that has finished run again. False if that would repeat its effects."""
+        with self.lock:
+            self.enter_results()
+            return self.progress is None or self.progress.discard(task_key(key, step, index))
 
     def count_retry(self, name: str) -> None:
         with self.lock:
@@ -125,7 +143,7 @@ class Recorder:
         finally:
             # No call in here, so Ctrl-C cannot come between the two.
             if self.journal.last_frame is frame:
-                self.progress, self._offers = None, {}
+                self.progress, self.finished, self._offers = None, {}, {}
 
     def end_subgraph_step(self, key: str, earlier: list[bytes], *, withhold: bool) -> None:
         progress = self.changing()
@@ -136,10 +154,14 @@ class Recorder:
         else:
             progress.operations += earlier
             progress.end_step_of(key)
+        self.finished.pop(key, None)
         self._offers.pop(key, None)
 
     def record_within_step(self, step: int, status: str) -> Need | None:
         """Record the thread's snapshot with its progress: a claim or a pause."""
+        if self.finished:
+            with self.lock:
+                self.enter_results()
         tracker, progress = self.tracker, self.progress
         if progress is None:
             self.journal.add(tracker.record(step), status, step)
@@ -180,6 +202,7 @@ class Recorder:
     def send_progress(self) -> None:
         """For the run's own code, which may also write a full record."""
         with self.lock:
+            self.enter_results()
             if (progress := self.progress) and progress.operations and self.journal.is_open():
                 step = self.journal.step
                 if frame := self._full_if_due(progress, step, sum(map(len, progress.operations))):
@@ -195,6 +218,7 @@ class Recorder:
             for key, offer in self._offers.items():
                 if offer.change is not None and not offer.is_sent:
                     self._send_offer(key, offer)
+            self.enter_results()
             if self.progress is not None:
                 self._send(self.progress)
 
@@ -212,7 +236,7 @@ class Recorder:
             self.journal.add(frame, "running", offer.step)
         finally:
             if self.journal.last_frame is frame:
-                offer.is_sent, self.progress = True, None
+                offer.is_sent, self.progress, self.finished = True, None, {}
 
     def _send(self, progress: Progress) -> None:
         step = self.journal.step

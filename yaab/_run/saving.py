@@ -10,7 +10,6 @@ from ..exceptions import SerializationError
 from .folding import blame_value
 from .routing import schedule, unrouted
 from .scope import Scope
-from .siblings import save_results
 
 
 def offer(scope: Scope) -> None:
@@ -45,7 +44,7 @@ def save(scope: Scope, following: Frontier, held: Scheduled | None) -> Need | No
             blame_value(scope, error)
             raise
     scope.frontier = following
-    scope.unsaved_results = scope.authors = scope.goto = scope.deleted = None
+    scope.authors = scope.goto = scope.deleted = None
     if scope.outer is None:
         return recorder.journal.after_record()
     if not has_ended and recorder.journal.waits_for_steps:
@@ -75,7 +74,6 @@ def save_unrouted(scope: Scope) -> None:
         except SerializationError as error:
             blame_value(scope, error)
             raise
-    scope.unsaved_results = None
 
 
 def keep_folded_step(scope: Scope) -> None:
@@ -87,8 +85,6 @@ def keep_folded_step(scope: Scope) -> None:
 
 def pause(scope: Scope) -> Need | None:
     """Some task has to wait. The thread's own graph saves that, once all its tasks have stopped."""
-    if scope.unsaved_results is not None:
-        save_results(scope)
     if scope.outer is not None:
         scope.run.recorder.changed()
         return None

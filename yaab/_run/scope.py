@@ -32,7 +32,7 @@ class Tracing(Protocol):
     ) -> Work[Any]:
         """Wraps all attempts of a task."""
 
-    def attempt(self, key: str, fn: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def attempt(self, key: str, fn: Callable[..., Any]) -> Callable[..., Any]:
         """Wraps the function that one attempt calls."""
 
     def saving(self, save: Save) -> Save:
@@ -81,8 +81,6 @@ class Scope:
     goto: list[Entry] | None = None
     deleted: list[str] | None = None
     shown: list[Update] | None = None
-    #: The step and, by index, the results of siblings that are not in the progress.
-    unsaved_results: tuple[int, dict[int, Any]] | None = None
 
     native_hooks: tuple[Any, ...]
 
@@ -95,6 +93,7 @@ class Scope:
         #: The step whose state the nodes see. It moves on with each fold.
         self.step = step
         self.frontier = frontier
+        self.is_traced = run.tracing is not None
         self.updates = []
         #: The step at which the call's `max_supersteps` are used up.
         self.last_step = step + run.request.max_supersteps

@@ -13,7 +13,7 @@ from .._needs import TIME_SLICE, Work
 from .._program.commands import Outcome
 from .._program.nodes import Node
 from .._thread.outcomes import is_finished, outcome_of
-from .._thread.snapshot import TASK_DEPTH, task_key
+from .._thread.snapshot import TASK_DEPTH
 from .._thread.waits import is_waiting
 from ..exceptions import SerializationError
 from .needs import TURN, InThreads, Together, until_concurrent
@@ -33,7 +33,7 @@ class Siblings:
         #: By task, when it started and how long it took, if the store outlives the process.
         self._timings: list[list[int]] = []
         self._unsaved: dict[int, Any] = {}
-        scope.unsaved_results = scope.step, self._unsaved
+        scope.run.recorder.finished[scope.key] = scope.step, self._unsaved
         self._error: BaseException | None = None
 
     def run(self) -> Work[None]:
@@ -94,15 +94,18 @@ class Siblings:
     def _work(self, queue: Queue, pool: ThreadPoolExecutor | None = None) -> Work[None]:
         """With a `pool`, sync nodes are passed on to it."""
         scope, results, unsaved = self._scope, self.results, self._unsaved
-        run, has_sends = scope.run, scope.frontier.has_sends
+        run, journal, has_sends = scope.run, scope.run.recorder.journal, scope.frontier.has_sends
         copy, changed = run.engine.copy_value, scope.tracker.changed
-        is_watched = run.recorder.journal.keeps_progress or run.events is not None
+        is_watched = journal.keeps_progress or run.events is not None
         turn_at, started = monotonic() + TIME_SLICE, 0.0
         for index, node in queue:
             try:
                 if is_watched:
-                    if started:
-                        yield from self._keep_up()
+                    if started:  # Between two tasks, the store and the stream catch up.
+                        if journal.is_behind() and (need := run.recorder.flush()):
+                            yield need
+                        if run.events is not None and (need := run.events.within_step()):
+                            yield need
                     started = time()
                 if monotonic() > turn_at:
                     yield TURN
@@ -114,15 +117,14 @@ class Siblings:
                     continue
 
                 result: Any = call_node(scope, node, index)
-                if is_outcome := type(result) is tuple:
+                if type(result) is tuple:
                     result = yield from Task(scope, node, index, result).run()
                     if result is PAUSED:
                         self.is_paused = True
                         continue
-                    is_outcome = type(result) is Outcome
                 if has_sends or changed():
                     check_untouched(scope, node, index)
-                if is_outcome:
+                if type(result) is Outcome:
                     results[index] = self._keep_outcome(index, node, result)
                 else:
                     try:
@@ -143,27 +145,15 @@ class Siblings:
         outcome = self._unsaved[index] = outcome._replace(updates=updates)
         return outcome
 
-    def _keep_up(self) -> Work[None]:
-        """Between a worker's tasks, let the store and the stream catch up."""
-        run = self._scope.run
-        if run.recorder.journal.is_behind() and (need := run.recorder.flush()):
-            yield need
-        if run.events is not None and (need := run.events.within_step()):
-            yield need
-
     def _announce(self, index: int, node: Node, started: float) -> None:
         scope, result = self._scope, self.results[index]
         recorder, events = scope.run.recorder, scope.run.events
         if recorder.journal.keeps_progress:
             self._timings.append([index, int(started * 1e6), int((time() - started) * 1e6)])
-            if index in self._unsaved:
-                with recorder.lock:
-                    recorder.changing().finish(scope.key_of(index), _as_outcome(result))
-                del self._unsaved[index]
-                recorder.changed()
+            recorder.changed()
         if events is not None:
-            outcome, name = _as_outcome(result), scope.prefix + node.name
-            updates = outcome.shown or outcome.updates
+            updates = result.shown or result.updates if type(result) is Outcome else [result]
+            name = scope.prefix + node.name
             events.put_updates(scope.thread_step + 1, name, updates, scope.program.reducers)
 
     def _help(self, queue: Queue, pool: ThreadPoolExecutor | None = None) -> Work[None]:
@@ -185,20 +175,3 @@ class Siblings:
     def _abort(self, error: BaseException) -> None:
         self._error = error
         self._scope.run.recorder.journal.after_interruption()
-
-
-def save_results(scope: Scope) -> None:
-    """Enter the siblings' results in the progress, as their superstep will not end now."""
-    if scope.unsaved_results is None:
-        return
-    recorder = scope.run.recorder
-    (step, results), scope.unsaved_results = scope.unsaved_results, None
-    with recorder.lock:
-        # If a later step was recorded, they are in it already.
-        if scope.outer is not None or recorder.journal.step == step:
-            for index, result in results.copy().items():
-                recorder.changing().finish(task_key(scope.key, step, index), _as_outcome(result))
-
-
-def _as_outcome(result: Any) -> Outcome:
-    return result if type(result) is Outcome else Outcome([result])

@@ -21,7 +21,7 @@ from .folding import blame_reducer, blame_value, fold, gather
 from .needs import TURN
 from .routing import route
 from .scope import Scope
-from .siblings import Siblings, save_results
+from .siblings import Siblings
 from .tasks import PAUSED, Attempt, Task, call_node
 
 # How far a step has got, as in csrc/core/loop.c. Each comes with a value:
@@ -37,61 +37,55 @@ def advance(scope: Scope) -> Work[bool]:
     loop = _prepare(scope)
     offers = run.recorder.journal.has_background
     save = saving.save if run.tracing is None or scope.outer is not None else saving.traced_save
-    try:
-        # A step whose routers have yet to run is stored already, but for where it leads.
-        is_stored = "routing" in scope.tracker.snapshot or not scope.frontier.nodes
-        if is_stored:
-            scope.goto = scope.tracker.snapshot.get("goto")
-        elif run.recorder.progress is not None and _is_lone_task_waiting(scope):
-            return (yield from _pause(scope))
-        while True:
-            ran, held, need = scope.frontier, None, None
-            phase = FOLDED if is_stored else BEGUN
-            value: Any = None
-            if loop is not None and ran.plain is not None and not is_stored:
-                reached = _take_plain_steps(loop, scope)
-                if type(reached) is CoroutineType:
-                    reached = yield from _await_plain_nodes(loop, scope, reached)
-                phase, value = reached
+    # A step whose routers have yet to run is stored already, but for where it leads.
+    is_stored = "routing" in scope.tracker.snapshot or not scope.frontier.nodes
+    if is_stored:
+        scope.goto = scope.tracker.snapshot.get("goto")
+    elif run.recorder.progress is not None and _is_lone_task_waiting(scope):
+        return (yield from _pause(scope))
+    while True:
+        ran, held, need = scope.frontier, None, None
+        phase = FOLDED if is_stored else BEGUN
+        value: Any = None
+        if loop is not None and ran.plain is not None and not is_stored:
+            reached = _take_plain_steps(loop, scope)
+            if type(reached) is CoroutineType:
+                reached = yield from _await_plain_nodes(loop, scope, reached)
+            phase, value = reached
 
-            if phase == BEGUN:
-                if scope.step >= scope.last_step:
-                    raise _step_limit(scope)
-                if not (yield from _run_tasks(scope, value)):
-                    return (yield from _pause(scope))
-                fold(scope)
-                scope.step += 1
-                value = None
+        if phase == BEGUN:
+            if scope.step >= scope.last_step:
+                raise _step_limit(scope)
+            if not (yield from _run_tasks(scope, value)):
+                return (yield from _pause(scope))
+            fold(scope)
+            scope.step += 1
+            value = None
 
-            if phase <= FOLDED:
-                if scope.frontier.waits_after and _is_held(scope, is_stored):
-                    return (yield from _pause(scope, None if is_stored else ran))
-                if offers and value is None and scope.frontier.has_routers and not is_stored:
-                    saving.offer(scope)
-                try:
-                    value, held = yield from route(scope, value)
-                except GeneratorExit:
-                    raise
-                except BaseException:
-                    saving.keep_folded_step(scope)
-                    raise
+        if phase <= FOLDED:
+            if scope.frontier.waits_after and _is_held(scope, is_stored):
+                return (yield from _pause(scope, None if is_stored else ran))
+            if offers and value is None and scope.frontier.has_routers and not is_stored:
+                saving.offer(scope)
+            try:
+                value, held = yield from route(scope, value)
+            except GeneratorExit:
+                raise
+            except BaseException:
+                saving.keep_folded_step(scope)
+                raise
 
-            if phase <= ROUTED and (need := save(scope, value, held)):
-                yield need
+        if phase <= ROUTED and (need := save(scope, value, held)):
+            yield need
 
-            if run.events is not None and (read := _report(scope, None if is_stored else ran)):
-                yield (need := read)
-            if not scope.frontier.nodes:
-                return True
-            if (need is None or scope.outer is not None) and monotonic() > scope.turn_at:
-                yield TURN
-                scope.turn_at = monotonic() + TIME_SLICE
-            is_stored = False
-    except GeneratorExit:
-        raise
-    except BaseException:
-        save_results(scope)
-        raise
+        if run.events is not None and (read := _report(scope, None if is_stored else ran)):
+            yield (need := read)
+        if not scope.frontier.nodes:
+            return True
+        if (need is None or scope.outer is not None) and monotonic() > scope.turn_at:
+            yield TURN
+            scope.turn_at = monotonic() + TIME_SLICE
+        is_stored = False
 
 
 def _run_tasks(scope: Scope, first: Attempt | None) -> Work[bool]:

@@ -60,6 +60,7 @@ def run_subgraph(outer: Scope, node: Node, index: int) -> Work[Outcome | None]:
     except BaseException:
         # Its own timeout cancels it, and it may then be retried.
         with recorder.lock, suppress(RuntimeError):  # It failed in the middle of a save.
+            recorder.enter_results()
             recorder.changing().roll_back(thread_id, key)
         raise
     return writes.outcome(tracker.snapshot) if has_finished else None

@@ -1,7 +1,7 @@
 """Runs one node to its result, through as many attempts as its policy allows."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from enum import Enum
 from functools import partial
 from inspect import isawaitable
@@ -56,18 +56,17 @@ def call_node(scope: Scope, node: Node, index: int, number: int = 0) -> Update |
             fn, given = node.fn_for_send, scope.input_for(index)
         else:
             fn, given = node.fn, scope.tracker.state
-        if not node.is_plain or scope.run.tracing is not None:
+        if not node.is_plain or scope.is_traced:
             run, key = scope.run, scope.key_of(index)
-            if not number and (node.is_subgraph or node.waits_before or run.tracing is not None):
+            if not number and (node.is_subgraph or node.waits_before or scope.is_traced):
                 return ()
-            if node.takes_context:
-                context = AttemptContext(scope, node, key, number or 1)
-                fn = partial(_with_context, fn, context)
             if run.tracing is not None:
                 fn = run.tracing.attempt(key, fn)
-            if context and run.events and not node.is_async and run.events.shares_this_thread():
-                fn = partial(OnThread, fn)
-        result = fn(given)
+            if node.takes_context:
+                context = AttemptContext(scope, node, key, number or 1)
+                if run.events is not None and not node.is_async and run.events.shares_this_thread():
+                    fn = partial(OnThread, fn)
+        result = fn(given) if context is None else fn(given, context)
     except Exception as error:
         return None, error, context
     if (type(result) is dict or result is None) and (context is None or context.pause is None):
@@ -114,7 +113,8 @@ class Task:
                 error = raised
             context = self._context
             if context is not None and context.pause is not None:
-                return self._pause(context.pause.value, takes_answer=True)
+                # Its traceback leads back to it, and would keep the run until the next collection.
+                return self._pause(context.pause.with_traceback(None).value, takes_answer=True)
             if error is None:
                 return result if type(result) is dict else self._checked(result)
             if isinstance(error, Interrupt):
@@ -139,7 +139,7 @@ class Task:
             return made
         assert made
         result, error, self._context = made
-        if error is not None:
+        if error is not None and (self._context is None or error is not self._context.pause):
             raise error
         if type(result) is OnThread:
             result = yield result
@@ -241,10 +241,6 @@ class Task:
             check_untouched(scope, self._node, self._index)
         elif scope.tracker.changed():
             scope.tracker.snapshot["state"] = scope.tracker.saved()
-
-
-def _with_context(fn: Callable[..., Any], context: AttemptContext, state: Any) -> Any:
-    return fn(state, context)
 
 
 def check_untouched(scope: Scope, node: Node, index: int) -> None:

@@ -54,12 +54,12 @@ class Spans:
             span.set_attribute("yaab.paused", result is PAUSED)
             return result
 
-    def attempt(self, key: str, fn: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def attempt(self, key: str, fn: Callable[..., Any]) -> Callable[..., Any]:
         span = self._open[key]
 
-        def call(state: Any) -> Any:
+        def call(*arguments: Any) -> Any:
             with _current(span):
-                result = fn(state)
+                result = fn(*arguments)
             return finish(result) if isawaitable(result) else result
 
         async def finish(awaitable: Awaitable[Any]) -> Any:
