@@ -33,7 +33,7 @@ static inline int clamp_depth(Py_ssize_t depth) { return (int)Py_MIN(Py_MAX(dept
     X(value) X(path) X(last_value) X(append) X(add) X(bit_length) X(to_bytes) X(from_bytes)
 #define SCOPE_NAMES(X) X(native_hooks) X(updates) X(step) X(last_step) X(turn_at)
 #define FRONTIER_NAMES(X) X(plain) X(entries)
-#define SAVING_NAMES(X) X(progress) X(journal) X(store) X(thread_id) X(last_frame)
+#define SAVING_NAMES(X) X(progress) X(is_stored) X(journal) X(store) X(thread_id) X(last_frame)
 #define STATUS_NAMES(X) X(status) X(running) X(done)
 #define CORE_NAMES(X)                                                                              \
     SNAPSHOT_NAMES(X)                                                                              \

@@ -15,6 +15,7 @@ enum {
     HOOK_OFFER,      /* called with the scope, before a router */
     HOOK_RECORDER,   /* if its journal is in memory; steps are then saved from here */
     HOOK_LEAVE,      /* called with the snapshot and "done", when the graph ends */
+    HOOK_CLOSING,    /* the operations that drop the progress from the stored snapshot */
     HOOK_IS_WATCHED, /* whether Python has to hear of each step */
     HOOK_COUNT,
 };
@@ -42,7 +43,7 @@ typedef struct {
     long long last_step;
     double turn_at;
     bool has_ended;
-    bool may_have_progress; /* which only Python can save */
+    bool may_have_progress;
 } Loop;
 
 static PyObject *hook(const Loop *loop, int which) { return PyTuple_GET_ITEM(loop->hooks, which); }
@@ -109,16 +110,6 @@ static int can_save(Loop *loop) {
     PyObject *recorder = hook(loop, HOOK_RECORDER);
     if (recorder == Py_None) {
         return 0;
-    }
-    if (loop->may_have_progress) {
-        PyObject *progress = PyObject_GetAttr(recorder, core->progress_name);
-        bool has_none = progress == Py_None;
-        int status = progress == NULL ? -1 : 0;
-        Py_XDECREF(progress);
-        if (!has_none) {
-            return status;
-        }
-        loop->may_have_progress = false;
     }
     if (loop->journal != NULL) {
         return 1;
@@ -258,10 +249,28 @@ static int schedule(Loop *loop, PyObject *following) {
     return status;
 }
 
+/* What the record has to start with, borrowed. `*has_progress` says if the recorder has any. */
+static PyObject *closing(const Loop *loop, bool *has_progress) {
+    const Core *core = loop->core;
+    PyObject *progress = PyObject_GetAttr(hook(loop, HOOK_RECORDER), core->progress_name);
+    *has_progress = progress != NULL && progress != Py_None;
+    PyObject *is_stored = *has_progress ? PyObject_GetAttr(progress, core->is_stored_name) : NULL;
+    PyObject *operations = is_stored == Py_True ? hook(loop, HOOK_CLOSING) : NULL;
+    Py_XDECREF(is_stored);
+    Py_XDECREF(progress);
+    return operations;
+}
+
 static int save(Loop *loop) {
+    bool has_progress = false;
+    PyObject *operations = loop->may_have_progress ? closing(loop, &has_progress) : NULL;
+    if (loop->may_have_progress && PyErr_Occurred()) {
+        return -1;
+    }
     PyObject *step = PyLong_FromLongLong(loop->step), *status = status_of(loop), *accepted = NULL;
-    PyObject *frame =
-        step == NULL ? NULL : tracker_record(hook(loop, HOOK_TRACKER), loop->step, NULL, NULL);
+    PyObject *frame = step == NULL
+                          ? NULL
+                          : tracker_record(hook(loop, HOOK_TRACKER), loop->step, NULL, operations);
     if (frame != NULL) {
         PyObject *arguments[] = {loop->thread_id, frame, status, step};
         accepted = PyObject_Vectorcall(loop->append, arguments, 4, NULL);
@@ -270,6 +279,11 @@ static int save(Loop *loop) {
         Py_XSETREF(loop->frame, Py_NewRef(frame));
         loop->frame_step = loop->step;
         loop->frame_status = status;
+        loop->may_have_progress = false;
+        if (has_progress &&
+            PyObject_SetAttr(hook(loop, HOOK_RECORDER), loop->core->progress_name, Py_None) < 0) {
+            Py_CLEAR(accepted);
+        }
     } else if (accepted != NULL) { /* The journal is refused as well, and raises. */
         Py_SETREF(accepted, publish(loop) < 0
                                 ? NULL

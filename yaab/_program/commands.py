@@ -45,6 +45,8 @@ class Outcome(NamedTuple):
     goto: Sequence[Entry] = ()
     #: The keys that a subgraph deleted. They go before its updates are folded.
     deleted: Sequence[str] = ()
+    #: Whether it was read from the task's progress, so that there is no need to store it.
+    is_stored: bool = False
     #: What a stream shows of a subgraph's writes, if that is not `updates`.
     shown: list[Update] | None = None
 

@@ -116,8 +116,10 @@ class Topology:
                 f"{option} names {unknown.args[0]!r}, which is not a node"
             ) from None
 
-    def frontier(self, entries: Iterable[Entry]) -> Frontier:
+    def frontier(self, entries: list[Any]) -> Frontier:
         """A node runs once however often it is named. Raises KeyError for an unknown one."""
+        if len(entries) == 1 and type(entries[0]) is str and (*entries,) in self._frontiers:
+            return self._frontiers[*entries]
         unique = {entry if type(entry) is str else id(entry): entry for entry in entries}
         key = tuple(unique)
         if frontier := self._frontiers.get(key):

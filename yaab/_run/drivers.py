@@ -102,6 +102,10 @@ def abandon(work: Work[Any], error: BaseException) -> bool:
     return True
 
 
+def is_on_a_loop() -> bool:
+    return asyncio._get_running_loop() is not None
+
+
 def cancellations() -> int:
     """How often the asyncio task that is running this code has been asked to stop."""
     task = asyncio._get_running_loop() and asyncio.current_task()

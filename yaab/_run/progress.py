@@ -156,7 +156,8 @@ class Progress:
         before = tracker.size
         change = tracker.changes("tasks", key, "graph")
         self.tasks[key]["graph"] = tracker.snapshot
-        self._grow(key, tracker.size - before)
+        if growth := tracker.size - before:
+            self._grow(key, growth)
         return change
 
     def roll_back(self, thread_id: str, key: str) -> None:

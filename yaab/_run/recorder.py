@@ -27,7 +27,8 @@ _MAX_WAITING: Final = 1000
 #: A record of progress takes no more operations once it has this many bytes.
 _BATCH_BYTES: Final = 16 << 20
 _DELTA: Final = Kind.DELTA
-_DROP_TASKS: Final = engine.pack_operation([DROP, "tasks"])
+#: What the record of a superstep starts with, if any of its progress was stored.
+CLOSING: Final = (engine.pack_operation([DROP, "tasks"]),)
 
 
 class Offer:
@@ -146,7 +147,8 @@ class Recorder:
                 self.progress, self.finished, self._offers = None, {}, {}
 
     def end_subgraph_step(self, key: str, earlier: list[bytes], *, withhold: bool) -> None:
-        progress = self.changing()
+        progress = self.progress
+        assert progress is not None
         if change := progress.change_in(key):
             earlier.append(change)
         if withhold:
@@ -279,7 +281,7 @@ class Recorder:
     def _dropping_progress(self, operations: list[bytes]) -> list[bytes]:
         if self.progress is None or not self.progress.is_stored:
             return operations
-        return [_DROP_TASKS, *operations]
+        return [*CLOSING, *operations]
 
     def _amend(self, kind: Kind, step: int, operations: list[bytes]) -> bytes:
         self._follow_last_frame()

@@ -51,7 +51,7 @@ class Run:
         recorder: Recorder,
         events: EventQueue | None,
         tracing: Tracing | None,
-        run_subgraph: Callable[["Scope", Node, int], Work[Outcome | None]],
+        run_subgraph: Callable[["Scope", Node, int, str], Work[Outcome | None]],
     ) -> None:
         self.engine = engine
         self.request = request

@@ -16,9 +16,10 @@ from .._thread.outcomes import is_finished, outcome_of
 from .._thread.snapshot import TASK_DEPTH
 from .._thread.waits import is_waiting
 from ..exceptions import SerializationError
+from .drivers import is_on_a_loop
 from .needs import TURN, InThreads, Together, until_concurrent
 from .scope import Scope
-from .tasks import PAUSED, Task, call_node, check_untouched
+from .tasks import PAUSED, Task, call_node, changed_in_place
 
 Queue: TypeAlias = Iterator[tuple[int, Node]]
 
@@ -97,19 +98,21 @@ class Siblings:
         run, journal, has_sends = scope.run, scope.run.recorder.journal, scope.frontier.has_sends
         copy, changed = run.engine.copy_value, scope.tracker.changed
         is_watched = journal.keeps_progress or run.events is not None
+        # Otherwise nobody else needs this OS thread, and nothing can ask the run to stop.
+        takes_turns = is_watched or run.request.max_concurrency is not None or is_on_a_loop()
         turn_at, started = monotonic() + TIME_SLICE, 0.0
         for index, node in queue:
             try:
-                if is_watched:
+                if takes_turns:
                     if started:  # Between two tasks, the store and the stream catch up.
                         if journal.is_behind() and (need := run.recorder.flush()):
                             yield need
                         if run.events is not None and (need := run.events.within_step()):
                             yield need
-                    started = time()
-                if monotonic() > turn_at:
-                    yield TURN
-                    turn_at = monotonic() + TIME_SLICE
+                    if monotonic() > turn_at:
+                        yield TURN
+                        turn_at = monotonic() + TIME_SLICE
+                    started = time() if is_watched else 0.0
                 if self._error is not None:
                     return
                 if pool is not None and not node.is_async:
@@ -119,11 +122,12 @@ class Siblings:
                 result: Any = call_node(scope, node, index)
                 if type(result) is tuple:
                     result = yield from Task(scope, node, index, result).run()
+                    takes_turns = takes_turns or is_on_a_loop()
                     if result is PAUSED:
                         self.is_paused = True
                         continue
-                if has_sends or changed():
-                    check_untouched(scope, node, index)
+                if not (has_sends and scope.is_send(index)) and changed():
+                    raise changed_in_place(scope, node)
                 if type(result) is Outcome:
                     results[index] = self._keep_outcome(index, node, result)
                 else:
@@ -139,8 +143,8 @@ class Siblings:
 
     def _keep_outcome(self, index: int, node: Node, outcome: Outcome) -> Outcome:
         self.are_plain = False
-        if node.is_subgraph and is_finished(self._scope.progress_of(self._scope.key_of(index))):
-            return outcome  # Its own snapshot says what it wrote.
+        if outcome.is_stored:
+            return outcome
         updates = [self._scope.savable(update, node, "state") for update in outcome.updates]
         outcome = self._unsaved[index] = outcome._replace(updates=updates)
         return outcome

@@ -19,6 +19,7 @@ from ..exceptions import InvalidUpdateError, SerializationError, StepLimitError
 from . import saving
 from .folding import blame_reducer, blame_value, fold, gather
 from .needs import TURN
+from .recorder import CLOSING
 from .routing import route
 from .scope import Scope
 from .siblings import Siblings
@@ -112,7 +113,8 @@ def _run_tasks(scope: Scope, first: Attempt | None) -> Work[bool]:
 
 
 def _is_lone_task_waiting(scope: Scope) -> bool:
-    return scope.frontier.lone is not None and is_waiting(scope.progress_of(scope.key_of(0)))
+    task = scope.frontier.lone and scope.progress_of(scope.key_of(0))
+    return is_waiting(task) if task else False
 
 
 def _is_held(scope: Scope, is_stored: bool) -> bool:
@@ -176,15 +178,16 @@ def _prepare(scope: Scope) -> Any:
         saving.offer if journal.has_background else None,
         run.recorder if journal.is_in_memory and not is_subgraph else None,
         lifecycle.leave,
+        CLOSING,
         run.events is not None,
     )
     return engine.take_plain_steps
 
 
-def _take_plain_steps(loop: Any, scope: Scope, *result: Any) -> Any:
+def _take_plain_steps(loop: Any, scope: Scope, result: Any = ...) -> Any:
     """A phase and its value, or the coroutine of an async node. `result` is what that gave."""
     try:
-        return loop(scope, *result)
+        return loop(scope) if result is ... else loop(scope, result)
     except InvalidUpdateError as error:
         blame_reducer(scope, error)
         raise

@@ -15,44 +15,42 @@ from .._program.nodes import Node
 from .._program.program import Program
 from .._program.states import fields_of
 from .._thread.graphs import begin_graph, frontier_of
-from .._thread.snapshot import SUBGRAPH_DEPTH, has_ended
+from .._thread.snapshot import SUBGRAPH_DEPTH, SubgraphSnapshot, has_ended
 from .._thread.writes import Writes, shared_with
 from ..exceptions import CorruptCheckpointError, InvalidUpdateError, SerializationError
 from .scope import Scope
 from .step import advance
 
 
-def run_subgraph(outer: Scope, node: Node, index: int) -> Work[Outcome | None]:
-    """None if it has to wait."""
-    run, program, key = outer.run, outer.program.subgraphs[node.name], outer.key_of(index)
+def run_subgraph(outer: Scope, node: Node, index: int, key: str) -> Work[Outcome | None]:
+    """`key` is its task's. None if it has to wait."""
+    run, program = outer.run, outer.program.subgraphs[node.name]
     recorder, thread_id, prefix = run.recorder, run.request.thread_id, f"{outer.prefix}{node.name}/"
+    is_send, is_lone = outer.is_send(index), outer.frontier.lone is not None
     writes = Writes(
         outer.program,
         program,
         outer.writes,
         outer.tracker.state,
-        is_send=outer.is_send(index),
-        has_siblings=outer.frontier.lone is None,
+        is_send=is_send,
+        has_siblings=not is_lone,
     )
-    if "graph" in outer.progress_of(key):
-        tracker, share = recorder.changing().trackers[key], None
-        if has_ended(tracker.snapshot):
-            return writes.outcome(tracker.snapshot)
-        program.add_new_keys(tracker.state)
-        # That also gives a channel which the subgraph has deleted its default again.
-        deleted, marks = tracker.snapshot.get("deleted", ()), tracker.snapshot.get("writes", ())
-        if restored := [key for key in deleted if key in tracker.state and key not in marks]:
-            writes.replaced(tracker.snapshot, restored)
-    else:
-        tracker, share = _start(outer, program, index, prefix)
+    tracker = None if recorder.progress is None else recorder.progress.trackers.get(key)
+    if tracker is None:
+        tracker, share = _start(outer, program, index if is_send else None, prefix[:-1])
+        frontier = begin_graph(program, tracker.snapshot)
         if run.events is not None:
             writes.keep_for_stream()
-    frontier = frontier_of(program, tracker.snapshot, thread_id, prefix)
+    elif has_ended(tracker.snapshot):
+        return writes.outcome(tracker.snapshot)
+    else:
+        _add_new_keys(program, tracker.snapshot, writes)
+        frontier, share = frontier_of(program, tracker.snapshot, thread_id, prefix), None
     recorder.open_subgraph(key, tracker, share)
 
     scope = Scope(run, program, tracker, tracker.snapshot["steps"], frontier)
     scope.outer, scope.key, scope.prefix, scope.writes = outer, key, prefix, writes
-    scope.is_lone = outer.frontier.lone is not None
+    scope.is_lone = is_lone
     try:
         has_finished = yield from advance(scope)
     except GeneratorExit:
@@ -66,12 +64,23 @@ def run_subgraph(outer: Scope, node: Node, index: int) -> Work[Outcome | None]:
     return writes.outcome(tracker.snapshot) if has_finished else None
 
 
-def _start(outer: Scope, program: Program, index: int, prefix: str) -> tuple[Tracker, Any]:
-    """The subgraph's tracker, and the source and the keys of the state that it has saved."""
-    name, raw, keys = prefix[:-1], outer.tracker.raw, None
+def _add_new_keys(program: Program, snapshot: SubgraphSnapshot, writes: Writes) -> None:
+    """As for any graph that goes on, that also restores a channel which it has deleted."""
+    state, marks = snapshot["state"], snapshot.get("writes", ())
+    program.add_new_keys(state)
+    if keys := [key for key in snapshot.get("deleted", ()) if key in state and key not in marks]:
+        writes.replaced(snapshot, keys)
+
+
+def _start(outer: Scope, program: Program, send: int | None, name: str) -> tuple[Tracker, Any]:
+    """The subgraph's tracker, and the source and the keys of the state that it has saved.
+
+    `send` is the index of its task, if that is a Send.
+    """
+    raw, keys = outer.tracker.raw, None
     source: list[Any] = ["state"]
-    if outer.is_send(index):
-        source = ["frontier", index, "arg"]
+    if send is not None:
+        source = ["frontier", send, "arg"]
         shared = raw(*source)
     elif program.schema is None:
         shared = raw("state")
@@ -86,7 +95,7 @@ def _start(outer: Scope, program: Program, index: int, prefix: str) -> tuple[Tra
     except CorruptCheckpointError as error:
         raise SerializationError(f"the state is nested too deeply for subgraph {name!r}") from error
     state = tracker.state
-    given = state if is_shared else fields_of(argument := outer.input_for(index))
+    given = state if is_shared else fields_of(argument := outer.input_for(send or 0))
     if given is None:
         kind = type(argument).__name__
         raise InvalidUpdateError(f"a Send to subgraph {name!r} takes a dict, not {kind}")
@@ -95,7 +104,6 @@ def _start(outer: Scope, program: Program, index: int, prefix: str) -> tuple[Tra
     for key in state.keys() - initial.keys():
         del state[key]
     state |= initial
-    begin_graph(program, tracker.snapshot)
     tracker.snapshot["steps"] = 0
     if not is_shared:
         return tracker, None

@@ -50,16 +50,17 @@ def call_node(scope: Scope, node: Node, index: int, number: int = 0) -> Update |
 
     `number` counts a Task's attempts. It is 0 for the first attempt of a node that has no Task.
     """
-    context = None
+    context, fn = None, node.fn
     try:
         if scope.frontier.has_sends and scope.is_send(index):
-            fn, given = node.fn_for_send, scope.input_for(index)
+            fn = node.fn_for_send
+            given = None if node.is_subgraph else scope.input_for(index)
         else:
-            fn, given = node.fn, scope.tracker.state
+            given = scope.tracker.state
         if not node.is_plain or scope.is_traced:
-            run, key = scope.run, scope.key_of(index)
             if not number and (node.is_subgraph or node.waits_before or scope.is_traced):
                 return ()
+            run, key = scope.run, scope.key_of(index)
             if run.tracing is not None:
                 fn = run.tracing.attempt(key, fn)
             if node.takes_context:
@@ -116,7 +117,7 @@ class Task:
                 # Its traceback leads back to it, and would keep the run until the next collection.
                 return self._pause(context.pause.with_traceback(None).value, takes_answer=True)
             if error is None:
-                return result if type(result) is dict else self._checked(result)
+                return result if type(result) in (dict, Outcome) else self._checked(result)
             if isinstance(error, Interrupt):
                 return self._pause(error.value, takes_answer=False)
 
@@ -151,7 +152,7 @@ class Task:
 
     def _run_subgraph(self) -> Work[Outcome | Paused]:
         scope, node = self._scope, self._node
-        work = scope.run.run_subgraph(scope, node, self._index)
+        work = scope.run.run_subgraph(scope, node, self._index, self._key)
         outcome: Outcome | None
         if node.timeout is not None and node.is_async:
             outcome = yield Within(node.timeout, self._name, work)
@@ -215,7 +216,7 @@ class Task:
         return self._checked(result)
 
     def _checked(self, result: Any) -> Result:
-        if result is None or type(result) in (dict, Outcome, Paused):
+        if result is None or result is PAUSED or type(result) is dict:
             checked: Result = result
             return checked
         if isinstance(result, Mapping):
@@ -237,22 +238,20 @@ class Task:
     def _undo(self) -> None:
         """Of changes in place."""
         scope = self._scope
-        if scope.frontier.lone is None:
-            check_untouched(scope, self._node, self._index)
-        elif scope.tracker.changed():
+        if not scope.is_send(self._index) and scope.tracker.changed():
+            if scope.frontier.lone is None:
+                raise changed_in_place(scope, self._node)
             scope.tracker.snapshot["state"] = scope.tracker.saved()
 
 
-def check_untouched(scope: Scope, node: Node, index: int) -> None:
-    """Beside siblings, a change in place would be a race."""
-    tracker = scope.tracker
-    if not scope.is_send(index) and tracker.changed():
-        keys = ", ".join(map(repr, changed_keys(tracker.saved(), tracker.state)))
-        at_once = (scope.run.request.max_concurrency or 0) > 1 or any(
-            sibling.is_async for sibling in scope.frontier.nodes
-        )
-        raise InvalidUpdateError(
-            f"node {scope.prefix + node.name!r}{' or a sibling' if at_once else ''} changed "
-            f"{keys or 'the state'} in place, while other nodes read the same state; return an "
-            "update instead"
-        )
+def changed_in_place(scope: Scope, node: Node) -> InvalidUpdateError:
+    """Beside siblings, that would be a race."""
+    keys = ", ".join(map(repr, changed_keys(scope.tracker.saved(), scope.tracker.state)))
+    at_once = (scope.run.request.max_concurrency or 0) > 1 or any(
+        sibling.is_async for sibling in scope.frontier.nodes
+    )
+    return InvalidUpdateError(
+        f"node {scope.prefix + node.name!r}{' or a sibling' if at_once else ''} changed "
+        f"{keys or 'the state'} in place, while other nodes read the same state; return an update "
+        "instead"
+    )

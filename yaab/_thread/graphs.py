@@ -1,5 +1,7 @@
 """Fits a graph's snapshot to its program."""
 
+from typing import Any
+
 from .._program.commands import END, START
 from .._program.program import Program
 from .._program.topology import Frontier
@@ -22,10 +24,10 @@ def frontier_of(program: Program, snapshot: GraphSnapshot, thread_id: str, prefi
     try:
         if "goto" in snapshot or "deferred" in snapshot:
             topology.frontier([*snapshot.get("goto", ()), *snapshot.get("deferred", ())])
-        entries = snapshot.get("frontier") or ()
-        return topology.frontier(
-            snapshot.get("routing") or [entry for entry in entries if entry not in (START, END)]
-        )
+        entries: list[Any] = snapshot.get("routing") or snapshot.get("frontier") or []
+        if "routing" not in snapshot and (START in entries or END in entries):  # As upstream's may.
+            entries = [entry for entry in entries if entry not in (START, END)]
+        return topology.frontier(entries)
     except KeyError as unknown:
         raise node_is_gone(thread_id, prefix + unknown.args[0]) from None
 

@@ -14,7 +14,7 @@ def is_finished(task: TaskProgress) -> bool:
 def outcome_of(task: TaskProgress) -> Outcome:
     """Of a finished task. It shares its values with `task`."""
     if "updates" in task:
-        return Outcome(task["updates"], task.get("goto", ()), task.get("deleted", ()))
+        return Outcome(task["updates"], task.get("goto", ()), task.get("deleted", ()), True)
     return outcome_of_subgraph(task["graph"])
 
 
@@ -30,7 +30,7 @@ def outcome_of_subgraph(snapshot: SubgraphSnapshot) -> Outcome:
             if len(writes) > 1:
                 updates += [{key: write} for write in writes[1:]]
     updates[-1] |= last
-    return Outcome(updates, (), snapshot.get("deleted", ()))
+    return Outcome(updates, (), snapshot.get("deleted", ()), True)
 
 
 def writes_under(mark: Mark | None, value: Any, size: int | None = None) -> list[Any]:
