@@ -177,7 +177,27 @@ static PyObject *bucket_number(PyObject *Py_UNUSED(module), PyObject *argument) 
     return PyLong_FromUnsignedLong(hash_thread_id((Bytes){thread_id, (size_t)size}) % BUCKET_COUNT);
 }
 
+static PyObject *read_row(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    if (count != 2) {
+        PyErr_SetString(PyExc_TypeError, "read_row takes a field and the time");
+        return NULL;
+    }
+    Py_ssize_t size;
+    const char *field = PyUnicode_AsUTF8AndSize(args[0], &size);
+    int64_t now_ms = field == NULL ? -1 : PyLong_AsLongLong(args[1]);
+    if (field == NULL || (now_ms == -1 && PyErr_Occurred())) {
+        return NULL;
+    }
+    Row row;
+    if (!parse_row((Bytes){field, (size_t)size}, now_ms, &row)) {
+        row = (Row){.owner = LITERAL("")};
+    }
+    return Py_BuildValue("(s#LLL)", row.owner.data, (Py_ssize_t)row.owner.size, (long long)row.step,
+                         (long long)row.written_ms, (long long)row.lease_left_ms);
+}
+
 static PyMethodDef functions[] = {
+    {"read_row", (PyCFunction)(void (*)(void))read_row, METH_FASTCALL, NULL},
     {"bucket_number", bucket_number, METH_O, NULL},
     {"bucket_tags", bucket_tags, METH_NOARGS, NULL},
     {"open_driver", open_driver, METH_VARARGS, NULL},

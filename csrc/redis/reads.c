@@ -29,12 +29,14 @@ static int take_chain(Redis *self, Call *call, const redisReply *reply, Read *re
         return 0;
     }
     Bytes head = reply_string(reply, HEAD);
+    Row row;
     if (head.size != FRAME_CHECKSUM_SIZE || !reply_number(reply, NUMBER, &segment->first) ||
-        !parse_lease(reply_string(reply, ROW), clock_now_ms(self), &segment->lease_left_ms) ||
+        !parse_row(reply_string(reply, ROW), clock_now_ms(self), &row) ||
         (segment->head = load_big_endian(head.data, FRAME_CHECKSUM_SIZE)) == 0) {
         return call_fail(call, FAILURE_CORRUPT, "thread '%.*s' has a damaged or missing field",
                          (int)segment->thread_id.size, segment->thread_id.data);
     }
+    segment->lease_left_ms = row.lease_left_ms;
     if (reply->elements > RANGE_START && reply->element[RANGE_START]->type == REDIS_REPLY_INTEGER) {
         *read = (Read){segment, RANGE, reply->element[RANGE_START]->integer, segment->first};
         return read->range_start > 0 ? 0 : reply_fail(call, reply);

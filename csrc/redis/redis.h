@@ -56,8 +56,14 @@ void begin_script(const Redis *self, Batch *batch, ScriptName name, Bytes thread
 
 /* row.c: a thread's `row` field holds its step, its times and its owner. */
 void add_row(Batch *batch, const Write *write, int64_t now_ms);
+typedef struct {
+    int64_t step;
+    int64_t written_ms; /* since the epoch */
+    int64_t lease_left_ms;
+    Bytes owner; /* points into the field */
+} Row;
 /* False if the field is damaged. */
-bool parse_lease(Bytes field, int64_t now_ms, int64_t *left_ms);
+bool parse_row(Bytes field, int64_t now_ms, Row *row);
 
 /* clock.c */
 int clock_sync(Redis *self, Call *call);

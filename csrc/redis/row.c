@@ -17,10 +17,13 @@ void add_row(Batch *batch, const Write *write, int64_t now_ms) {
     batch_add(batch, parts, Py_ARRAY_LENGTH(parts));
 }
 
-bool parse_lease(Bytes field, int64_t now_ms, int64_t *left_ms) {
-    int64_t step, written_ms, lease_ms, age_ms;
-    return take_decimal(&field, &step) && take_decimal(&field, &written_ms) &&
-           take_decimal(&field, &lease_ms) &&
-           !__builtin_sub_overflow(now_ms, written_ms, &age_ms) &&
-           !__builtin_sub_overflow(lease_ms, Py_MAX(age_ms, 0), left_ms);
+bool parse_row(Bytes field, int64_t now_ms, Row *row) {
+    int64_t lease_ms, age_ms;
+    if (!take_decimal(&field, &row->step) || !take_decimal(&field, &row->written_ms) ||
+        !take_decimal(&field, &lease_ms)) {
+        return false;
+    }
+    row->owner = field;
+    return !__builtin_sub_overflow(now_ms, row->written_ms, &age_ms) &&
+           !__builtin_sub_overflow(lease_ms, Py_MAX(age_ms, 0), &row->lease_left_ms);
 }

@@ -23,12 +23,13 @@ static const char *const NAMES[STATEMENT_COUNT] = {
 /* Borrowed from a tuple of (name, SQL). */
 static const char *find_statement(PyObject *statements, const char *wanted) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(statements); i++) {
-        const char *name, *sql;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(statements, i), "ss:statement", &name, &sql)) {
+        PyObject *pair = PyTuple_GET_ITEM(statements, i), *name = PyTuple_GetItem(pair, 0);
+        const char *text = name == NULL ? NULL : PyUnicode_AsUTF8(name);
+        if (text == NULL) {
             return NULL;
         }
-        if (strcmp(name, wanted) == 0) {
-            return sql;
+        if (strcmp(text, wanted) == 0) {
+            return PyArg_ParseTuple(pair, "Us:statement", &name, &text) ? text : NULL;
         }
     }
     PyErr_Format(PyExc_ValueError, "there is no statement named %s", wanted);

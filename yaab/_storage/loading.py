@@ -45,7 +45,7 @@ def check_count(name: str, count: int, least: int = 1) -> None:
 
 
 def moment_at(microseconds: int) -> datetime:
-    return EPOCH + timedelta(0, 0, microseconds)
+    return EPOCH + timedelta.resolution * microseconds
 
 
 def is_lapsed(lease_left_ms: int | None) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from math import ceil
 
+from ...._native_redis import open_driver
 from ...._stores import Lease, ThreadRow
 from ....exceptions import StorageError
 from ...migrations import Migration, migrations_in
@@ -26,11 +27,9 @@ class RedisDatabase(VersionedDatabase):
     def __init__(
         self, settings: Settings, prefix: str, ttl_seconds: float, patience_ms: int
     ) -> None:
-        from ...._native_redis import bucket_number, bucket_tags, open_driver
-
         migrations = migrations_in(_MIGRATIONS)
         self._latest = len(migrations)
-        self._keys = Keys(prefix, bucket_tags(), bucket_number)
+        self._keys = Keys(prefix)
         self._ttl_ms = ceil(ttl_seconds * 1000)
         self._how_to_delete = how(self._script("delete"), 2, SECOND_KEY_OPTIONAL)
         driver = open_driver(

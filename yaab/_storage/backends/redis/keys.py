@@ -1,22 +1,22 @@
 """The names of a store's keys, which docs/redis.md lists. csrc/redis/keys.c picks the buckets."""
 
-from collections.abc import Callable, Sequence
+from ...._native_redis import bucket_number, bucket_tags
 
 # A brace in the prefix would take the place of the hash tag that follows it.
 _ESCAPES = str.maketrans({"%": "%25", "{": "%7B", "}": "%7D"})
 
 
 class Keys:
-    def __init__(self, prefix: str, tags: Sequence[str], bucket: Callable[[str], int]) -> None:
+    def __init__(self, prefix: str) -> None:
         self.prefix = prefix.translate(_ESCAPES)
         self.upstream_prefix = f"{prefix}:"
         self.schema = self.prefix + "{schema}"
+        tags = bucket_tags()
         #: Both are by bucket number. A thread's key is its bucket's stem and its id.
         self.indexes = [self.prefix + tag + "index" for tag in tags]
         self.stems = [self.prefix + tag + "thread:" for tag in tags]
-        self.bucket = bucket
 
     def of_thread(self, thread_id: str) -> tuple[str, str]:
         """Its hash and its bucket's index, which share a slot."""
-        bucket = self.bucket(thread_id)
+        bucket = bucket_number(thread_id)
         return self.stems[bucket] + thread_id, self.indexes[bucket]

@@ -7,6 +7,7 @@ and its id. It lacks no thread, but may name one that has expired, so the thread
 from contextlib import suppress
 from math import sqrt
 
+from ...._native_redis import bucket_number, read_row
 from ...._stores import Driver, ThreadRow
 from ....exceptions import YaabError
 from .keys import Keys
@@ -66,21 +67,17 @@ def _add_rows(
     driver: Driver, keys: Keys, wanted: str | None, ids: list[str], rows: list[ThreadRow]
 ) -> list[str]:
     """Returns the ids whose threads do not bear their entries out."""
-    stems, bucket = keys.stems, keys.bucket
-    requests = [(_TOLERANT, "HMGET", stems[bucket(i)] + i, "status", "row", "graph") for i in ids]
+    stems = keys.stems
+    requests = [
+        (_TOLERANT, "HMGET", stems[bucket_number(i)] + i, "status", "row", "graph") for i in ids
+    ]
     [now] = driver.run(["clock"])
     stale = []
     for thread_id, fields in zip(ids, driver.run(requests, True), strict=True):
         status, row, graph = fields or (None, None, None)
         if (status is None and row is None) or (wanted is not None and status != wanted):
             stale.append(thread_id)
-            continue
-        try:  # csrc/redis/row.c describes the field.
-            step, time, lease, owner = (row or "").split(" ", 3)
-            written = int(time)
-            lease_left = int(lease) - (now - written if now > written else 0)
-            rows.append((thread_id, status or "", owner, int(step), written, lease_left, graph))
-        except ValueError:
-            # A damaged row is listed with zeros, so that one thread cannot hide all the others.
-            rows.append((thread_id, status or "", "", 0, 0, 0, graph))
+        else:
+            owner, step, written, lease_left = read_row(row or "", now)
+            rows.append((thread_id, status or "", owner, step, written, lease_left, graph))
     return stale

@@ -9,7 +9,7 @@ from ...._core import extension, how_to_build
 from ....exceptions import InvalidArgumentError, StorageError
 from ...durable import DurableSaver, check_seconds
 from ...passwords import Password, is_text
-from .database import RedisDatabase
+from ..database import VersionedDatabase
 from .settings import Settings, from_client, from_url
 
 DEFAULT_PREFIX = "yaab:checkpoint"
@@ -54,13 +54,15 @@ class RedisSaver(DurableSaver):
 
 def open_database(
     settings: Settings, prefix: str, ttl_seconds: float, timeout: float
-) -> RedisDatabase:
+) -> VersionedDatabase:
     """It does not connect yet."""
     if not is_text(prefix):
         raise InvalidArgumentError(f"a prefix is valid text without NUL, not {prefix!r:.80}")
     if extension("_native_redis") is None:
         advice = how_to_build("libhiredis-dev libssl-dev")
         raise StorageError(f"RedisSaver needs yaab's Redis extension: {advice}")
+    from .database import RedisDatabase  # It imports the extension.
+
     # A silent server leaves time to try again, on a new connection.
     patience_ms = ceil(min(timeout, _LONGEST_SECONDS) * 1000 / 3)
     return RedisDatabase(settings, prefix, ttl_seconds, patience_ms)
