@@ -4,7 +4,7 @@
 -- "=" and the graph's name if there is one. `earlier` holds the frames before the last, each behind
 -- its length. The last two may be missing.
 local parent, head, status, term, row, frame, options, earlier = unpack(ARGV)
-local old = call('HMGET', thread, 'head', 'count', 'status', 'term', 'graph')
+local old = call('HMGET', thread, 'head', 'count', 'status', 'term')
 local count = old[2] and tonumber(old[2]:match('^%d+$') or '')
 if not (old[1] and count) then
   if call('EXISTS', thread) == 1 then
@@ -67,9 +67,7 @@ else
   call('HSET', thread, 'head', head, 'count', count, 'row', row, count, frame)
 end
 if full then call('HSET', thread, 'full', full) end
-if options and #options > 1 and options:sub(3) ~= old[5] then
-  call('HSET', thread, 'graph', options:sub(3))
-end
+if options and #options > 1 then call('HSET', thread, 'graph', options:sub(3)) end
 if ttl then call('PEXPIRE', thread, ttl) end
 if not relists then return 1 end
 
