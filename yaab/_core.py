@@ -66,7 +66,11 @@ _UPSTREAM_PREFIX = b"YAAB\x01"
 
 
 def decode_checkpoint(blob: bytes) -> Any:
-    """The value that `encode_checkpoint` was given, ours or upstream's."""
+    """Return the value that `encode_checkpoint` was given. Upstream's blobs are read too.
+
+    Raises CorruptCheckpointError if the blob is damaged, and SerializationError if it holds a class
+    that is unknown in this process.
+    """
     try:
         return engine.decode_checkpoint(blob)
     except CorruptCheckpointError:
@@ -76,6 +80,7 @@ def decode_checkpoint(blob: bytes) -> Any:
 
 
 def decode_upstream(blob: bytes) -> Any:
+    """Return the value in one of upstream's JSON blobs, or raise CorruptCheckpointError."""
     if not blob.startswith(_UPSTREAM_PREFIX):
         raise CorruptCheckpointError("a record is damaged, or is not one of upstream's")
     try:
@@ -85,18 +90,31 @@ def decode_upstream(blob: bytes) -> Any:
 
 
 def backend() -> EngineName:
+    """Which engine is in use: "native" for the C extension, or "python" for its reference.
+
+    It is "python" if the extension was not built, or if YAAB_NO_NATIVE=1 hides it.
+    """
     return "native" if NATIVE else "python"
 
 
 def reduce_channel(reducer: Any, current: Any, update: Any) -> Any:
-    """What a channel holds after one update."""
+    """Return what a channel holds after one update.
+
+    `reducer` is "last_value", "append", "add" or a function, as in a Channel:
+
+        reduce_channel("append", [1], [2, 3])  # [1, 2, 3]
+    """
     return engine.reduce_channel(reducer, current, update)
 
 
 def advance_superstep(
     state: Mapping[str, Any], reducers: Mapping[str, Any], updates: list[dict[str, Any] | None]
 ) -> dict[str, Any]:
-    """A new state with `updates` folded in, in order. The arguments are left as they are."""
+    """Return a new state with `updates` folded in, in order. The arguments are not changed.
+
+    `reducers` maps keys to their reducers, and any other key takes its last value. An update that
+    is None is skipped. Raises InvalidUpdateError if an update cannot be applied.
+    """
     return engine.advance_superstep(state, dict(reducers), list(updates))
 
 

@@ -210,7 +210,9 @@ static void native_free(void *module) {
 static PyMethodDef native_functions[] = {
     {"reduce_channel", FASTCALL(native_reduce_channel), NULL},
     {"advance_superstep", FASTCALL(native_advance_superstep), NULL},
-    {"encode_checkpoint", native_encode_checkpoint, METH_O, NULL},
+    {"encode_checkpoint", native_encode_checkpoint, METH_O,
+     PyDoc_STR("Return `value` as one checksummed frame, which `decode_checkpoint` reads.\n\n"
+               "Raises SerializationError if the value cannot be saved.")},
     {"decode_checkpoint", native_decode_checkpoint, METH_O, NULL},
     {"copy_value", FASTCALL(native_copy_value), NULL},
     {"to_raw", FASTCALL(native_to_raw), NULL},

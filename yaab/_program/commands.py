@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple, TypeAlias
 
+#: As the source of an edge or a router, the start of a run.
 START: Final = "__start__"
+#: As the target of an edge or a router, the end of that branch.
 END: Final = "__end__"
 
 Update: TypeAlias = dict[str, Any] | None

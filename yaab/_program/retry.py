@@ -17,7 +17,14 @@ _random = random.SystemRandom()
 
 
 class RetryJitter(StrEnum):
-    """How a wait is spread at random around its base."""
+    """How a wait is spread at random around its base, so that clients do not retry in step.
+
+    Attributes:
+        FULL: The wait is uniform from 0 to the base.
+        EQUAL: The wait is uniform from half the base to the base.
+        FULL_AND_EQUAL_FOR_THROTTLE: EQUAL after an HTTP 4xx, and FULL after anything else.
+        DECORRELATED: The wait is the base plus up to one second, within the policy's cap.
+    """
 
     FULL = "full"
     EQUAL = "equal"
@@ -60,7 +67,20 @@ _Code = Annotated[str, Field(min_length=1), BeforeValidator(_number_as_text)]
 
 
 class RetryPolicy(BaseModel):
-    """`max_attempts` counts the first try. Only exceptions in `retry_on` are retried."""
+    """Tries a node again when it raises, with a longer wait after each failure.
+
+        graph.add_node("fetch", fetch, retry=RetryPolicy(max_attempts=5, retry_on=OSError))
+
+    A subclass may override `should_retry`, `backoff_for` or `sleep`.
+
+    Attributes:
+        max_attempts: How often the node may run, the first try included.
+        backoff: The seconds to wait after the first failure.
+        backoff_multiplier: Each wait is this many times the one before.
+        retry_on: The exception class, or classes, to retry.
+        max_backoff: The longest wait in seconds, jitter included. None is no limit.
+        jitter: How each wait is spread at random. None leaves it exact.
+    """
 
     model_config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
 
@@ -75,9 +95,11 @@ class RetryPolicy(BaseModel):
 
     @property
     def total_attempts(self) -> int:
+        """How often the node may run, the first try included. Here that is `max_attempts`."""
         return self.max_attempts
 
     def should_retry(self, error: Exception) -> bool:
+        """Whether `error` is worth another attempt: it is if it is one of `retry_on`."""
         return isinstance(error, self.retry_on)
 
     def backoff_for(self, attempt: int) -> float:
@@ -85,9 +107,11 @@ class RetryPolicy(BaseModel):
         return _exponential(self.backoff, self.backoff_multiplier, attempt - 1, self._cap())
 
     def delay_for(self, attempt: int, error: Exception | None = None) -> float:
+        """The seconds to wait after failure number `attempt`, with jitter applied."""
         return _spread(self.backoff_for(attempt), self._cap(), self.jitter, error)
 
     async def sleep(self, attempt: int) -> None:
+        """Wait after failure number `attempt`. Override it to wait in another way."""
         if (seconds := self.delay_for(attempt)) > 0:
             await asyncio.sleep(seconds)
 
@@ -96,7 +120,25 @@ class RetryPolicy(BaseModel):
 
 
 class RemoteRetryPolicy(BaseModel):
-    """For nodes that call services. Here `max_attempts` counts the retries after the first try."""
+    """For nodes that call services. It retries only what may succeed next time.
+
+    That is a connection error, a timeout, or an HTTP error with a status that the fields below
+    allow. It understands the errors of the common HTTP clients. Turn off the client's own retries,
+    or the two multiply.
+
+    Attributes:
+        max_attempts: The retries after the first try, from 0 to 20. RetryPolicy's field of this
+            name counts the first try too.
+        request_timeout: The seconds that each attempt may take. It is enforced on async nodes, and
+            every node gets it as `ctx.timeout`.
+        initial_retry_delay: The seconds to wait after the first failure.
+        backoff_factor: Each wait is this many times the one before.
+        max_retry_delay: The longest wait in seconds, unless the service asks for a longer one.
+        jitter: How each wait is spread at random. None leaves it exact.
+        service_error_retry_on_any_5xx: Whether to retry every 5xx status but 501.
+        recoverable_statuses: Other statuses to retry, each with a list of codes. If the list is not
+            empty, one of its codes must be in the error's body.
+    """
 
     model_config = ConfigDict(defer_build=True, extra="forbid", allow_inf_nan=False)
 
@@ -124,9 +166,11 @@ class RemoteRetryPolicy(BaseModel):
 
     @property
     def total_attempts(self) -> int:
+        """How often the node may run, the first try included. Here that is `max_attempts + 1`."""
         return self.max_attempts + 1
 
     def should_retry(self, error: Exception) -> bool:
+        """Whether `error`, or its cause, is network trouble or an HTTP error that may pass."""
         reply = http_errors.reply_of(error)
         if reply is None:
             return http_errors.is_network_trouble(error)
@@ -141,6 +185,10 @@ class RemoteRetryPolicy(BaseModel):
         return _exponential(first, factor, attempt - 1, self.max_retry_delay)
 
     def delay_for(self, attempt: int, error: Exception | None = None) -> float:
+        """The seconds to wait after failure number `attempt`, with jitter applied.
+
+        A Retry-After header in `error` takes the place of that wait, up to 30 seconds.
+        """
         reply = http_errors.reply_of(error)
         if reply and (asked := reply.retry_after()) is not None:
             return min(asked, MAX_RETRY_AFTER)

@@ -95,6 +95,10 @@ def stamp(frame: bytes, /) -> tuple[int, int]:
 
 
 def encode_checkpoint(value: Any, /) -> bytes:
+    """Return `value` as one checksummed frame, which `decode_checkpoint` reads.
+
+    Raises SerializationError if the value cannot be saved.
+    """
     return seal(Kind.VALUE, 0, to_raw(value))
 
 

@@ -16,20 +16,28 @@ T = TypeVar("T")
 
 
 class GraphContext:
-    """Given to a node that has a second required parameter, or one named `ctx`.
+    """What a node can know about its run, and what it can ask of it.
+
+    A node gets one if it has a second required parameter, or one named `ctx`:
+
+        def approve(state, ctx):
+            return {"approved": ctx.interrupt(f"Pay {state['amount']}?")}
 
     One made by hand, to test a node, has no run: `emit` does nothing and `once` just calls.
+
+    Attributes:
+        thread_id: The id of the thread that is being run.
+        deps: Whatever the caller passed as `deps`. It is never saved.
+        attempt: Which try of the node this is, counting from 1.
+        timeout: The seconds that this attempt may take, or None.
     """
 
     __slots__ = ("attempt", "deps", "thread_id", "timeout")
 
     def __init__(self, thread_id: str = "default", deps: Any = None) -> None:
         self.thread_id = thread_id
-        #: Whatever the caller passed as `deps`. It is never saved.
         self.deps = deps
-        #: 1 for the first try.
         self.attempt = 1
-        #: The seconds that this attempt may take, or None.
         self.timeout: float | None = None
 
     @property
@@ -167,5 +175,8 @@ async def _call(fn: Callable[[], Any]) -> Any:
 
 
 def interrupt(ctx: GraphContext, value: Any = None) -> Any:
-    """The same as `ctx.interrupt(value)`."""
+    """Pause the run with `value` as the question, and on resume return the answer.
+
+    It is the same as `ctx.interrupt(value)`.
+    """
     return ctx.interrupt(value)

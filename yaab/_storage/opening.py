@@ -19,9 +19,13 @@ _SHARED_OPTIONS = ("lease_seconds", "timeout")
 
 
 def open_saver(url: str | os.PathLike[str], **options: Any) -> Saver:
-    """Takes a file's path, `sqlite:`, `postgresql://`, `redis://`, `rediss://` or `memory:`.
+    """Open the saver that `url` names, so that a setting can choose the store.
 
-    `options` go to the saver's class.
+        with open_saver(os.environ["STORE"], lease_seconds=60) as saver:
+            app = graph.compile(saver)
+
+    `url` is a SQLite file's path, or starts with `sqlite:`, `postgresql://`, `redis://`,
+    `rediss://` or `memory:`. `options` go to the saver's class.
     """
     if (path := sqlite_path(url)) is not None:
         return SQLiteSaver(path, **options)

@@ -36,36 +36,48 @@ class Question(BaseModel):
 
 
 class GraphResult(BaseModel):
-    """How a call left its thread: done, or paused with the questions in `interrupts`.
+    """How a call left its thread: done, or paused with open questions.
 
-    While siblings wait, `state` includes the updates of those that have finished.
+    Attributes:
+        state: The state, always as a dict. While siblings wait, it includes the updates of those
+            that have finished.
+        interrupted: True if the thread is paused.
+        interrupt_value: The value of the first open question.
+        steps: The supersteps that this run has finished, across resumes.
+        retries: The retries that each node has used, across resumes.
+        interrupts: Every open question.
     """
 
     model_config = ConfigDict(defer_build=True)
 
     state: SkipValidation[dict[str, Any]]
     interrupted: bool = False
-    #: The value of the first open question.
     interrupt_value: Any = None
-    #: The supersteps that this run has finished, across resumes.
     steps: int = 0
-    #: The retries that each node has used, across resumes.
     retries: dict[str, int] = Field(default_factory=dict)
     interrupts: list[Question] = Field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class StateSnapshot:
-    """A thread as of one step, from `get_state` or `history`. Changing it changes no thread."""
+    """A thread as of one step, from `get_state` or `history`. Changing it changes no thread.
+
+    Attributes:
+        step: The step's number. The input, each superstep, each resume and each edit take one.
+        state: The state at that step.
+        next: The nodes of the tasks that have yet to finish.
+        status: "running", "paused", "failed" or "done".
+        interrupts: The open questions.
+        error: What made the thread fail, or None.
+        created_at: When the step was made, or None where the store does not say.
+    """
 
     step: int
     state: dict[str, Any]
-    #: The nodes of the tasks that have yet to finish.
     next: list[str]
     status: str
     interrupts: list[Question]
     error: str | None
-    #: None where the store does not say.
     created_at: datetime | None
 
 

@@ -11,7 +11,12 @@ from .classes import register_type
 @register_type
 @dataclass(frozen=True)
 class Overwrite:
-    """An update that sets its key to `value`, bypassing the key's reducer."""
+    """An update that sets its key to `value`, bypassing the key's reducer.
+
+    This node empties a key whose reducer appends:
+
+        lambda state: {"log": Overwrite([])}
+    """
 
     value: Any
 
@@ -20,7 +25,12 @@ class Overwrite:
 @register_type
 @dataclass(frozen=True)
 class RemoveMessage:
-    """In an update to an `add_messages` channel, removes the message that has this id."""
+    """In an update to an `add_messages` channel, removes the message that has this id.
+
+    This node drops the oldest message:
+
+        lambda state: {"chat": [RemoveMessage(state["chat"][0]["id"])]}
+    """
 
     id: Any
 

@@ -39,7 +39,12 @@ class StateGraph(Definition):
         return next(iter(self.edges.get(START, ())), None)
 
     def add_channel(self, key: str, channel: Channel) -> Self:
-        """Say how updates to `key` are combined. Without a channel, the last one wins."""
+        """Say how updates to `key` are combined. Without a channel, the last one wins.
+
+            graph.add_channel("total", Channel("add", default=0))
+
+        This replaces any channel that the key had.
+        """
         if not isinstance(channel, Channel):
             raise GraphBuildError(f"channel {key!r} must be a Channel, such as Channel('append')")
         self.channels[key] = channel
@@ -120,11 +125,11 @@ class StateGraph(Definition):
         return self
 
     def set_entry_point(self, name: str) -> Self:
-        """The same as `add_edge(START, name)`."""
+        """Make a run start at the node `name`. It is the same as `add_edge(START, name)`."""
         return self.add_edge(START, name)
 
     def set_finish_point(self, name: str) -> Self:
-        """The same as `add_edge(name, END)`."""
+        """Mark the node `name` as a last one. It is the same as `add_edge(name, END)`."""
         return self.add_edge(name, END)
 
     def compile(

@@ -38,9 +38,19 @@ class RunOptions(TypedDict, total=False):
 
 
 class CompiledGraph:
-    """Made by `StateGraph.compile`. Any number of OS threads and event loops can share one.
+    """A graph that can be run, made by `StateGraph.compile`.
 
-    `engine` is "native" or "python", and `name` is what `compile` was given.
+        app = graph.compile(SQLiteSaver("threads.db"))
+        result = app.invoke({"amount": 100}, thread_id="invoice-7")
+
+    The checkpointer keeps the threads, so any process that compiles the same graph on the same
+    store can go on with them. Any number of OS threads and event loops can share one CompiledGraph.
+    Each method that touches the store has an async form, whose name starts with `a`.
+
+    Attributes:
+        engine: "native" or "python".
+        name: The name that `compile` was given, or None.
+        runtime: The interface that the rest of this package uses. It may change in any release.
     """
 
     def __init__(
@@ -143,7 +153,11 @@ class CompiledGraph:
         return drive(self.runtime.start(request))
 
     async def ainvoke(self, inputs: Any = None, **options: Unpack[RunOptions]) -> GraphResult:
-        """`invoke`, without blocking the event loop on the store."""
+        """Run the thread until it ends or pauses, without blocking the event loop on the store.
+
+        The arguments, the result and the errors are those of `invoke`. Cancelling the call leaves
+        the thread failed, and it can be continued.
+        """
         return await FOR_ASYNC_CALLERS.finish(self.runtime.start(Request(inputs, **options)))
 
     def stream(
@@ -172,12 +186,19 @@ class CompiledGraph:
         kinds: Iterable[str] | None = None,
         **options: Unpack[RunOptions],
     ) -> AsyncGenerator[Event, None]:
-        """`stream`, for `async for`."""
+        """Run the thread, and give its events to `async for` as they happen.
+
+        The arguments and the events are those of `stream`. To stop early, call the iterator's
+        `aclose`, which cancels the run.
+        """
         request = Request(inputs, **options)
         return streaming.astream(partial(self.runtime.start, request), check_kinds(kinds))
 
     def get_state(self, thread_id: str, step: int | None = None) -> StateSnapshot:
-        """The thread as it is now, or as it was at `step`. ThreadStateError if there is none."""
+        """Return the thread as it is now, or as it was at `step`. Nothing is run or changed.
+
+        Raises ThreadStateError if there is no such thread or step.
+        """
         step = None if step is None else check_step(step)
         checkpoint = editing.find(self.runtime.storage, check_thread_id(thread_id), step)
         return editing.view(self.runtime.program, checkpoint)
@@ -185,7 +206,11 @@ class CompiledGraph:
     def history(
         self, thread_id: str, limit: int | None = None, before: int | None = None
     ) -> Iterator[StateSnapshot]:
-        """The steps below `before`, newest first. Each is loaded when it is asked for."""
+        """Give the thread's steps, newest first. Each is loaded when it is asked for.
+
+        `limit` is the most steps to give. With `before`, only steps with a lower number are given,
+        so the last step of one page is the `before` of the next. An unknown thread has no steps.
+        """
         if limit is not None:
             check_count("limit", limit, least=0)
         last = None if before is None else check_step(before) - 1
@@ -203,9 +228,15 @@ class CompiledGraph:
         return editing.update_state(runtime.program, runtime.storage, thread_id, edit)
 
     def fork(self, thread_id: str, step: int | None = None, to: str | None = None) -> StateSnapshot:
-        """Start the new thread `to` as a copy of one step of another, which is left as it is.
+        """Start a new thread as a copy of one step of another, and return the copy's snapshot.
 
-        A fork from the middle of a run continues when it is called with no inputs.
+            app.fork("order", step=3, to="what-if")
+
+        `to` is the new thread's id, and is required. `step` is the newest by default. The original
+        is left as it is, and the steps before `step` are not copied. A fork from the middle of a
+        run continues when it is called with no inputs.
+
+        Raises ThreadStateError if there is no such thread or step, or if `to` exists already.
         """
         step = None if step is None else check_step(step)
         runtime, thread_id = self.runtime, check_thread_id(thread_id)
@@ -222,31 +253,31 @@ class CompiledGraph:
         return drive(Recovery(self.runtime, deps, max_concurrency).recover_all())
 
     async def aget_state(self, thread_id: str, step: int | None = None) -> StateSnapshot:
-        """`get_state`, without blocking the event loop."""
+        """Return the thread's snapshot as `get_state` does, without blocking the event loop."""
         return await self.runtime.storage.off_loop(self.get_state, thread_id, step)
 
     async def ahistory(
         self, thread_id: str, limit: int | None = None, before: int | None = None
     ) -> AsyncGenerator[StateSnapshot, None]:
-        """`history`, for `async for`."""
+        """Give the steps that `history` gives to `async for`, without blocking the event loop."""
         steps = self.history(thread_id, limit, before)
         while snapshot := await self.runtime.storage.off_loop(next, steps, None):
             yield snapshot
 
     async def aupdate_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
-        """`update_state`, without blocking the event loop."""
+        """Edit the state as `update_state` does, without blocking the event loop."""
         return await self.runtime.storage.off_loop(self.update_state, thread_id, values)
 
     async def afork(
         self, thread_id: str, step: int | None = None, to: str | None = None
     ) -> StateSnapshot:
-        """`fork`, without blocking the event loop."""
+        """Copy a step to a new thread as `fork` does, without blocking the event loop."""
         return await self.runtime.storage.off_loop(self.fork, thread_id, step, to)
 
     async def arecover_abandoned(
         self, deps: Any = None, *, max_concurrency: int | None = None
     ) -> dict[str, GraphResult | Exception]:
-        """`recover_abandoned`, without blocking the event loop on the store."""
+        """Continue abandoned threads as `recover_abandoned` does, on the running event loop."""
         recovery = Recovery(self.runtime, deps, max_concurrency)
         return await FOR_ASYNC_CALLERS.finish(recovery.recover_all())
 
