@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import yaab.graph
 
-DURABLE = ["sqlite", "postgres", "redis"]
+SERVED = ["postgres", "redis"]
+DURABLE = ["sqlite", *SERVED]
 ALL = ["memory", *DURABLE]
 
 
@@ -19,3 +20,19 @@ class Place:
 
     def open(self, **options):
         return getattr(yaab.graph, self.saver_class)(*self.arguments, **self.options | options)
+
+
+class Keeper:
+    """A user's checkpointer. It keeps the very objects that it is given."""
+
+    def __init__(self):
+        self.threads = {}
+
+    def put(self, thread_id, step, state):
+        self.threads.setdefault(thread_id, {})[step] = state
+
+    def get(self, thread_id):
+        return max(self.history(thread_id), default=None, key=lambda entry: entry[0])
+
+    def history(self, thread_id):
+        return sorted(self.threads.get(thread_id, {}).items())

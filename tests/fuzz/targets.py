@@ -6,9 +6,9 @@ from typing import NamedTuple
 from zlib import crc32
 
 from tests.parity.edits import Editor
+from tests.parity.malformed import agreed_outcome, framed
+from tests.parity.operations import OPEN, SNAPSHOT, candidate
 from tests.parity.outcomes import chain, load, outcome, start
-from tests.parity.test_malformed import framed, judged_alike
-from tests.parity.test_operations import OPEN, SNAPSHOT, candidate
 from tests.values.exact import exact
 from tests.values.samples import Message, Task, samples
 from yaab import _native
@@ -35,7 +35,7 @@ def _accepted(data, call):
     except (CorruptCheckpointError, SerializationError):
         if crc32(data) % _REFUSALS_PER_CHECK:
             return False
-    return judged_alike(call) == "returned"
+    return agreed_outcome(call) == "returned"
 
 
 def _carry_on(frames):

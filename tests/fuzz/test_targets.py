@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from tests.fuzz.targets import TARGETS, check_value
-from tests.parity.test_malformed import scrambled
+from tests.parity.malformed import scrambled
 from tests.torture.sizes import SEED, size
 from tests.values.samples import Message
 from yaab._reference.codec import pack, to_raw

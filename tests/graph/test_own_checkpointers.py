@@ -6,24 +6,9 @@ import threading
 import pytest
 
 from tests.graphs import Asks, Boom, Gate, Logs, chain, counter, ids_by_node, siblings, states
+from tests.stores import Keeper
 from yaab.exceptions import StorageError, ThreadBusyError
 from yaab.graph import Checkpointer, MemorySaver
-
-
-class Keeper:
-    """Keeps the very objects that it is given."""
-
-    def __init__(self):
-        self.threads = {}
-
-    def put(self, thread_id, step, state):
-        self.threads.setdefault(thread_id, {})[step] = state
-
-    def get(self, thread_id):
-        return max(self.history(thread_id), default=None, key=lambda entry: entry[0])
-
-    def history(self, thread_id):
-        return sorted(self.threads.get(thread_id, {}).items())
 
 
 class JsonKeeper(Keeper):

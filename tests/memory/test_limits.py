@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.memory.allocator import Allocator
-from tests.parity.test_malformed import FIRST, delta, framed
+from tests.parity.malformed import FIRST, delta, framed
 from tests.values.exact import nested
 from yaab import _native
 from yaab._layout import SPLICE

@@ -6,30 +6,16 @@ from pathlib import Path
 
 import pytest
 
+from tests.operating.leases import CHAIN, HOUR_MS, claim, hours_left
 from tests.operating.threads import DATABASES
 from tests.processes import run_python
 from tests.redis.frames import database_of, frames, stored, write
-from tests.waiting import PATIENCE, until
-
-HOUR_MS = 3_600_000
-CHAIN = frames(4)
+from tests.waiting import until
 
 
 @pytest.fixture(params=DATABASES)
 def database(request, open_kind):
     return database_of(open_kind(request.param))
-
-
-def claim(thread_id, chain, lease_ms, owner="me", **options):
-    return write(thread_id, chain, "running", lease_ms=lease_ms, owner=owner, **options)
-
-
-def hours_left(database, thread_id):
-    """A read and the list must agree."""
-    [segment] = database.read([(thread_id, None, False)])
-    [row] = [row for row in database.threads(None, None, 99) if row[0] == thread_id]
-    assert segment[3] == pytest.approx(row[5], abs=PATIENCE * 1000)
-    return round(row[5] / HOUR_MS)
 
 
 def test_only_the_owner_of_a_running_thread_renews_its_lease(database):
@@ -92,7 +78,8 @@ def test_a_row_keeps_its_graph_until_a_write_names_another(database):
 
 _SKEWED = """
 import time
-from tests.operating.test_database_leases import *
+from tests.operating.leases import CHAIN, HOUR_MS, claim, hours_left
+from tests.redis.frames import database_of
 from tests.stores import Place
 with {place!r}.open() as saver:
     database = database_of(saver)

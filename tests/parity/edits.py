@@ -212,3 +212,14 @@ def disturb(editor, tracker):
         tracker.fold(REDUCERS, editor.updates(tracker.state))
     if random.random() < 0.1:
         editor.change(tracker.state)
+
+
+def put_edits(saver, thread_id, check_only=False):
+    editor = Editor(thread_id)
+    state, states = editor.state(), []
+    for step in range(30):
+        editor.change(state)
+        states.append(exact(state))
+        if not check_only:
+            saver.put(thread_id, step, state)
+    return [exact(stored) for _, stored in saver.history(thread_id)] == states

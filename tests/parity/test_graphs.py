@@ -6,14 +6,15 @@ from contextlib import closing, suppress
 from itertools import islice
 from tempfile import TemporaryDirectory
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.graph.test_own_checkpointers import Keeper
 from tests.graphs import Boom
 from tests.parity.effort import examples
 from tests.parity.random_graphs import INPUTS, Stop, World, answer_to, comparable, graph_plans
 from tests.savers.taps import Tap
+from tests.stores import Keeper
 from tests.values.exact import exact
 from yaab.exceptions import InvalidUpdateError, ThreadStateError
 from yaab.graph import MemorySaver, SQLiteSaver
@@ -108,6 +109,7 @@ def test_engines_and_entry_points_agree(plan, pauses):
         assert observe(engine, call) == expected
 
 
+@pytest.mark.slow
 @examples(60)
 @given(graph_plans(), savers, engines, calls, concurrencies, st.integers(1, 3))
 def test_pauses_change_nothing(plan, new_saver, engine, call, max_concurrency, at_once):
@@ -118,6 +120,7 @@ def test_pauses_change_nothing(plan, new_saver, engine, call, max_concurrency, a
     assert_no_repeats(expected, world)
 
 
+@pytest.mark.slow
 @examples(60)
 @given(graph_plans(), engines, calls, concurrencies, st.booleans(), points)
 def test_a_stop_in_any_node_or_router_changes_nothing(
@@ -135,6 +138,7 @@ def test_a_stop_in_any_node_or_router_changes_nothing(
         assert_no_repeats(expected, world)
 
 
+@pytest.mark.slow
 @examples(35)
 @given(graph_plans(), engines, concurrencies, st.integers(1, 12))
 def test_closing_a_stream_at_any_event_changes_nothing(plan, engine, max_concurrency, taken):
@@ -159,6 +163,7 @@ class Recording(Tap):
         return super().commit(writes)
 
 
+@pytest.mark.slow
 @examples(25)
 @given(graph_plans(), durabilities, engines, engines, calls, concurrencies, st.booleans(), points)
 def test_a_crash_after_any_write_changes_nothing_and_repeats_nothing_recorded(

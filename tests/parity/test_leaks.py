@@ -9,8 +9,8 @@ from contextlib import suppress
 import pytest
 
 from tests.parity.edits import REDUCERS, Editor
+from tests.parity.malformed import FIRST, delta, framed
 from tests.parity.outcomes import chain, load, start
-from tests.parity.test_malformed import FIRST, delta, framed
 from tests.values.exact import nested
 from tests.values.samples import Loose, Message, Task, samples
 from yaab import _native
@@ -141,6 +141,7 @@ def measure(work):
     return tracemalloc.get_traced_memory()[0], [sys.getrefcount(one) for one in watched]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "work", [codec, refused_values, refused_bodies, folds, tracking, subgraphs, refused_operations]
 )

@@ -5,10 +5,10 @@ from random import Random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from xxhash import xxh3_64_digest
 
 from tests.parity.edits import Editor
 from tests.parity.effort import examples
+from tests.parity.malformed import FIRST, TUPLE, agreed_outcome, delta, framed, scrambled
 from tests.parity.outcomes import ENGINES, chain, each_engine, load, outcome, start
 from tests.values.exact import nested
 from tests.values.samples import Loose, Message, Task, samples
@@ -17,38 +17,7 @@ from yaab._layout import DROP, SET, SHARE, SPLICE, WITHIN
 from yaab._reference.codec import pack, to_raw
 from yaab._reference.frame import Kind, name_of, seal
 from yaab._values.tags import Code, Tag
-from yaab.exceptions import CorruptCheckpointError, SerializationError
-
-TUPLE = Tag.of(Code.TUPLE)
-FIRST = seal(Kind.FULL, 0, [0, 0, "t", {"list": [1, [2]], "dict": {"a": 1}, "pair": [TUPLE, 1, 2]}])
-
-
-def framed(body, kind=Kind.VALUE, parent=0, version=3):
-    checked = b"YAAB" + bytes([version, kind]) + len(body).to_bytes(4) + parent.to_bytes(8) + body
-    return checked + xxh3_64_digest(checked)
-
-
-def delta(*operations, after=FIRST):
-    return seal(Kind.DELTA, name_of(after), [1, 0, *operations])
-
-
-def judged_alike(call):
-    """The engines may find different faults first, so only the class of an error must agree."""
-    (kind, native), (same, reference) = (outcome(call, engine) for engine in ENGINES)
-    assert kind == same, (native, reference)
-    assert kind in (CorruptCheckpointError, SerializationError) or native == reference
-    assert kind in (CorruptCheckpointError, SerializationError, "returned"), native
-    return kind
-
-
-def scrambled(random, body):
-    body = bytearray(body)
-    for _ in range(random.choice([1, 1, 2, 4])):
-        at = random.randrange(len(body) + 1)
-        body[at : at + random.choice([0, 1, 1, 1, 3])] = random.randbytes(
-            random.choice([0, 1, 1, 1])
-        )
-    return bytes(body)
+from yaab.exceptions import CorruptCheckpointError
 
 
 @pytest.mark.parametrize(
@@ -97,7 +66,7 @@ def scrambled(random, body):
 )
 def test_a_malformed_body_is_refused(body):
     assert (
-        judged_alike(lambda engine: engine.decode_checkpoint(framed(body)))
+        agreed_outcome(lambda engine: engine.decode_checkpoint(framed(body)))
         is CorruptCheckpointError
     )
 
@@ -138,7 +107,7 @@ def test_a_malformed_body_is_refused(body):
     ],
 )
 def test_a_record_that_does_not_fit_is_refused(frames):
-    assert judged_alike(lambda engine: load(engine, frames)) is CorruptCheckpointError
+    assert agreed_outcome(lambda engine: load(engine, frames)) is CorruptCheckpointError
 
 
 WITH_TASKS = {
@@ -194,12 +163,12 @@ WITH_TASKS = {
 )
 def test_an_operation_that_does_not_fit_is_refused(operation):
     frames = chain(WITH_TASKS, (Kind.PROGRESS, operation))
-    assert judged_alike(lambda engine: load(engine, frames)) is CorruptCheckpointError
+    assert agreed_outcome(lambda engine: load(engine, frames)) is CorruptCheckpointError
 
 
 def test_a_text_that_nothing_holds_cannot_be_spliced():
     frames = chain("abc", (Kind.DELTA, [SPLICE, 0, 0, "x"]))
-    assert judged_alike(lambda engine: load(engine, frames)) is CorruptCheckpointError
+    assert agreed_outcome(lambda engine: load(engine, frames)) is CorruptCheckpointError
 
 
 @each_engine
@@ -248,7 +217,7 @@ def test_a_stamp_is_read_alike_and_without_the_rest_of_the_body():
     ],
 )
 def test_a_malformed_stamp_is_refused(frame):
-    assert judged_alike(lambda engine: engine.stamp(frame)) is CorruptCheckpointError
+    assert agreed_outcome(lambda engine: engine.stamp(frame)) is CorruptCheckpointError
 
 
 def test_a_base_stands_in_for_the_record_that_it_replaced():
@@ -261,19 +230,19 @@ def test_a_base_stands_in_for_the_record_that_it_replaced():
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @examples(100)
 @given(st.integers(0, 2**32))
-def test_a_scrambled_value_is_judged_alike(seed):
+def test_a_scrambled_value_is_treated_alike(seed):
     random = Random(seed)
     for value in random.sample(list(samples().values()), 8):
         body = _native.encode_checkpoint(value)[18:-8]
         for _ in range(5 if len(body) < 1000 else 0):
             frame = framed(scrambled(random, body))
-            assert judged_alike(lambda engine, frame=frame: engine.decode_checkpoint(frame))
+            assert agreed_outcome(lambda engine, frame=frame: engine.decode_checkpoint(frame))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @examples(200)
 @given(st.integers(0, 2**32))
-def test_a_scrambled_delta_is_judged_alike(seed):
+def test_a_scrambled_delta_is_treated_alike(seed):
     editor = Editor(seed)
     tracker, [first] = start(_native, editor.state())
     for _ in range(3):
@@ -281,7 +250,7 @@ def test_a_scrambled_delta_is_judged_alike(seed):
     second = tracker.record(1, 0)
     for _ in range(8):
         frames = [first, framed(scrambled(editor.random, second[18:-8]), second[5], name_of(first))]
-        if judged_alike(lambda engine, frames=frames: load(engine, frames)) == "returned":
+        if agreed_outcome(lambda engine, frames=frames: load(engine, frames)) == "returned":
             resumed = _native.Tracker("t", 0, _native.replay("t", frames)[3])
             assert outcome(lambda tracker=resumed: tracker.snapshot) == outcome(
                 load, _native, frames

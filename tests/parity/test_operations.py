@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.parity.effort import examples
+from tests.parity.operations import CLOSE, OPEN, SNAPSHOT, candidate
 from tests.parity.outcomes import ENGINES, chain, each_engine, load, outcome
 from tests.values.exact import exact, nested
 from tests.values.samples import Message, samples
@@ -16,10 +17,6 @@ from yaab._reference.codec import copy_raw, pack, to_raw
 from yaab._reference.frame import Kind, name_of, seal
 from yaab._reference.operations import apply_in_order
 from yaab.exceptions import CorruptCheckpointError, SerializationError
-
-SNAPSHOT = {"state": {"a": [1], "b": 2}, "frontier": [{"arg": {"c": [3]}}], "retries": {}}
-OPEN = [SET, "tasks", {"0": {}, "0/1": {}}]
-CLOSE = [DROP, "tasks"]
 
 
 @each_engine
@@ -82,27 +79,6 @@ def test_the_subgraphs_of_supersteps_that_are_over_are_never_built(module):
     assert peak([SHARE, "0", ["state"], None]) < 1.2 * peak([SHARE, "0", ["state"], []])
 
 
-def candidate(random):
-    """An operation that may or may not fit, of the sort that the order matters for."""
-    key, number = random.choice(["0", "0/1"]), random.randrange(100)
-    graph = random.choice([[], ["tasks", key, "graph"]])
-    edit = random.choice(
-        [
-            [SET, "state", random.choice("abz"), [number]],
-            [SPLICE, "state", "a", 0, 0, [number]],
-            [DROP, "state", "b"],
-            [SET, "frontier", [{"arg": {"c": number}}]],
-            [SET, "frontier", 0, "arg", "c", number],
-            [SET, f"field {number % 3}", number],
-            [SET, "retries", "node", number],
-            *([OPEN, CLOSE, [SET, "tasks", key, {"once": number}]] if not graph else []),
-        ]
-    )
-    source = [*graph, *random.choice([["state"], ["frontier", 0, "arg"]])]
-    share = [SHARE, random.choice(["0", "0/1"]), source, random.choice([None, ["a"]])]
-    return random.choice([share, [WITHIN, *graph, [edit]], *[[edit[0], *graph, *edit[1:]]] * 2])
-
-
 @examples(150)
 @given(st.integers(0, 2**32))
 def test_putting_off_gives_what_applying_in_order_gives(seed):
@@ -127,7 +103,7 @@ def test_putting_off_gives_what_applying_in_order_gives(seed):
 
 @examples(200)
 @given(st.integers(0, 2**32))
-def test_operations_that_may_not_fit_are_judged_alike(seed):
+def test_operations_that_may_not_fit_are_treated_alike(seed):
     random = Random(seed)
     operations = [OPEN, *(candidate(random) for _ in range(3)), random.choice([OPEN, CLOSE])]
     frames = chain(SNAPSHOT, (Kind.PROGRESS, *operations[: random.randint(2, 5)]))

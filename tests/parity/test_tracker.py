@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.parity.edits import IMMUTABLE, Editor, containers, disturb
+from tests.parity.edits import IMMUTABLE, Editor, containers, disturb, put_edits
 from tests.parity.effort import examples
 from tests.parity.outcomes import ENGINES, each_engine, load, outcome, start
 from tests.values.exact import exact
@@ -61,6 +61,7 @@ def replayed(engine, frames):
     return states
 
 
+@pytest.mark.slow
 @examples(150)
 @given(st.integers(0, 2**32))
 def test_every_stored_step_equals_the_state_that_was_live(seed):
@@ -185,21 +186,11 @@ def test_a_snapshot_without_a_state_is_treated_alike(snapshot):
     assert use(_native) == use(_reference)
 
 
-def put_edits(saver, thread_id, check_only=False):
-    editor = Editor(thread_id)
-    state, states = editor.state(), []
-    for step in range(30):
-        editor.change(state)
-        states.append(exact(state))
-        if not check_only:
-            saver.put(thread_id, step, state)
-    return [exact(stored) for _, stored in saver.history(thread_id)] == states
-
-
 OTHER_ENGINE = """
 import sys
-from tests.parity.test_tracker import SQLiteSaver, put_edits
+from tests.parity.edits import put_edits
 from yaab import _core
+from yaab.graph import SQLiteSaver
 
 with SQLiteSaver(sys.argv[1]) as saver:
     assert not _core.NATIVE

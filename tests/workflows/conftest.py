@@ -2,10 +2,9 @@ import asyncio
 
 import pytest
 
-from tests.graph.test_own_checkpointers import Keeper
 from tests.graphs import invoke
 from tests.processes import ledger, spawn
-from tests.stores import ALL
+from tests.stores import ALL, Keeper
 
 __all__ = ["invoke", "ledger", "spawn"]
 
