@@ -1,11 +1,58 @@
 import asyncio
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
 
 from benchmarks import servers
-from tests.stores import ALL, DURABLE, Place
+from tests.stores import ALL, DURABLE, SERVED, Place
 from yaab import _core
+
+#: What `--quick` leaves out of this folder. It runs everything else, so new tests join it.
+SLOW = {
+    *(
+        "cli",
+        "fuzz",
+        "memory",
+        "migrations",
+        "packaging",
+        "postgres",
+        "redis",
+        "retries",
+        "torture",
+    ),
+    *("test_benchmarks.py", "test_docs.py", "test_examples.py"),
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="no slow tests and no database servers")
+
+
+def pytest_configure(config):
+    def refuse(*arguments, **options):
+        pytest.fail("--quick starts no database server: mark this test with pytest.mark.slow")
+
+    if config.option.quick:
+        servers.postgres = servers.redis = refuse
+
+
+def pytest_ignore_collect(collection_path, config):
+    is_slow = collection_path.parent == Path(__file__).parent and collection_path.name in SLOW
+    return True if is_slow and config.option.quick else None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.quick:
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
+
+
+def is_quick(item):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    names = [*item.fixturenames, *(f"{p}_server" for p in parameters if type(p) is str)]
+    needs_server = any(f"{kind}_server" in names for kind in SERVED)
+    return not needs_server and not item.get_closest_marker("slow")
 
 
 def pytest_sessionstart():

@@ -32,6 +32,7 @@ def test_memory_makes_no_file_and_takes_the_options_that_all_others_share(url, t
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["postgresql", "postgres", "PostgreSQL", "postgresql+psycopg"])
 def test_a_postgres_url_opens_its_server_with_the_options(new_place, scheme):
     place = new_place("postgres")
@@ -41,6 +42,7 @@ def test_a_postgres_url_opens_its_server_with_the_options(new_place, scheme):
         assert (type(saver), direct.get("t")) == (PostgresSaver, (0, {}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["redis", "REDIS"])
 def test_a_redis_url_opens_its_server_with_the_options(new_place, scheme):
     place = new_place("redis")

@@ -85,7 +85,8 @@ class Window:
 
 # A chain grows until its next full record, so pauses are spread over all points of that cycle.
 GAPS = [1] * 20 + list(range(2, 40))
-YOUNG, OLD = ([*accumulate(GAPS, initial=age)] for age in (200, 5000))
+# A resume reads under 5 kB, so these are far enough apart to show a growth of one byte a step.
+YOUNG, OLD = ([*accumulate(GAPS, initial=age)] for age in (200, 2000))
 LAST = OLD[-1] + 1
 
 
@@ -101,6 +102,7 @@ def ageing(channels):
     return graph.add_conditional_edges("turn", lambda s: END if s["n"] == LAST else "turn")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("nest", "depth", "is_reduced"),
     [(inside, 0, True), (inside, 1, True), (inside, 2, True), (beside_a_sibling, 1, False)],

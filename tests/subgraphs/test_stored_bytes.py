@@ -1,6 +1,6 @@
 """Nested, a graph stores at most twice the bytes that it does alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -86,6 +86,8 @@ def check(new_place):
         )
 
     def compare(workload, message_bytes, nest, depth, engine="native"):
+        if message_bytes == LARGE:  # So many already outweigh an empty file.
+            workload = replace(workload, turns=min(workload.turns, 100))
         chat, frames, file = store(workload, message_bytes, nest, 0, engine)
         nested_chat, nested_frames, nested_file = store(
             workload, message_bytes, nest, depth, engine
@@ -121,6 +123,7 @@ def test_a_chat_with_another_reducer(check, name, message_bytes, depth):
     check(OTHER_REDUCERS[name], message_bytes, inside, depth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHATS)
 def test_a_chat_on_the_python_engine(check, name):
     check(CHATS[name], LARGE, inside, 2, "python")

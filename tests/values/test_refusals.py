@@ -179,6 +179,7 @@ def test_a_small_value_that_would_encode_to_terabytes_is_refused(codec):
             save(value)
 
 
+@pytest.mark.slow
 def test_a_record_stops_at_256_mib_in_both_directions(codec):
     header_and_checksum, bin_header = 26, 5
     largest = LIMIT - header_and_checksum - bin_header

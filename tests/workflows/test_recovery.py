@@ -58,6 +58,7 @@ def test_a_subgraphs_finished_steps_outlive_a_kill(spawn, place, ledger, engine)
     assert ledger.counts() == {"a": 1, "b": 1}
 
 
+@pytest.mark.slow
 def test_a_takeover_outlasts_a_restart_of_the_database(spawn, ledger):
     with servers.postgres() as server, ThreadPoolExecutor(1) as pool:
 

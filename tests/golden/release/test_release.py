@@ -48,6 +48,7 @@ def test_no_recorded_thread_is_left_out(folder, kind):
     assert list(recorded(folder, kind)) == list(THREADS)
 
 
+@pytest.mark.slow
 def test_the_postgres_dump_brings_the_released_functions(folder, new_place):
     place = new_place("postgres")
     restore(place, folder)
