@@ -7,7 +7,7 @@ from importlinter import Contract, ContractCheck, output
 
 
 class NoCircles(Contract):
-    def check(self, graph: ImportGraph, verbose: bool) -> ContractCheck:
+    def check(self, graph: ImportGraph, verbose: bool, **kwargs: object) -> ContractCheck:
         importers = {
             module: graph.find_modules_that_directly_import(module) for module in graph.modules
         }

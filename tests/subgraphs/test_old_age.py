@@ -42,6 +42,7 @@ def crash(_, place, depth):
 
 
 @pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.slow
 def test_it_pauses_after_thousands_of_steps(depth, new_place):
     place = new_place("sqlite")
     with place.open() as saver:

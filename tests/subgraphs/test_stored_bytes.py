@@ -104,6 +104,7 @@ of_each_size = pytest.mark.parametrize("message_bytes", [SMALL, LARGE])
 
 
 @at_each_depth
+@pytest.mark.slow
 def test_a_counter_loop(check, depth, engine):
     check(Workload(turns=1000), 0, inside, depth, engine)
 
@@ -112,6 +113,7 @@ def test_a_counter_loop(check, depth, engine):
 @of_each_size
 @pytest.mark.parametrize("nest", [inside, beside_a_sibling])
 @pytest.mark.parametrize("name", CHATS)
+@pytest.mark.slow
 def test_a_chat_that_appends(check, name, nest, message_bytes, depth):
     check(CHATS[name], message_bytes, nest, depth)
 

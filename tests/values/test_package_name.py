@@ -44,6 +44,7 @@ def elsewhere(tmp_path_factory):
 
 @pytest.mark.parametrize("backend", ["native", "python"])
 @pytest.mark.parametrize(("first", "second"), [("yaab", "yaab_graph"), ("yaab_graph", "yaab")])
+@pytest.mark.slow
 def test_a_thread_goes_on_under_another_package_name(elsewhere, tmp_path, first, second, backend):
     def run(package, hidden, arguments):
         path = str(tmp_path / "shared.db")
