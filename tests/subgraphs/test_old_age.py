@@ -86,8 +86,7 @@ class Window:
 
 # A chain grows until its next full record, so pauses are spread over all points of that cycle.
 GAPS = [1] * 20 + list(range(2, 40))
-# A resume reads under 5 kB, so these are far enough apart to show a growth of one byte a step.
-YOUNG, OLD = ([*accumulate(GAPS, initial=age)] for age in (200, 2000))
+YOUNG, OLD = ([*accumulate(GAPS, initial=age)] for age in (200, 5000))
 LAST = OLD[-1] + 1
 
 
