@@ -11,7 +11,8 @@ typedef enum {
     FRAME_DELTA,
     FRAME_NOTE,
     FRAME_BASE,
-    FRAME_PROGRESS
+    FRAME_PROGRESS,
+    FRAME_FULL_PROGRESS
 } FrameKind;
 
 enum {
@@ -60,10 +61,13 @@ static inline uint64_t frame_parent(const char *frame) {
                : load_big_endian(frame + FRAME_PARENT_AT, FRAME_CHECKSUM_SIZE);
 }
 
+static inline int is_full_kind(int kind) {
+    return kind == FRAME_FULL || kind == FRAME_BASE || kind == FRAME_FULL_PROGRESS;
+}
+
 /* This takes any bytes. */
 static inline int frame_is_full(const char *frame, size_t size) {
-    return size >= FRAME_OVERHEAD &&
-           (frame[FRAME_KIND_AT] == FRAME_FULL || frame[FRAME_KIND_AT] == FRAME_BASE);
+    return size >= FRAME_OVERHEAD && is_full_kind(frame[FRAME_KIND_AT]);
 }
 
 #endif

@@ -8,6 +8,7 @@ HEADER = struct.Struct(">5sBIQ")  # magic and version, kind, body length, parent
 KIND_AT = 5
 CHECKSUM_SIZE = 8
 OVERHEAD = HEADER.size + CHECKSUM_SIZE
+MAX_FRAME_SIZE = 256 << 20
 
 #: What frames replay to: (the last one's name, step and time, the raw snapshot, the raw notes that
 #: follow it, what the chain costs to load, whether the raw values may need `materialize`)
@@ -23,6 +24,8 @@ class Kind(IntEnum):
     BASE = 4
     #: A delta that is made within a superstep. It ends no notes, and is no step of the history.
     PROGRESS = 5
+    #: A full frame that is made within a superstep, and so is no step of the history either.
+    FULL_PROGRESS = 6
 
 
 #: The codes of a delta's operations. docs/format.md has their operands.
@@ -30,7 +33,7 @@ SET, DROP, SPLICE, SHARE, WITHIN = range(5)
 
 #: The kinds whose body holds operations.
 DELTA_KINDS = (Kind.DELTA, Kind.PROGRESS)
-_FULL_KINDS = (Kind.FULL, Kind.BASE)
+_FULL_KINDS = (Kind.FULL, Kind.BASE, Kind.FULL_PROGRESS)
 
 
 def parent_of(frame: bytes) -> int:

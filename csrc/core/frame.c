@@ -25,7 +25,7 @@ int frame_begin_record(Buffer *out, FrameKind kind, uint64_t parent, Heading hea
         pack_int64(out, heading.step) < 0 || pack_int64(out, heading.time) < 0) {
         return -1;
     }
-    return kind == FRAME_FULL || kind == FRAME_BASE ? encode_value(out, heading.thread_id, 0) : 0;
+    return is_full_kind(kind) ? encode_value(out, heading.thread_id, 0) : 0;
 }
 
 PyObject *frame_seal(Buffer *out) {
@@ -65,7 +65,8 @@ static const char *find_problem(const char *data, size_t size) {
                    : "is in a later format: a newer release of yaab wrote it, so upgrade to read "
                      "it";
     }
-    return (unsigned char)data[FRAME_KIND_AT] > FRAME_PROGRESS ? "is of an unknown kind" : NULL;
+    return (unsigned char)data[FRAME_KIND_AT] > FRAME_FULL_PROGRESS ? "is of an unknown kind"
+                                                                    : NULL;
 }
 
 int frame_open(Core *core, const char *data, size_t size, Frame *frame) {

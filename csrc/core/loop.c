@@ -199,7 +199,9 @@ static int fold_update(Loop *loop, PyObject *update) {
                      ? call_hook(loop, HOOK_FOLD)
                      : tracker_fold(hook(loop, HOOK_TRACKER), hook(loop, HOOK_REDUCERS), updates);
     loop->step += status == 0;
-    return status;
+    /* A node that was given a context may have kept it, which is refused by the step's number. */
+    bool had_context = PyTuple_GET_ITEM(loop->plain, PLAIN_FUNCTION) == Py_None;
+    return status == 0 && had_context ? publish(loop) : status;
 }
 
 /* The next frontier, if that has been worked out before. If not, NULL with `*stop` set. */

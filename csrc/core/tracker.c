@@ -465,11 +465,12 @@ static PyObject *tracker_amend(Tracker *self, PyObject *const *args, Py_ssize_t 
 
 static PyObject *tracker_whole(Tracker *self, PyObject *const *args, Py_ssize_t count) {
     Heading heading;
-    if (check_argument_count("whole", count, 2, 2) < 0 ||
+    if (check_argument_count("whole", count, 2, 3) < 0 ||
         heading_now(self, args[0], &heading) < 0 || check_not_saving(self) < 0) {
         return NULL;
     }
-    return chain(self, raw_frame(self->core, FRAME_FULL, self->head, heading, args[1]));
+    FrameKind kind = count > 2 && args[2] == Py_True ? FRAME_FULL_PROGRESS : FRAME_FULL;
+    return chain(self, raw_frame(self->core, kind, self->head, heading, args[1]));
 }
 
 static PyObject *tracker_note(Tracker *self, PyObject *const *args, Py_ssize_t count) {

@@ -162,7 +162,11 @@ def test_a_value_is_read_from_and_written_to_the_same_bytes(engine):
 
 def test_the_data_has_every_kind_of_record_operation_and_tag(golden):
     frames = [frame for thread_id, *_ in THREADS for frame in frames_of(golden, thread_id)]
-    assert {frame[5] for frame in frames} == set(Kind) - {Kind.VALUE, Kind.PROGRESS}
+    assert {frame[5] for frame in frames} == set(Kind) - {
+        Kind.VALUE,
+        Kind.PROGRESS,
+        Kind.FULL_PROGRESS,
+    }
     assert sum(frame[5] == Kind.FULL for frame in frames_of(golden, "edits")) > 1
 
     deltas = [unpack(open_frame(frame).body, 2) for frame in frames if frame[5] == Kind.DELTA]

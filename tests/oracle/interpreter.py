@@ -199,5 +199,7 @@ class Run:
         if any(not reduces(channels, key) and self._is_reduced_above(key) for key in last):
             raise Unspecified("whether a last value is reduced again further up")
         task.writes = [(key, update) for key, update in writes if reduces(channels, key)]
+        # A Send's argument is no part of the parent's state, so what is deleted there stays.
+        last = {key: it for key, it in last.items() if it is not DELETE or not task.arg}
         task.writes += [(key, update) for key, update in last.items() if not reduces(channels, key)]
         task.subgraph = None

@@ -11,8 +11,8 @@ from tests.parity.effort import examples
 from tests.parity.outcomes import ENGINES, each_engine, load, outcome, start
 from tests.values.exact import exact, nested
 from tests.waiting import PATIENCE
-from yaab._layout import DROP, SET, SHARE, WITHIN
-from yaab._reference.codec import MAX_FRAME_SIZE, pack, to_raw, unpack
+from yaab._layout import DROP, MAX_FRAME_SIZE, SET, SHARE, WITHIN
+from yaab._reference.codec import pack, to_raw, unpack
 from yaab._reference.frame import Kind, is_full, name_of, open_frame
 from yaab._reference.operations import apply_in_order
 from yaab._reference.records import body_of

@@ -6,9 +6,12 @@ from yaab.graph import MemorySaver
 SIZE = 100_000
 
 
-def test_a_fork_stores_it_at_most_twice():
+def test_pausing_editing_and_resuming_store_it_once():
     saver = MemorySaver()
     app = siblings(**{f"child{n}": chain(ask=Asks("?")) for n in range(8)}).compile(saver)
-    app.invoke({"document": "x" * SIZE}, thread_id="t")
-    app.fork("t", None, to="fork")
-    assert sum(map(len, saver.storage.store.read("fork")[0])) < 2.1 * SIZE
+    questions = app.invoke({"document": "x" * SIZE}, thread_id="t").interrupts
+    app.update_state("t", {"title": "edited"})
+    for question in questions:
+        result = app.invoke(thread_id="t", answers={question.id: "yes"})
+    assert result.state["log"] == ["yes"] * 8
+    assert sum(map(len, saver.storage.read_whole("t")[0])) < 1.2 * SIZE

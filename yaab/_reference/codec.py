@@ -11,13 +11,13 @@ from typing import Any
 
 import msgpack
 
+from .._layout import MAX_FRAME_SIZE
 from .._values import Tag, flatten, locate, rebuild
 from .._values.standard import interleave, pair_up
 from .._values.tags import Code
 from ..exceptions import CorruptCheckpointError, SerializationError
 
 MAX_DEPTH = 500
-MAX_FRAME_SIZE = 256 << 20
 
 LEAVES = frozenset({type(None), bool, int, float, str, bytes})
 PLAIN_KEYS = frozenset({str, int})

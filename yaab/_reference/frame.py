@@ -6,9 +6,18 @@ from typing import Any, NamedTuple
 from msgpack import Unpacker, UnpackException
 from xxhash import xxh3_64_digest
 
-from .._layout import CHECKSUM_SIZE, HEADER, KIND_AT, OVERHEAD, Kind, is_full, name_of, parent_of
-from .codec import (
+from .._layout import (
+    CHECKSUM_SIZE,
+    HEADER,
+    KIND_AT,
     MAX_FRAME_SIZE,
+    OVERHEAD,
+    Kind,
+    is_full,
+    name_of,
+    parent_of,
+)
+from .codec import (
     corrupt,
     materialize,
     pack,

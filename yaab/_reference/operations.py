@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterable
 from typing import Any
 
-from .._layout import DROP, SET, SHARE, SPLICE, WITHIN
-from .codec import MAX_FRAME_SIZE, PLAIN_KEYS, copy_raw, corrupt, pack, to_raw, too_large
+from .._layout import DROP, MAX_FRAME_SIZE, SET, SHARE, SPLICE, WITHIN
+from .codec import PLAIN_KEYS, copy_raw, corrupt, pack, to_raw, too_large
 
 _OPERAND_COUNTS = {SET: 2, DROP: 1, SPLICE: 3, SHARE: 3, WITHIN: 1}
 _EDITS = (SET, DROP, SPLICE)

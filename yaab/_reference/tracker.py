@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from time import time_ns
 from typing import Any
 
-from .._layout import DELTA_KINDS, WITHIN
+from .._layout import DELTA_KINDS, MAX_FRAME_SIZE, WITHIN
 from .._values import Tag
 from ..exceptions import SerializationError
 from .codec import (
-    MAX_FRAME_SIZE,
     PLAIN_KEYS,
     checked_raw,
     copy_raw,
@@ -111,9 +110,10 @@ class Tracker:
         body = pack_array([*map(pack, _stamp(step, None)), *_not_empty(operations)])
         return self._chain(seal_packed(Kind(kind), self.head, body))
 
-    def whole(self, step: int, raw: Any, /) -> bytes:
+    def whole(self, step: int, raw: Any, is_progress: bool = False, /) -> bytes:
         """A full frame of `raw`. The snapshot is not looked at."""
-        return self._chain(self._full_frame(_stamp(step, None), checked_raw(raw)))
+        kind = Kind.FULL_PROGRESS if is_progress else Kind.FULL
+        return self._chain(self._full_frame(_stamp(step, None), checked_raw(raw), kind))
 
     def is_full_due(self, more: int, beside: int, /) -> bool:
         """Whether `record` would make a full frame in place of a delta of `more` bytes.
@@ -160,8 +160,8 @@ class Tracker:
             raise RuntimeError("no state has been saved")
         return self._saved["state"]
 
-    def _full_frame(self, stamp: list[int], raw: Any) -> bytes:
-        return seal(Kind.FULL, self.head, [*stamp, self._thread_id, raw])
+    def _full_frame(self, stamp: list[int], raw: Any, kind: Kind = Kind.FULL) -> bytes:
+        return seal(kind, self.head, [*stamp, self._thread_id, raw])
 
     def _is_too_costly(self, more: int, size: int) -> bool:
         may_not_fit = size > MAX_FRAME_SIZE - _FULL_FRAME_MARGIN

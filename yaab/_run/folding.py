@@ -121,4 +121,7 @@ def _blame(scope: Scope, step: int, update_index: int) -> str:
     name = repr(scope.prefix + scope.frontier.nodes[index].name)
     if scope.run.recorder.discard(scope.key, step, index):
         return name
-    return f"{name} (whose result is kept, since running it again would repeat its effects)"
+    return (
+        f"{name}, which is not run again as that would repeat its effects (correct the key with "
+        "update_state, or use restart=True),"
+    )

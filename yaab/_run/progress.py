@@ -113,10 +113,13 @@ class Progress:
 
     def discard(self, key: str) -> bool:
         """Have a task run again from its start. False if that would repeat its effects."""
-        if self.tasks.get(key, {}).get("forgetful"):
+        if key not in self.tasks:
+            return True
+        self.operations += self.withheld.pop(key, ())
+        self.end_step_of(key)
+        if "forgetful" in self.tasks[key]:
             return False
-        if key in self.tasks:
-            self._clear(key)
+        self._clear(key)
         return True
 
     def remember(self, key: str, name: str, result: Any) -> None:

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, Final
 
 from .._core import Tracker, engine
-from .._layout import DROP, SET, Kind, checksum_of
+from .._layout import DROP, MAX_FRAME_SIZE, SET, Kind, checksum_of
 from .._needs import Need
 from .._program.commands import Outcome
 from .._storage.journal import Journal
@@ -70,7 +70,8 @@ class Recorder:
     def changed(self) -> None:
         """Have the progress stored promptly, where that serves anybody."""
         if self.journal.keeps_progress:
-            self.journal.soon(self.send_waiting)
+            has_background = self.journal.has_background
+            self.journal.soon(self.send_waiting if has_background else self.send_progress)
         elif self.progress is not None and len(self.progress.operations) > _MAX_WAITING:
             self.send_progress()
 
@@ -170,7 +171,7 @@ class Recorder:
             return self.journal.flush()
         with self.lock:
             change, size = tracker.changes(), sum(map(len, progress.operations))
-            frame = self._full_if_due(progress, step, size + len(change))
+            frame = self._full_if_due(progress, step, size + len(change), is_progress=False)
             if frame is None and size > _BATCH_BYTES and self.journal.last_frame:
                 self._send(progress)
             frame = frame or tracker.amend(_DELTA, step, [*progress.operations, change])
@@ -207,7 +208,8 @@ class Recorder:
             self.enter_results()
             if (progress := self.progress) and progress.operations and self.journal.is_open():
                 step = self.journal.step
-                if frame := self._full_if_due(progress, step, sum(map(len, progress.operations))):
+                size = sum(map(len, progress.operations))
+                if frame := self._full_if_due(progress, step, size, is_progress=True):
                     self._add(progress, len(progress.operations), frame, "running", step)
                 else:
                     self._send(progress)
@@ -255,24 +257,28 @@ class Recorder:
             if self.journal.last_frame is frame:
                 progress.operations, progress.is_stored = progress.operations[count:], True
 
-    def _full_if_due(self, progress: Progress, step: int, size: int) -> bytes | None:
+    def _full_if_due(
+        self, progress: Progress, step: int, size: int, *, is_progress: bool
+    ) -> bytes | None:
         """A full record bounds what a resume has to read, however long a subgraph has run."""
         # The tracker discounts progress records, which are skipped once their superstep is over.
         if not self.tracker.is_full_due(size + progress.replay_cost, progress.size):
             return None
+        if self.tracker.size + progress.size > MAX_FRAME_SIZE:
+            return None
         # A subgraph may have failed in the middle of a save, and all may not fit one record.
         with suppress(RuntimeError, SerializationError):
             if all(offer.change is not None for offer in self._offers.values()):
-                return self._full(step)
+                return self._full(step, is_progress)
         return None
 
-    def _full(self, step: int) -> bytes:
+    def _full(self, step: int, is_progress: bool = False) -> bytes:
         progress, raw = self.changing(), self.tracker.raw()
         raw["retries"], raw["tasks"] = dict(self.tracker.snapshot["retries"]), progress.raw()
         for key, offer in self._offers.items():
             raw["tasks"][key]["graph"] |= self._engine.to_raw(offer.unrouted)
         self._follow_last_frame()
-        frame = self.tracker.whole(step, raw)
+        frame = self.tracker.whole(step, raw, is_progress)
         for offer in self._offers.values():
             offer.is_sent = True
         progress.withheld, progress.replay_cost = {}, 0

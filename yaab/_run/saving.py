@@ -45,13 +45,16 @@ def save(scope: Scope, following: Frontier, held: Scheduled | None) -> Need | No
             raise
     scope.frontier = following
     scope.authors = scope.goto = scope.deleted = None
-    if scope.outer is None:
-        return recorder.journal.after_record()
-    if not has_ended and recorder.journal.waits_for_steps:
-        return recorder.flush()
-    if not withhold:
-        recorder.changed()
-    return None
+    if scope.outer is not None:
+        if withhold:
+            return None
+        if has_ended or not recorder.journal.has_background:
+            recorder.changed()
+        else:
+            recorder.send_progress()
+        if has_ended:  # Like any sibling that has finished, it does not wait for the store.
+            return None
+    return recorder.journal.after_record()
 
 
 def traced_save(scope: Scope, following: Frontier, held: Scheduled | None) -> Need | None:

@@ -15,6 +15,7 @@ from .._program.nodes import Node
 from .._program.program import Program
 from .._program.states import fields_of
 from .._thread.graphs import begin_graph, frontier_of
+from .._thread.outcomes import outcome_of
 from .._thread.snapshot import SUBGRAPH_DEPTH, SubgraphSnapshot, has_ended
 from .._thread.writes import Writes, shared_with
 from ..exceptions import CorruptCheckpointError, InvalidUpdateError, SerializationError
@@ -37,6 +38,8 @@ def run_subgraph(outer: Scope, node: Node, index: int, key: str) -> Work[Outcome
     )
     tracker = None if recorder.progress is None else recorder.progress.trackers.get(key)
     if tracker is None:
+        if "updates" in (task := outer.progress_of(key)):  # It had ended before an edit.
+            return outcome_of(task)
         tracker, share = _start(outer, program, index if is_send else None, prefix[:-1])
         frontier = begin_graph(program, tracker.snapshot)
         if run.events is not None:

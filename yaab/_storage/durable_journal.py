@@ -30,7 +30,6 @@ class DurableJournal(Journal):
         "_writer",
         "has_background",
         "keeps_progress",
-        "waits_for_steps",
     )
 
     is_in_memory = False
@@ -38,7 +37,6 @@ class DurableJournal(Journal):
     def __init__(self, writer: Writer, thread_id: str, durability: Durability) -> None:
         super().__init__(writer.connection, thread_id)
         self.keeps_progress = self.has_background = durability != "exit"
-        self.waits_for_steps = durability == "sync"
         self._max_unstored = _MAX_UNSTORED_FRAMES[durability]
         self._writer = writer
         self._buffer = WriteBuffer(thread_id, writer.lease_ms, self.lock)
@@ -90,7 +88,7 @@ class DurableJournal(Journal):
         buffer = self._buffer
         if buffer.error is not None:
             raise buffer.error
-        return self.waits_for_steps and monotonic() - buffer.stored_at >= TICK
+        return not self._max_unstored and monotonic() - buffer.stored_at >= TICK
 
     def soon(self, add_waiting: Callable[[], None]) -> None:
         self._add_waiting = add_waiting
@@ -122,7 +120,7 @@ class DurableJournal(Journal):
             # What cannot be stored from here fails again in the run, which can report it.
             with suppress(Exception):
                 add_waiting()
-        is_awaited = self.waits_for_steps and buffer.asked == asked
+        is_awaited = not self._max_unstored and buffer.asked == asked
         if (everything or not is_awaited) and not buffer.is_settled(buffer.asked):
             self._writer.connection.enqueue(buffer)
 

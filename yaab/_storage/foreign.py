@@ -8,6 +8,7 @@ from .._core import engine
 from .._layout import checksum_of
 from .._stores import Segment, Store, ThreadRow
 from ..exceptions import InvalidArgumentError
+from .frames import is_progress
 from .journal import Durability, Journal
 from .loading import Checkpoint, newest, replay
 from .saver import Checkpointer, Saver
@@ -87,11 +88,11 @@ class _ForeignJournal(Journal):
         self._home = 0
         self._add_waiting: Callable[[], None] | None = None
 
-    def flush(self) -> None:
-        self._home = self._home or get_ident()
-
-    def after_record(self) -> None:
-        self._home = get_ident()
+    def add(self, frame: bytes, status: str, step: int) -> None:
+        # A run may move to another OS thread. It is the one that records a step, or the claim.
+        if not is_progress(frame):
+            self._home = get_ident()
+        super().add(frame, status, step)
 
     def soon(self, add_waiting: Callable[[], None]) -> None:
         self._add_waiting = add_waiting

@@ -8,7 +8,7 @@ from .._layout import KIND_AT, Kind, is_full, name_of, parent_of
 from ..exceptions import CorruptCheckpointError
 from .loading import damage_in
 
-_PROGRESS_KINDS = (Kind.NOTE, Kind.PROGRESS)
+_PROGRESS_KINDS = (Kind.NOTE, Kind.PROGRESS, Kind.FULL_PROGRESS)
 
 
 class Stamp(NamedTuple):

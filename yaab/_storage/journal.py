@@ -37,8 +37,6 @@ class Journal:
     has_background = False
     #: Whether a run has to call `poll` while it waits for nodes on other OS threads.
     needs_polling = False
-    #: Whether a subgraph's step has to be stored before the next starts.
-    waits_for_steps = False
 
     owner: str
 

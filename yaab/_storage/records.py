@@ -165,12 +165,22 @@ class RecordReader:
         if all(map(is_note, progress)):  # These lie beside the snapshot, so one replay gives both.
             whole = load(number)
             bare = whole._replace(notes=[])
-        elif len(progress) == len(chain):
-            raise self._missing()
+        elif len(progress) == len(chain):  # The step's own record is in an earlier chain.
+            whole = load(number)
+            if status_of(whole.fields()) != "running":
+                return whole
+            return self._load(self._record_before(number))
         else:
             bare = load(number - len(progress))
             whole = replay(self.thread_id, (progress, 0, 0, self._lease_left_ms), None, bare)
         return bare if status_of(whole.fields()) == "running" else whole
+
+    def _record_before(self, number: int) -> int:
+        """The number of the nearest frame that is not progress."""
+        for earlier, frame in self.walk(number):
+            if not is_progress(frame):
+                return earlier
+        raise self._missing()
 
     def _load(self, number: int) -> Checkpoint:
         return replay(self.thread_id, (self.chain(number), 0, 0, self._lease_left_ms))

@@ -13,7 +13,7 @@ from .._program.messages import add_messages, amend, as_list, id_of
 from .._program.program import Program
 from .._program.schema import SchemaViolation
 from .._program.states import State
-from .._values import Overwrite
+from .._values import Overwrite, RemoveMessage
 from ..exceptions import InvalidUpdateError
 from .outcomes import is_finished, outcome_of, writes_under
 from .snapshot import Snapshot, TaskProgress, task_key
@@ -113,11 +113,21 @@ class _Graph:
                 self._write(key, edit[key])
                 own[key] = edit[key]
             elif key in self.program.reducers:
-                own[key] = edit[key]
+                own[key] = self._without_unknown_removals(key, edit[key])
             elif key not in marks:
                 self._show(key, value)
         if own:
             self.fold(copy(own))
+
+    def _without_unknown_removals(self, key: str, edit: Any) -> Any:
+        """A message to remove may be a sibling's."""
+        if self.program.reducers[key] is not add_messages:
+            return edit
+        messages = as_list(edit)
+        known = {
+            id_of(m) for m in (*self._messages(key), *messages) if type(m) is not RemoveMessage
+        }
+        return [m for m in messages if type(m) is not RemoveMessage or m.id in known]
 
     def _write(self, key: str, value: Any) -> None:
         marks = self.snapshot.setdefault("writes", {})

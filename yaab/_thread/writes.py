@@ -81,13 +81,21 @@ class Writes:
         """Whether this subgraph can do without the single writes of one inside it."""
         return key not in self._parent.reducers or self.can_hand_over(key)
 
+    def can_merge(self, key: str, reducer: Any) -> bool:
+        """Whether each graph further out that is given the writes has that reducer too."""
+        theirs = self._parent.reducers.get(key)
+        if theirs is None:
+            return True
+        return theirs == reducer and (self._outer is None or self._outer.can_merge(key, reducer))
+
     def replaced(self, snapshot: SubgraphSnapshot, keys: Iterable[str]) -> None:
         """These keys were changed in place, or deleted."""
         state, marks = snapshot["state"], snapshot.setdefault("writes", {})
         for key in filter(self._parent.has_key, keys):
             if key not in state:
                 marks.pop(key, None)
-                if key not in snapshot.get("deleted", ()):
+                # A Send's argument is no part of the parent's state.
+                if not self._is_send and key not in snapshot.get("deleted", ()):
                     snapshot.setdefault("deleted", []).append(key)
             elif key not in self._parent.reducers:
                 marks[key] = "last"
@@ -130,8 +138,10 @@ class Writes:
             if mark == "whole":
                 continue
             reducer = self._parent.reducers[key]
+            can_merge = self._outer is None or self._outer.can_merge(key, reducer)
             if (
-                size is not None
+                can_merge
+                and size is not None
                 and type(mark) is not list
                 and self._inner.reducers.get(key) == reducer
                 and not (schema is not None and schema.converts and key in checked)
@@ -144,7 +154,7 @@ class Writes:
                 if type(mark) is not list:
                     mark = marks[key] = writes_under(mark, before, size)
                 for value in values:
-                    _add_write(mark, reducer, value)
+                    _add_write(mark, reducer if can_merge else None, value)
 
     def outcome(self, snapshot: SubgraphSnapshot) -> Outcome:
         outcome = outcome_of_subgraph(snapshot)

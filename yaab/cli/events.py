@@ -8,7 +8,7 @@ from .._reference.frame import open_frame
 from .._reference.operations import apply_in_order
 from .._reference.records import body_of
 from .._storage.durable import DurableSaver
-from .._storage.frames import is_note
+from .._storage.frames import is_note, is_progress
 from .._storage.loading import Checkpoint, replay
 from .._thread.format2 import tasks_in
 from .._thread.lifecycle import has_open_wait, status_of
@@ -119,7 +119,11 @@ class _Teller:
 
     def _take_frame(self, frame: bytes) -> None:
         if is_full(frame):
-            self.take_snapshot(replay(self._thread_id, ([frame], 0, 0, 0)))
+            checkpoint = replay(self._thread_id, ([frame], 0, 0, 0))
+            if is_progress(frame):
+                self._raw = checkpoint.raw
+            else:
+                self.take_snapshot(checkpoint)
             return
         opened = open_frame(frame)
         step, time, *rest = body_of(opened)

@@ -135,7 +135,9 @@ BEGIN
             WHERE r.thread = key AND r.sequence <= lasts[i] AND r.sequence >= coalesce((
                 SELECT r.sequence FROM {records} r
                 WHERE r.thread = key AND r.sequence <= lasts[i]
-                    AND substr(r.frame, 6, 1) IN (decode('01', 'hex'), decode('04', 'hex'))
+                    AND substr(r.frame, 6, 1) IN (
+                        decode('01', 'hex'), decode('04', 'hex'), decode('06', 'hex')
+                    )
                 ORDER BY r.sequence DESC LIMIT 1
             ), 0)
             ORDER BY r.sequence DESC;

@@ -55,11 +55,13 @@ while earlier and at <= #earlier do
   local size = struct.unpack('>I4', earlier, at)
   count = count + 1
   call('HSET', thread, count, earlier:sub(at + 4, at + 3 + size))
-  if earlier:byte(at + 9) == FULL then full = count end
+  local kind = earlier:byte(at + 9)
+  if kind == FULL or kind == FULL_PROGRESS then full = count end
   at = at + 4 + size
 end
 count = string.format('%d', count + 1)
-if frame:byte(6) == FULL then full = count end
+local kind = frame:byte(6)
+if kind == FULL or kind == FULL_PROGRESS then full = count end
 if relists then
   call('HSET', thread, 'head', head, 'count', count, 'row', row, count, frame,
        'status', status, 'term', term)

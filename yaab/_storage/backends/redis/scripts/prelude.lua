@@ -9,4 +9,4 @@
 --
 -- A line `-- include: <name>` stands for that file. A function would be made anew at every call.
 local call, thread, index = redis.call, KEYS[1], KEYS[2]
-local NO_NAME, FULL, BASE = '\0\0\0\0\0\0\0\0', 1, 4
+local NO_NAME, FULL, BASE, FULL_PROGRESS = '\0\0\0\0\0\0\0\0', 1, 4, 6

@@ -18,6 +18,7 @@ for number = last, 1, -1 do
   local frame = call('HGET', thread, number)
   if not frame then break end
   found[3], found[#found + 1] = number, frame
-  if frame:byte(6) == FULL or frame:byte(6) == BASE then break end
+  local kind = frame:byte(6)
+  if kind == FULL or kind == BASE or kind == FULL_PROGRESS then break end
 end
 return found
