@@ -42,9 +42,11 @@ void sqlite_disconnect(void *state) {
     if (self->db != NULL && self->pid != getpid()) {
         sqlite3_db_config(self->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     }
-    sqlite3_stmt *statement;
-    while (self->db != NULL && (statement = sqlite3_next_stmt(self->db, NULL)) != NULL) {
-        sqlite3_finalize(statement);
+    while (self->prepared != NULL) {
+        Prepared *first = self->prepared;
+        self->prepared = first->next;
+        sqlite3_finalize(first->statement);
+        PyMem_RawFree(first);
     }
     memset((void *)self->statements, 0, sizeof self->statements);
     sqlite3_close(self->db);
@@ -90,13 +92,13 @@ int leave(Sqlite *self, bool writes, int status) {
 }
 
 sqlite3_stmt *prepare_text(Sqlite *self, Call *call, const char *sql) {
-    sqlite3_stmt *statement = NULL;
-    while ((statement = sqlite3_next_stmt(self->db, statement)) != NULL) {
-        const char *known = sqlite3_sql(statement); /* NULL if SQLite had no memory to keep it */
+    for (const Prepared *each = self->prepared; each != NULL; each = each->next) {
+        const char *known = sqlite3_sql(each->statement); /* NULL if SQLite had no memory for it */
         if (known != NULL && strcmp(known, sql) == 0) {
-            return statement;
+            return each->statement;
         }
     }
+    sqlite3_stmt *statement = NULL;
     const char *rest;
     if (sqlite3_prepare_v3(self->db, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, &rest) !=
         SQLITE_OK) {
@@ -108,6 +110,14 @@ sqlite3_stmt *prepare_text(Sqlite *self, Call *call, const char *sql) {
         call_refuse_request(call);
         return NULL;
     }
+    Prepared *added = PyMem_RawMalloc(sizeof(Prepared));
+    if (added == NULL) {
+        sqlite3_finalize(statement);
+        call_fail(call, FAILURE_MEMORY, "out of memory");
+        return NULL;
+    }
+    *added = (Prepared){statement, self->prepared};
+    self->prepared = added;
     return statement;
 }
 

@@ -26,12 +26,19 @@ typedef enum {
     STATEMENT_COUNT,
 } Statement;
 
+/* Our own statements. SQLite's list also has those of virtual tables, which free theirs. */
+typedef struct Prepared {
+    sqlite3_stmt *statement;
+    struct Prepared *next;
+} Prepared;
+
 typedef struct {
     char *path;
     char *lock_path;
     const char *sql[STATEMENT_COUNT];          /* borrowed from the arguments of open_driver */
-    sqlite3 *db;                               /* NULL while disconnected; it owns the statements */
-    sqlite3_stmt *statements[STATEMENT_COUNT]; /* NULL until first used */
+    sqlite3 *db;                               /* NULL while disconnected */
+    Prepared *prepared;                        /* owned */
+    sqlite3_stmt *statements[STATEMENT_COUNT]; /* borrowed from `prepared`; NULL until first used */
     int lock_file;                             /* -1 until the first write */
     pid_t pid;                                 /* of the process that connected */
 } Sqlite;

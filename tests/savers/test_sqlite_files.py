@@ -61,6 +61,18 @@ def test_a_file_that_is_no_database_is_refused_and_left_alone(path):
     assert path.read_text() == "a shopping list\n" * 100
 
 
+def test_a_trigger_may_fill_a_virtual_table_that_has_statements_of_its_own(path):
+    with closing(sqlite3.connect(path)) as db:
+        with SQLiteSaver(path) as saver:
+            db.executescript(
+                "CREATE VIRTUAL TABLE search USING fts5(id);"
+                "CREATE TRIGGER fill AFTER INSERT ON yaab_threads"
+                " BEGIN INSERT INTO search VALUES (new.thread_id); END"
+            )
+            saver.put("t", 0, {})
+        assert db.execute("SELECT id FROM search").fetchall() == [("t",)]
+
+
 def test_the_file_can_hold_the_applications_own_tables(path):
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         db.execute("CREATE TABLE checkpoints (thread_id, race)")
