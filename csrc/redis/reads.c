@@ -192,7 +192,8 @@ int reads_run(Redis *self, Call *call, Segment *segments, size_t count) {
         return out_of_memory(call);
     }
     for (size_t i = 0; i < count; i++) {
-        reads[i] = (Read){&segments[i], segments[i].upstream ? BLOB : CHAIN_OR_RANGE};
+        reads[i] =
+            (Read){.segment = &segments[i], .need = segments[i].upstream ? BLOB : CHAIN_OR_RANGE};
     }
     int status;
     while ((status = run_round(self, call, reads, count)) > 0) {
