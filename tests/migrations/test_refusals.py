@@ -88,6 +88,19 @@ def test_a_postgres_role_that_may_not_migrate_works_once_another_has(empty, post
     assert_it_works("postgres", limited, released_ids())
 
 
+def test_a_connected_saver_is_refused_though_the_next_migrations_changed_no_thread(
+    empty, connect, tmp_path
+):
+    place = empty("redis")
+    database, later = connect("redis", place), connect("redis", place)
+    database.migrate()
+    for _ in range(8):  # Up to a number of two digits.
+        add_migration(later, place, tmp_path, "-- It only moves the version.")
+    add_migration(later, place, tmp_path).migrate()
+    with pytest.raises(StorageError, match=NEWER):
+        database.commit([write("t", CHAIN)])
+
+
 def test_a_redis_user_who_may_only_read_works_once_another_has_migrated(empty, redis_server):
     place, user = empty("redis"), f"u{uuid4().hex}"
     fill_as_released("redis", place)

@@ -11,7 +11,16 @@ from ...migrations import Migration, migrations_in
 from ..database import VersionedDatabase
 from .keys import Keys
 from .listing import list_threads
-from .requests import COMMAND, MAY_BE_DAMAGED, SECOND_KEY_OPTIONAL, Script, code_in, how, script
+from .requests import (
+    COMMAND,
+    MAY_BE_DAMAGED,
+    SECOND_KEY_OPTIONAL,
+    Script,
+    code_in,
+    how,
+    migration_entry,
+    script,
+)
 from .settings import Settings
 
 _MIGRATIONS = f"{os.path.dirname(__file__)}/migrations"
@@ -58,7 +67,8 @@ class RedisDatabase(VersionedDatabase):
     def apply(self, migration: Migration) -> None:
         if code := code_in(migration.path):
             each = how(script("migrate_bucket", self._latest, code), 1)
-            self.driver.run([(each, index, migration.number) for index in self._keys.indexes])
+            entry = migration_entry(migration.number)
+            self.driver.run([(each, index, entry) for index in self._keys.indexes])
         mark = (how(self._script("mark"), 1), self._keys.schema, migration.number)
         if self.driver.run([mark]) == [0]:
             raise StorageError("another process has applied this migration")

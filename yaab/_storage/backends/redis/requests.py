@@ -29,10 +29,16 @@ def how(
 COMMAND = how()
 
 
+def migration_entry(version: int) -> str:
+    """What a migration leaves in each bucket's index. These sort as their versions do."""
+    return f"!{version:04}"
+
+
 @cache
 def script(name: str, schema_version: int, before: str = "") -> Script:
     """The file of that name in the folder `scripts`, behind the prelude and the code `before`."""
-    lines = [f"local NEWER = '[!{schema_version + 1}'", _code("prelude"), before, _code(name)]
+    newer = f"local NEWER = '({migration_entry(schema_version)}'"
+    lines = [newer, _code("prelude"), before, _code(name)]
     source = "\n".join(lines).encode()
     return Script(sha1(source, usedforsecurity=False).hexdigest().encode(), source)
 
