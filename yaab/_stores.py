@@ -21,15 +21,15 @@ Segment: TypeAlias = tuple[list[bytes], int, int, int | None]
 
 #: (thread id, frames, status, step, lease in milliseconds, owner, graph, if_lapsed)
 #:
-#: `graph` is the graph's name for the thread's row, or None to leave the row's as it is. With
-#: `if_lapsed`, the write is refused while the row's lease lasts by the store's clock.
+#: `graph` is the graph's name for the thread's row, "" for no name, or None to leave the row's as
+#: it is. With `if_lapsed`, the write is refused while the row's lease lasts by the store's clock.
 Write: TypeAlias = tuple[str, tuple[bytes, ...], str, int, int, str, str | None, bool]
 
 #: (thread id, owner, milliseconds from now)
 Lease: TypeAlias = tuple[str, str, int]
 
 #: (thread id, status, owner, step, milliseconds from the epoch to its last write, milliseconds
-#: left on its lease, the graph's name or None if no write has given one)
+#: left on its lease, the graph's name or None)
 ThreadRow: TypeAlias = tuple[str, str, str, int, int, int, str | None]
 
 

@@ -73,7 +73,7 @@ def test_a_row_keeps_its_graph_until_a_write_names_another(database):
         database.commit([write("one", chain[at : at + 1], graph=name)])
         database.commit([write("two", chain[2 * at : 2 * at + 2], graph=name)])
         found.append({row[6] for row in database.threads(None, None, 9)})
-    assert found == [{name} for name in [None, "shop", "shop", "", "", names[5], names[5]]]
+    assert found == [{name} for name in [None, "shop", "shop", None, None, names[5], names[5]]]
 
 
 _SKEWED = """

@@ -101,3 +101,13 @@ def test_a_run_and_a_fork_put_the_graphs_name_in_the_row(open_kind, kind, name, 
     app.update_state("t", {"n": 1})
     app.fork("t", 1, to="u")
     assert [row[-1] for row in saver.storage.rows(None, None, 10)] == [kept, kept]
+
+
+@pytest.mark.parametrize("kind", DATABASES)
+def test_only_a_new_run_of_an_unnamed_graph_takes_the_name_from_the_row(open_kind, kind):
+    saver, graph = open_kind(kind), chain(ask=Asks("?"))
+    graph.compile(saver, name="shop").invoke({}, thread_id="t")
+    graph.compile(saver).invoke(thread_id="t", resume="yes")
+    assert saver.storage.rows(None, None, 1)[0][-1] == "shop"
+    graph.compile(saver).invoke({}, thread_id="t")
+    assert saver.storage.rows(None, None, 1)[0][-1] is None

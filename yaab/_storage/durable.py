@@ -66,7 +66,8 @@ class DurableStorage(Storage):
         if after is None and self.store.read(thread_id) is not None:
             return False
         if_lapsed = after is not None and is_lapsed(after.lease_left_ms)
-        write = (thread_id, (frame,), status, step, 0, "", name_for_row(graph), if_lapsed)
+        name = None if graph is None else name_for_row(graph)
+        write = (thread_id, (frame,), status, step, 0, "", name, if_lapsed)
         return bool(self.connection.run(StoreRequest("commit", write)))
 
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:

@@ -31,9 +31,9 @@ class ThreadInfo(NamedTuple):
     updated_at: datetime
 
 
-def name_for_row(graph: object) -> str | None:
-    """A snapshot's "graph", if a row can hold it. A snapshot takes lone surrogates, a row not."""
-    return graph if type(graph) is str and not _SURROGATE.search(graph) else None
+def name_for_row(graph: object) -> str:
+    """A snapshot's "graph", or "" for none. A snapshot takes lone surrogates, a row does not."""
+    return graph if type(graph) is str and not _SURROGATE.search(graph) else ""
 
 
 def list_threads(

@@ -13,7 +13,8 @@
 -- One more frame for a known thread. It changes no row if it cannot tell, and `commit` decides.
 WITH moved AS (
     UPDATE {threads} t
-    SET head = $3, status = $4, step = $5, owner = $7, graph = coalesce($8, t.graph),
+    SET head = $3, status = $4, step = $5, owner = $7,
+        graph = nullif(coalesce($8, t.graph), ''),
         sequence = t.sequence + 1, updated_at = clock_timestamp(),
         lease_until = clock_timestamp() + $6 * interval '1 ms'
     WHERE t.thread_id = $1 AND t.head = $2 AND ($9 = 0 OR t.lease_until <= clock_timestamp())

@@ -55,8 +55,11 @@ UPDATE yaab_schema SET applied_at = NULL WHERE version > {latest};
 
 -- Commits and reads.
 
+-- name: new_graph
+nullif(ifnull(:graph, graph), '')
+
 -- name: find_thread
-SELECT id, sequence, head, {lease_left}, status = :status AND graph IS ifnull(:graph, graph)
+SELECT id, sequence, head, {lease_left}, status = :status AND graph IS {new_graph}
 FROM yaab_threads WHERE thread_id = :thread_id;
 
 -- name: find_by_status
@@ -74,7 +77,8 @@ WHERE status = name AND thread_id = :thread_id;
 -- name: add_thread
 INSERT INTO yaab_threads
     (thread_id, sequence, head, status, step, updated_at, lease_until, owner, graph)
-VALUES (:thread_id, :sequence, :head, :status, :step, {now}, {now} + :lease_ms, :owner, :graph);
+VALUES (:thread_id, :sequence, :head, :status, :step, {now}, {now} + :lease_ms, :owner,
+    nullif(:graph, ''));
 
 -- name: set_head
 sequence = :sequence, head = :head, step = :step, owner = :owner,
@@ -85,7 +89,7 @@ updated_at = {now}, lease_until = {now} + :lease_ms
 UPDATE yaab_threads SET {set_head} WHERE id = :id;
 
 -- name: relist
-UPDATE yaab_threads SET {set_head}, status = :status, graph = ifnull(:graph, graph) WHERE id = :id;
+UPDATE yaab_threads SET {set_head}, status = :status, graph = {new_graph} WHERE id = :id;
 
 -- name: add_record
 INSERT INTO yaab_records (key, frame) VALUES ((:id << 32) + :number, :frame);

@@ -54,14 +54,15 @@ BEGIN
         IF parents[i] = 0 THEN
             INSERT INTO {threads} AS t
                 (thread_id, sequence, head, status, step, owner, graph, updated_at, lease_until)
-            VALUES (ids[i], counts[i], heads[i], statuses[i], steps[i], owners[i], graphs[i],
-                    clock_timestamp(), clock_timestamp() + leases[i] * interval '1 ms')
+            VALUES (ids[i], counts[i], heads[i], statuses[i], steps[i], owners[i],
+                    nullif(graphs[i], ''), clock_timestamp(),
+                    clock_timestamp() + leases[i] * interval '1 ms')
             ON CONFLICT (thread_id) DO NOTHING
             RETURNING t.id, t.sequence INTO key, newest;
         ELSE
             UPDATE {threads} t
             SET head = heads[i], status = statuses[i], step = steps[i], owner = owners[i],
-                graph = coalesce(graphs[i], t.graph), sequence = t.sequence + counts[i],
+                graph = nullif(coalesce(graphs[i], t.graph), ''), sequence = t.sequence + counts[i],
                 updated_at = clock_timestamp(),
                 lease_until = clock_timestamp() + leases[i] * interval '1 ms'
             WHERE t.thread_id = ids[i] AND t.head = parents[i]

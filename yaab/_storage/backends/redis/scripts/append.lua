@@ -1,8 +1,8 @@
 -- Returns 0 for a write that lost, else 1 or some entries of the index for the caller to check.
 --
 -- `term` is "" without a TTL. `options` is "?" if the lease must have lapsed and "!" if not, then
--- "=" and the graph's name if there is one. `earlier` holds the frames before the last, each behind
--- its length. The last two may be missing.
+-- "=" and the graph's name, which may be empty, to replace the row's. `earlier` holds the frames
+-- before the last, each behind its length. The last two may be missing.
 local parent, head, status, term, row, frame, options, earlier = unpack(ARGV)
 local old = call('HMGET', thread, 'head', 'count', 'status', 'term')
 local count = old[2] and tonumber(old[2]:match('^%d+$') or '')
@@ -69,7 +69,11 @@ else
   call('HSET', thread, 'head', head, 'count', count, 'row', row, count, frame)
 end
 if full then call('HSET', thread, 'full', full) end
-if options and #options > 1 then call('HSET', thread, 'graph', options:sub(3)) end
+if options and #options > 2 then
+  call('HSET', thread, 'graph', options:sub(3))
+elseif options and #options == 2 and old[1] then
+  call('HDEL', thread, 'graph')
+end
 if ttl then call('PEXPIRE', thread, ttl) end
 if not relists then return 1 end
 
