@@ -10,18 +10,8 @@ from yaab import _core
 
 #: What `--quick` leaves out of this folder. It runs everything else, so new tests join it.
 SLOW = {
-    *(
-        "cli",
-        "fuzz",
-        "memory",
-        "migrations",
-        "packaging",
-        "postgres",
-        "redis",
-        "retries",
-        "torture",
-    ),
-    *("test_benchmarks.py", "test_docs.py", "test_examples.py"),
+    *("cli", "fuzz", "memory", "migrations", "operating", "packaging", "postgres", "redis"),
+    *("retries", "savers", "torture", "test_benchmarks.py", "test_docs.py", "test_examples.py"),
 }
 
 

@@ -32,7 +32,6 @@ def test_memory_makes_no_file_and_takes_the_options_that_all_others_share(url, t
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["postgresql", "postgres", "PostgreSQL", "postgresql+psycopg"])
 def test_a_postgres_url_opens_its_server_with_the_options(new_place, scheme):
     place = new_place("postgres")
@@ -42,7 +41,6 @@ def test_a_postgres_url_opens_its_server_with_the_options(new_place, scheme):
         assert (type(saver), direct.get("t")) == (PostgresSaver, (0, {}))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["redis", "REDIS"])
 def test_a_redis_url_opens_its_server_with_the_options(new_place, scheme):
     place = new_place("redis")

@@ -126,7 +126,6 @@ def hold_many_runs_at_once(parent, place):
     return usage()[0] - before[0], at_the_peak[1] - before[1], at_the_peak[2] - before[2]
 
 
-@pytest.mark.slow
 def test_ten_thousand_runs_need_little_memory_and_few_connections_and_threads(spawn, place):
     memory, descriptors, os_threads = spawn(hold_many_runs_at_once, place).hear()
     assert memory < RUNS * 20_000

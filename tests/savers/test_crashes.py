@@ -97,7 +97,6 @@ def die_at_a_storage_call(parent, place, ledger, fatal):
     finish(workflow(ledger).compile(saver))
 
 
-@pytest.mark.slow
 def test_a_kill_before_or_after_any_storage_call_changes_no_result(spawn, place, ledger, tmp_path):
     unbroken = finish(workflow(ledger).compile())
     with place.open() as saver:

@@ -43,7 +43,6 @@ every_way = pytest.mark.parametrize(
 )
 
 
-@pytest.mark.slow
 @every_way
 def test_twice_the_steps_write_about_twice_the_bytes(place, append):
     with place.open() as saver:
@@ -66,7 +65,6 @@ def traced(work):
         tracemalloc.stop()
 
 
-@pytest.mark.slow
 @every_way
 def test_twice_the_steps_hold_about_twice_the_memory(append):
     saver = MemorySaver()
@@ -83,7 +81,6 @@ def test_a_step_does_not_write_the_keys_that_it_left_alone(place, engine):
     assert tap.bytes_written < 220 * KB
 
 
-@pytest.mark.slow
 def test_a_chats_file_is_at_most_half_again_its_json(tmp_path):
     messages = payloads.messages(1000)
     with SQLiteSaver(tmp_path / "chat.db") as saver:
@@ -94,7 +91,6 @@ def test_a_chats_file_is_at_most_half_again_its_json(tmp_path):
     assert on_disk <= 1.5 * len(json.dumps(messages))
 
 
-@pytest.mark.slow
 def test_a_fast_loop_over_a_slow_store_stays_flat_and_keeps_each_steps_own_values(new_place):
     steps, page = 10_000, 2 * KB
 

@@ -55,7 +55,6 @@ def hold_a_thread_in_a_long_node(parent, place, thread_id):
     return chain(a=blocks).compile(saver, durability=thread_id).invoke({}, thread_id=thread_id)
 
 
-@pytest.mark.slow
 def test_a_long_node_keeps_its_thread_and_adds_no_record(spawn, place):
     thread_ids = ["sync", "exit", "blocked loop"]
     owners = [spawn(hold_a_thread_in_a_long_node, place, thread_id) for thread_id in thread_ids]
@@ -108,7 +107,6 @@ TAKERS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("taker", TAKERS)
 def test_a_renewal_between_a_rivals_read_and_its_write_defeats_the_write(
     spawn, place, ledger, taker
@@ -190,7 +188,6 @@ def test_renewals_go_on_after_an_outage_that_is_longer_than_the_timeout(proxy):
         assert run.result().state["log"] == ["gate"]
 
 
-@pytest.mark.slow
 def test_renewals_share_the_savers_connection_if_they_cannot_have_their_own(new_place):
     gate, passwords, place = Gate(), ["good for one connection"], new_place("postgres")
     with place.open(lease_seconds=SHORT, password=passwords.pop) as saver:

@@ -76,7 +76,6 @@ def test_it_needs_no_other_os_thread_and_keeps_no_descriptor(saver, patient):
     assert spy.plain_calls == 0
 
 
-@pytest.mark.slow
 def test_other_tasks_get_turns_however_fast_the_answers_come(new_place):
     async def main(saver):
         turns = []
