@@ -1,5 +1,6 @@
 #include "operation.h"
 
+#include "../layout.h"
 #include "encode.h"
 
 static int encode_operation(Buffer *out, PyObject *operation, Operation most, Py_ssize_t depth);
@@ -62,4 +63,37 @@ PyObject *pack_operation(Core *core, PyObject *operation) {
         encode_operation(&out, operation, OP_WITHIN, 0) < 0 ? NULL : buffer_take(&out);
     buffer_release(&out);
     return packed;
+}
+
+PyObject *read_operations(PyObject *given) {
+    PyObject *operations = PySequence_List(given);
+    for (Py_ssize_t i = 0; operations != NULL && i < PyList_GET_SIZE(operations); i++) {
+        if (!PyBytes_CheckExact(PyList_GET_ITEM(operations, i))) {
+            PyErr_SetString(PyExc_TypeError, "a packed operation is bytes");
+            Py_CLEAR(operations);
+        }
+    }
+    return operations;
+}
+
+/* How `Tracker.changes` starts a WITHIN that has no path: two items, its code, and a wide array. */
+static const char AT_THE_ROOT[] = {(char)0x92, OP_WITHIN, (char)0xdd};
+enum { ROOT_LENGTH_SIZE = 4, ROOT_HEADER_SIZE = sizeof AT_THE_ROOT + ROOT_LENGTH_SIZE };
+
+int write_operations(Buffer *out, PyObject *operations, size_t *count) {
+    for (Py_ssize_t i = 0; operations != NULL && i < PyList_GET_SIZE(operations); i++) {
+        const char *packed = PyBytes_AS_STRING(PyList_GET_ITEM(operations, i));
+        size_t size = (size_t)PyBytes_GET_SIZE(PyList_GET_ITEM(operations, i));
+        if (size >= ROOT_HEADER_SIZE && memcmp(packed, AT_THE_ROOT, sizeof AT_THE_ROOT) == 0) {
+            *count += load_big_endian(packed + sizeof AT_THE_ROOT, ROOT_LENGTH_SIZE);
+            packed += ROOT_HEADER_SIZE;
+            size -= ROOT_HEADER_SIZE;
+        } else {
+            *count += size > 0;
+        }
+        if (buffer_append(out, packed, size) < 0) {
+            return -1;
+        }
+    }
+    return 0;
 }

@@ -2,6 +2,7 @@
 #ifndef YAAB_OPERATION_H
 #define YAAB_OPERATION_H
 
+#include "buffer.h"
 #include "objects.h"
 
 typedef enum { OP_NONE = -1, OP_SET, OP_DROP, OP_SPLICE, OP_SHARE, OP_WITHIN } Operation;
@@ -25,5 +26,12 @@ static inline Operation code_of(PyObject *operation) {
 
 /* Encodes an operation that holds live values. Refuses one that would nest a snapshot too deep. */
 PyObject *pack_operation(Core *core, PyObject *operation);
+
+/* The packed operations that a caller gave, as a new list of bytes. */
+PyObject *read_operations(PyObject *operations);
+
+/* Appends such a list, which may be NULL, and adds to `*count`. The changes of a whole snapshot go
+ * in as the operations that they hold, since a reader cannot tell what a WITHIN there touches. */
+int write_operations(Buffer *out, PyObject *operations, size_t *count);
 
 #endif

@@ -263,30 +263,6 @@ static PyObject *chain(Tracker *self, PyObject *frame) {
     return frame;
 }
 
-/* The packed operations that a caller gave, as a new list of bytes. */
-static PyObject *read_operations(PyObject *given) {
-    PyObject *operations = PySequence_List(given);
-    for (Py_ssize_t i = 0; operations != NULL && i < PyList_GET_SIZE(operations); i++) {
-        if (!PyBytes_CheckExact(PyList_GET_ITEM(operations, i))) {
-            PyErr_SetString(PyExc_TypeError, "a packed operation is bytes");
-            Py_CLEAR(operations);
-        }
-    }
-    return operations;
-}
-
-/* Adds to `*count` the operations that are not empty. `operations` may be NULL. */
-static int write_operations(Buffer *out, PyObject *operations, size_t *count) {
-    for (Py_ssize_t i = 0; operations != NULL && i < PyList_GET_SIZE(operations); i++) {
-        PyObject *packed = PyList_GET_ITEM(operations, i);
-        if (buffer_append(out, PyBytes_AS_STRING(packed), (size_t)PyBytes_GET_SIZE(packed)) < 0) {
-            return -1;
-        }
-        *count += PyBytes_GET_SIZE(packed) > 0;
-    }
-    return 0;
-}
-
 /* Fills in the length of the array that was given the widest header at `start`. */
 static void set_array_length(Buffer *out, size_t start, size_t length) {
     store_big_endian(out->data + start + 1, ARRAY_32_LENGTH_SIZE, length);

@@ -15,6 +15,7 @@ from .codec import (
     pack,
     pack_array,
     to_raw,
+    unpack,
 )
 from .delta import diff
 from .fold import advance_superstep
@@ -22,6 +23,8 @@ from .frame import Kind, is_full, name_of, seal, seal_packed
 from .operations import apply_in_order, has_child, splices_text
 from .records import cost_of
 
+# How `changes` starts a WITHIN that has no path: two items, its code, and a wide array.
+_AT_THE_ROOT = bytes([0x92, WITHIN, 0xDD])
 # A chain of deltas may cost twice its state to load, plus this.
 _CHAIN_SLACK = 2048
 # Room in a full frame for everything but the snapshot.
@@ -75,7 +78,7 @@ class Tracker:
         with each other, or with anything that was put into it. After a failure, nothing counts as
         saved, and the next record is a full one.
         """
-        stamp, given = _stamp(step, time), _not_empty(operations)
+        stamp, given = _stamp(step, time), _to_write(operations)
         saved, self._saved = self._saved, None
         raw = to_raw(self.snapshot, self._depth)
         frame = self._full_frame(stamp, raw)
@@ -101,13 +104,15 @@ class Tracker:
         size = len(self._full_frame([0, 0], raw))
         edits = list(diff(saved, raw, []))
         self._keep(raw, size)
-        return pack([WITHIN, *path, edits]) if edits else b""
+        header = _AT_THE_ROOT + len(edits).to_bytes(4)
+        packed = pack([WITHIN, *path, edits]) if path else header + b"".join(map(pack, edits))
+        return packed if edits else b""
 
     def amend(self, kind: int, step: int, operations: Iterable[bytes], /) -> bytes:
         """A delta or a progress frame of just `operations`. The snapshot is not looked at."""
         if kind not in DELTA_KINDS:
             raise ValueError("only a delta or a progress frame holds operations")
-        body = pack_array([*map(pack, _stamp(step, None)), *_not_empty(operations)])
+        body = pack_array([*map(pack, _stamp(step, None)), *_to_write(operations)])
         return self._chain(seal_packed(Kind(kind), self.head, body))
 
     def whole(self, step: int, raw: Any, is_progress: bool = False, /) -> bytes:
@@ -177,11 +182,16 @@ class Tracker:
         return frame
 
 
-def _not_empty(operations: Iterable[bytes]) -> list[bytes]:
+def _to_write(operations: Iterable[bytes]) -> list[bytes]:
     given = list(operations)
     if any(type(operation) is not bytes for operation in given):
         raise TypeError("a packed operation is bytes")
-    return list(filter(None, given))
+    unwrapped = []
+    for operation in filter(None, given):
+        # A reader cannot tell what a WITHIN without a path touches, so it would put nothing off.
+        is_at_the_root = operation.startswith(_AT_THE_ROOT)
+        unwrapped += map(pack, unpack(operation, 3)[1]) if is_at_the_root else [operation]
+    return unwrapped
 
 
 def _stamp(step: int, time: int | None) -> list[int]:
