@@ -28,7 +28,16 @@ def replay(
 ) -> Replayed: ...
 
 # Specified by yaab._run.step instead.
-def take_plain_steps(scope: Any, result: Any = ..., /) -> Any: ...
+def take_plain_steps(
+    scope: Any,
+    hooks: tuple[Any, ...],
+    frontier: Any,
+    step: int,
+    last_step: int,
+    turn_at: float,
+    result: Any = ...,
+    /,
+) -> Any: ...
 
 @final
 class Tracker:

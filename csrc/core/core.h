@@ -31,13 +31,9 @@ static inline int clamp_depth(Py_ssize_t depth) { return (int)Py_MIN(Py_MAX(dept
 #define SNAPSHOT_NAMES(X) X(state) X(tasks) X(graph) X(frontier) X(arg)
 #define OTHER_NAMES(X)                                                                             \
     X(value) X(path) X(last_value) X(append) X(add) X(bit_length) X(to_bytes) X(from_bytes)
-#define SCOPE_NAMES(X) X(native_hooks) X(updates) X(step) X(last_step) X(turn_at)
-#define FRONTIER_NAMES(X) X(plain) X(entries)
-#define SAVING_NAMES(X) X(progress) X(is_stored) X(journal) X(store) X(thread_id) X(last_frame)
+#define LOOP_NAMES(X) X(plain) X(updates) X(step) X(progress) X(is_stored) X(last_frame)
 #define STATUS_NAMES(X) X(status) X(running) X(done)
-#define CORE_NAMES(X)                                                                              \
-    SNAPSHOT_NAMES(X)                                                                              \
-    OTHER_NAMES(X) SCOPE_NAMES(X) FRONTIER_NAMES(X) SAVING_NAMES(X) STATUS_NAMES(X)
+#define CORE_NAMES(X) SNAPSHOT_NAMES(X) OTHER_NAMES(X) LOOP_NAMES(X) STATUS_NAMES(X)
 
 typedef struct {
 #define DECLARE_IMPORT(field, module, name) PyObject *field;

@@ -6,43 +6,49 @@
 
 typedef enum { BEGUN, FOLDED, ROUTED, SAVED } Phase;
 
-/* The items of `Scope.native_hooks`. Those that a run has no use for are None. */
+/* The items of the hooks. Those that a run has no use for are None. */
 enum {
     HOOK_TRACKER,
     HOOK_REDUCERS,
-    HOOK_CALL_NODE,  /* for a node that takes more than a call with the state */
-    HOOK_FOLD,       /* called with the scope, in place of the tracker's own fold */
-    HOOK_OFFER,      /* called with the scope, before a router */
-    HOOK_RECORDER,   /* if its journal is in memory; steps are then saved from here */
+    HOOK_CALL_NODE, /* for a node that takes more than a call with the state */
+    HOOK_FOLD,      /* called with the scope, in place of the tracker's own fold */
+    HOOK_OFFER,     /* called with the scope, before a router */
+    HOOK_APPEND,    /* of a store in memory; steps are then saved from here, with the next five */
+    HOOK_THREAD_ID,
+    HOOK_JOURNAL,
+    HOOK_RECORDER,
     HOOK_LEAVE,      /* called with the snapshot and "done", when the graph ends */
     HOOK_CLOSING,    /* the operations that drop the progress from the stored snapshot */
     HOOK_IS_WATCHED, /* whether Python has to hear of each step */
     HOOK_COUNT,
 };
 
-/* The items of `Frontier.plain`. The function is None if the node needs HOOK_CALL_NODE. The last
- * says that the node has no policy, so that a coroutine from it only has to be awaited. */
-enum { PLAIN_NODE, PLAIN_FUNCTION, PLAIN_ROUTER, PLAIN_ROUTES, PLAIN_ONLY_AWAITS, PLAIN_COUNT };
+/* The items of `Frontier.plain`. */
+enum {
+    PLAIN_ENTRIES,
+    PLAIN_NODE,     /* None if the loop cannot take this superstep, and then so are the rest */
+    PLAIN_FUNCTION, /* None if the node needs HOOK_CALL_NODE */
+    PLAIN_ROUTER,
+    PLAIN_ROUTES,
+    PLAIN_ONLY_AWAITS, /* the node has no policy, so a coroutine from it only has to be awaited */
+    PLAIN_COUNT,
+};
 
-/* It owns its objects, but for the scope. `publish` writes what has moved back into that. */
+/* `publish` writes what has moved back into the scope and the journal. */
 typedef struct {
     Core *core;
-    PyObject *scope;
-    PyObject *hooks;
+    PyObject *scope; /* borrowed */
+    PyObject *hooks; /* borrowed */
     PyObject *frontier;
     PyObject *plain;
-    PyObject *updates; /* of the last fold, or NULL */
-    PyObject *frame;   /* the last one appended, or NULL */
-    /* These three are NULL until the first save. */
-    PyObject *journal;
-    PyObject *append;
-    PyObject *thread_id;
+    PyObject *updates; /* of the last fold, or NULL if they are published */
+    PyObject *frame;   /* the last one appended, or NULL if it is published */
     long long step;
+    long long published_step;
     long long frame_step;
-    PyObject *frame_status; /* borrowed from `core` */
     long long last_step;
     double turn_at;
-    bool has_ended;
+    bool has_ended; /* as of `frame` */
     bool may_have_progress;
 } Loop;
 
@@ -54,14 +60,11 @@ static double monotonic_seconds(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-static int get_count(PyObject *object, PyObject *name, long long *count) {
-    PyObject *number = PyObject_GetAttr(object, name);
-    if (number == NULL) {
-        return -1;
-    }
+static PyObject *plain(const Loop *loop, int which) { return PyTuple_GET_ITEM(loop->plain, which); }
+
+static int read_count(PyObject *number, long long *count) {
     int overflow;
     *count = PyLong_AsLongLongAndOverflow(number, &overflow);
-    Py_DECREF(number);
     if (overflow != 0) { /* max_supersteps may be any int */
         *count = LLONG_MAX;
     }
@@ -79,75 +82,53 @@ static bool is_tuple_of(PyObject *object, Py_ssize_t size) {
     return PyTuple_CheckExact(object) && PyTuple_GET_SIZE(object) == size;
 }
 
-/* Takes over `frontier`. */
-static int move_to(Loop *loop, PyObject *frontier) {
-    Py_XSETREF(loop->frontier, frontier);
-    Py_XSETREF(loop->plain, PyObject_GetAttr(frontier, loop->core->plain_name));
-    return loop->plain == NULL ? -1 : 0;
+static PyObject *plain_of(const Core *core, PyObject *frontier) {
+    PyObject *found = PyObject_GetAttr(frontier, core->plain_name);
+    if (found != NULL && !is_tuple_of(found, PLAIN_COUNT)) {
+        PyErr_SetString(PyExc_TypeError, "the loop takes a Frontier");
+        Py_CLEAR(found);
+    }
+    return found;
 }
 
-static int open_loop(Loop *loop) {
-    const Core *core = loop->core;
-    if ((loop->hooks = PyObject_GetAttr(loop->scope, core->native_hooks_name)) == NULL) {
-        return -1;
-    }
+static int open_loop(Loop *loop, PyObject *const *arguments) {
+    loop->scope = arguments[LOOP_SCOPE];
+    loop->hooks = arguments[LOOP_HOOKS];
     if (!is_tuple_of(loop->hooks, HOOK_COUNT) || !is_tracker(hook(loop, HOOK_TRACKER))) {
-        PyErr_SetString(PyExc_TypeError, "the scope is not one of a native run");
+        PyErr_SetString(PyExc_TypeError, "the hooks are not those of a native run");
         return -1;
     }
-    PyObject *frontier = PyObject_GetAttr(loop->scope, core->frontier_name);
-    if (frontier == NULL || move_to(loop, frontier) < 0 ||
-        get_count(loop->scope, core->step_name, &loop->step) < 0 ||
-        get_count(loop->scope, core->last_step_name, &loop->last_step) < 0) {
+    loop->frontier = Py_NewRef(arguments[LOOP_FRONTIER]);
+    if ((loop->plain = plain_of(loop->core, loop->frontier)) == NULL ||
+        read_count(arguments[LOOP_STEP], &loop->step) < 0 ||
+        read_count(arguments[LOOP_LAST_STEP], &loop->last_step) < 0) {
         return -1;
     }
-    return 0;
-}
-
-/* 1 if this step can be saved from here. */
-static int can_save(Loop *loop) {
-    const Core *core = loop->core;
-    PyObject *recorder = hook(loop, HOOK_RECORDER);
-    if (recorder == Py_None) {
-        return 0;
-    }
-    if (loop->journal != NULL) {
-        return 1;
-    }
-    PyObject *store = NULL, *turn_at = NULL;
-    bool found =
-        (loop->journal = PyObject_GetAttr(recorder, core->journal_name)) != NULL &&
-        (loop->thread_id = PyObject_GetAttr(loop->journal, core->thread_id_name)) != NULL &&
-        (store = PyObject_GetAttr(loop->journal, core->store_name)) != NULL &&
-        (loop->append = PyObject_GetAttr(store, core->append_name)) != NULL &&
-        (turn_at = PyObject_GetAttr(loop->scope, core->turn_at_name)) != NULL;
-    loop->turn_at = found ? PyFloat_AsDouble(turn_at) : -1;
-    Py_XDECREF(store);
-    Py_XDECREF(turn_at);
-    return PyErr_Occurred() ? -1 : 1;
-}
-
-static PyObject *status_of(const Loop *loop) {
-    return loop->has_ended ? loop->core->done_name : loop->core->running_name;
+    loop->published_step = loop->step;
+    loop->turn_at = PyFloat_AsDouble(arguments[LOOP_TURN_AT]);
+    return loop->turn_at == -1 && PyErr_Occurred() ? -1 : 0;
 }
 
 static int publish(Loop *loop) {
     const Core *core = loop->core;
-    if (loop->frame != NULL) {
-        if (PyObject_SetAttr(loop->journal, core->last_frame_name, loop->frame) < 0 ||
-            PyObject_SetAttr(loop->journal, core->status_name, loop->frame_status) < 0 ||
-            PyObject_SetAttr(loop->scope, core->frontier_name, loop->frontier) < 0 ||
-            set_count(loop->journal, core->step_name, loop->frame_step) < 0) {
-            return -1;
-        }
-        Py_CLEAR(loop->frame);
+    PyObject *journal = hook(loop, HOOK_JOURNAL);
+    if (loop->frame != NULL &&
+        (PyObject_SetAttr(journal, core->last_frame_name, loop->frame) < 0 ||
+         (loop->has_ended && PyObject_SetAttr(journal, core->status_name, core->done_name) < 0) ||
+         PyObject_SetAttr(loop->scope, core->frontier_name, loop->frontier) < 0 ||
+         set_count(journal, core->step_name, loop->frame_step) < 0)) {
+        return -1;
     }
-    if (loop->updates == NULL) {
-        return 0;
+    if ((loop->updates != NULL &&
+         PyObject_SetAttr(loop->scope, core->updates_name, loop->updates) < 0) ||
+        (loop->step != loop->published_step &&
+         set_count(loop->scope, core->step_name, loop->step) < 0)) {
+        return -1;
     }
-    return PyObject_SetAttr(loop->scope, core->updates_name, loop->updates) < 0
-               ? -1
-               : set_count(loop->scope, core->step_name, loop->step);
+    Py_CLEAR(loop->frame);
+    Py_CLEAR(loop->updates);
+    loop->published_step = loop->step;
+    return 0;
 }
 
 static int call_hook(Loop *loop, int which) {
@@ -162,7 +143,7 @@ static PyObject *call_with_state(const Loop *loop, int which) {
     if (state == NULL) {
         return NULL;
     }
-    PyObject *result = PyObject_CallOneArg(PyTuple_GET_ITEM(loop->plain, which), state);
+    PyObject *result = PyObject_CallOneArg(plain(loop, which), state);
     Py_DECREF(state);
     return result;
 }
@@ -200,14 +181,14 @@ static int fold_update(Loop *loop, PyObject *update) {
                      : tracker_fold(hook(loop, HOOK_TRACKER), hook(loop, HOOK_REDUCERS), updates);
     loop->step += status == 0;
     /* A node that was given a context may have kept it, which is refused by the step's number. */
-    bool had_context = PyTuple_GET_ITEM(loop->plain, PLAIN_FUNCTION) == Py_None;
+    bool had_context = plain(loop, PLAIN_FUNCTION) == Py_None;
     return status == 0 && had_context ? publish(loop) : status;
 }
 
 /* The next frontier, if that has been worked out before. If not, NULL with `*stop` set. */
 static PyObject *route(Loop *loop, PyObject **stop) {
-    PyObject *routes = PyTuple_GET_ITEM(loop->plain, PLAIN_ROUTES);
-    if (PyTuple_GET_ITEM(loop->plain, PLAIN_ROUTER) == Py_None) {
+    PyObject *routes = plain(loop, PLAIN_ROUTES);
+    if (plain(loop, PLAIN_ROUTER) == Py_None) {
         PyObject *following = PyDict_GetItemWithError(routes, Py_None);
         if (following == NULL && !PyErr_Occurred()) {
             *stop = reached(FOLDED, Py_NewRef(Py_None));
@@ -233,21 +214,18 @@ static PyObject *route(Loop *loop, PyObject **stop) {
     return following;
 }
 
-/* Makes the snapshot lead to `following`. */
-static int schedule(Loop *loop, PyObject *following) {
+/* Makes the snapshot lead to these tasks. Returns 1 if there are none, so that the graph ends. */
+static int schedule(const Loop *loop, PyObject *entries) {
     const Core *core = loop->core;
-    PyObject *entries = PyObject_GetAttr(following, core->entries_name), *left = NULL;
-    PyObject *snapshot = entries == NULL ? NULL : tracker_snapshot(hook(loop, HOOK_TRACKER));
-    int status = snapshot == NULL ? -1 : PyObject_SetItem(snapshot, core->frontier_name, entries);
+    PyObject *snapshot = tracker_snapshot(hook(loop, HOOK_TRACKER)), *left = NULL;
+    int status = PyObject_SetItem(snapshot, core->frontier_name, entries);
     if (status == 0 && PyList_CheckExact(entries) && PyList_GET_SIZE(entries) == 0) {
-        loop->has_ended = true;
         left =
             PyObject_CallFunctionObjArgs(hook(loop, HOOK_LEAVE), snapshot, core->done_name, NULL);
-        status = left == NULL ? -1 : 0;
+        status = left == NULL ? -1 : 1;
     }
     Py_XDECREF(left);
-    Py_XDECREF(snapshot);
-    Py_XDECREF(entries);
+    Py_DECREF(snapshot);
     return status;
 }
 
@@ -263,34 +241,35 @@ static PyObject *closing(const Loop *loop, bool *has_progress) {
     return operations;
 }
 
-static int save(Loop *loop) {
+static int save(Loop *loop, bool ends) {
     bool has_progress = false;
     PyObject *operations = loop->may_have_progress ? closing(loop, &has_progress) : NULL;
     if (loop->may_have_progress && PyErr_Occurred()) {
         return -1;
     }
-    PyObject *step = PyLong_FromLongLong(loop->step), *status = status_of(loop), *accepted = NULL;
+    PyObject *step = PyLong_FromLongLong(loop->step), *accepted = NULL;
+    PyObject *status = ends ? loop->core->done_name : loop->core->running_name;
     PyObject *frame = step == NULL
                           ? NULL
                           : tracker_record(hook(loop, HOOK_TRACKER), loop->step, NULL, operations);
     if (frame != NULL) {
-        PyObject *arguments[] = {loop->thread_id, frame, status, step};
-        accepted = PyObject_Vectorcall(loop->append, arguments, 4, NULL);
+        PyObject *arguments[] = {hook(loop, HOOK_THREAD_ID), frame, status, step};
+        accepted = PyObject_Vectorcall(hook(loop, HOOK_APPEND), arguments, 4, NULL);
     }
     if (accepted == Py_True) {
         Py_XSETREF(loop->frame, Py_NewRef(frame));
         loop->frame_step = loop->step;
-        loop->frame_status = status;
+        loop->has_ended = ends;
         loop->may_have_progress = false;
         if (has_progress &&
             PyObject_SetAttr(hook(loop, HOOK_RECORDER), loop->core->progress_name, Py_None) < 0) {
             Py_CLEAR(accepted);
         }
     } else if (accepted != NULL) { /* The journal is refused as well, and raises. */
-        Py_SETREF(accepted, publish(loop) < 0
-                                ? NULL
-                                : PyObject_CallMethodObjArgs(loop->journal, loop->core->add_name,
-                                                             frame, status, step, NULL));
+        Py_SETREF(accepted, publish(loop) < 0 ? NULL
+                                              : PyObject_CallMethodObjArgs(
+                                                    hook(loop, HOOK_JOURNAL), loop->core->add_name,
+                                                    frame, status, step, NULL));
     }
     bool failed = accepted == NULL;
     Py_XDECREF(accepted);
@@ -306,11 +285,11 @@ static bool is_update(PyObject *result) {
 /* The node's update. If there is more to its task than that, NULL with `*stop` set. */
 static PyObject *call_node(Loop *loop, PyObject **stop) {
     PyObject *result = NULL;
-    if (PyTuple_GET_ITEM(loop->plain, PLAIN_FUNCTION) == Py_None) {
+    if (plain(loop, PLAIN_FUNCTION) == Py_None) {
         loop->may_have_progress = true;
         if (publish(loop) == 0) {
             result = PyObject_CallFunction(hook(loop, HOOK_CALL_NODE), "OOi", loop->scope,
-                                           PyTuple_GET_ITEM(loop->plain, PLAIN_NODE), 0);
+                                           plain(loop, PLAIN_NODE), 0);
         }
         if (is_update(result)) {
             return result;
@@ -322,34 +301,49 @@ static PyObject *call_node(Loop *loop, PyObject **stop) {
     if (is_update(result)) {
         return result;
     }
-    bool only_awaits = result != NULL && PyCoro_CheckExact(result) &&
-                       PyTuple_GET_ITEM(loop->plain, PLAIN_ONLY_AWAITS) == Py_True;
+    bool only_awaits =
+        result != NULL && PyCoro_CheckExact(result) && plain(loop, PLAIN_ONLY_AWAITS) == Py_True;
     *stop = only_awaits ? result : reached(BEGUN, called(result));
     return NULL;
+}
+
+/* Takes over `following`. */
+static int move_to(Loop *loop, PyObject *following) {
+    PyObject *next = plain_of(loop->core, following);
+    int ends = next == NULL ? -1 : schedule(loop, PyTuple_GET_ITEM(next, PLAIN_ENTRIES));
+    if (ends < 0 || save(loop, ends) < 0) {
+        Py_XDECREF(next);
+        Py_DECREF(following);
+        return -1;
+    }
+    Py_SETREF(loop->plain, next);
+    Py_SETREF(loop->frontier, following);
+    return 0;
 }
 
 /* Takes over `update`. Returns whether the step is saved. If not, `*stop` is NULL on failure. */
 static bool finish_step(Loop *loop, PyObject *update, PyObject **stop) {
     PyObject *following = fold_update(loop, update) < 0 ? NULL : route(loop, stop);
-    int saves = following == NULL ? -1 : can_save(loop);
-    if (saves == 0) {
+    if (following == NULL) {
+        return false;
+    }
+    if (hook(loop, HOOK_APPEND) == Py_None) {
         *stop = reached(ROUTED, following);
         return false;
     }
-    bool moves = following != loop->frontier;
-    if (saves < 0 || (moves && schedule(loop, following) < 0) || save(loop) < 0) {
-        Py_XDECREF(following);
-        return false;
+    if (following != loop->frontier) {
+        return move_to(loop, following) == 0;
     }
-    if (!moves) {
-        Py_DECREF(following);
-        return true;
-    }
-    return move_to(loop, following) == 0;
+    Py_DECREF(following);
+    return save(loop, false) == 0;
+}
+
+static bool can_take_step(const Loop *loop) {
+    return plain(loop, PLAIN_NODE) != Py_None && loop->step < loop->last_step;
 }
 
 static PyObject *take_steps(Loop *loop, PyObject *result) {
-    if (!is_tuple_of(loop->plain, PLAIN_COUNT) || loop->step >= loop->last_step) {
+    if (!can_take_step(loop)) {
         return reached(BEGUN, Py_NewRef(Py_None));
     }
     if (result != NULL && !is_update(result)) {
@@ -358,31 +352,33 @@ static PyObject *take_steps(Loop *loop, PyObject *result) {
     PyObject *stop = NULL;
     PyObject *update = result == NULL ? call_node(loop, &stop) : Py_NewRef(result);
     for (; update != NULL && finish_step(loop, update, &stop); update = call_node(loop, &stop)) {
-        if (hook(loop, HOOK_IS_WATCHED) == Py_True || !is_tuple_of(loop->plain, PLAIN_COUNT) ||
-            loop->step >= loop->last_step || monotonic_seconds() > loop->turn_at) {
+        if (hook(loop, HOOK_IS_WATCHED) == Py_True || !can_take_step(loop) ||
+            monotonic_seconds() > loop->turn_at) {
             return reached(SAVED, Py_NewRef(Py_None));
         }
     }
     return stop;
 }
 
-PyObject *take_plain_steps(Core *core, PyObject *scope, PyObject *result) {
-    Loop loop = {.core = core, .scope = scope, .may_have_progress = true};
-    PyObject *stop = open_loop(&loop) < 0 ? NULL : take_steps(&loop, result);
-    PyObject *error = stop == NULL ? PyErr_GetRaisedException() : NULL;
-    if (publish(&loop) < 0) {
-        Py_CLEAR(stop);
-        Py_XDECREF(error);
-    } else if (error != NULL) {
-        PyErr_SetRaisedException(error);
+PyObject *take_plain_steps(Core *core, PyObject *const *arguments, Py_ssize_t count) {
+    if (check_argument_count("take_plain_steps", count, LOOP_RESULT, LOOP_RESULT + 1) < 0) {
+        return NULL;
     }
-    Py_XDECREF(loop.hooks);
+    Loop loop = {.core = core, .may_have_progress = true};
+    PyObject *stop = NULL;
+    if (open_loop(&loop, arguments) == 0) {
+        stop = take_steps(&loop, count > LOOP_RESULT ? arguments[LOOP_RESULT] : NULL);
+        PyObject *error = stop == NULL ? PyErr_GetRaisedException() : NULL;
+        if (publish(&loop) < 0) {
+            Py_CLEAR(stop);
+            Py_XDECREF(error);
+        } else if (error != NULL) {
+            PyErr_SetRaisedException(error);
+        }
+    }
     Py_XDECREF(loop.frontier);
     Py_XDECREF(loop.plain);
     Py_XDECREF(loop.updates);
     Py_XDECREF(loop.frame);
-    Py_XDECREF(loop.journal);
-    Py_XDECREF(loop.append);
-    Py_XDECREF(loop.thread_id);
     return stop;
 }

@@ -148,10 +148,7 @@ static PyObject *native_stamp(PyObject *module, PyObject *frame) {
 
 static PyObject *native_take_plain_steps(PyObject *module, PyObject *const *args,
                                          Py_ssize_t count) {
-    if (check_argument_count("take_plain_steps", count, 1, 2) < 0) {
-        return NULL;
-    }
-    return take_plain_steps(PyModule_GetState(module), args[0], count > 1 ? args[1] : NULL);
+    return take_plain_steps(PyModule_GetState(module), args, count);
 }
 
 static int add_type(PyObject *module, PyType_Spec *spec) {

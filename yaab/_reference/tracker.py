@@ -186,7 +186,7 @@ def _to_write(operations: Iterable[bytes]) -> list[bytes]:
     given = list(operations)
     if any(type(operation) is not bytes for operation in given):
         raise TypeError("a packed operation is bytes")
-    unwrapped = []
+    unwrapped: list[bytes] = []
     for operation in filter(None, given):
         # A reader cannot tell what a WITHIN without a path touches, so it would put nothing off.
         is_at_the_root = operation.startswith(_AT_THE_ROOT)

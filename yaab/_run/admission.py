@@ -5,7 +5,7 @@ Nothing here writes to the store, so a call that is refused has changed nothing.
 
 import logging
 from contextlib import suppress
-from typing import Any, Final
+from typing import Any
 
 from .._core import Tracker
 from .._program.program import Program
@@ -24,7 +24,9 @@ from .request import Request
 
 log = logging.getLogger("yaab.graph")
 
-_UNKNOWN: Final = Situation.UNKNOWN
+# An attribute of an Enum is slow to get.
+_UNKNOWN, _RECOVER = Situation.UNKNOWN, Call.RECOVER
+_NEW_RUN, _GO_ON, _TAKE_ANSWERS = Action.NEW_RUN, Action.GO_ON, Action.TAKE_ANSWERS
 
 
 class Admission:
@@ -53,17 +55,18 @@ def decide(thread_id: str, stored: Checkpoint | None, call: Call, name: str | No
             "use that graph, or another thread id"
         )
     action = lifecycle.decide(thread_id, lifecycle.situation_of(fields, status), call)
-    if status == "abandoned" and action is Action.GO_ON:
+    if status == "abandoned" and action is _GO_ON:
         log.warning("taking over thread %r at step %d", thread_id, stored.step)
     return action
 
 
 def admit(program: Program, request: Request, stored: Checkpoint | None) -> Admission:
     thread_id = request.thread_id
-    action = decide(thread_id, stored, request.call, program.name if request.is_named else None)
     if stored is None:
+        lifecycle.decide(thread_id, _UNKNOWN, request.call)
         return _new_run(program, request, program.engine.Tracker(thread_id), 0, None)
-    if action is Action.NEW_RUN:
+    action = decide(thread_id, stored, request.call, program.name if request.is_named else None)
+    if action is _NEW_RUN:
         return _rerun(program, request, stored)
     return _go_on(program, request, stored, action)
 
@@ -111,7 +114,7 @@ def _start_turn(program: Program, tracker: Tracker, carried: State, inputs: Stat
 
 def _go_on(program: Program, request: Request, stored: Checkpoint, action: Action) -> Admission:
     recoveries = None
-    if request.call is Call.RECOVER:
+    if request.call is _RECOVER:
         recoveries = lifecycle.next_recovery(stored.fields(), stored.step)
     admission = _reopen(program, stored)
     snapshot = admission.tracker.snapshot
@@ -120,10 +123,10 @@ def _go_on(program: Program, request: Request, stored: Checkpoint, action: Actio
         if not program.has_node(wait["node"]):
             raise node_is_gone(stored.thread_id, wait["node"])
 
-    if action is Action.TAKE_ANSWERS:
+    if action is _TAKE_ANSWERS:
         admission.runs = _take_answers(program, request, admission, waits)
     else:
-        admission.runs = action is Action.GO_ON
+        admission.runs = action is _GO_ON
     if admission.runs:
         admission.step = lifecycle.go_on(snapshot, stored.step, recoveries)
     return admission

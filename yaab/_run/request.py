@@ -13,7 +13,7 @@ DEFAULT_THREAD: Final = "default"
 DEFAULT_MAX_SUPERSTEPS: Final = 10_000
 
 # An attribute of an Enum is slow to get.
-_START, _RESTART, _CONTINUE = Call.START, Call.RESTART, Call.CONTINUE
+_START, _RESTART, _CONTINUE, _ANSWER = Call.START, Call.RESTART, Call.CONTINUE, Call.ANSWER
 
 
 class Request:
@@ -58,7 +58,7 @@ class Request:
 
         if resume is not UNSET or answers is not None:
             self._check_answer(restart)
-            self.call, self.is_named = Call.ANSWER, True
+            self.call, self.is_named = _ANSWER, True
         elif restart or thread_id is None:
             self.call = _RESTART
         else:

@@ -82,8 +82,6 @@ class Scope:
     deleted: list[str] | None = None
     shown: list[Update] | None = None
 
-    native_hooks: tuple[Any, ...]
-
     def __init__(
         self, run: Run, program: Program, tracker: Tracker, step: int, frontier: Frontier
     ) -> None:

@@ -31,13 +31,13 @@ FOLDED: Final = 1  # the lone router's call, if it has been made
 ROUTED: Final = 2  # the next frontier
 SAVED: Final = 3  # nothing
 
+_NATIVE: Final = engine if NATIVE else None
+
 
 def advance(scope: Scope) -> Work[bool]:
     """Take steps until the graph has ended, which gives True, or has to wait."""
     run = scope.run
-    loop = _prepare(scope)
-    offers = run.recorder.journal.has_background
-    save = saving.save if run.tracing is None or scope.outer is not None else saving.traced_save
+    hooks = _native_hooks(scope) if run.engine is _NATIVE and run.tracing is None else None
     # A step whose routers have yet to run is stored already, but for where it leads.
     is_stored = "routing" in scope.tracker.snapshot or not scope.frontier.nodes
     if is_stored:
@@ -48,10 +48,10 @@ def advance(scope: Scope) -> Work[bool]:
         ran, held, need = scope.frontier, None, None
         phase = FOLDED if is_stored else BEGUN
         value: Any = None
-        if loop is not None and ran.plain is not None and not is_stored:
-            reached = _take_plain_steps(loop, scope)
+        if hooks is not None and ran.lone is not None and not is_stored:
+            reached = _take_plain_steps(scope, hooks)
             if type(reached) is CoroutineType:
-                reached = yield from _await_plain_nodes(loop, scope, reached)
+                reached = yield from _await_plain_nodes(scope, hooks, reached)
             phase, value = reached
 
         if phase == BEGUN:
@@ -66,7 +66,8 @@ def advance(scope: Scope) -> Work[bool]:
         if phase <= FOLDED:
             if scope.frontier.waits_after and _is_held(scope, is_stored):
                 return (yield from _pause(scope, None if is_stored else ran))
-            if offers and value is None and scope.frontier.has_routers and not is_stored:
+            is_due = value is None and scope.frontier.has_routers and not is_stored
+            if is_due and run.recorder.journal.has_background:
                 saving.offer(scope)
             try:
                 value, held = yield from route(scope, value)
@@ -76,8 +77,10 @@ def advance(scope: Scope) -> Work[bool]:
                 saving.keep_folded_step(scope)
                 raise
 
-        if phase <= ROUTED and (need := save(scope, value, held)):
-            yield need
+        if phase <= ROUTED:
+            save = saving.traced_save if scope.is_traced and scope.outer is None else saving.save
+            if need := save(scope, value, held):
+                yield need
 
         if run.events is not None and (read := _report(scope, None if is_stored else ran)):
             yield (need := read)
@@ -164,30 +167,33 @@ def _step_limit(scope: Scope) -> StepLimitError:
     )
 
 
-def _prepare(scope: Scope) -> Any:
-    """Returns the native loop, or None if the run has none."""
-    run, is_subgraph = scope.run, scope.outer is not None
-    if run.tracing is not None or not NATIVE or run.engine is not engine:
-        return None
-    journal = run.recorder.journal
-    scope.native_hooks = (  # csrc/core/loop.c says what each is for.
+def _native_hooks(scope: Scope) -> tuple[Any, ...]:
+    """csrc/core/loop.c says what each is for."""
+    recorder, is_subgraph = scope.run.recorder, scope.outer is not None
+    journal = recorder.journal
+    return (
         scope.tracker,
         scope.program.reducers,
         call_node,
         fold if is_subgraph or scope.program.schema is not None else None,
         saving.offer if journal.has_background else None,
-        run.recorder if journal.is_in_memory and not is_subgraph else None,
+        journal.store.append if journal.is_in_memory and not is_subgraph else None,
+        journal.thread_id,
+        journal,
+        recorder,
         lifecycle.leave,
         CLOSING,
-        run.events is not None,
+        scope.run.events is not None,
     )
-    return engine.take_plain_steps
 
 
-def _take_plain_steps(loop: Any, scope: Scope, result: Any = ...) -> Any:
+def _take_plain_steps(scope: Scope, hooks: tuple[Any, ...], *result: Any) -> Any:
     """A phase and its value, or the coroutine of an async node. `result` is what that gave."""
+    loop, frontier, step = engine.take_plain_steps, scope.frontier, scope.step
     try:
-        return loop(scope) if result is ... else loop(scope, result)
+        if result:
+            return loop(scope, hooks, frontier, step, scope.last_step, scope.turn_at, result[0])
+        return loop(scope, hooks, frontier, step, scope.last_step, scope.turn_at)
     except InvalidUpdateError as error:
         blame_reducer(scope, error)
         raise
@@ -196,13 +202,12 @@ def _take_plain_steps(loop: Any, scope: Scope, result: Any = ...) -> Any:
         raise
 
 
-def _await_plain_nodes(loop: Any, scope: Scope, reached: Any) -> Work[tuple[int, Any]]:
+def _await_plain_nodes(scope: Scope, hooks: tuple[Any, ...], reached: Any) -> Work[Any]:
     while type(reached) is CoroutineType:
         try:
             result = yield reached
         except BaseException as error:
             reached.close()
             return BEGUN, (None, error, None)
-        reached = _take_plain_steps(loop, scope, result)
-    phase_and_value: tuple[int, Any] = reached
-    return phase_and_value
+        reached = _take_plain_steps(scope, hooks, result)
+    return reached
