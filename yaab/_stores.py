@@ -80,8 +80,8 @@ class Database(Protocol):
         """Extend each lease whose thread is running under that owner, and say which those are.
 
         It changes neither the head nor the time of the last write. A row that another transaction
-        has locked is not waited for: its lease stays as it is, and the answer is still whether the
-        owner holds it.
+        has locked is not waited for: its lease stays as it is and counts as not extended, so that
+        the keeper soon tries again.
         """
 
     def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:

@@ -91,8 +91,8 @@ static int apply_splice(Applier *applier, Place place, PyObject *const *operands
 }
 
 /* An operation of code 0 to 2, whose path starts at `root`, inside `depth` containers. */
-static int apply_edit(Applier *applier, PyObject *root, Py_ssize_t depth, PyObject *operation,
-                      Operation code) {
+static inline Py_ALWAYS_INLINE int apply_edit(Applier *applier, PyObject *root, Py_ssize_t depth,
+                                              PyObject *operation, Operation code) {
     if (code == OP_NONE || code > OP_SPLICE) {
         return misfit(applier);
     }

@@ -12,8 +12,9 @@ enum {
     HOOK_REDUCERS,
     HOOK_CALL_NODE, /* for a node that takes more than a call with the state */
     HOOK_FOLD,      /* called with the scope, in place of the tracker's own fold */
-    HOOK_OFFER,     /* called with the scope, before a router */
-    HOOK_APPEND,    /* of a store in memory; steps are then saved from here, with the next five */
+    HOOK_OFFER,     /* called before a router, with the next item, the step and PLAIN_UNROUTED */
+    HOOK_KEY,
+    HOOK_APPEND, /* of a store in memory; steps are then saved from here, with the next five */
     HOOK_THREAD_ID,
     HOOK_JOURNAL,
     HOOK_RECORDER,
@@ -30,6 +31,7 @@ enum {
     PLAIN_FUNCTION, /* None if the node needs HOOK_CALL_NODE */
     PLAIN_ROUTER,
     PLAIN_ROUTES,
+    PLAIN_UNROUTED,
     PLAIN_ONLY_AWAITS, /* the node has no policy, so a coroutine from it only has to be awaited */
     PLAIN_COUNT,
 };
@@ -131,9 +133,9 @@ static int publish(Loop *loop) {
     return 0;
 }
 
-static int call_hook(Loop *loop, int which) {
+static int fold_by_hook(Loop *loop) {
     PyObject *result =
-        publish(loop) < 0 ? NULL : PyObject_CallOneArg(hook(loop, which), loop->scope);
+        publish(loop) < 0 ? NULL : PyObject_CallOneArg(hook(loop, HOOK_FOLD), loop->scope);
     Py_XDECREF(result);
     return result == NULL ? -1 : 0;
 }
@@ -177,12 +179,22 @@ static int fold_update(Loop *loop, PyObject *update) {
     PyList_SET_ITEM(updates, 0, update);
     Py_XSETREF(loop->updates, updates);
     int status = hook(loop, HOOK_FOLD) != Py_None
-                     ? call_hook(loop, HOOK_FOLD)
+                     ? fold_by_hook(loop)
                      : tracker_fold(hook(loop, HOOK_TRACKER), hook(loop, HOOK_REDUCERS), updates);
     loop->step += status == 0;
     /* A node that was given a context may have kept it, which is refused by the step's number. */
     bool had_context = plain(loop, PLAIN_FUNCTION) == Py_None;
     return status == 0 && had_context ? publish(loop) : status;
+}
+
+static int offer(const Loop *loop) {
+    PyObject *step = PyLong_FromLongLong(loop->step);
+    PyObject *arguments[] = {hook(loop, HOOK_KEY), step, plain(loop, PLAIN_UNROUTED)};
+    PyObject *result =
+        step == NULL ? NULL : PyObject_Vectorcall(hook(loop, HOOK_OFFER), arguments, 3, NULL);
+    Py_XDECREF(step);
+    Py_XDECREF(result);
+    return result == NULL ? -1 : 0;
 }
 
 /* The next frontier, if that has been worked out before. If not, NULL with `*stop` set. */
@@ -195,7 +207,7 @@ static PyObject *route(Loop *loop, PyObject **stop) {
         }
         return Py_XNewRef(following);
     }
-    if (hook(loop, HOOK_OFFER) != Py_None && call_hook(loop, HOOK_OFFER) < 0) {
+    if (hook(loop, HOOK_OFFER) != Py_None && offer(loop) < 0) {
         return NULL;
     }
     PyObject *choice = call_with_state(loop, PLAIN_ROUTER), *following = NULL;
@@ -249,9 +261,8 @@ static int save(Loop *loop, bool ends) {
     }
     PyObject *step = PyLong_FromLongLong(loop->step), *accepted = NULL;
     PyObject *status = ends ? loop->core->done_name : loop->core->running_name;
-    PyObject *frame = step == NULL
-                          ? NULL
-                          : tracker_record(hook(loop, HOOK_TRACKER), loop->step, NULL, operations);
+    PyObject *frame =
+        step == NULL ? NULL : tracker_record(hook(loop, HOOK_TRACKER), loop->step, operations);
     if (frame != NULL) {
         PyObject *arguments[] = {hook(loop, HOOK_THREAD_ID), frame, status, step};
         accepted = PyObject_Vectorcall(hook(loop, HOOK_APPEND), arguments, 4, NULL);

@@ -13,7 +13,7 @@ PyObject *tracker_snapshot(PyObject *tracker);
 PyObject *tracker_state(PyObject *tracker);
 int tracker_fold(PyObject *tracker, PyObject *reducers, PyObject *updates);
 
-/* `time` and `operations` may be NULL. */
-PyObject *tracker_record(PyObject *tracker, long long step, PyObject *time, PyObject *operations);
+/* `operations` may be NULL. */
+PyObject *tracker_record(PyObject *tracker, long long step, PyObject *operations);
 
 #endif

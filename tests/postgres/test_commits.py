@@ -157,7 +157,7 @@ def test_a_renewal_passes_over_a_locked_row_and_extends_the_others(dsn, name, co
     lock = f"UPDATE {name}_threads SET step = 1 WHERE thread_id = 'b'"
     with open_transaction(dsn, lock):
         leases = [("a", "", 60_000), ("b", "", 60_000), ("b", "other", 60_000), ("c", "", 60_000)]
-        assert database.renew(leases) == [True, True, False, True]
+        assert database.renew(leases) == [True, False, False, True]
     assert [row[5] > 0 for row in database.threads(None, None, 9)] == [True, False, True]
 
 

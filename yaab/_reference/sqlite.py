@@ -106,9 +106,9 @@ class SqliteDriver:
         frames, first = [], 0
         with closing(self._execute("read_records", id=thread.id, last=last)) as newest_first:
             for number, frame in newest_first:
-                frames.append(frame)
+                frames.append(frame if type(frame) is bytes else b"")  # Damage can change a type.
                 first = number
-                if is_full(frame):
+                if is_full(frames[-1]):
                     break
         return frames[::-1], first, thread.head, thread.lease_left_ms
 

@@ -35,7 +35,6 @@ class Progress:
         "_engine",
         "_inside",
         "_kept",
-        "_sizes",
         "is_stored",
         "operations",
         "replay_cost",
@@ -56,11 +55,10 @@ class Progress:
         self.withheld: dict[str, list[bytes]] = {}
         #: Whether the stored snapshot has "tasks".
         self.is_stored = False
-        #: About the bytes that all this takes in a full record.
+        #: What `measure` last found.
         self.size = 0
         #: The bytes of the progress records that this call has made since the last full record.
         self.replay_cost = 0
-        self._sizes: dict[str, int] = {}
         #: By subgraph, the tasks to clear away when its step ends.
         self._inside: dict[str, set[str]] = {}
         #: By the thread's own tasks, those inside them that are kept for their effects.
@@ -76,32 +74,30 @@ class Progress:
                 self.trackers[key] = engine.Tracker(thread_id, 0, graph, 0, SUBGRAPH_DEPTH)
         self.tasks = engine.materialize(raw)
         for key, task in self.tasks.items():
-            size = len(engine.pack_operation([SET, "tasks", key, task]))
             if key in self.trackers:
                 task["graph"] = self.trackers[key].snapshot
-                size += self.trackers[key].size
-            self._sizes[key] = size
-            self.size += size
             if "/" in key:
                 self._inside.setdefault(next(iter(self._subgraphs_around(key)), ""), set()).add(key)
 
     def raw(self) -> dict[str, Any]:
         """All of it as a full record holds it. Of a subgraph, that is what was last saved."""
-        plain = {k: {f: v for f, v in t.items() if f != "graph"} for k, t in self.tasks.items()}
-        raw: dict[str, Any] = self._engine.to_raw(plain, 1)
+        raw: dict[str, Any] = self._engine.to_raw(self._without_graphs(), 1)
         for key, tracker in self.trackers.items():
             raw[key]["graph"] = tracker.raw()
         return raw
 
-    def add(self, operation: list[Any], key: str | None = None) -> None:
-        """`key` is the task that it adds to, if any."""
+    def measure(self) -> int:
+        """About the bytes that all this takes in a full record."""
+        plain = self._without_graphs().items()
+        sizes = [len(self._engine.pack_operation([SET, "tasks", *entry])) for entry in plain]
+        self.size = sum(sizes) + sum(tracker.size for tracker in self.trackers.values())
+        return self.size
+
+    def add(self, operation: list[Any]) -> None:
         packed = self._engine.pack_operation(operation)
         if not self.operations and not self.is_stored:
             self.operations.append(_NO_TASKS)
         self.operations.append(packed)
-        if key is not None:
-            self._sizes[key] = self._sizes.get(key, 0) + len(packed)
-            self.size += len(packed)
 
     def finish(self, key: str, outcome: Outcome) -> None:
         if key in self.trackers:  # Its `on_error` has taken over.
@@ -127,19 +123,19 @@ class Progress:
         if (once := self.tasks.get(key, {}).get("once")) is None:
             self._set(key, {"once": {name: result}})
         else:
-            self.add([SET, "tasks", key, "once", name, result], key)
+            self.add([SET, "tasks", key, "once", name, result])
             once[name] = result
 
     def open_wait(self, key: str, wait: Wait) -> None:
         if (waits := self.tasks.get(key, {}).get("waits")) is None:
             self._set(key, {"waits": [wait]})
         else:
-            self.add([SPLICE, "tasks", key, "waits", len(waits), 0, [wait]], key)
+            self.add([SPLICE, "tasks", key, "waits", len(waits), 0, [wait]])
             waits.append(wait)
 
     def end_wait(self, key: str, answer: Any) -> None:
         waits = self.tasks[key]["waits"]
-        self.add([SET, "tasks", key, "waits", len(waits) - 1, "answer", answer], key)
+        self.add([SET, "tasks", key, "waits", len(waits) - 1, "answer", answer])
         waits[-1]["answer"] = answer
 
     def start_subgraph(self, key: str, tracker: Tracker, share: list[Any] | None) -> None:
@@ -151,16 +147,12 @@ class Progress:
         task = self._set(key, {})
         self.operations += operations
         self.trackers[key], task["graph"] = tracker, tracker.snapshot
-        self._grow(key, tracker.size)
 
     def change_in(self, key: str) -> bytes:
         """What the subgraph's snapshot has gained since this was last asked."""
         tracker = self.trackers[key]
-        before = tracker.size
         change = tracker.changes("tasks", key, "graph")
         self.tasks[key]["graph"] = tracker.snapshot
-        if growth := tracker.size - before:
-            self._grow(key, growth)
         return change
 
     def roll_back(self, thread_id: str, key: str) -> None:
@@ -191,11 +183,11 @@ class Progress:
 
     def _set(self, key: str, fields: TaskProgress) -> TaskProgress:
         if (task := self.tasks.get(key)) is None:
-            self.add([SET, "tasks", key, fields], key)
+            self.add([SET, "tasks", key, fields])
             task = self.tasks[key] = fields
         else:
             for field, value in fields.items():
-                self.add([SET, "tasks", key, field, value], key)
+                self.add([SET, "tasks", key, field, value])
             task.update(fields)
         if "/" in key:
             self._inside.setdefault(place_of(key)[0], set()).add(key)
@@ -207,11 +199,8 @@ class Progress:
         self.end_step_of(key)
         self.withheld.pop(key, None)
         self.trackers.pop(key, None)
-        if fields := [field for field in _RESULT_FIELDS if task.pop(field, None) is not None]:
-            for field in fields:
-                self.add([DROP, "tasks", key, field])
-            size = len(self._engine.pack_operation([SET, "tasks", key, task]))
-            self._grow(key, size - self._sizes[key])
+        for field in [field for field in _RESULT_FIELDS if task.pop(field, None) is not None]:
+            self.add([DROP, "tasks", key, field])
 
     def _close_wait(self, key: str) -> None:
         waits = self.tasks[key]["waits"]
@@ -223,12 +212,11 @@ class Progress:
 
     def _drop(self, key: str) -> None:
         if self.tasks.pop(key, None) is not None:
-            self.size -= self._sizes.pop(key)
             self.add([DROP, "tasks", key])
 
-    def _grow(self, key: str, size: int) -> None:
-        self._sizes[key] = self._sizes.get(key, 0) + size
-        self.size += size
+    def _without_graphs(self) -> dict[str, Any]:
+        tasks = self.tasks.items()
+        return {key: {f: v for f, v in task.items() if f != "graph"} for key, task in tasks}
 
     def _subgraphs_around(self, key: str) -> list[str]:
         """Those that are under way, from the inside out."""

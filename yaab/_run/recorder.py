@@ -135,11 +135,16 @@ class Recorder:
             changes()
         return [change] if change else []
 
-    def end_step(self, step: int, status: str, earlier: list[bytes]) -> None:
-        """Record the thread's snapshot, which has no more use for the superstep's progress."""
+    def end_step(
+        self, step: int, status: str, earlier: list[bytes], is_offered: bool = False
+    ) -> None:
+        """Record the thread's snapshot, which has no more use for the superstep's progress.
+
+        `is_offered` says that the state has not changed since `earlier` was packed.
+        """
         if self.progress is not None:
             earlier = self._dropping_progress(earlier)
-        frame = self.tracker.record(step, None, earlier)
+        frame = self.tracker.record(step, None, earlier, is_offered)
         try:
             self.journal.add(frame, status, step)
         finally:
@@ -216,6 +221,8 @@ class Recorder:
 
     def send_waiting(self) -> None:
         """Hand over the offers and the progress. It reads nothing that is live."""
+        if not (self._offers or self.finished or self.progress):
+            return
         with self.lock:
             if not self.journal.is_open():
                 return
@@ -261,10 +268,17 @@ class Recorder:
         self, progress: Progress, step: int, size: int, *, is_progress: bool
     ) -> bytes | None:
         """A full record bounds what a resume has to read, however long a subgraph has run."""
-        # The tracker discounts progress records, which are skipped once their superstep is over.
-        if not self.tracker.is_full_due(size + progress.replay_cost, progress.size):
+        if progress.size > MAX_FRAME_SIZE:
             return None
-        if self.tracker.size + progress.size > MAX_FRAME_SIZE:
+        # The tracker discounts progress records, which are skipped once their superstep is over.
+        more = size + progress.replay_cost
+        if not self.tracker.is_full_due(more, progress.size):
+            return None
+        # The progress may have grown. Measuring is slow, so the next time is some way off.
+        least = progress.size * 5 // 4
+        is_due = self.tracker.is_full_due(more, progress.measure())
+        if not is_due or self.tracker.size + progress.size > MAX_FRAME_SIZE:
+            progress.size = max(progress.size, least)
             return None
         # A subgraph may have failed in the middle of a save, and all may not fit one record.
         with suppress(RuntimeError, SerializationError):

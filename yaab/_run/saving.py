@@ -15,8 +15,7 @@ from .scope import Scope
 def offer(scope: Scope) -> None:
     """Freeze the folded state before the routers run, in case they are slow."""
     try:
-        fields = scope.frontier.unrouted if scope.goto is None else unrouted(scope)
-        scope.run.recorder.offer(scope.key, scope.step, fields)
+        scope.run.recorder.offer(scope.key, scope.step, unrouted(scope))
     except SerializationError as error:
         blame_value(scope, error)
         raise
@@ -39,7 +38,9 @@ def save(scope: Scope, following: Frontier, held: Scheduled | None) -> Need | No
                 lifecycle.leave(snapshot, "done")
                 recorder.end_step(scope.step, "done", earlier)
             else:
-                recorder.end_step(scope.step, "running", earlier)
+                # Routers must not change the state. If one has, the lone node's step saves that.
+                is_offered = bool(earlier) and following.lone is not None
+                recorder.end_step(scope.step, "running", earlier, is_offered)
         except SerializationError as error:
             blame_value(scope, error)
             raise

@@ -40,24 +40,25 @@ class Siblings:
     def run(self) -> Work[None]:
         """After a failure no more nodes start, but those under way finish, and are kept."""
         scope, limit = self._scope, self._scope.run.request.max_concurrency
-        pending = self._pending()
-        queue, width = iter(pending), min(limit or len(pending), len(pending))
+        nodes = scope.frontier.nodes
+        queue: Queue = enumerate(nodes)
+        if scope.run.recorder.progress is not None:
+            pending = self._pending()
+            queue, nodes = iter(pending), tuple(node for _, node in pending)
+        width = min(limit or len(nodes), len(nodes))
         if width <= 1:
             yield from self._work(queue)
         elif limit is None:
             yield from self._spread_when_waiting(queue, width)
         else:
-            yield from self._with_pool(queue, width, any(node.is_async for _, node in pending))
+            yield from self._with_pool(queue, width, any(node.is_async for node in nodes))
         if self._error is not None:
             raise self._error
         if self._timings and scope.outer is None and not self.is_paused:
             scope.run.recorder.annotate({"timings": self._timings})
 
     def _pending(self) -> list[tuple[int, Node]]:
-        scope = self._scope
-        if scope.run.recorder.progress is None:
-            return list(enumerate(scope.frontier.nodes))
-        pending = []
+        scope, pending = self._scope, []
         for index, node in enumerate(scope.frontier.nodes):
             task = scope.progress_of(scope.key_of(index))
             if is_finished(task):

@@ -99,10 +99,10 @@ class SharedConnection:
         with self._lock:
             self._database.disconnect()
 
-    def enqueue(self, request: StoreRequest) -> None:
+    def enqueue(self, request: StoreRequest, since: float | None = None) -> None:
         queue = self._queues[request.operation]
         if request not in queue:
-            request.waiting_since = monotonic()
+            request.waiting_since = since or monotonic()
         queue[request] = None
 
     def withdraw(self, request: StoreRequest) -> None:
@@ -174,19 +174,25 @@ class SharedConnection:
         try:
             if self.has_work() and monotonic() >= self.retry_at:
                 self._lead_or_follow()
-        except Exception as error:
+        except BaseException as error:  # Such as a password function that calls `sys.exit`.
+            failure = error if isinstance(error, Exception) else self._failure_for(error)
             for queue in self._queues.values():
                 for request in queue.copy():
-                    request.error = error
+                    request.error = failure
 
-    def _lead_or_follow(self) -> None:
+    def _failure_for(self, error: BaseException) -> StorageError:
+        return StorageError(f"{self._name}: connecting raised {type(error).__name__}")
+
+    def _lead_or_follow(self, alone: StoreRequest | None = None) -> None:
         """Serve every queue once, or wait until whoever is doing so has finished.
 
         Queuing for the connection instead would make a caller who has just been served sit out the
-        next commit too.
+        next commit too. `alone` is a request that is in no queue, and is sent instead of them.
         """
         caller, leader = get_ident(), self._leader
         if leader not in (None, caller):
+            if alone is not None:
+                return
             wakeup = Lock()
             wakeup.acquire()
             self._followers.append(wakeup)
@@ -197,7 +203,10 @@ class SharedConnection:
             # Before the lock, or callers would line up for it and each commit alone, for good.
             self._leader = caller
             with self._lock:
-                self._serve_queues()
+                if alone is None or self._under_way is not None:
+                    self._serve_queues()
+                else:
+                    self._send(alone.operation, [alone])
         except BaseException:
             if leader is None:
                 release_if_held(self._lock)
@@ -215,9 +224,11 @@ class SharedConnection:
     # can skip the `try` or the `with` that is directly around it.
 
     def _settle(self, request: StoreRequest) -> None:
-        asked = request.asked
-        while not request.is_settled(asked):
-            self.enqueue(request)
+        asked, since = request.asked, monotonic()
+        if not self._pause and not any(self._queues.values()):
+            self._lead_or_follow(request)
+        while request.done < asked and request.error is None:
+            self.enqueue(request, since)
             if self._pause:
                 sleep(max(0.0, self.retry_at - monotonic()))
             self._lead_or_follow()
@@ -239,13 +250,13 @@ class SharedConnection:
         for request in taken:
             # In this order, so that what another thread asks meanwhile is never left unqueued.
             queue.pop(request, None)
-            if not request.is_settled(request.asked):
+            if request.done < request.asked and request.error is None:
                 queue[request] = None
 
     def _send(self, operation: str, requests: list[StoreRequest]) -> None:
         batch, arguments = [], []
         for request in requests:
-            if not request.is_settled(request.asked):
+            if request.done < request.asked and request.error is None:
                 batch.append(request)
                 arguments.append(request.next_argument())
         if not batch:

@@ -29,13 +29,14 @@ class DurableStorage(Storage):
         name: str,
         lease_seconds: float,
         timeout: float,
-        open_for_leases: Callable[[], Database] | None,
+        open_for_leases: Callable[[float], Database] | None,
     ) -> None:
         def open_lease_connection() -> SharedConnection:
             assert open_for_leases is not None
             # It gives up early enough for the main connection to renew in its place.
             patience = min(timeout, lease_seconds / 8)
-            return SharedConnection(open_for_leases(), f"{name}, renewing leases", patience)
+            database = open_for_leases(min(timeout, 3 * patience))  # It allows a third for silence.
+            return SharedConnection(database, f"{name}, renewing leases", patience)
 
         self.connection = SharedConnection(database, name, timeout)
         self._new_writer = partial(
@@ -101,7 +102,8 @@ class DurableStorage(Storage):
 class DurableSaver(Saver):
     """A saver on a database. `name` stands for it in messages, so it must hold no password.
 
-    `open_for_leases` makes a second connection, for a database that takes writers side by side.
+    `open_for_leases` makes a second connection with a given timeout, for a database that takes
+    writers side by side.
     """
 
     storage: DurableStorage
@@ -112,7 +114,7 @@ class DurableSaver(Saver):
         name: str,
         lease_seconds: float,
         timeout: float,
-        open_for_leases: Callable[[], Database] | None = None,
+        open_for_leases: Callable[[float], Database] | None = None,
     ) -> None:
         check_seconds("lease_seconds", lease_seconds, _LONGEST_LEASE_SECONDS)
         check_seconds("timeout", timeout)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, Protocol
 
-from ..exceptions import StorageError
+from ..exceptions import CorruptCheckpointError, StorageError
 
 
 class Migration(NamedTuple):
@@ -51,6 +51,9 @@ def migrate(schema: Schema, migrations: Sequence[Migration], version: int) -> No
             # If the version has moved, another process was first.
             if error.transient or (version := schema.version()) == migration.number - 1:
                 raise _explained(error, migration) from error.__cause__
+        except CorruptCheckpointError as error:
+            error.add_note(f"in schema migration {migration.number} ({migration.name})")
+            raise
         else:
             version = migration.number
     if version > latest:

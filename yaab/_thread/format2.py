@@ -20,7 +20,7 @@ def is_format_2(snapshot: Any) -> bool:
 
 def tasks_in(snapshot: Any) -> dict[str, TaskProgress]:
     """A snapshot's "tasks", or what would be there if it were not in format 2."""
-    if is_format_2(snapshot):
+    if "tasks" not in snapshot and is_format_2(snapshot):
         return _as_tasks(**{name: snapshot.get(name, {}) for name in _SECTIONS})
     return snapshot.get("tasks", {}) if "started" in snapshot else {}
 

@@ -114,11 +114,12 @@ def view_of(
     program: Program, step: int, snapshot: Snapshot, created_at: datetime | None
 ) -> StateSnapshot:
     status, tasks = status_of(snapshot), tasks_in(snapshot)
+    is_paused = tasks and status == "paused"
     # A frozen dataclass's own __init__ takes as long as loading a small state.
     view = object.__new__(StateSnapshot)
     vars(view).update(
         step=step,
-        state=_preview(program, snapshot, tasks) if status == "paused" else snapshot["state"],
+        state=_preview(program, snapshot, tasks) if is_paused else snapshot["state"],
         next=[*unfinished_in(snapshot, tasks).values()],
         status=status,
         interrupts=_questions_in(tasks) if tasks else [],

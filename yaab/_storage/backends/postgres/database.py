@@ -64,7 +64,7 @@ class PostgresDatabase(SqlDatabase):
     def _renew(self, leases: Sequence[Lease]) -> list[bool]:
         ids, owners, lengths = zip(*leases, strict=True)
         rows = self._rows("renew", tuple(map(str.encode, ids)), owners, lengths)
-        return [bool(is_held) for (is_held,) in rows]
+        return [bool(is_extended) for (is_extended,) in rows]
 
     def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         return self.driver.run([(self._sql["list"], (status, after, limit))], True)

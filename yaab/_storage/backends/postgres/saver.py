@@ -42,8 +42,8 @@ class PostgresSaver(DurableSaver):
         lease_seconds: float = 30.0,
         timeout: float = 30.0,
     ) -> None:
-        new_database = partial(open_database, dsn, table, password, timeout)
-        database = new_database()
+        new_database = partial(open_database, dsn, table, password)
+        database = new_database(timeout)
         settings = _parse(dsn)
         where = " ".join(f"{key}={settings[key]}" for key in _SHOWN if key in settings)
         name = f"PostgresSaver({where!r}, table={table!r})"

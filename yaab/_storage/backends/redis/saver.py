@@ -46,8 +46,8 @@ class RedisSaver(DurableSaver):
         settings = from_url(url, password) if client is None else from_client(client, password)
         self.prefix = prefix
         self.ttl_seconds = ttl_seconds
-        new_database = partial(open_database, settings, prefix, ttl_seconds or 0, timeout)
-        database = new_database()
+        new_database = partial(open_database, settings, prefix, ttl_seconds or 0)
+        database = new_database(timeout)
         name = f"RedisSaver({settings.url!r}, prefix={prefix!r})"
         super().__init__(database, name, lease_seconds, timeout, new_database)
 

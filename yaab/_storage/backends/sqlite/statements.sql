@@ -95,7 +95,8 @@ UPDATE yaab_threads SET {set_head}, status = :status, graph = {new_graph} WHERE 
 INSERT INTO yaab_records (key, frame) VALUES ((:id << 32) + :number, :frame);
 
 -- name: read_records
-SELECT key & 0xFFFFFFFF, CAST(ifnull(frame, '') AS BLOB) FROM yaab_records
+-- The frame is left as it is, since any function of it would copy it.
+SELECT key & 0xFFFFFFFF, frame FROM yaab_records
 WHERE key BETWEEN :id << 32 AND (:id << 32) + max(0, min(:last, 0xFFFFFFFF)) ORDER BY key DESC;
 
 

@@ -80,7 +80,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Returns whether each owner holds its thread. It passes over a row that is locked, so it never
+-- Returns whether each lease was extended. It passes over a row that is locked, so it never
 -- waits while it holds others, and cannot deadlock with a batch of commits.
 CREATE OR REPLACE FUNCTION {extend}(ids bytea[], owners text[], leases bigint[])
 RETURNS SETOF boolean SET enable_seqscan = off LANGUAGE plpgsql AS $$
@@ -90,9 +90,6 @@ BEGIN
         PERFORM FROM {threads} t WHERE t.thread_id = ids[i] FOR NO KEY UPDATE SKIP LOCKED;
         IF FOUND THEN
             UPDATE {threads} t SET lease_until = clock_timestamp() + leases[i] * interval '1 ms'
-            WHERE t.thread_id = ids[i] AND t.status = 'running' AND t.owner = owners[i];
-        ELSE
-            PERFORM FROM {threads} t
             WHERE t.thread_id = ids[i] AND t.status = 'running' AND t.owner = owners[i];
         END IF;
         RETURN NEXT FOUND;
