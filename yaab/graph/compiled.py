@@ -22,7 +22,7 @@ from .._storage.saver import Checkpointer
 from .._thread.views import GraphResult, StateSnapshot
 from .._thread.waits import UNSET
 from .._worker.recovery import Recovery
-from ..exceptions import GraphBuildError
+from ..exceptions import GraphBuildError, InvalidArgumentError
 
 
 class RunOptions(TypedDict, total=False):
@@ -238,6 +238,8 @@ class CompiledGraph:
 
         Raises ThreadStateError if there is no such thread or step, or if `to` exists already.
         """
+        if to is None:
+            raise InvalidArgumentError("fork needs to=, the id of the new thread")
         step = None if step is None else check_step(step)
         runtime, thread_id = self.runtime, check_thread_id(thread_id)
         return editing.fork(runtime.program, runtime.storage, thread_id, step, check_thread_id(to))
