@@ -84,14 +84,14 @@ setup(
         ),
         Native(
             "_native_sqlite",
-            ["sqlite/*.c", "store/driver.c", "store/call.c"],
+            ["sqlite/*.c", "store/connector.c", "store/call.c"],
             ["sqlite3.h"],
             ["sqlite3"],
             "libsqlite3-dev",
         ),
         Native(
             "_native_postgres",
-            ["postgres/*.c", "store/driver.c", "store/call.c"],
+            ["postgres/*.c", "store/connector.c", "store/call.c"],
             ["libpq-fe.h"],
             ["pq", "dl"],
             "libpq-dev",
@@ -100,7 +100,7 @@ setup(
         ),
         Native(
             "_native_redis",
-            ["redis/*.c", "store/driver.c", "store/call.c"],
+            ["redis/*.c", "store/connector.c", "store/call.c"],
             ["hiredis/hiredis.h", "openssl/ssl.h"],
             ["hiredis", "ssl", "crypto"],
             "libhiredis-dev libssl-dev",

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ._stores import Driver
+from ._stores import Connector
 
 # (CA file, CA folder, CA text, certificate file, key file, key password, ciphers, lowest version,
 # whether to check the certificate, whether to check the host name)
@@ -13,9 +13,9 @@ _Tls: TypeAlias = tuple[_Text, _Text, _Text, _Text, _Text, _Text, _Text, int, bo
 # keys, flags of csrc/redis/batch.h, slot). For a plain command the first two are None. If the slot
 # is None, it is that of the first key: a script's first word, or a command's second.
 #
-# Two more are answered by the driver. "clock" gives the server's time in milliseconds since the
+# Two more are answered by the connector. "clock" gives the server's time in milliseconds since the
 # epoch. "nodes" gives, for each node that is known, one of its slots or None.
-def open_driver(
+def open_connector(
     # (host, port), or (a Unix socket's path, 0). Any one of them leads to a whole cluster.
     seeds: tuple[tuple[bytes, int], ...],
     database: int,
@@ -33,7 +33,7 @@ def open_driver(
     # How long a server may stay silent before its connection is dropped.
     patience_ms: int,
     /,
-) -> Driver: ...
+) -> Connector: ...
 def bucket_number(thread_id: str, /) -> int: ...
 
 # By bucket number, with their braces.

@@ -102,7 +102,7 @@ class Database(Protocol):
     def disconnect(self) -> None: ...
 
 
-class Driver(Protocol):
+class Connector(Protocol):
     """What a Database is built on: the C of one backend, which knows nothing of schema versions.
 
     Commits and reads are specialised. Every other operation goes through `run`.
@@ -115,7 +115,7 @@ class Driver(Protocol):
     def try_nonblocking(self, operation: str, item: Write | Read, /) -> list[Any] | int | None: ...
 
     def run(self, requests: Sequence[Any], as_text: bool = False, /) -> list[Any]:
-        """Run statements or scripts. Each backend's `open_driver` describes its requests.
+        """Run statements or scripts. Each backend's `open_connector` describes its requests.
 
         Requests and results are made of None, ints, text, bytes and tuples. With `as_text`, bytes
         in the results are decoded as UTF-8.

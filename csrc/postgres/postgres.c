@@ -1,5 +1,5 @@
 /* yaab._native_postgres: the Postgres backend. Its SQL is in yaab/_storage/backends/postgres. */
-#include "../store/driver.h"
+#include "../store/connector.h"
 
 #include "commit.h"
 #include "run.h"
@@ -78,14 +78,14 @@ static int borrow_servers(Session *session, PyObject *servers) {
 }
 
 /* Every string is borrowed from the arguments. */
-static PyObject *open_driver(PyObject *module, PyObject *args) {
+static PyObject *open_connector(PyObject *module, PyObject *args) {
     Session *self = PyMem_Calloc(1, sizeof(Session));
     if (self == NULL) {
         return PyErr_NoMemory();
     }
     PyObject *servers, *password;
     long long connect_ms, silence_ms;
-    if (!PyArg_ParseTuple(args, "O!OLLsss:open_driver", &PyTuple_Type, &servers, &password,
+    if (!PyArg_ParseTuple(args, "O!OLLsss:open_connector", &PyTuple_Type, &servers, &password,
                           &connect_ms, &silence_ms, &self->commit_one, &self->commit,
                           &self->read) ||
         borrow_servers(self, servers) < 0) {
@@ -95,7 +95,7 @@ static PyObject *open_driver(PyObject *module, PyObject *args) {
     self->password = password == Py_None ? NULL : password;
     self->connect_ms = connect_ms;
     self->silence_ms = silence_ms;
-    return driver_new(module, args, &BACKEND, self);
+    return connector_new(module, args, &BACKEND, self);
 }
 
 /* None if it is malformed. libpq's explanation is dropped, since it may quote the password. */
@@ -123,9 +123,9 @@ static PyObject *parse_dsn(PyObject *Py_UNUSED(module), PyObject *argument) {
 }
 
 static PyMethodDef functions[] = {
-    {"open_driver", open_driver, METH_VARARGS, NULL},
+    {"open_connector", open_connector, METH_VARARGS, NULL},
     {"parse_dsn", parse_dsn, METH_O, NULL},
     {NULL},
 };
 
-DRIVER_MODULE(_native_postgres, functions)
+CONNECTOR_MODULE(_native_postgres, functions)

@@ -1,5 +1,5 @@
 /* yaab._native_redis: the Redis backend. */
-#include "../store/driver.h"
+#include "../store/connector.h"
 #include "redis.h"
 
 static void redis_disconnect(void *state) {
@@ -134,7 +134,7 @@ static int take_seeds(PyObject *tuple, void *to) {
     return 1;
 }
 
-static PyObject *open_driver(PyObject *module, PyObject *args) {
+static PyObject *open_connector(PyObject *module, PyObject *args) {
     Redis *self = PyMem_Calloc(1, sizeof(Redis));
     if (self == NULL) {
         return PyErr_NoMemory();
@@ -142,7 +142,7 @@ static PyObject *open_driver(PyObject *module, PyObject *args) {
     Settings *settings = &self->settings;
     self->cluster.settings = settings;
     choose_buckets(self->buckets);
-    if (!PyArg_ParseTuple(args, "O&LzO&OO&O&O&LL:open_driver", take_seeds, &self->cluster,
+    if (!PyArg_ParseTuple(args, "O&LzO&OO&O&O&LL:open_connector", take_seeds, &self->cluster,
                           &settings->database, &settings->client_name, borrow_tls, settings,
                           &settings->login, borrow_scripts, self->scripts, borrow_bytes,
                           &self->prefix, borrow_bytes, &self->upstream_prefix, &self->ttl_ms,
@@ -150,7 +150,7 @@ static PyObject *open_driver(PyObject *module, PyObject *args) {
         redis_free(self);
         return NULL;
     }
-    return driver_new(module, args, &BACKEND, self);
+    return connector_new(module, args, &BACKEND, self);
 }
 
 static PyObject *bucket_tags(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
@@ -200,8 +200,8 @@ static PyMethodDef functions[] = {
     {"read_row", (PyCFunction)(void (*)(void))read_row, METH_FASTCALL, NULL},
     {"bucket_number", bucket_number, METH_O, NULL},
     {"bucket_tags", bucket_tags, METH_NOARGS, NULL},
-    {"open_driver", open_driver, METH_VARARGS, NULL},
+    {"open_connector", open_connector, METH_VARARGS, NULL},
     {NULL},
 };
 
-DRIVER_MODULE(_native_redis, functions)
+CONNECTOR_MODULE(_native_redis, functions)

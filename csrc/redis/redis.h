@@ -10,7 +10,7 @@
  * number, and how a thread's bucket is picked, are part of the stored format. */
 enum { BUCKET_COUNT = 64 };
 
-/* The scripts that commits and reads run, in the order in which open_driver takes them. */
+/* The scripts that commits and reads run, in the order in which open_connector takes them. */
 typedef enum {
     SCRIPT_APPEND,
     SCRIPT_UNLIST,
@@ -30,7 +30,7 @@ typedef struct {
     uint64_t connections_made;
 } ServerClock;
 
-/* The settings, prefixes and scripts point into the arguments of open_driver. */
+/* The settings, prefixes and scripts point into the arguments of open_connector. */
 typedef struct {
     Settings settings;
     Bytes prefix;

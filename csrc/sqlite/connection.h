@@ -35,7 +35,7 @@ typedef struct Prepared {
 typedef struct {
     char *path;
     char *lock_path;
-    const char *sql[STATEMENT_COUNT];          /* borrowed from the arguments of open_driver */
+    const char *sql[STATEMENT_COUNT];          /* borrowed from the arguments of open_connector */
     sqlite3 *db;                               /* NULL while disconnected */
     Prepared *prepared;                        /* owned */
     sqlite3_stmt *statements[STATEMENT_COUNT]; /* borrowed from `prepared`; NULL until first used */

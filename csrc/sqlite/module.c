@@ -1,5 +1,5 @@
 /* yaab._native_sqlite: the SQLite backend. yaab/_reference/sqlite.py specifies it, with reasons. */
-#include "../store/driver.h"
+#include "../store/connector.h"
 #include "run.h"
 #include "threads.h"
 
@@ -51,9 +51,9 @@ static const Backend BACKEND = {
     .free = sqlite_free,
 };
 
-static PyObject *open_driver(PyObject *module, PyObject *args) {
+static PyObject *open_connector(PyObject *module, PyObject *args) {
     PyObject *path, *statements;
-    if (!PyArg_ParseTuple(args, "O&O!:open_driver", PyUnicode_FSConverter, &path, &PyTuple_Type,
+    if (!PyArg_ParseTuple(args, "O&O!:open_connector", PyUnicode_FSConverter, &path, &PyTuple_Type,
                           &statements)) {
         return NULL;
     }
@@ -80,7 +80,7 @@ static PyObject *open_driver(PyObject *module, PyObject *args) {
         sqlite_free(self);
         return NULL;
     }
-    return driver_new(module, args, &BACKEND, self);
+    return connector_new(module, args, &BACKEND, self);
 }
 
 static _Thread_local bool saw_connection;
@@ -102,9 +102,9 @@ static PyObject *shares_library(PyObject *Py_UNUSED(module), PyObject *connect) 
 }
 
 static PyMethodDef functions[] = {
-    {"open_driver", open_driver, METH_VARARGS, NULL},
+    {"open_connector", open_connector, METH_VARARGS, NULL},
     {"shares_library", shares_library, METH_O, NULL},
     {NULL},
 };
 
-DRIVER_MODULE(_native_sqlite, functions)
+CONNECTOR_MODULE(_native_sqlite, functions)

@@ -91,9 +91,9 @@ def try_all(all_trials, most):
 
 def try_database(place, names, most):
     extension = import_module(f"yaab._native_{place.kind}")
-    with patch.object(extension, "open_driver", wraps=extension.open_driver) as spy:
+    with patch.object(extension, "open_connector", wraps=extension.open_connector) as spy:
         place.open().close()
-    on_it = trials.DatabaseTrials(place, partial(extension.open_driver, *spy.call_args.args))
+    on_it = trials.DatabaseTrials(place, partial(extension.open_connector, *spy.call_args.args))
     return try_all([getattr(on_it, name) for name in names], most)
 
 

@@ -9,8 +9,8 @@ from multiprocessing import Pipe
 import pytest
 
 from tests.redis.frames import database_of, frames, stored, write
-from yaab._native_sqlite import open_driver
-from yaab._reference.sqlite import SqliteDriver
+from yaab._native_sqlite import open_connector
+from yaab._reference.sqlite import SqliteConnector
 from yaab._storage.backends.sqlite.database import SqliteDatabase
 
 
@@ -52,7 +52,7 @@ def commit_in_a_child_once_the_parent_has_closed(parent, opener, path, chain):
     return ours.recv()
 
 
-@pytest.mark.parametrize("opener", [open_driver, SqliteDriver])
+@pytest.mark.parametrize("opener", [open_connector, SqliteConnector])
 def test_a_sqlite_commit_survives_a_fork_that_skips_the_hooks(spawn, tmp_path, opener):
     path, chain = str(tmp_path / "threads.db"), frames(2)
     assert spawn(commit_in_a_child_once_the_parent_has_closed, opener, path, chain).hear() == [True]

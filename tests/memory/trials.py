@@ -266,15 +266,15 @@ MEMORY_STORE = [
 class DatabaseTrials:
     """What a call did is seen through another connection.
 
-    Leaks are counted only for calls that go straight to C, so the trials call the driver.
+    Leaks are counted only for calls that go straight to C, so the trials call the connector.
     """
 
-    def __init__(self, place, open_driver):
-        self._kind, self._open_driver = place.kind, open_driver
+    def __init__(self, place, open_connector):
+        self._kind, self._open_connector = place.kind, open_connector
         self._savers = [place.open(), place.open()]
         self._database, self._witness = map(database_of, self._savers)
         self._database.migrate()
-        self._driver = self._database.driver
+        self._connector = self._database.connector
 
     def _holding(self, count):
         self._database.delete("t", 0)
@@ -283,16 +283,16 @@ class DatabaseTrials:
         return partial(stored, self._witness, "t")
 
     def open(self):
-        driver = yield self._open_driver
-        assert driver is FAILED or stored(driver, "unknown") is None
+        connector = yield self._open_connector
+        assert connector is FAILED or stored(connector, "unknown") is None
 
     def connect(self):
-        self._driver.disconnect()
-        yield partial(self._driver.read, [("unknown", None, False)])
-        assert stored(self._driver, "unknown") is None
+        self._connector.disconnect()
+        yield partial(self._connector.read, [("unknown", None, False)])
+        assert stored(self._connector, "unknown") is None
 
     def append(self):
-        call = partial(self._driver.commit, [write("t", CHAIN[1:2])])
+        call = partial(self._connector.commit, [write("t", CHAIN[1:2])])
         return changes_all_or_nothing(call, [True], self._holding(1), CHAIN[:2])
 
     def commit(self):
@@ -303,7 +303,7 @@ class DatabaseTrials:
             write("u", CHAIN[:1]),
             write("t", rival),
         ]
-        call = partial(self._driver.commit, batch)
+        call = partial(self._connector.commit, batch)
         result = yield call
         assert look() in (CHAIN[:1], CHAIN)
         assert (call() if result is FAILED else result) == [True, True, False]
@@ -312,7 +312,7 @@ class DatabaseTrials:
     def read(self):
         self._holding(len(CHAIN))
         reads = [("t", None, False), ("t", 2, False), ("unknown", None, False), ("old", 5, True)]
-        result = yield partial(self._driver.read, reads)
+        result = yield partial(self._connector.read, reads)
         result = self._database.read(reads) if result is FAILED else result
         head = name_of(CHAIN[-1])
         assert [segment and segment[:3] for segment in result] == [
@@ -324,13 +324,13 @@ class DatabaseTrials:
         log = frames(40)
         self._database.delete("long", 0)
         self._database.commit([write("long", log)])
-        result = yield partial(stored, self._driver, "long")
+        result = yield partial(stored, self._connector, "long")
         assert (stored(self._database, "long") if result is FAILED else result) == log
 
     def finish_nonblocking(self):
         look, item = self._holding(1), write("t", CHAIN[1:2])
         self._database.try_nonblocking("commit", item)
-        yield partial(self._driver.commit, [item])
+        yield partial(self._connector.commit, [item])
         assert stored(self._database, "unknown") is None
         assert (self._database.commit([item]), look()) == ([True], CHAIN[:2])
 
@@ -341,9 +341,9 @@ class DatabaseTrials:
         assert len(call() if rows is FAILED else rows) == 1
 
     def list_first(self):
-        """On a new driver, which has yet to learn a cluster's slots."""
+        """On a new connector, which has yet to learn a cluster's slots."""
         call, expected = self._replay(self._database.upstream_ids, 0)
-        call = partial(self._open_driver().run, *call.args)
+        call = partial(self._open_connector().run, *call.args)
         found = yield call
         assert (call() if found is FAILED else found) == expected
 
@@ -371,12 +371,14 @@ class DatabaseTrials:
         calls = []
 
         def run(*arguments):
-            calls.append((partial(self._driver.run, *arguments), self._driver.run(*arguments)))
+            calls.append(
+                (partial(self._connector.run, *arguments), self._connector.run(*arguments))
+            )
             return calls[-1][1]
 
-        self._database.driver = SimpleNamespace(run=run)
+        self._database.connector = SimpleNamespace(run=run)
         operation()
-        self._database.driver = self._driver
+        self._database.connector = self._connector
         return calls[which]
 
 

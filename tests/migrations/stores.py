@@ -10,7 +10,7 @@ from tests.golden import dumps
 from tests.graphs import counter
 from tests.redis.frames import listed
 from tests.waiting import PATIENCE
-from yaab._reference.sqlite import SqliteDriver
+from yaab._reference.sqlite import SqliteConnector
 from yaab._storage.backends.postgres import saver as postgres_saver
 from yaab._storage.backends.redis import saver as redis_saver
 from yaab._storage.backends.redis.settings import from_url
@@ -33,7 +33,7 @@ _NEXT = {
 def open_database(kind, place, timeout=PATIENCE):
     [address] = place.arguments
     if kind == "reference sqlite":
-        return SqliteDatabase(SqliteDriver, address)
+        return SqliteDatabase(SqliteConnector, address)
     if place.kind == "sqlite":
         return sqlite_saver.open_database(address)
     if place.kind == "postgres":

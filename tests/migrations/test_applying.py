@@ -72,20 +72,20 @@ def test_workers_that_start_together_all_run(empty, spawn, kind, origin):
 def die_at(parent, kind, place, point):
     """After that many calls to the store. The reference can also stop between two statements."""
     database, points = open_database(kind, place), count()
-    driver = database.driver
+    connector = database.connector
 
     def pass_a_point(*_):
         if next(points) == point:
             die()
 
     def run(*arguments):
-        results = driver.run(*arguments)
+        results = connector.run(*arguments)
         pass_a_point()
         return results
 
     if kind == "reference sqlite":
-        driver._connection().set_trace_callback(pass_a_point)
-    database.driver = SimpleNamespace(run=run)
+        connector._connection().set_trace_callback(pass_a_point)
+    database.connector = SimpleNamespace(run=run)
     database.migrate()
     return "finished"
 
@@ -111,15 +111,15 @@ def test_a_process_that_is_killed_anywhere_leaves_a_store_that_the_next_finishes
 
 def die_among_the_buckets(parent, kind, place, folder):
     database = add_migration(open_database(kind, place), place, folder)
-    driver = database.driver
+    connector = database.connector
 
     def run(requests, *options):
         if len(requests) == 64:
-            driver.run(requests[:20])
+            connector.run(requests[:20])
             die()
-        return driver.run(requests, *options)
+        return connector.run(requests, *options)
 
-    database.driver = SimpleNamespace(run=run)
+    database.connector = SimpleNamespace(run=run)
     database.migrate()
 
 

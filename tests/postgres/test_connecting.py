@@ -44,7 +44,7 @@ def refusing_port():
 @pytest.fixture
 def no_store(monkeypatch):
     """A DSN that slipped through must not reach whatever it happens to name."""
-    monkeypatch.setattr("yaab._native_postgres.open_driver", lambda *_: pytest.fail("accepted"))
+    monkeypatch.setattr("yaab._native_postgres.open_connector", lambda *_: pytest.fail("accepted"))
 
 
 def pooled(port, password="open%20sesame", **options):

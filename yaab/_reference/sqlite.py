@@ -1,4 +1,4 @@
-"""The SQLite driver, on Python's own sqlite3 module. It runs the same SQL as the native one."""
+"""The SQLite connector, on Python's own sqlite3 module. It runs the same SQL as the native one."""
 
 import fcntl
 import os
@@ -27,7 +27,7 @@ class _Thread(NamedTuple):
     is_listed: bool = False
 
 
-class SqliteDriver:
+class SqliteConnector:
     def __init__(self, path: str, statements: tuple[tuple[str, str], ...], /) -> None:
         self._path = path
         self._sql = dict(statements)

@@ -41,7 +41,7 @@ def questions_of(fields: dict[str, Any], render: Render) -> list[dict[str, Any]]
 
 
 def error_of(fields: dict[str, Any]) -> str | None:
-    # Drivers like to quote their connection string.
+    # Database libraries like to quote their connection string.
     return without_passwords(fields["error"]) if fields.get("error") else None
 
 

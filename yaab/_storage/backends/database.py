@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from ..._stores import Driver, Lease, Read, Segment, ThreadRow, Write
+from ..._stores import Connector, Lease, Read, Segment, ThreadRow, Write
 from ...exceptions import StorageError
 from ..migrations import Migration, migrate
 
@@ -21,8 +21,8 @@ class VersionedDatabase(ABC):
     #: Whether connecting or reading makes the store if there is none. A write always does.
     reading_creates = True
 
-    def __init__(self, driver: Driver, migrations: Sequence[Migration]) -> None:
-        self.driver = driver
+    def __init__(self, connector: Connector, migrations: Sequence[Migration]) -> None:
+        self.connector = connector
         self.migrations = migrations
         self._may_read = self._may_write = False
 
@@ -38,14 +38,14 @@ class VersionedDatabase(ABC):
             self._migrate_from(version)
 
     def commit(self, writes: Sequence[Write], /) -> list[bool]:
-        return self._writing(self.driver.commit, writes)
+        return self._writing(self.connector.commit, writes)
 
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]:
-        return self._reading(self.driver.read, reads)
+        return self._reading(self.connector.read, reads)
 
     def try_nonblocking(self, operation: str, item: Write | Read, /) -> list[Any] | int | None:
         is_ready = self._may_write or (self._may_read and operation == "read")
-        return self.driver.try_nonblocking(operation, item) if is_ready else None
+        return self.connector.try_nonblocking(operation, item) if is_ready else None
 
     def renew(self, leases: Sequence[Lease], /) -> list[bool]:
         return self._writing(self._renew, leases) if leases else []
@@ -61,7 +61,7 @@ class VersionedDatabase(ABC):
 
     def disconnect(self) -> None:
         self._may_read = self._may_write = False
-        self.driver.disconnect()
+        self.connector.disconnect()
 
     @abstractmethod
     def version(self) -> int:

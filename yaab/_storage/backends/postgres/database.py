@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...._stores import Driver, Lease, Segment, ThreadRow
+from ...._stores import Connector, Lease, Segment, ThreadRow
 from ....exceptions import StorageError
 from ...migrations import Migration, migrations_in
 from ..database import SqlDatabase
@@ -19,15 +19,15 @@ _CONCURRENTLY = " CONCURRENTLY IF NOT EXISTS "
 
 
 class PostgresDatabase(SqlDatabase):
-    """`open_driver` takes the statements commit_one, commit and read."""
+    """`open_connector` takes the statements commit_one, commit and read."""
 
-    def __init__(self, open_driver: Callable[[str, str, str], Driver], table: str) -> None:
+    def __init__(self, open_connector: Callable[[str, str, str], Connector], table: str) -> None:
         migrations = migrations_in(f"{_FOLDER}/migrations")
         self._schema, self._table = parse_table(table)
         self._sections = named_sql(f"{_FOLDER}/statements.sql")
         self._sql = self._names(self._schema, latest=str(len(migrations)))
-        driver = open_driver(self._sql["commit_one"], self._sql["commit"], self._sql["read"])
-        super().__init__(driver, migrations)
+        connector = open_connector(self._sql["commit_one"], self._sql["commit"], self._sql["read"])
+        super().__init__(connector, migrations)
 
     def version(self) -> int:
         return int(self._value("version"))
@@ -67,7 +67,7 @@ class PostgresDatabase(SqlDatabase):
         return [bool(is_extended) for (is_extended,) in rows]
 
     def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
-        return self.driver.run([(self._sql["list"], (status, after, limit))], True)
+        return self.connector.run([(self._sql["list"], (status, after, limit))], True)
 
     def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool:
         return bool(self._value("trim", thread_id, number, checksum, base))
@@ -81,7 +81,7 @@ class PostgresDatabase(SqlDatabase):
             return f"{names['drop_unfinished']};\n{kind} IF NOT EXISTS {definition}"
         self._execute(names["take_turn"], names["claim_build"])
         # Even if it has nothing to do, the statement could deadlock with the next index's build.
-        if self.driver.run([(f"SELECT {names['is_index_valid']}", ())]) != [(1,)]:
+        if self.connector.run([(f"SELECT {names['is_index_valid']}", ())]) != [(1,)]:
             self._execute(f"{kind}{_CONCURRENTLY}{definition}")
         return names["check_build"]
 
@@ -89,11 +89,11 @@ class PostgresDatabase(SqlDatabase):
         return Names(schema, self._table, self._sections, values)
 
     def _rows(self, name: str, *parameters: Any) -> list[Any]:
-        return self.driver.run([(self._sql[name], parameters)])
+        return self.connector.run([(self._sql[name], parameters)])
 
     def _value(self, name: str, *parameters: Any) -> Any:
         return self._rows(name, *parameters)[0][0]
 
     def _execute(self, *scripts: str) -> None:
         """In one transaction, which a client that stalls or dies cannot leave open."""
-        self.driver.run([(";\n".join(scripts), None)])
+        self.connector.run([(";\n".join(scripts), None)])

@@ -56,7 +56,7 @@ def open_database(dsn: str, table: str, password: Password, timeout: float) -> P
     """It does not connect yet."""
     if extension("_native_postgres") is None:
         raise StorageError(f"PostgresSaver needs its C extension: {how_to_build('libpq-dev')}")
-    from ...._native_postgres import open_driver
+    from ...._native_postgres import open_connector
 
     check_seconds("timeout", timeout)
     settings = _parse(dsn)
@@ -64,7 +64,7 @@ def open_database(dsn: str, table: str, password: Password, timeout: float) -> P
     silence_ms = ceil(min(timeout / 3, _LONGEST_SILENCE_SECONDS) * 1000)
     connect_ms = min(silence_ms, _connect_timeout_ms(settings) or silence_ms)
     source = None if password is None else password_source(password)
-    opener = partial(open_driver, _servers(settings), source, connect_ms, silence_ms)
+    opener = partial(open_connector, _servers(settings), source, connect_ms, silence_ms)
     return PostgresDatabase(opener, table)
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from math import ceil
 
-from ...._native_redis import open_driver
+from ...._native_redis import open_connector
 from ...._stores import Lease, ThreadRow
 from ....exceptions import StorageError
 from ...migrations import Migration, migrations_in
@@ -25,7 +25,7 @@ from .settings import Settings
 
 _MIGRATIONS = f"{os.path.dirname(__file__)}/migrations"
 #: In the order of ScriptName in csrc/redis/redis.h.
-_DRIVER_SCRIPTS = ("append", "unlist", "read", "read_upstream")
+_CONNECTOR_SCRIPTS = ("append", "unlist", "read", "read_upstream")
 _ANY_HEAD = bytes(8)
 
 
@@ -41,23 +41,25 @@ class RedisDatabase(VersionedDatabase):
         self._keys = Keys(prefix)
         self._ttl_ms = ceil(ttl_seconds * 1000)
         self._how_to_delete = how(self._script("delete"), 2, SECOND_KEY_OPTIONAL)
-        driver = open_driver(
+        connector = open_connector(
             settings.seeds,
             settings.database,
             settings.client_name,
             settings.tls,
             settings.login,
-            tuple(map(self._script, _DRIVER_SCRIPTS)),
+            tuple(map(self._script, _CONNECTOR_SCRIPTS)),
             self._keys.prefix.encode(),
             self._keys.upstream_prefix.encode(),
             self._ttl_ms,
             patience_ms,
         )
-        super().__init__(driver, migrations)
+        super().__init__(connector, migrations)
 
     def version(self) -> int:
         # Every commit and read needs the clock, and here it costs no round trip of its own.
-        _, mark = self.driver.run(["clock", (COMMAND, "HGET", self._keys.schema, "version")], True)
+        _, mark = self.connector.run(
+            ["clock", (COMMAND, "HGET", self._keys.schema, "version")], True
+        )
         if mark is None:
             return int(any(self._find_indexes()))
         if not mark.isdecimal():
@@ -68,9 +70,9 @@ class RedisDatabase(VersionedDatabase):
         if code := code_in(migration.path):
             each = how(script("migrate_bucket", self._latest, code), 1)
             entry = migration_entry(migration.number)
-            self.driver.run([(each, index, entry) for index in self._keys.indexes])
+            self.connector.run([(each, index, entry) for index in self._keys.indexes])
         mark = (how(self._script("mark"), 1), self._keys.schema, migration.number)
-        if self.driver.run([mark]) == [0]:
+        if self.connector.run([mark]) == [0]:
             raise StorageError("another process has applied this migration")
 
     def upstream_ids(self) -> list[str]:
@@ -79,30 +81,32 @@ class RedisDatabase(VersionedDatabase):
         self._find_indexes()
         prefix, keys = self._keys.upstream_prefix.encode(), set()
         pattern = b"".join(b"\\%c" % byte for byte in prefix) + b"*"
-        for slot in self.driver.run(["nodes"])[0]:
+        for slot in self.connector.run(["nodes"])[0]:
             cursor = None
             while slot is not None and cursor != b"0":
                 scan = (how(slot=slot), "SCAN", cursor or b"0", "COUNT", 1000, "MATCH", pattern)
-                [(cursor, found)] = self.driver.run([scan])
+                [(cursor, found)] = self.connector.run([scan])
                 keys.update(found)
         return sorted({key[len(prefix) :].decode(errors="replace") for key in keys})
 
     def _renew(self, leases: Sequence[Lease]) -> list[bool]:
-        [now] = self.driver.run(["clock"])
+        [now] = self.connector.run(["clock"])
         renew = how(self._script("renew"), 2, SECOND_KEY_OPTIONAL | MAY_BE_DAMAGED)
         requests = [
             (renew, *self._keys.of_thread(thread_id), owner, now, lease_ms, self._ttl_ms)
             for thread_id, owner, lease_ms in leases
         ]
-        return [verdict == 1 for verdict in self.driver.run(requests)]
+        return [verdict == 1 for verdict in self.connector.run(requests)]
 
     def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
-        return list_threads(self.driver, self._keys, self._script("unlist"), status, after, limit)
+        return list_threads(
+            self.connector, self._keys, self._script("unlist"), status, after, limit
+        )
 
     def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool:
         trim = how(self._script("trim"), 2, SECOND_KEY_OPTIONAL)
         keys = self._keys.of_thread(thread_id)
-        return self.driver.run([(trim, *keys, number, checksum, base)]) == [1]
+        return self.connector.run([(trim, *keys, number, checksum, base)]) == [1]
 
     def _delete(self, thread_id: str, head: bytes) -> bool:
         # Upstream's key is in another slot, so it takes a request of its own. It goes first where
@@ -110,7 +114,7 @@ class RedisDatabase(VersionedDatabase):
         if head == _ANY_HEAD:
             self._delete_upstream(thread_id)
         request = (self._how_to_delete, *self._keys.of_thread(thread_id), head)
-        is_gone = self.driver.run((request,)) == [1]
+        is_gone = self.connector.run((request,)) == [1]
         if is_gone and head != _ANY_HEAD:
             self._delete_upstream(thread_id)
         return is_gone
@@ -118,11 +122,11 @@ class RedisDatabase(VersionedDatabase):
     def _delete_upstream(self, thread_id: str) -> None:
         key = self._keys.upstream_prefix + thread_id
         # There seldom is one, and a plain command is quicker than a script.
-        if self.driver.run(((COMMAND, "EXISTS", key),)) != [0]:
-            self.driver.run([(how(self._script("delete_upstream"), 1), key)])
+        if self.connector.run(((COMMAND, "EXISTS", key),)) != [0]:
+            self.connector.run([(how(self._script("delete_upstream"), 1), key)])
 
     def _find_indexes(self) -> list[int]:
-        return self.driver.run([(COMMAND, "EXISTS", index) for index in self._keys.indexes])
+        return self.connector.run([(COMMAND, "EXISTS", index) for index in self._keys.indexes])
 
     def _script(self, name: str) -> Script:
         return script(name, self._latest)

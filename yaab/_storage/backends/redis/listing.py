@@ -8,7 +8,7 @@ from contextlib import suppress
 from math import sqrt
 
 from ...._native_redis import bucket_number, read_row
-from ...._stores import Driver, ThreadRow
+from ...._stores import Connector, ThreadRow
 from ....exceptions import YaabError
 from .keys import Keys
 from .requests import COMMAND, MAY_BE_DAMAGED, Script, how
@@ -18,7 +18,12 @@ _TOLERANT = how(flags=MAY_BE_DAMAGED)
 
 
 def list_threads(
-    driver: Driver, keys: Keys, unlist: Script, status: str | None, after: str | None, limit: int
+    connector: Connector,
+    keys: Keys,
+    unlist: Script,
+    status: str | None,
+    after: str | None,
+    limit: int,
 ) -> list[ThreadRow]:
     label = "*" if status is None else status
     rows: list[ThreadRow] = []
@@ -26,19 +31,23 @@ def list_threads(
     while len(rows) < limit and not is_last:
         # It grows, so that a long run of expired threads takes few rounds.
         stride = min(max(limit - len(rows), 2 * stride), _MAX_STRIDE)
-        ids = _next_ids(driver, keys, label, after, stride)
+        ids = _next_ids(connector, keys, label, after, stride)
         # An entry that is not UTF-8 would come again and again.
         if not ids or (after is not None and ids[-1] <= after):
             break
         after, is_last = ids[-1], len(ids) < stride
-        if stale := _add_rows(driver, keys, status, ids, rows):
+        if stale := _add_rows(connector, keys, status, ids, rows):
             # A user who may only read can list all the same.
             with suppress(YaabError):
-                driver.run([(how(unlist, 2), *keys.of_thread(i), f"{label}\0{i}") for i in stale])
+                connector.run(
+                    [(how(unlist, 2), *keys.of_thread(i), f"{label}\0{i}") for i in stale]
+                )
     return rows[:limit]
 
 
-def _next_ids(driver: Driver, keys: Keys, label: str, after: str | None, count: int) -> list[str]:
+def _next_ids(
+    connector: Connector, keys: Keys, label: str, after: str | None, count: int
+) -> list[str]:
     """The first `count` of all the buckets' ids, or as many as there are."""
     start, end = f"[{label}\0" if after is None else f"({label}\0{after}", f"({label}\1"
     # Each bucket is asked for a little beyond its even share, and the few that have more, again.
@@ -47,7 +56,7 @@ def _next_ids(driver: Driver, keys: Keys, label: str, after: str | None, count: 
     requests = [(COMMAND, "ZRANGEBYLEX", key, start, end, "LIMIT", 0, each) for key in keys.indexes]
     entries: list[str] = []
     while requests:
-        ranges = driver.run(requests, True)
+        ranges = connector.run(requests, True)
         for found in ranges:
             entries += found
         entries.sort()
@@ -64,16 +73,16 @@ def _next_ids(driver: Driver, keys: Keys, label: str, after: str | None, count: 
 
 
 def _add_rows(
-    driver: Driver, keys: Keys, wanted: str | None, ids: list[str], rows: list[ThreadRow]
+    connector: Connector, keys: Keys, wanted: str | None, ids: list[str], rows: list[ThreadRow]
 ) -> list[str]:
     """Returns the ids whose threads do not bear their entries out."""
     stems = keys.stems
     requests = [
         (_TOLERANT, "HMGET", stems[bucket_number(i)] + i, "status", "row", "graph") for i in ids
     ]
-    [now] = driver.run(["clock"])
+    [now] = connector.run(["clock"])
     stale = []
-    for thread_id, fields in zip(ids, driver.run(requests, True), strict=True):
+    for thread_id, fields in zip(ids, connector.run(requests, True), strict=True):
         status, row, graph = fields or (None, None, None)
         if (status is None and row is None) or (wanted is not None and status != wanted):
             stale.append(thread_id)

@@ -1,4 +1,4 @@
-"""Makes requests for a Redis driver's `run`. yaab/_native_redis.pyi describes their form."""
+"""Makes requests for a Redis connector's `run`. yaab/_native_redis.pyi describes their form."""
 
 import os
 from functools import cache

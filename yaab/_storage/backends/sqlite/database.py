@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from ...._stores import Driver, Lease, Segment, ThreadRow
+from ...._stores import Connector, Lease, Segment, ThreadRow
 from ...migrations import Migration, migrations_in
 from ..database import SqlDatabase
 from ..sources import named_sql, read_source, without_comments
@@ -13,14 +13,14 @@ from ..sources import named_sql, read_source, without_comments
 _FOLDER = os.path.dirname(__file__)
 
 _Request = tuple[str, tuple[tuple[str, Any], ...]]
-OpenDriver = Callable[[str, tuple[tuple[str, str], ...]], Driver]
+OpenConnector = Callable[[str, tuple[tuple[str, str], ...]], Connector]
 
 
 class SqliteDatabase(SqlDatabase):
-    def __init__(self, open_driver: OpenDriver, path: str) -> None:
+    def __init__(self, open_connector: OpenConnector, path: str) -> None:
         migrations = migrations_in(f"{_FOLDER}/migrations")
         self._sql = _statements(len(migrations))
-        super().__init__(open_driver(path, tuple(self._sql.items())), migrations)
+        super().__init__(open_connector(path, tuple(self._sql.items())), migrations)
 
     def tables(self) -> set[str]:
         """Ours and all others in the file."""
@@ -34,7 +34,7 @@ class SqliteDatabase(SqlDatabase):
 
     def apply(self, migration: Migration) -> None:
         script = without_comments(read_source(migration.path)).removesuffix(";")
-        self.driver.run(
+        self.connector.run(
             [
                 *self._requests("use_wal"),
                 *self._requests("begin_write"),
@@ -81,12 +81,12 @@ class SqliteDatabase(SqlDatabase):
         return [(statement, parameters) for statement in _split(self._sql[name])]
 
     def _query(self, name: str, /, **values: Any) -> list[Any]:
-        return self.driver.run([(self._sql[name], tuple(values.items()))])
+        return self.connector.run([(self._sql[name], tuple(values.items()))])
 
     def _change(self, requests: list[_Request]) -> list[Any]:
         """Runs them in one transaction, and returns the rows of all."""
         begin = [(self._sql["begin_write"], ()), (self._sql["check_schema"], ())]
-        return self.driver.run([*begin, *requests, (self._sql["commit"], ())])
+        return self.connector.run([*begin, *requests, (self._sql["commit"], ())])
 
 
 @cache

@@ -43,12 +43,12 @@ def open_database(path: str) -> SqliteDatabase:
     # Resolved now, so that a later chdir, or a second name for the file, changes nothing.
     path = os.path.realpath(os.path.expanduser(path))
     if native_is_safe():
-        from ...._native_sqlite import open_driver
+        from ...._native_sqlite import open_connector
 
-        return SqliteDatabase(open_driver, path)
-    from ...._reference.sqlite import SqliteDriver
+        return SqliteDatabase(open_connector, path)
+    from ...._reference.sqlite import SqliteConnector
 
-    return SqliteDatabase(SqliteDriver, path)
+    return SqliteDatabase(SqliteConnector, path)
 
 
 @cache

@@ -1,4 +1,4 @@
-#include "driver.h"
+#include "connector.h"
 
 #include "call.h"
 
@@ -13,9 +13,9 @@ typedef struct {
     PyObject
         *under_way; /* the write or the read that a nonblocking call left unfinished, or NULL */
     bool busy;      /* callers take turns; this catches one who does not */
-} Driver;
+} Connector;
 
-static void raise_failure(const Driver *self, const Call *call) {
+static void raise_failure(const Connector *self, const Call *call) {
     if (call->failure == FAILURE_RAISED || call->failure == FAILURE_WOULD_WAIT) {
         return;
     }
@@ -23,7 +23,7 @@ static void raise_failure(const Driver *self, const Call *call) {
         PyErr_NoMemory();
         return;
     }
-    const DriverModule *module = PyType_GetModuleState(Py_TYPE(self));
+    const ConnectorModule *module = PyType_GetModuleState(Py_TYPE(self));
     PyObject *type =
         call->failure == FAILURE_CORRUPT ? module->corrupt_error : module->storage_error;
     PyObject *error = PyObject_CallFunction(
@@ -44,7 +44,7 @@ static Call new_call(bool is_nonblocking) {
 }
 
 /* Releases the GIL, if it succeeds. `item` is the call's only write or read, or NULL. */
-static int begin_call(Driver *self, Call *call, const PyObject *item) {
+static int begin_call(Connector *self, Call *call, const PyObject *item) {
     if (self->busy) {
         PyErr_SetString(PyExc_RuntimeError, "the store is in use");
         return -1;
@@ -58,7 +58,7 @@ static int begin_call(Driver *self, Call *call, const PyObject *item) {
     return 0;
 }
 
-static int end_call(Driver *self, const Call *call, PyObject *item, int status) {
+static int end_call(Connector *self, const Call *call, PyObject *item, int status) {
     if (self->under_way != NULL && status < 0 && call->failure == FAILURE_MEMORY) {
         self->backend->disconnect(self->state); /* It may not have got as far as the exchange. */
     }
@@ -160,7 +160,7 @@ static PyObject *only_item(PyObject *batch) {
 }
 
 /* These two set no exception if the call would have to wait. */
-static PyObject *commit_batch(Driver *self, PyObject *sequence, Call *call) {
+static PyObject *commit_batch(Connector *self, PyObject *sequence, Call *call) {
     Write *writes;
     PyObject *batch = open_batch(sequence, sizeof(Write), (void **)&writes);
     if (batch == NULL) {
@@ -184,7 +184,7 @@ static PyObject *commit_batch(Driver *self, PyObject *sequence, Call *call) {
     return accepted;
 }
 
-static void keep_or_free(Driver *self, Segment *segment) {
+static void keep_or_free(Connector *self, Segment *segment) {
     if (self->spare.data == NULL && segment->frames.capacity <= KEPT_BYTES) {
         segment_drop_frames(segment);
         self->spare = segment->frames;
@@ -193,7 +193,7 @@ static void keep_or_free(Driver *self, Segment *segment) {
     }
 }
 
-static PyObject *read_batch(Driver *self, PyObject *sequence, Call *call) {
+static PyObject *read_batch(Connector *self, PyObject *sequence, Call *call) {
     Segment *segments;
     PyObject *batch = open_batch(sequence, sizeof(Segment), (void **)&segments);
     if (batch == NULL) {
@@ -224,17 +224,17 @@ static PyObject *read_batch(Driver *self, PyObject *sequence, Call *call) {
     return results;
 }
 
-static PyObject *driver_commit(Driver *self, PyObject *sequence) {
+static PyObject *connector_commit(Connector *self, PyObject *sequence) {
     Call call = new_call(false);
     return commit_batch(self, sequence, &call);
 }
 
-static PyObject *driver_read(Driver *self, PyObject *sequence) {
+static PyObject *connector_read(Connector *self, PyObject *sequence) {
     Call call = new_call(false);
     return read_batch(self, sequence, &call);
 }
 
-static PyObject *driver_try_nonblocking(Driver *self, PyObject *args) {
+static PyObject *connector_try_nonblocking(Connector *self, PyObject *args) {
     const char *operation;
     PyObject *item;
     if (!PyArg_ParseTuple(args, "sO!:try_nonblocking", &operation, &PyTuple_Type, &item)) {
@@ -257,7 +257,7 @@ static PyObject *driver_try_nonblocking(Driver *self, PyObject *args) {
     return call.is_under_way ? PyLong_FromLong(call.awaited) : Py_NewRef(Py_None);
 }
 
-static PyObject *driver_run(Driver *self, PyObject *args) {
+static PyObject *connector_run(Connector *self, PyObject *args) {
     PyObject *sequence;
     int as_text = false;
     if (!PyArg_ParseTuple(args, "O|p:run", &sequence, &as_text)) {
@@ -277,7 +277,7 @@ static PyObject *driver_run(Driver *self, PyObject *args) {
     return results;
 }
 
-static PyObject *driver_disconnect(Driver *self, PyObject *Py_UNUSED(ignored)) {
+static PyObject *connector_disconnect(Connector *self, PyObject *Py_UNUSED(ignored)) {
     /* A signal handler may close a saver in the middle of that saver's own call. */
     Call call = new_call(false);
     if (!self->busy && begin_call(self, &call, NULL) == 0) {
@@ -291,13 +291,13 @@ static PyObject *driver_disconnect(Driver *self, PyObject *Py_UNUSED(ignored)) {
 
 /* A password function may lead back to the store. There is no tp_clear, as there is none for a
  * tuple: something else in such a cycle can change, and so can break it. */
-static int driver_traverse(Driver *self, visitproc visit, void *arg) {
+static int connector_traverse(Connector *self, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->arguments);
     return 0;
 }
 
-static void driver_dealloc(Driver *self) {
+static void connector_dealloc(Connector *self) {
     PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     self->backend->disconnect(self->state);
@@ -309,9 +309,11 @@ static void driver_dealloc(Driver *self) {
     Py_DECREF(type);
 }
 
-PyObject *driver_new(PyObject *module, PyObject *arguments, const Backend *backend, void *state) {
-    PyTypeObject *type = (PyTypeObject *)((DriverModule *)PyModule_GetState(module))->driver_type;
-    Driver *self = (Driver *)type->tp_alloc(type, 0);
+PyObject *connector_new(PyObject *module, PyObject *arguments, const Backend *backend,
+                        void *state) {
+    PyTypeObject *type =
+        (PyTypeObject *)((ConnectorModule *)PyModule_GetState(module))->connector_type;
+    Connector *self = (Connector *)type->tp_alloc(type, 0);
     if (self == NULL) {
         backend->free(state);
         return NULL;
@@ -322,55 +324,55 @@ PyObject *driver_new(PyObject *module, PyObject *arguments, const Backend *backe
     return (PyObject *)self;
 }
 
-static PyMethodDef driver_methods[] = {
-    {"commit", (PyCFunction)driver_commit, METH_O, NULL},
-    {"read", (PyCFunction)driver_read, METH_O, NULL},
-    {"try_nonblocking", (PyCFunction)driver_try_nonblocking, METH_VARARGS, NULL},
-    {"run", (PyCFunction)driver_run, METH_VARARGS, NULL},
-    {"disconnect", (PyCFunction)driver_disconnect, METH_NOARGS, NULL},
+static PyMethodDef connector_methods[] = {
+    {"commit", (PyCFunction)connector_commit, METH_O, NULL},
+    {"read", (PyCFunction)connector_read, METH_O, NULL},
+    {"try_nonblocking", (PyCFunction)connector_try_nonblocking, METH_VARARGS, NULL},
+    {"run", (PyCFunction)connector_run, METH_VARARGS, NULL},
+    {"disconnect", (PyCFunction)connector_disconnect, METH_NOARGS, NULL},
     {NULL},
 };
 
-static PyType_Slot driver_slots[] = {
-    {Py_tp_doc, "Specified by yaab._stores.Driver."},
-    {Py_tp_dealloc, driver_dealloc},
-    {Py_tp_traverse, driver_traverse},
-    {Py_tp_methods, driver_methods},
+static PyType_Slot connector_slots[] = {
+    {Py_tp_doc, "Specified by yaab._stores.Connector."},
+    {Py_tp_dealloc, connector_dealloc},
+    {Py_tp_traverse, connector_traverse},
+    {Py_tp_methods, connector_methods},
     {0, NULL},
 };
 
-static PyType_Spec driver_spec = {
-    .name = "yaab.Driver",
-    .basicsize = sizeof(Driver),
+static PyType_Spec connector_spec = {
+    .name = "yaab.Connector",
+    .basicsize = sizeof(Connector),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE |
              Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .slots = driver_slots,
+    .slots = connector_slots,
 };
 
-static int driver_module_exec(PyObject *module) {
-    DriverModule *state = PyModule_GetState(module);
+static int connector_module_exec(PyObject *module) {
+    ConnectorModule *state = PyModule_GetState(module);
     if ((state->storage_error = import_from(module, ".exceptions", "StorageError")) == NULL ||
         (state->corrupt_error = import_from(module, ".exceptions", "CorruptCheckpointError")) ==
             NULL ||
-        (state->driver_type = PyType_FromModuleAndSpec(module, &driver_spec, NULL)) == NULL) {
+        (state->connector_type = PyType_FromModuleAndSpec(module, &connector_spec, NULL)) == NULL) {
         return -1;
     }
     return 0;
 }
 
-PyModuleDef_Slot driver_module_slots[] = {{Py_mod_exec, driver_module_exec}, {0, NULL}};
+PyModuleDef_Slot connector_module_slots[] = {{Py_mod_exec, connector_module_exec}, {0, NULL}};
 
-int driver_module_traverse(PyObject *module, visitproc visit, void *arg) {
-    DriverModule *state = PyModule_GetState(module);
-    Py_VISIT(state->driver_type);
+int connector_module_traverse(PyObject *module, visitproc visit, void *arg) {
+    ConnectorModule *state = PyModule_GetState(module);
+    Py_VISIT(state->connector_type);
     Py_VISIT(state->storage_error);
     Py_VISIT(state->corrupt_error);
     return 0;
 }
 
-void driver_module_free(void *module) {
-    DriverModule *state = PyModule_GetState(module);
-    Py_CLEAR(state->driver_type);
+void connector_module_free(void *module) {
+    ConnectorModule *state = PyModule_GetState(module);
+    Py_CLEAR(state->connector_type);
     Py_CLEAR(state->storage_error);
     Py_CLEAR(state->corrupt_error);
 }
