@@ -8,6 +8,7 @@ from threading import Event
 
 import pytest
 
+from tests import entry_points
 from tests.waiting import PATIENCE
 from yaab.graph import END, START, Channel, RetryPolicy, StateGraph
 
@@ -18,12 +19,10 @@ class Boom(Exception):
     """A failure that only a test raises."""
 
 
-@pytest.fixture(params=["invoke", "ainvoke"])
+@pytest.fixture(params=[entry_points.invoke, entry_points.ainvoke])
 def invoke(request):
     """`invoke(app, ...)` makes the call through each of the two entry points."""
-    if request.param == "invoke":
-        return lambda app, *inputs, **options: app.invoke(*inputs, **options)
-    return lambda app, *inputs, **options: asyncio.run(app.ainvoke(*inputs, **options))
+    return request.param
 
 
 def unwired(channels=None, /, **nodes):

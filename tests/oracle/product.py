@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import contextmanager
 
+from tests.entry_points import ENTRY_POINTS
 from tests.oracle import plans
 from tests.oracle.reducers import USERS
 from tests.oracle.scenarios import Thread
@@ -113,28 +114,6 @@ def _handler(path, world):
         return world.handle(path, state)
 
     return handle
-
-
-def invoke(app, *inputs, **options):
-    return app.invoke(*inputs, **options)
-
-
-def ainvoke(app, *inputs, **options):
-    return asyncio.run(app.ainvoke(*inputs, **options))
-
-
-def stream(app, *inputs, **options):
-    return list(app.stream(*inputs, **options))[-1].data
-
-
-def astream(app, *inputs, **options):
-    async def read():
-        return [event async for event in app.astream(*inputs, **options)][-1].data
-
-    return asyncio.run(read())
-
-
-ENTRY_POINTS = [invoke, ainvoke, stream, astream]
 
 
 class ProductThread(Thread):

@@ -6,8 +6,9 @@ from random import Random
 
 import pytest
 
+from tests.entry_points import ENTRY_POINTS
 from tests.oracle.plans import FUNCTION_TRAITS, TRAITS
-from tests.oracle.product import ENTRY_POINTS, REDUCERS, ProductThread, check
+from tests.oracle.product import REDUCERS, ProductThread, check
 from tests.oracle.scenarios import scenarios
 from tests.processes import run_python
 from tests.torture.sizes import SEED, size

@@ -1,6 +1,5 @@
 """Random graphs end the same on both engines, sync and async, and however they are broken off."""
 
-import asyncio
 from collections import Counter
 from contextlib import closing, suppress
 from itertools import islice
@@ -10,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.entry_points import ENTRY_POINTS, ainvoke, astream, invoke
 from tests.graphs import Boom
 from tests.parity.effort import examples
 from tests.parity.random_graphs import INPUTS, Stop, World, answer_to, comparable, graph_plans
@@ -30,26 +30,7 @@ durabilities = st.sampled_from(["sync", "sync", "async", "exit"])
 points = st.integers(0, 1000)
 
 
-def invoke(app, *inputs, **options):
-    return app.invoke(*inputs, **options)
-
-
-def ainvoke(app, *inputs, **options):
-    return asyncio.run(app.ainvoke(*inputs, **options))
-
-
-def stream(app, *inputs, **options):
-    return list(app.stream(*inputs, **options))[-1].data
-
-
-def astream(app, *inputs, **options):
-    async def read():
-        return [event async for event in app.astream(*inputs, **options)][-1].data
-
-    return asyncio.run(read())
-
-
-calls = st.sampled_from([invoke, ainvoke, stream, astream])
+calls = st.sampled_from(ENTRY_POINTS)
 
 
 def finish(world, call=invoke, inputs=None, thread_id="t", at_once=1, **options):
