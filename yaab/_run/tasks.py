@@ -144,7 +144,7 @@ class Task:
             raise error
         if type(result) is OnThread:
             result = yield result
-        if type(result) is dict or not isawaitable(result):
+        if result is None or type(result) is dict or not isawaitable(result):
             return result
         if self._node.timeout is None:
             return (yield from result_of(result))

@@ -54,14 +54,14 @@ def match_answers(
     thread_id: str, waits: dict[str, Wait], resume: Any, answers: dict[str, Any] | None
 ) -> dict[str, Any]:
     """The answer for each task that gets one. Without `answers`, `resume` is the only one."""
+    if answers is None and len(waits) == 1:
+        return dict.fromkeys(waits, resume)
     keys = {wait["id"]: key for key, wait in waits.items()}
-    if answers is None and len(keys) != 1:
+    if answers is None:
         raise ThreadStateError(
             f"thread {thread_id!r} has {len(keys)} open questions, so resume= is "
             f"ambiguous; use answers={{id: value}} with the ids {list(keys)}"
         )
-    if answers is None:
-        return dict.fromkeys(waits, resume)
     if unknown := [given for given in answers if given not in keys]:
         raise ThreadStateError(
             f"thread {thread_id!r} has no open question {unknown[0]!r}; "
