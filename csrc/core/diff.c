@@ -304,8 +304,7 @@ static bool worth_checking_first(const Differ *differ, const Shadow *shadow) {
 static int update_entry(Differ *differ, Shadow *shadow, PyObject *dict, Py_ssize_t slot,
                         PyObject *key, PyObject *value, const Path *path) {
     Core *core = differ->out.core;
-    if (slot < shadow->count && value == shadow->values[slot] &&
-        (shadow->children[slot] == NULL || shadow->children[slot] == differ->trusted)) {
+    if (slot < shadow->count && value == shadow->values[slot] && shadow->children[slot] == NULL) {
         return 0;
     }
     if (slot == shadow->count) {

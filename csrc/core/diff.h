@@ -20,7 +20,6 @@ typedef struct {
     Written written;
     int depth;                 /* the containers around the root */
     const Shadow *never_whole; /* is patched however long its operations get; may be NULL */
-    const Shadow *trusted;     /* is taken to be up to date; may be NULL */
 } Differ;
 
 typedef enum { PATCH_FAILED = -1, PATCH_GAVE_UP, PATCH_DONE } Patch;

@@ -289,7 +289,7 @@ static PyObject *begin_saving(Tracker *self, Differ *differ) {
     differ->operations = differ->copying_cost = 0;
     differ->written = self->written;
     differ->depth = self->depth;
-    differ->never_whole = differ->trusted = NULL;
+    differ->never_whole = NULL;
     return Py_NewRef(self->snapshot == NULL ? Py_None : self->snapshot);
 }
 
@@ -331,8 +331,7 @@ static int write_record(Tracker *self, Differ *differ, PyObject *snapshot, Headi
     return 0;
 }
 
-static PyObject *record(Tracker *self, long long step, PyObject *time, PyObject *operations,
-                        bool state_is_saved) {
+static PyObject *record(Tracker *self, long long step, PyObject *time, PyObject *operations) {
     Heading heading = {.thread_id = self->thread_id, .step = step};
     if (read_time(time, &heading.time) < 0 ||
         (operations != NULL && (operations = read_operations(operations)) == NULL)) {
@@ -342,11 +341,7 @@ static PyObject *record(Tracker *self, long long step, PyObject *time, PyObject 
     if (check_free(self, true) == 0) {
         Differ differ;
         PyObject *snapshot = begin_saving(self, &differ);
-        PyObject *live;
-        Shadow *state = NULL;
-        int status = state_is_saved ? saved_state(self, &live, &state) : 0;
-        differ.trusted = state;
-        if (status == 0 && write_record(self, &differ, snapshot, heading, operations) == 0) {
+        if (write_record(self, &differ, snapshot, heading, operations) == 0) {
             frame = chain(self, frame_seal(&differ.out));
         }
         end_saving(self, &differ, snapshot, frame != NULL);
@@ -356,16 +351,15 @@ static PyObject *record(Tracker *self, long long step, PyObject *time, PyObject 
 }
 
 PyObject *tracker_record(PyObject *tracker, long long step, PyObject *operations) {
-    return record((Tracker *)tracker, step, NULL, operations, false);
+    return record((Tracker *)tracker, step, NULL, operations);
 }
 
 static PyObject *tracker_record_method(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     long long step;
-    if (check_argument_count("record", count, 1, 4) < 0 || read_number(args[0], &step) < 0) {
+    if (check_argument_count("record", count, 1, 3) < 0 || read_number(args[0], &step) < 0) {
         return NULL;
     }
-    return record((Tracker *)self, step, count > 1 ? args[1] : NULL, count > 2 ? args[2] : NULL,
-                  count > 3 && args[3] == Py_True);
+    return record((Tracker *)self, step, count > 1 ? args[1] : NULL, count > 2 ? args[2] : NULL);
 }
 
 static int check_fits(const Tracker *self) {

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from tests.graphs import AT_ONCE, Asks, Boom, Logs, as_async, chain, noop, siblings, states
+from tests.graphs import AT_ONCE, Asks, Boom, Logs, as_async, chain, noop, siblings, states, unwired
 from yaab.exceptions import InvalidUpdateError
 from yaab.graph import END, Channel
 
@@ -138,6 +138,21 @@ def test_a_routers_change_leaves_the_result_equal_to_what_is_stored(engine):
     graph = chain(a=Logs("a")).add_conditional_edges("a", lambda s: s["log"].append("r") or END)
     app = graph.compile(engine=engine)
     assert app.invoke({}, thread_id="t").state == app.invoke(thread_id="t").state
+
+
+def test_a_routers_change_cannot_make_an_answer_apply_to_something_else(saver, engine):
+    def approve(state, ctx):
+        return {"approved": (state["queue"][-1], ctx.interrupt(state["queue"][-1]))}
+
+    def skip_one(state):
+        state["queue"].pop()
+        return "approve"
+
+    graph = unwired({}, load=lambda s: {"queue": ["rent", "yacht"]}, approve=approve)
+    graph.set_entry_point("load").add_conditional_edges("load", skip_one)
+    app = graph.compile(saver, engine=engine)
+    assert app.invoke({}, thread_id="t").interrupt_value == "rent"
+    assert app.invoke(thread_id="t", resume=True).state["approved"] == ("rent", True)
 
 
 @pytest.mark.parametrize("pause", [False, True])

@@ -68,17 +68,11 @@ class Tracker:
         self.snapshot["state"] = advance_superstep(self.state, reducers, updates)
 
     def record(
-        self,
-        step: int,
-        time: int | None = None,
-        operations: Iterable[bytes] = (),
-        state_is_saved: bool = False,
-        /,
+        self, step: int, time: int | None = None, operations: Iterable[bytes] = (), /
     ) -> bytes:
         """The frame that saves the snapshot, changes in place included.
 
-        A delta starts with `operations`. A full frame leaves them out. With `state_is_saved` the
-        caller vouches that the state is as `changes` left it, which spares the C a second walk.
+        A delta starts with `operations`. A full frame leaves them out.
 
         Afterwards the snapshot is just what loading it would give: its parts share no container
         with each other, or with anything that was put into it. After a failure, nothing counts as

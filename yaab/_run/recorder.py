@@ -135,16 +135,11 @@ class Recorder:
             changes()
         return [change] if change else []
 
-    def end_step(
-        self, step: int, status: str, earlier: list[bytes], is_offered: bool = False
-    ) -> None:
-        """Record the thread's snapshot, which has no more use for the superstep's progress.
-
-        `is_offered` says that the state has not changed since `earlier` was packed.
-        """
+    def end_step(self, step: int, status: str, earlier: list[bytes]) -> None:
+        """Record the thread's snapshot, which has no more use for the superstep's progress."""
         if self.progress is not None:
             earlier = self._dropping_progress(earlier)
-        frame = self.tracker.record(step, None, earlier, is_offered)
+        frame = self.tracker.record(step, None, earlier)
         try:
             self.journal.add(frame, status, step)
         finally:

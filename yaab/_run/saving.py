@@ -38,9 +38,7 @@ def save(scope: Scope, following: Frontier, held: Scheduled | None) -> Need | No
                 lifecycle.leave(snapshot, "done")
                 recorder.end_step(scope.step, "done", earlier)
             else:
-                # Routers must not change the state. If one has, the lone node's step saves that.
-                is_offered = bool(earlier) and following.lone is not None
-                recorder.end_step(scope.step, "running", earlier, is_offered)
+                recorder.end_step(scope.step, "running", earlier)
         except SerializationError as error:
             blame_value(scope, error)
             raise
