@@ -1,9 +1,11 @@
 """URLs, `client=`, users and passwords."""
 
+import asyncio
 import re
 import socket
 import traceback
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import redis
@@ -11,7 +13,7 @@ import redis.asyncio
 import redis.sentinel
 
 from benchmarks.servers import HOST
-from tests.graphs import Boom, counter
+from tests.graphs import Boom, Logs, chain, counter
 from tests.processes import run_python
 from tests.redis.frames import database_of, frames, listed, write
 from tests.redis.servers import admin, ask, tls_port, url_of
@@ -159,6 +161,16 @@ def test_a_failing_password_function_is_the_cause_of_a_storage_error(connect, re
         with pytest.raises(StorageError, match="getting the password") as caught:
             connect(redis_server.url, password=function).get("t")
         assert isinstance(caught.value.__cause__, cause)
+
+
+def test_a_password_function_that_exits_fails_only_its_own_call(connect, start):
+    server = start("--requirepass", SECRET)
+    app = chain(a=Logs("a")).compile(
+        connect(url_of(server.port), password=Mock(side_effect=[SystemExit, SECRET]))
+    )
+    with pytest.raises(StorageError, match="SystemExit"):
+        asyncio.run(app.ainvoke({}, thread_id="t"))
+    assert asyncio.run(app.ainvoke({}, thread_id="t")).state == {"log": ["a"]}
 
 
 def test_the_documented_acl_rules_are_enough(connect, start):
