@@ -171,7 +171,8 @@ def test_renewals_never_deadlock_with_batches(connect):
             heads = {thread_id: frame(head) for thread_id, head in heads.items()}
             renewed = pool.submit(renewer.renew, backwards)
             assert all(committer.commit([write(*item) for item in heads.items()]))
-            assert all(renewed.result())
+            assert len(renewed.result()) == 100  # It passes over the rows that the batch holds.
+    assert all(renewer.renew(backwards))
 
 
 def test_a_takeover_that_waited_for_a_renewal_is_refused(dsn, name, connect):
