@@ -31,7 +31,7 @@ enum {
     PLAIN_FUNCTION, /* None if the node needs HOOK_CALL_NODE */
     PLAIN_ROUTER,
     PLAIN_ROUTES,
-    PLAIN_UNROUTED,
+    PLAIN_UNROUTED,    /* None if the router cannot be slow, and so needs no offer */
     PLAIN_ONLY_AWAITS, /* the node has no policy, so a coroutine from it only has to be awaited */
     PLAIN_COUNT,
 };
@@ -207,7 +207,8 @@ static PyObject *route(Loop *loop, PyObject **stop) {
         }
         return Py_XNewRef(following);
     }
-    if (hook(loop, HOOK_OFFER) != Py_None && offer(loop) < 0) {
+    if (hook(loop, HOOK_OFFER) != Py_None && plain(loop, PLAIN_UNROUTED) != Py_None &&
+        offer(loop) < 0) {
         return NULL;
     }
     PyObject *choice = call_with_state(loop, PLAIN_ROUTER), *following = NULL;

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Final
 
 from ..exceptions import GraphBuildError, InvalidUpdateError
+from .bytecode import only_compares
 from .commands import END, START, Entry, Send, name_of
 from .definition import NO_OPTIONS, Branch, Definition
 from .nodes import Node
@@ -20,6 +21,7 @@ class Frontier:
         "has_routers",
         "has_sends",
         "lone",
+        "may_route_slowly",
         "nodes",
         "plain",
         "routes",
@@ -31,10 +33,13 @@ class Frontier:
         self.entries = entries
         self.nodes = nodes
         self.has_sends = has_sends
+        distinct = dict.fromkeys(nodes)
         #: What a snapshot says between the fold of these tasks and their routers.
-        self.unrouted: Any = {"frontier": [], "routing": [n.name for n in dict.fromkeys(nodes)]}
-        self.has_routers = any(node.branch for node in nodes)
-        self.waits_after = any(node.waits_after for node in nodes)
+        self.unrouted: Any = {"frontier": [], "routing": [node.name for node in distinct]}
+        routers = [node.branch.router for node in distinct if node.branch]
+        self.has_routers = bool(routers)
+        self.may_route_slowly = not all(map(only_compares, routers))
+        self.waits_after = any(node.waits_after for node in distinct)
         #: The node, if it runs alone and on the state.
         self.lone = lone = nodes[0] if len(nodes) == 1 and not has_sends else None
         #: What comes next, worked out once where the graph allows. It is under None if no node
@@ -45,7 +50,8 @@ class Frontier:
         if lone is not None and not lone.waits_after:
             fn, router = lone.fn if lone.is_plain else None, lone.branch and lone.branch.router
             has_policy = lone.retry or lone.timeout or lone.on_error
-            self.plain = entries, lone, fn, router, self.routes, self.unrouted, not has_policy
+            offered = self.unrouted if self.may_route_slowly else None
+            self.plain = entries, lone, fn, router, self.routes, offered, not has_policy
 
 
 class Topology:

@@ -66,7 +66,7 @@ def advance(scope: Scope) -> Work[bool]:
         if phase <= FOLDED:
             if scope.frontier.waits_after and _is_held(scope, is_stored):
                 return (yield from _pause(scope, None if is_stored else ran))
-            is_due = value is None and scope.frontier.has_routers and not is_stored
+            is_due = value is None and scope.frontier.may_route_slowly and not is_stored
             if is_due and run.recorder.journal.has_background:
                 saving.offer(scope)
             try:
