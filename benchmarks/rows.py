@@ -70,7 +70,7 @@ def _chat(store: StoreKind, steps: int, ratio: float) -> Row:
 
 def _runs() -> Iterator[Row]:
     near_floor = Target("floor", 1.3)
-    yield _counter(MEMORY, 1000, *_faster(10))
+    yield _counter(MEMORY, 1000, *_faster(20))
     yield _counter(SQLITE, 300, Target("peers", 3, UPSTREAMS), near_floor)
     yield _counter(POSTGRES, 300, near_floor)
     yield _counter(REDIS, 1000, *_faster(3))
