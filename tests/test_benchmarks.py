@@ -116,11 +116,11 @@ def test_a_block_that_reaches_the_cap_is_recorded_as_taking_that_long():
 @pytest.mark.parametrize(
     ("figures", "met", "lead"),
     [
-        ({"upstream": figure(10), "langgraph": figure(99)}, True, "10x"),
-        ({"upstream": figure(9), "langgraph": figure(99)}, False, "9x"),
-        ({"upstream": figure(10), "burr": figure(0.5)}, False, "0.50x"),
-        ({"upstream": figure(10, stopped=True)}, True, ">10x"),
-        ({"upstream": figure(9, stopped=True)}, False, ">9x"),
+        ({"upstream": figure(20), "langgraph": figure(99)}, True, "20x"),
+        ({"upstream": figure(19), "langgraph": figure(99)}, False, "19x"),
+        ({"upstream": figure(20), "burr": figure(0.5)}, False, "0.50x"),
+        ({"upstream": figure(20, stopped=True)}, True, ">20x"),
+        ({"upstream": figure(19, stopped=True)}, False, ">19x"),
         ({}, None, ""),
     ],
 )
@@ -143,6 +143,6 @@ def test_publishing_replaces_the_results_and_shows_a_loss(tmp_path):
     assert text.startswith("before\n")
     assert text.endswith("after\n")
     assert "stale" not in text
-    assert "| 4 µs/step | upstream 2 | 0.50x | 10x; general | **missed** |" in text
+    assert "| 4 µs/step | upstream 2 | 0.50x | 20x; general | **missed** |" in text
     picture = ElementTree.parse(page.with_suffix(".svg"))
     assert len(picture.findall(".//{*}rect[@class='loss']")) == 1
