@@ -5,6 +5,7 @@ result or the exception. A driver (see _run/drivers.py) blocks for it or suspend
 whichever suits the caller. So one piece of logic serves `invoke` and `ainvoke`.
 """
 
+from asyncio import CancelledError
 from collections.abc import Awaitable, Generator
 from threading import Event
 from types import coroutine
@@ -16,6 +17,10 @@ Work: TypeAlias = Generator[Any, Any, T]
 
 #: How long work that need not wait may keep an event loop to itself.
 TIME_SLICE: Final = 0.002
+
+
+class HandOver(CancelledError):
+    """Stops work whose process is going away, so that another process carries it on."""
 
 
 class Waiter(Protocol):
