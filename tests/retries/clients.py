@@ -133,6 +133,23 @@ async def with_async_anthropic(url, timeout=PATIENCE, authority=None):
         await client.messages.create(**_CHAT)
 
 
+def streaming_openai(url):
+    with openai.OpenAI(**_model_options(openai.DefaultHttpxClient, url, PATIENCE, None)) as client:
+        list(client.chat.completions.create(**_CHAT, stream=True))
+
+
+async def streaming_async_anthropic(url):
+    options = _model_options(anthropic.DefaultAsyncHttpxClient, url, PATIENCE, None)
+    async with anthropic.AsyncAnthropic(**options) as client:
+        async for _ in await client.messages.create(**_CHAT, stream=True):
+            pass
+
+
+def streaming_bedrock(url):
+    with aws_client("bedrock-runtime", url) as client:
+        list(client.converse_stream(modelId="dummy", messages=[])["stream"])
+
+
 CLIENTS = [
     with_httpx,
     with_async_httpx,

@@ -11,7 +11,7 @@ from benchmarks.servers import HOST
 from tests.waiting import PATIENCE
 
 
-def reply(status, code="Trouble", retry_after=None):
+def reply(status, code="Trouble", retry_after=None, headers=()):
     """The body has the code both where AWS puts it and where the model APIs do."""
     body = json.dumps({"__type": code, "error": {"type": code, "message": "sorry"}}).encode()
 
@@ -21,10 +21,17 @@ def reply(status, code="Trouble", retry_after=None):
         handler.send_header("Content-Length", str(len(body)))
         if retry_after is not None:
             handler.send_header("Retry-After", retry_after)
+        for name, value in dict(headers).items():
+            handler.send_header(name, value)
         handler.end_headers()
         handler.wfile.write(body)
 
     return send
+
+
+def streamed(body, headers=""):
+    head = f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\n{headers}"
+    return raw(f"{head}Content-Type: text/event-stream\r\n\r\n".encode() + body)
 
 
 def raw(data, then=None):

@@ -45,6 +45,7 @@ def test_total_attempts_counts_the_first_try_in_both_policies():
         (RemoteRetryPolicy, "recoverable_statuses", [[429], None, {429: "Busy"}, {429: [""]}]),
         (RemoteRetryPolicy, "recoverable_statuses", [{"4xx": []}, {42: []}, {600: []}]),
         (RemoteRetryPolicy, "max_retries", [3]),
+        (RetryPolicy, "initial_interval", [0.1]),
         (RetryPolicy, "max_backoff", [-1, nan, "long"]),
         (RetryPolicy, "jitter", ["some", 0.5]),
     ],
@@ -95,10 +96,6 @@ def test_a_config_saved_by_wayflow_or_agent_spec_loads(extras):
     assert RemoteRetryPolicy.model_validate_json(json.dumps(config)) == expected
     assert RemoteRetryPolicy.model_validate(config) == expected
     assert extras.items() <= config.items()
-
-
-def test_retry_policy_takes_its_fields_from_a_wider_config():
-    assert RetryPolicy(max_attempts=5, queue="mail") == RetryPolicy(max_attempts=5)
 
 
 def test_a_subclass_of_retry_policy_can_have_fields_of_any_type():

@@ -1,6 +1,7 @@
 """Reads the exceptions of HTTP clients by their shape, so that none of them has to be imported."""
 
 import errno
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -25,12 +26,34 @@ _BAD_CERTIFICATE = frozenset(
 )
 _UNREACHABLE = frozenset({errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH})
 
+# A stream has begun with status 200 by the time it fails, so only its error's code says what went
+# wrong. These are the codes of OpenAI, Anthropic, Bedrock and Google, in lower case.
+_CODES_BY_STATUS = {
+    400: "invalid_request_error validationexception",
+    429: "rate_limit_error rate_limit_exceeded too_many_requests resource_exhausted throttling "
+    "throttlingexception toomanyrequestsexception modelnotreadyexception",
+    500: "api_error server_error internal_error internal_server_error internalerror "
+    "internalfailure internalserverexception internalstreamfailure modelstreamerrorexception",
+    503: "overloaded engine_overloaded server_is_overloaded slow_down slowdown unavailable "
+    "service_unavailable service_unavailable_error serviceunavailableexception",
+    504: "timeout_error modeltimeoutexception",
+    529: "overloaded_error",
+}
+_STATUS_BY_CODE = {
+    code: status for status, codes in _CODES_BY_STATUS.items() for code in codes.split()
+}
+
 
 class Reply(NamedTuple):
     """A server's answer, as carried by `error`."""
 
+    #: For an error inside a stream, the status that its code stands for, or else 200.
     status: int
     error: BaseException
+    is_inside_stream: bool = False
+
+    def mentions(self, code: str) -> bool:
+        return code.casefold() in self.body().casefold()
 
     def body(self) -> str:
         response = _attribute(self.error, "response")
@@ -42,7 +65,18 @@ class Reply(NamedTuple):
         parts.append(_unread_body(_attribute(self.error, "fp")))
         return "\n".join(_text(part) for part in parts if part and not callable(part))
 
+    def advises_retry(self) -> bool | None:
+        """None unless the server says. A stream's headers were sent before it failed."""
+        advice = "" if self.is_inside_stream else self._header("x-should-retry")
+        return {"true": True, "false": False}.get(advice.strip().lower())
+
     def retry_after(self) -> float | None:
+        with suppress(ValueError):
+            if (milliseconds := float(self._header("retry-after-ms"))) >= 0:
+                return milliseconds / 1000
+        return _seconds_until(self._header("retry-after"))
+
+    def _header(self, wanted: str) -> str:
         response = _attribute(self.error, "response")
         headers = (
             _metadata(response).get("HTTPHeaders")
@@ -50,9 +84,9 @@ class Reply(NamedTuple):
             or _attribute(self.error, "headers")
         )
         for name, value in headers.items() if hasattr(headers, "items") else ():
-            if _text(name).lower() == "retry-after":
-                return _seconds_until(_text(value))
-        return None
+            if _text(name).lower() == wanted:
+                return _text(value)
+        return ""
 
 
 def reply_of(error: BaseException | None) -> Reply | None:
@@ -66,7 +100,28 @@ def reply_of(error: BaseException | None) -> Reply | None:
         ):
             if isinstance(status, int) and 300 <= status <= 599:
                 return Reply(int(status), link)
+        if codes := _codes_in(link):
+            return Reply(next(filter(None, map(_status_for, codes)), 200), link, True)
     return None
+
+
+def _codes_in(error: BaseException) -> list[str]:
+    """Those of an error that a stream has reported, the most specific first."""
+    response, body = _attribute(error, "response"), _attribute(error, "body")
+    if isinstance(response, dict):  # botocore
+        body = response.get("Error")
+    elif isinstance(body, dict) and isinstance(body.get("error"), dict):  # Anthropic
+        body = body["error"]
+    if not isinstance(body, dict):
+        return []
+    return [
+        str(body[name]).lower() for name in ("Code", "code", "type", "status") if body.get(name)
+    ]
+
+
+def _status_for(code: str) -> int | None:
+    # Gateways such as OpenRouter and vLLM give the status itself as the code.
+    return int(code) if re.fullmatch("[45][0-9][0-9]", code) else _STATUS_BY_CODE.get(code)
 
 
 def is_network_trouble(error: BaseException) -> bool:

@@ -82,7 +82,7 @@ class RetryPolicy(BaseModel):
         jitter: How each wait is spread at random. None leaves it exact.
     """
 
-    model_config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
+    model_config = ConfigDict(defer_build=True, extra="forbid", arbitrary_types_allowed=True)
 
     max_attempts: int = Field(default=3, ge=1)
     backoff: float = Field(default=0.5, ge=0)
@@ -123,8 +123,9 @@ class RemoteRetryPolicy(BaseModel):
     """For nodes that call services. It retries only what may succeed next time.
 
     That is a connection error, a timeout, or an HTTP error with a status that the fields below
-    allow. It understands the errors of the common HTTP clients. Turn off the client's own retries,
-    or the two multiply.
+    allow. An error inside a stream counts as the status that its code stands for, and a server's
+    x-should-retry header overrules the fields. It understands the errors of the common HTTP
+    clients. Turn off the client's own retries, or the two multiply.
 
     Attributes:
         max_attempts: The retries after the first try, from 0 to 20. RetryPolicy's field of this
@@ -137,7 +138,8 @@ class RemoteRetryPolicy(BaseModel):
         jitter: How each wait is spread at random. None leaves it exact.
         service_error_retry_on_any_5xx: Whether to retry every 5xx status but 501.
         recoverable_statuses: Other statuses to retry, each with a list of codes. If the list is not
-            empty, one of its codes must be in the error's body.
+            empty, one of its codes must be in the error's body, in any case. That holds for a 5xx
+            too.
     """
 
     model_config = ConfigDict(defer_build=True, extra="forbid", allow_inf_nan=False)
@@ -174,10 +176,11 @@ class RemoteRetryPolicy(BaseModel):
         reply = http_errors.reply_of(error)
         if reply is None:
             return http_errors.is_network_trouble(error)
-        if self.service_error_retry_on_any_5xx and reply.status >= 500 and reply.status != 501:
-            return True
-        codes = self.recoverable_statuses.get(str(reply.status))
-        return codes is not None and (not codes or any(map(reply.body().__contains__, codes)))
+        if (advice := reply.advises_retry()) is not None:
+            return advice
+        if (codes := self.recoverable_statuses.get(str(reply.status))) is not None:
+            return not codes or any(map(reply.mentions, codes))
+        return self.service_error_retry_on_any_5xx and reply.status >= 500 and reply.status != 501
 
     def backoff_for(self, attempt: int) -> float:
         """The seconds to wait after failure number `attempt`, counting from 1, before jitter."""
@@ -187,7 +190,7 @@ class RemoteRetryPolicy(BaseModel):
     def delay_for(self, attempt: int, error: Exception | None = None) -> float:
         """The seconds to wait after failure number `attempt`, with jitter applied.
 
-        A Retry-After header in `error` takes the place of that wait, up to 30 seconds.
+        A retry-after-ms or Retry-After header in `error` replaces that wait, up to 30 seconds.
         """
         reply = http_errors.reply_of(error)
         if reply and (asked := reply.retry_after()) is not None:
