@@ -9,6 +9,9 @@ to one writer.
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 
+#: What threads can be listed by. A store indexes whatever status a write names.
+FILTERS = ("queued", "running", "paused", "waiting", "done", "failed", "cancelled", "abandoned")
+
 #: (thread id, the number of the last frame wanted or None for the newest, upstream's data only)
 Read: TypeAlias = tuple[str, int | None, bool]
 

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from heapq import merge
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from .._stores import ThreadRow
@@ -20,7 +23,7 @@ class ThreadInfo(NamedTuple):
 
     Attributes:
         thread_id: The thread's id.
-        status: "running", "paused", "failed", "done", or "abandoned" if its runner is gone.
+        status: "running", "paused", "done", "failed", "cancelled" or "abandoned".
         step: The number of its newest step.
         updated_at: When it was last written, in UTC.
     """
@@ -39,10 +42,27 @@ def name_for_row(graph: object) -> str:
 def list_threads(
     read_rows: _ReadRows, status: str | None, after: str | None, wanted: int | None
 ) -> Iterator[ThreadInfo]:
+    """A thread is abandoned if it was handed over, or is stored as running with its runner gone."""
     limit = _PAGE if wanted is None else min(wanted, _PAGE)
-    stored_status = "running" if status == "abandoned" else status
-    while threads := _page(read_rows, stored_status, after, limit):
-        yield from (thread for thread in threads if status in (None, thread.status))
+
+    def stored_as(stored_status: str | None) -> Iterator[ThreadInfo]:
+        threads = _all_pages(read_rows, stored_status, after, limit)
+        return (thread for thread in threads if status in (None, thread.status))
+
+    if status != "abandoned":
+        return stored_as(status)
+    # A runner whose lease has lapsed may hand over between the two reads. In this order its thread
+    # is then found twice, and in the other it would be missed.
+    by_id = attrgetter("thread_id")
+    both = merge(stored_as("running"), stored_as("abandoned"), key=by_id)
+    return (next(same) for _, same in groupby(both, by_id))
+
+
+def _all_pages(
+    read_rows: _ReadRows, status: str | None, after: str | None, limit: int
+) -> Iterator[ThreadInfo]:
+    while threads := _page(read_rows, status, after, limit):
+        yield from threads
         after, limit = threads[-1].thread_id, _PAGE
 
 

@@ -16,6 +16,9 @@ from .storage import Storage
 
 log = logging.getLogger("yaab.savers")
 
+#: The statuses in which a thread may expire. No worker is going to carry such a thread on.
+_ENDED = ("done", "failed", "cancelled")
+
 Age = timedelta | datetime | float
 
 
@@ -77,7 +80,7 @@ def threads_to_prune(
     if keep_last is not None or cutoff is None:
         yield from (thread.thread_id for thread in storage.threads())
     else:
-        for status in ("done", "failed"):
+        for status in _ENDED:
             threads = storage.threads(status)
             yield from (thread.thread_id for thread in threads if thread.updated_at < cutoff)
 
@@ -88,7 +91,7 @@ def _expire(storage: Storage, thread_id: str, cutoff: datetime, dry_run: bool) -
     if stored is None or stored.created_at is None or stored.created_at >= cutoff:
         return False
     fields = stored.fields()
-    if status_of(fields) not in ("done", "failed") or has_open_wait(fields):
+    if status_of(fields) not in _ENDED or has_open_wait(fields):
         return False
     return dry_run or storage.store.delete(thread_id, stored.head)
 

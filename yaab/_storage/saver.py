@@ -5,7 +5,7 @@ from itertools import islice
 from types import TracebackType
 from typing import Any, Protocol, Self, runtime_checkable
 
-from .._thread.lifecycle import STATUSES
+from .._stores import FILTERS
 from ..exceptions import InvalidArgumentError
 from .history import load_history
 from .listing import ThreadInfo
@@ -97,13 +97,14 @@ class Saver:
         """Return a page of threads, ordered by id.
 
         Args:
-            status: List only the threads that are "running", "paused", "failed", "done" or
-                "abandoned". A thread is abandoned if its runner is gone.
+            status: List only the threads that are "queued", "running", "paused", "waiting",
+                "done", "failed", "cancelled" or "abandoned". A thread is abandoned if its runner
+                handed it over, or is gone.
             limit: The most threads to return.
             after: The last id of the page before.
         """
-        if status not in (None, "abandoned", *STATUSES):
-            choices = ", ".join(map(repr, (*STATUSES, "abandoned")))
+        if status not in (None, *FILTERS):
+            choices = ", ".join(map(repr, FILTERS))
             raise InvalidArgumentError(f"unknown status {status!r}: use one of {choices}")
         check_count("limit", limit, least=0)
         after = None if after is None else check_thread_id(after)
@@ -127,7 +128,7 @@ class Saver:
             thread_id: The thread to prune, or None for all.
             keep_last: Drop all but this many of a thread's newest steps.
             older_than: A timedelta, a number of seconds or a datetime. Delete the threads that are
-                done or failed, have no open question, and have not been written since.
+                done, failed or cancelled, have no open question, and have not been written since.
             dry_run: Report what would go, and change nothing.
 
         Returns:

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 from .. import __version__
+from .._stores import FILTERS
 from .terminal import Exit, warn, without_logins
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_STATUSES = ("running", "paused", "failed", "done", "abandoned")
 _STORE = "a SQLite file, or a postgresql://, redis:// or rediss:// URL"
 
 _EPILOG = f"""\
@@ -182,7 +182,9 @@ def _add_reading(commands: _Commands) -> None:
         "On Redis it omits those that only upstream has written, which are in no index.",
     )
     parser.add_argument(
-        "--status", choices=_STATUSES, help="abandoned means running, but with its runner gone"
+        "--status",
+        choices=FILTERS,
+        help="abandoned means that its runner handed it over, or is gone",
     )
     amount = parser.add_mutually_exclusive_group()
     amount.add_argument("--limit", type=_count, default=100, metavar="N", help="how many (100)")
@@ -239,7 +241,7 @@ def _add_upkeep(commands: _Commands) -> None:
         "--older-than",
         type=_age,
         metavar="AGE",
-        help="delete threads that are done or failed, and idle since: 30d, 12h, 2026-01-31",
+        help="delete done, failed and cancelled threads, idle since: 30d, 12h, 2026-01-31",
     )
     parser.add_argument("--dry-run", action="store_true", help="only say what would be removed")
 
