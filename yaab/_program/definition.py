@@ -38,7 +38,7 @@ class Join(NamedTuple):
 class Definition:
     state_schema: Any = None
     channels: dict[str, Channel] = field(default_factory=dict)
-    #: A function, or a compiled graph.
+    #: A function, a compiled graph, or an object with `invoke` or `ainvoke`.
     nodes: dict[str, Any] = field(default_factory=dict)
     options: dict[str, NodeOptions] = field(default_factory=dict)
     edges: dict[str, list[str]] = field(default_factory=dict)

@@ -1,14 +1,10 @@
 """A compiled node, and how its function is called."""
 
 from collections.abc import Callable
-from inspect import CO_VARARGS, CO_VARKEYWORDS, Parameter, iscoroutinefunction, signature
-from types import FunctionType
-from typing import Any, Final, Self
+from typing import Any, Self
 
-from ..exceptions import GraphBuildError
+from .callables import as_node, function_of, is_async
 from .definition import Branch, Join, NodeOptions
-
-_VARIADIC: Final = CO_VARARGS | CO_VARKEYWORDS
 
 
 class Node:
@@ -52,38 +48,11 @@ class Node:
         self.joins: list[Join] = []
         self.branch: Branch | None = None
 
-    def calling(self, fn: Callable[..., Any], adapt: Callable[[Any], Any]) -> Self:
-        self.fn_for_send, self.takes_context = _with_known_arguments(self.name, fn)
+    def calling(self, given: Any, adapt: Callable[[Any], Any], is_awaited: bool = False) -> Self:
+        """`is_awaited` if the graph's callers are async."""
+        # Only the async form can be stopped in time.
+        fn = function_of(given, prefer_async=is_awaited or self.timeout is not None)
+        self.fn_for_send, self.takes_context = as_node(self.name, fn)
         self.fn = adapt(self.fn_for_send)
         self.is_async, self.is_plain, self.is_subgraph = is_async(fn), not self.takes_context, False
         return self
-
-
-def is_async(fn: Any) -> bool:
-    return iscoroutinefunction(fn) or iscoroutinefunction(type(fn).__call__)
-
-
-def _with_known_arguments(name: str, fn: Callable[..., Any]) -> tuple[Callable[..., Any], bool]:
-    """`fn` as a function of the state, or of the state and the context, and which of the two."""
-    # Most nodes are this simple, and `signature` would take most of the time of compiling them.
-    if type(fn) is FunctionType and not vars(fn):
-        code = fn.__code__
-        if code.co_argcount == 1 and not code.co_kwonlyargcount and not code.co_flags & _VARIADIC:
-            return fn, False
-    try:
-        accepted = signature(fn)
-    except (TypeError, ValueError):  # Some built-ins do not say.
-        return fn, False
-    others = list(accepted.parameters.values())[1:]
-    positional = [p for p in others if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    by_position = bool(positional) and (
-        positional[0].default is Parameter.empty or positional[0].name == "ctx"
-    )
-    by_name = not by_position and any(p.name == "ctx" for p in others)
-    try:
-        accepted.bind(*[None] * (1 + by_position), **({"ctx": None} if by_name else {}))
-    except TypeError as error:
-        raise GraphBuildError(f"node {name!r} must take (state) or (state, ctx): {error}") from None
-    if by_name:
-        return lambda state, ctx: fn(state, ctx=ctx), True
-    return fn, by_position

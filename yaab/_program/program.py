@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterable
+from copy import copy
 from sys import intern
 from typing import Any, get_origin
 
 from pydantic import BaseModel
 
 from .._values import register_annotations
+from .callables import is_runnable
 from .definition import Definition
 from .nodes import Node
 from .schema import Schema, SchemaViolation
@@ -48,15 +50,32 @@ class Program:
             if reducer != "last_value"
         }
 
-        adapt = schema.adapt if schema else lambda fn: fn
+        before, after = (
+            [names] if isinstance(names, str) else list(names)
+            for names in (interrupt_before, interrupt_after)
+        )
+        self._link(graph, before, after, is_awaited=False)
+        #: The same program, but that it calls `ainvoke` on the objects that have both forms.
+        self.for_async_callers: Program | None = None
+        functions = [body for name, body in graph.nodes.items() if name not in subgraphs]
+        functions += [branch.router for branch in graph.conditional.values()]
+        if any(map(is_runnable, functions)) or any(p.for_async_callers for p in subgraphs.values()):
+            twin = self.for_async_callers = copy(self)
+            twin.subgraphs = {name: p.for_async_callers or p for name, p in subgraphs.items()}
+            twin._link(graph, before, after, is_awaited=True)  # noqa: SLF001
+
+    def _link(
+        self, graph: Definition, before: list[str], after: list[str], *, is_awaited: bool
+    ) -> None:
+        adapt = self.schema.adapt if self.schema else lambda fn: fn
         nodes = {name: Node(name, options, adapt) for name, options in graph.options.items()}
         for node in nodes.values():
-            if (inner := subgraphs.get(node.name)) is None:
-                node.calling(graph.nodes[node.name], adapt)
+            if (inner := self.subgraphs.get(node.name)) is None:
+                node.calling(graph.nodes[node.name], adapt, is_awaited)
             else:
                 node.is_async = inner.topology.has_async_nodes
                 node.takes_context = inner.topology.can_emit
-        self.topology: Topology = Topology(graph, nodes, adapt, interrupt_before, interrupt_after)
+        self.topology: Topology = Topology(graph, nodes, adapt, before, after, is_awaited)
 
     def has_key(self, key: object) -> bool:
         return self.schema is None or self.schema.has(key)

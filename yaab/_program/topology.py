@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from ..exceptions import GraphBuildError, InvalidUpdateError
 from .bytecode import only_compares
+from .callables import check_router, function_of
 from .commands import END, START, Entry, Send, name_of
 from .definition import NO_OPTIONS, Branch, Definition
 from .nodes import Node
@@ -62,12 +63,13 @@ class Topology:
         adapt: Callable[[Any], Any],
         interrupt_before: Iterable[str],
         interrupt_after: Iterable[str],
+        is_awaited: bool,
     ) -> None:
         self.nodes = nodes
         start = Node(START, NO_OPTIONS, adapt).calling(lambda state: None, adapt)
         self._sources = {START: start, **nodes}
         self._frontiers: dict[tuple[Any, ...], Frontier] = {}
-        self._connect(graph, adapt)
+        self._connect(graph, adapt, is_awaited)
         for node in self._listed("interrupt_before", interrupt_before):
             node.waits_before, node.is_plain = True, False
         for node in self._listed("interrupt_after", interrupt_after):
@@ -81,7 +83,7 @@ class Topology:
         #: The first superstep, unless it has to be worked out.
         self.entry = None if start.branch or self.holds_back else self.frontier(start.successors)
 
-    def _connect(self, graph: Definition, adapt: Callable[[Any], Any]) -> None:
+    def _connect(self, graph: Definition, adapt: Callable[[Any], Any], is_awaited: bool) -> None:
         if START not in graph.edges and START not in graph.conditional:
             raise GraphBuildError("the graph has no entry point; call set_entry_point(name)")
         for source, targets in graph.edges.items():
@@ -98,7 +100,9 @@ class Topology:
                     f"{source!r} has both a router and an edge to {node.successors[0]!r}; "
                     "have the router return a list of both"
                 )
-            node.branch = Branch(adapt(branch.router), dict(branch.mapping))
+            router = function_of(branch.router, prefer_async=is_awaited)
+            check_router(source, router)
+            node.branch = Branch(adapt(router), dict(branch.mapping))
 
     def _source(self, name: str) -> Node:
         if name not in self._sources:
@@ -116,7 +120,7 @@ class Topology:
 
     def _listed(self, option: str, names: Iterable[str]) -> list[Node]:
         try:
-            return [self.nodes[name] for name in ([names] if isinstance(names, str) else names)]
+            return [self.nodes[name] for name in names]
         except KeyError as unknown:
             raise GraphBuildError(
                 f"{option} names {unknown.args[0]!r}, which is not a node"

@@ -1,6 +1,6 @@
 """A program together with the store that it runs on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._needs import Work
@@ -23,6 +23,10 @@ class Runtime:
     tracer: Any
     #: The storage of a graph that was given no checkpointer.
     default_storage: MemoryStorage
+
+    def for_async_callers(self) -> "Runtime":
+        program = self.program.for_async_callers
+        return self if program is None else replace(self, program=program)
 
     def start(self, request: Request, events: EventQueue | None = None) -> Work[GraphResult]:
         """The work of one call. Nothing happens until a driver steps it."""

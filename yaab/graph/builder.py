@@ -3,10 +3,10 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self
 
+from .._program.callables import function_of, is_async, is_runnable, own_name
 from .._program.channel import Channel
 from .._program.commands import END, START
 from .._program.definition import Branch, Definition, Join, NodeOptions
-from .._program.nodes import is_async
 from .._program.retry import AnyRetryPolicy, RemoteRetryPolicy
 from .._storage.journal import Durability
 from .._storage.saver import Checkpointer
@@ -52,8 +52,8 @@ class StateGraph(Definition):
 
     def add_node(
         self,
-        name: str,
-        fn: "Callable[..., Any] | StateGraph | CompiledGraph",
+        name: Any,
+        fn: Any = None,
         *,
         retry: AnyRetryPolicy | None = None,
         timeout: float | None = None,
@@ -62,21 +62,27 @@ class StateGraph(Definition):
     ) -> Self:
         """Add a node. `fn` takes the state, and perhaps a GraphContext, and returns an update.
 
-        `fn` may be sync or async, or it may be another graph. An update is a dict of the keys to
-        write, a Command, or None.
+        `fn` may be sync or async, another graph, or an object with `invoke` or `ainvoke`, such as
+        a LangChain Runnable. An update is a dict of the keys to write, a Command, or None.
+        `add_node(fn)` takes the function's name.
 
         `retry` says which failures are tried again. `timeout` limits each attempt of an async node,
         in seconds. Once the attempts are spent, `on_error(state, error)` gives the update. With
         `defer`, the node waits until nothing else is left to run.
         """
+        if fn is None and not isinstance(name, str):
+            name, fn = _name_for(name), name
         name = _node_name(name)
         if name in (START, END):
             raise GraphBuildError(f"{name!r} is a reserved node name")
         if name in self.nodes:
             raise GraphBuildError(f"the graph already has a node {name!r}")
         body = fn.compile() if isinstance(fn, StateGraph) else fn
-        if not callable(body) and not isinstance(body, CompiledGraph):
-            raise GraphBuildError(f"node {name!r} must be callable, not {type(fn).__name__}")
+        if not callable(body) and not is_runnable(body):
+            raise GraphBuildError(
+                f"node {name!r} must be callable, a graph, or an object with invoke or ainvoke, "
+                f"not {type(fn).__name__}"
+            )
         if not isinstance(retry, AnyRetryPolicy | None):
             raise GraphBuildError(f"retry= of node {name!r} must be a retry policy")
         if on_error is not None and not callable(on_error):
@@ -106,7 +112,7 @@ class StateGraph(Definition):
     def add_conditional_edges(
         self,
         src: str,
-        router: Callable[..., Any],
+        router: Any,
         mapping: Mapping[Any, str] | Iterable[str] | None = None,
     ) -> Self:
         """After `src`, go where `router(state)` says. It sees the state with `src`'s update in it.
@@ -115,8 +121,8 @@ class StateGraph(Definition):
         async, and must not change the state. `mapping` may also just list the possible nodes.
         """
         src = _node_name(src)
-        if not callable(router):
-            raise GraphBuildError(f"the router of {src!r} must be callable")
+        if not callable(router) and not is_runnable(router):
+            raise GraphBuildError(f"the router of {src!r} must be callable, or have invoke")
         if src in self.conditional:
             raise GraphBuildError(f"{src!r} already has a router; one router may return a list")
         pairs = mapping.items() if isinstance(mapping, Mapping) else ((n, n) for n in mapping or ())
@@ -167,15 +173,29 @@ class StateGraph(Definition):
         )
 
 
-def _check_timeout(name: str, body: Callable[..., Any] | CompiledGraph, timeout: float) -> None:
+def _check_timeout(name: str, body: Any, timeout: float) -> None:
     if not isinstance(timeout, int | float) or not timeout > 0:
         raise GraphBuildError(f"timeout= of node {name!r} is a positive number of seconds")
     inner = body.runtime.program if isinstance(body, CompiledGraph) else None
-    if not (inner.topology.has_async_nodes if inner else is_async(body)):
+    if inner is None:
+        can_be_stopped = is_async(function_of(body, prefer_async=True))
+    else:
+        can_be_stopped = inner.topology.has_async_nodes
+    if not can_be_stopped:
         raise GraphBuildError(
             f"node {name!r} is sync, and a sync function cannot be stopped; make it async, or "
             "pass the timeout to the call that may hang"
         )
+
+
+def _name_for(fn: object) -> str:
+    name = getattr(fn, "name", None) if isinstance(fn, StateGraph | CompiledGraph) else own_name(fn)
+    if name is None or name == "<lambda>":
+        raise GraphBuildError(
+            f"this {'lambda' if name else 'graph'} has no name to give its node; call "
+            "add_node(name, fn)"
+        )
+    return name
 
 
 def _node_name(name: object) -> str:

@@ -158,7 +158,8 @@ class CompiledGraph:
         The arguments, the result and the errors are those of `invoke`. Cancelling the call leaves
         the thread failed, and it can be continued.
         """
-        return await FOR_ASYNC_CALLERS.finish(self.runtime.start(Request(inputs, **options)))
+        runtime = self.runtime.for_async_callers()
+        return await FOR_ASYNC_CALLERS.finish(runtime.start(Request(inputs, **options)))
 
     def stream(
         self,
@@ -191,8 +192,8 @@ class CompiledGraph:
         The arguments and the events are those of `stream`. To stop early, call the iterator's
         `aclose`, which cancels the run.
         """
-        request = Request(inputs, **options)
-        return streaming.astream(partial(self.runtime.start, request), check_kinds(kinds))
+        request, runtime = Request(inputs, **options), self.runtime.for_async_callers()
+        return streaming.astream(partial(runtime.start, request), check_kinds(kinds))
 
     def get_state(self, thread_id: str, step: int | None = None) -> StateSnapshot:
         """Return the thread as it is now, or as it was at `step`. Nothing is run or changed.
@@ -280,7 +281,7 @@ class CompiledGraph:
         self, deps: Any = None, *, max_concurrency: int | None = None
     ) -> dict[str, GraphResult | Exception]:
         """Continue abandoned threads as `recover_abandoned` does, on the running event loop."""
-        recovery = Recovery(self.runtime, deps, max_concurrency)
+        recovery = Recovery(self.runtime.for_async_callers(), deps, max_concurrency)
         return await FOR_ASYNC_CALLERS.finish(recovery.recover_all())
 
     def to_mermaid(self) -> str:
