@@ -569,6 +569,48 @@ static PyObject *tracker_saved(Tracker *self, PyObject *Py_UNUSED(ignored)) {
     return state;
 }
 
+/* The state's own value if the slot still describes it, and otherwise a copy of what was saved. */
+static PyObject *value_before(Core *core, Shadow *shadow, Py_ssize_t slot, PyObject *state) {
+    PyObject *live = shadow->values[slot];
+    Shadow *child = shadow->children[slot];
+    PyObject *value = Py_XNewRef(PyDict_GetItemWithError(state, shadow->keys[slot]));
+    if (value == NULL) {
+        return PyErr_Occurred() ? NULL : shadow_value(core, live, child);
+    }
+    int same = value == live ? slot_intact(core, live, child) : 0;
+    if (same == 0) {
+        same = slot_matches(core, live, child, value);
+    }
+    if (same <= 0) {
+        Py_SETREF(value, same < 0 ? NULL : shadow_value(core, live, child));
+    }
+    return value;
+}
+
+static PyObject *tracker_before_changes(Tracker *self, PyObject *Py_UNUSED(ignored)) {
+    PyObject *live;
+    Shadow *shadow;
+    if (begin_reading(self, &live, &shadow) < 0) {
+        return NULL;
+    }
+    PyObject *state = live_state(self), *before = NULL;
+    if (state != NULL && (shadow == NULL || shadow->kind != SHADOW_DICT)) {
+        before = shadow_value(self->core, live, shadow);
+    } else if (state != NULL) {
+        before = PyDict_New();
+        for (Py_ssize_t slot = 0; before != NULL && slot < shadow->count; slot++) {
+            PyObject *value = value_before(self->core, shadow, slot, state);
+            if (value == NULL || PyDict_SetItem(before, shadow->keys[slot], value) < 0) {
+                Py_CLEAR(before);
+            }
+            Py_XDECREF(value);
+        }
+    }
+    self->readers--;
+    Py_XDECREF(state);
+    return before;
+}
+
 static PyMethodDef tracker_methods[] = {
     {"fold", FASTCALL(tracker_fold_method), NULL},
     {"record", FASTCALL(tracker_record_method), NULL},
@@ -580,6 +622,7 @@ static PyMethodDef tracker_methods[] = {
     {"note", FASTCALL(tracker_note), NULL},
     {"changed", (PyCFunction)tracker_changed, METH_NOARGS, NULL},
     {"saved", (PyCFunction)tracker_saved, METH_NOARGS, NULL},
+    {"before_changes", (PyCFunction)tracker_before_changes, METH_NOARGS, NULL},
     {NULL},
 };
 

@@ -33,6 +33,12 @@ def play(engine, seed):
         assert tracker.changed() == (live != states[-1])
         saved = tracker.saved()
         assert exact(saved) == states[-1]
+        before = tracker.before_changes()
+        assert exact(before) == states[-1]
+        if {*map(type, saved)} <= {str}:
+            for key in saved.keys() & tracker.state.keys():
+                is_unchanged = exact(saved[key]) == exact(tracker.state[key])
+                assert (before[key] is tracker.state[key]) == is_unchanged
         assert set(mutable_ids(saved)).isdisjoint(mutable_ids(tracker.state))
         if editor.random.random() < 0.1:
             tracker.snapshot["state"], live = saved, states[-1]

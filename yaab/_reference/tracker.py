@@ -1,6 +1,7 @@
 """A thread's live snapshot, and the records that keep its store in step."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from time import time_ns
 from typing import Any
 
@@ -151,6 +152,18 @@ class Tracker:
     def saved(self) -> Any:
         """A copy of the last state recorded."""
         return materialize(self._saved_state())
+
+    def before_changes(self) -> Any:
+        """As `saved`, but a key that is unchanged has the state's own value, and no copy.
+
+        Only a state whose keys are plain is looked into.
+        """
+        saved, state, before = self._saved_state(), self.state, self.saved()
+        for key in saved.keys() & state.keys() if type(saved) is dict else ():
+            with suppress(SerializationError):
+                if pack(to_raw(state[key], self._depth + 2)) == pack(saved[key]):
+                    before[key] = state[key]
+        return before
 
     def _has_saved(self) -> bool:
         return type(self._saved) in (dict, list)
