@@ -50,6 +50,13 @@ class InvalidUpdateError(YaabError):
     update_index: int | None = None
 
 
+class InvalidAnswerError(YaabError, ValueError):
+    """An answer is not of the type that its question `expects`.
+
+    The thread is still paused, and the question is still open. It is also a ValueError.
+    """
+
+
 class StepLimitError(YaabError):
     """The call used up its `max_supersteps`.
 

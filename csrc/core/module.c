@@ -3,6 +3,7 @@
 #include "copy.h"
 #include "decode.h"
 #include "diff.h"
+#include "digest.h"
 #include "encode.h"
 #include "fold.h"
 #include "frame.h"
@@ -106,6 +107,10 @@ static PyObject *native_copy_value(PyObject *module, PyObject *const *args, Py_s
     }
     buffer_release(&out);
     return copy;
+}
+
+static PyObject *native_digest(PyObject *module, PyObject *value) {
+    return digest_of(PyModule_GetState(module), value);
 }
 
 static PyObject *native_materialize(PyObject *module, PyObject *raw) {
@@ -213,6 +218,7 @@ static PyMethodDef native_functions[] = {
     {"decode_checkpoint", native_decode_checkpoint, METH_O, NULL},
     {"copy_value", FASTCALL(native_copy_value), NULL},
     {"to_raw", FASTCALL(native_to_raw), NULL},
+    {"digest", native_digest, METH_O, NULL},
     {"pack_operation", native_pack_operation, METH_O, NULL},
     {"materialize", native_materialize, METH_O, NULL},
     {"replay", native_replay, METH_VARARGS, NULL},

@@ -10,8 +10,10 @@ from pydantic import BaseModel
 
 from .._values import register_annotations
 from .callables import is_runnable
+from .commands import START
 from .definition import Definition
 from .nodes import Node
+from .roster import Roster
 from .schema import Schema, SchemaViolation
 from .states import State
 from .topology import Topology
@@ -33,16 +35,24 @@ class Program:
         multi_turn: bool,
         interrupt_before: Iterable[str],
         interrupt_after: Iterable[str],
+        max_supersteps: int | None,
+        max_concurrency: int | None,
     ) -> None:
         self.subgraphs = subgraphs
         #: The module that folds and encodes: the C extension, or its reference.
         self.engine = engine
         self.name = name
         self.multi_turn = multi_turn
+        self.max_supersteps, self.max_concurrency = max_supersteps, max_concurrency
+        routers = {START: graph.conditional[START].router} if START in graph.conditional else {}
+        inner_rosters = {name: inner.roster for name, inner in subgraphs.items()}
+        self.roster: Roster = Roster(routers | graph.nodes | inner_rosters)
         register_annotations(graph.state_schema)
         schema = self.schema = _schema_for(graph.state_schema, graph.channels)
         self.defaults = {key: channel.default for key, channel in graph.channels.items()}
         declared = {key: channel.reducer for key, channel in graph.channels.items()}
+        #: The keys that have a channel, be it "last_value".
+        self.declared = frozenset({*declared, *(schema.reducers if schema else ())})
         #: A key that is not here keeps its last value.
         self.reducers = {
             key: reducer if callable(reducer) else intern(str.__str__(reducer))

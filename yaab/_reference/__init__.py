@@ -5,6 +5,7 @@ extension was not built. It favours being obviously right over being fast.
 """
 
 from .codec import copy_value, materialize, to_raw
+from .digest import digest
 from .fold import advance_superstep, reduce_channel
 from .frame import decode_checkpoint, encode_checkpoint, stamp
 from .memory import MemoryStore
@@ -19,6 +20,7 @@ __all__ = [
     "base_frame",
     "copy_value",
     "decode_checkpoint",
+    "digest",
     "encode_checkpoint",
     "first_frame",
     "materialize",

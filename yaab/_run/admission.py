@@ -5,7 +5,6 @@ Nothing here writes to the store, so a call that is refused has changed nothing.
 
 import logging
 from contextlib import suppress
-from typing import Any
 
 from .._core import Tracker
 from .._program.program import Program
@@ -16,16 +15,19 @@ from .._thread import format2, lifecycle
 from .._thread.graphs import begin_graph, frontier_of, node_is_gone, without_successors
 from .._thread.lifecycle import Action, Call, Situation
 from .._thread.replaying import replay_subgraphs
-from .._thread.snapshot import TASK_DEPTH, Wait
-from .._thread.waits import match_answers, open_waits
+from .._thread.waits import PlacedWait, open_waits
 from ..exceptions import SerializationError, ThreadStateError
+from .answering import close_to_corrections, take_answers
+from .limits import finished_steps, limit_later_call, limit_new_run, limit_recovery
 from .progress import Progress
 from .request import Request
+from .retrying import digest_of_inputs, is_retry
+from .turns import state_left_by
 
 log = logging.getLogger("yaab.graph")
 
 # An attribute of an Enum is slow to get.
-_UNKNOWN, _RECOVER = Situation.UNKNOWN, Call.RECOVER
+_UNKNOWN, _START, _RECOVER = Situation.UNKNOWN, Call.START, Call.RECOVER
 _NEW_RUN, _GO_ON, _TAKE_ANSWERS = Action.NEW_RUN, Action.GO_ON, Action.TAKE_ANSWERS
 
 
@@ -44,38 +46,45 @@ class Admission:
         self.frontier = frontier
 
 
-def decide(thread_id: str, stored: Checkpoint | None, call: Call, name: str | None) -> Action:
+def decide(stored: Checkpoint, status: str, call: Call, name: str | None) -> Action:
     """Raises if the call does not fit the thread, or if that belongs to a graph of another name."""
-    if stored is None:
-        return lifecycle.decide(thread_id, _UNKNOWN, call)
-    fields, status = stored.fields(), stored.current_status()
+    thread_id, fields = stored.thread_id, stored.fields()
     if name is not None and fields.get("graph") not in (None, name):
         raise ThreadStateError(
             f"thread {thread_id!r} belongs to the graph {fields['graph']!r}, not {name!r}; "
             "use that graph, or another thread id"
         )
-    action = lifecycle.decide(thread_id, lifecycle.situation_of(fields, status), call)
-    if status == "abandoned" and action is _GO_ON:
-        log.warning("taking over thread %r at step %d", thread_id, stored.step)
-    return action
+    return lifecycle.decide(thread_id, lifecycle.situation_of(fields, status), call, status)
 
 
 def admit(program: Program, request: Request, stored: Checkpoint | None) -> Admission:
-    thread_id = request.thread_id
+    thread_id, call = request.thread_id, request.call
     if stored is None:
-        lifecycle.decide(thread_id, _UNKNOWN, request.call)
+        lifecycle.decide(thread_id, _UNKNOWN, call)
         return _new_run(program, request, program.engine.Tracker(thread_id), 0, None)
-    action = decide(thread_id, stored, request.call, program.name if request.is_named else None)
+    status = stored.current_status()
+    if call is _START:
+        if status not in ("done", "running") and is_retry(program, request, stored):
+            call = Call.CONTINUE
+        elif program.multi_turn:
+            call = Call.NEXT_TURN
+    action = decide(stored, status, call, program.name if request.is_named else None)
     if action is _NEW_RUN:
         return _rerun(program, request, stored)
-    return _go_on(program, request, stored, action)
+    if action is _TAKE_ANSWERS and request.inputs and not is_retry(program, request, stored):
+        raise ThreadStateError(
+            f"these inputs are not the ones that thread {thread_id!r} was started with, so they "
+            "cannot be given with an answer; edit the state with update_state, then call with "
+            "resume= or answers= alone"
+        )
+    return _go_on(program, request, stored, status, action)
 
 
 def _rerun(program: Program, request: Request, stored: Checkpoint) -> Admission:
     make = program.engine.Tracker
     if program.multi_turn and request.is_named:
         tracker = stored.tracker(make)
-        carried = stored.state_in(tracker.snapshot)
+        carried = state_left_by(program, stored, tracker.snapshot)
         return _new_run(program, request, tracker, stored.step + 1, carried)
     tracker = make(request.thread_id, stored.head)
     # The old run only serves to store less. If its classes are gone, do without it.
@@ -94,8 +103,12 @@ def _new_run(
         tracker.snapshot = {"state": program.initial_state(inputs, "the inputs")}
     frontier = begin_graph(program, snapshot := tracker.snapshot)
     lifecycle.begin(snapshot, step)
-    if program.name is not None:
+    snapshot["inputs"] = digest_of_inputs(program, inputs)
+    if program.name is None:
+        snapshot["nodes"] = program.roster.text
+    else:
         snapshot["graph"] = program.name
+    limit_new_run(program, request, snapshot)
     return Admission(tracker, step, frontier)
 
 
@@ -112,24 +125,51 @@ def _start_turn(program: Program, tracker: Tracker, carried: State, inputs: Stat
         program.schema.check_for("the inputs", tracker.state, folded)
 
 
-def _go_on(program: Program, request: Request, stored: Checkpoint, action: Action) -> Admission:
+def _go_on(
+    program: Program, request: Request, stored: Checkpoint, status: str, action: Action
+) -> Admission:
     recoveries = None
     if request.call is _RECOVER:
         recoveries = lifecycle.next_recovery(stored.fields(), stored.step)
     admission = _reopen(program, stored)
-    snapshot = admission.tracker.snapshot
-    waits = open_waits(admission.progress.tasks) if admission.progress else {}
-    for wait in waits.values():
+    snapshot, progress = admission.tracker.snapshot, admission.progress
+    waits = open_waits(progress.tasks) if progress else []
+    for _, _, wait in waits:
         if not program.has_node(wait["node"]):
             raise node_is_gone(stored.thread_id, wait["node"])
 
+    has_crashed = status == "abandoned" or "given_up" in snapshot
+    if progress and has_crashed:
+        close_to_corrections(progress)
     if action is _TAKE_ANSWERS:
-        admission.runs = _take_answers(program, request, admission, waits)
+        progress = admission.progress = progress or Progress(program.engine)
+        if not waits and status == "paused" and request.answers is None:
+            waits, admission.is_converted = _open_upstreams(progress, admission.frontier), True
+        found = "abandoned" if has_crashed else status
+        admission.runs = take_answers(program, request, progress, waits, found)
     else:
         admission.runs = action is _GO_ON
-    if admission.runs:
-        admission.step = lifecycle.go_on(snapshot, stored.step, recoveries)
+    if not admission.runs:
+        return admission
+
+    if status == "abandoned":
+        log.warning("taking over thread %r at step %d", stored.thread_id, stored.step)
+    finished = finished_steps(snapshot, stored.step, progress.tasks if progress else {})
+    if recoveries is None:
+        limit_later_call(program, request, snapshot, finished, was_abandoned=has_crashed)
+    else:
+        limit_recovery(program, request, snapshot, finished)
+    if "graph" not in snapshot:
+        snapshot["nodes"] = program.roster.text
+    admission.step = lifecycle.go_on(snapshot, stored.step, recoveries)
     return admission
+
+
+def _open_upstreams(progress: Progress, frontier: Frontier) -> list[PlacedWait]:
+    """Upstream's snapshots do not say who asked. Its paused node is first in line."""
+    asker = next((index for index, node in enumerate(frontier.nodes) if node.takes_context), 0)
+    progress.open_wait(str(asker), {"kind": "question", "id": ""})
+    return open_waits(progress.tasks)
 
 
 def _reopen(program: Program, stored: Checkpoint) -> Admission:
@@ -158,29 +198,3 @@ def _reopen(program: Program, stored: Checkpoint) -> Admission:
         admission.progress = Progress(engine)
         admission.progress.load(thread_id, tasks)
     return admission
-
-
-def _take_answers(
-    program: Program, request: Request, admission: Admission, waits: dict[str, Wait]
-) -> bool:
-    """Returns whether there were any."""
-    progress = admission.progress = admission.progress or Progress(program.engine)
-    if not waits and request.answers is None:
-        # Upstream's snapshots do not say who asked. Its paused node is first in line.
-        nodes = admission.frontier.nodes
-        key = str(next((index for index, node in enumerate(nodes) if node.takes_context), 0))
-        waits, admission.is_converted = {key: {"kind": "question", "id": ""}}, True
-        progress.open_wait(key, waits[key])
-    answers = match_answers(request.thread_id, waits, request.resume, request.answers)
-    for key, answer in answers.items():
-        takes_answer = waits[key]["kind"] == "question"
-        progress.end_wait(key, _savable(program, answer) if takes_answer else None)
-    return bool(answers)
-
-
-def _savable(program: Program, answer: Any) -> Any:
-    try:
-        return program.engine.copy_value(answer, TASK_DEPTH)
-    except SerializationError as error:
-        error.path.insert(0, "answers")
-        raise

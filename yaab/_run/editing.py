@@ -1,5 +1,6 @@
 """Changes a thread from outside a run: edits and forks."""
 
+from collections.abc import Iterator
 from os import urandom
 from time import time_ns
 
@@ -12,6 +13,7 @@ from .._thread import format2, lifecycle
 from .._thread.edits import apply_edit
 from .._thread.replaying import replay_subgraphs
 from .._thread.views import StateSnapshot, view_of
+from .._thread.waits import mark_edited
 from ..exceptions import ThreadStateError
 from .admission import decide
 
@@ -24,28 +26,45 @@ def find(storage: Storage, thread_id: str, step: int | None) -> Checkpoint:
     return checkpoint
 
 
-def view(program: Program, checkpoint: Checkpoint) -> StateSnapshot:
+def view(program: Program, checkpoint: Checkpoint, *, is_newest: bool) -> StateSnapshot:
+    """Only the newest checkpoint has a runner that can be gone."""
+    status = checkpoint.current_status() if is_newest else None
     snapshot = checkpoint.graph_snapshot()
-    return view_of(program, checkpoint.step, snapshot, checkpoint.created_at)
+    return view_of(program, checkpoint.step, snapshot, checkpoint.created_at, status)
+
+
+def history(
+    program: Program, storage: Storage, thread_id: str, last_step: int | None
+) -> Iterator[StateSnapshot]:
+    is_newest = last_step is None
+    for checkpoint in storage.backwards(thread_id, last_step):
+        if is_newest and lifecycle.status_of(checkpoint.fields()) == "running":
+            now = storage.load(thread_id)  # Only this read has the lease.
+            is_newest = now is not None and now.head == checkpoint.head
+            checkpoint = now if now is not None and is_newest else checkpoint
+        yield view(program, checkpoint, is_newest=is_newest)
+        is_newest = False
 
 
 def update_state(program: Program, storage: Storage, thread_id: str, edit: State) -> StateSnapshot:
-    stored = storage.load(thread_id)
-    decide(thread_id, stored, lifecycle.Call.EDIT, program.name)
+    if (stored := storage.load(thread_id)) is None:
+        lifecycle.decide(thread_id, lifecycle.Situation.UNKNOWN, lifecycle.Call.EDIT)
     assert stored is not None
+    decide(stored, found := stored.current_status(), lifecycle.Call.EDIT, program.name)
     tracker = stored.tracker(program.engine.Tracker)
     stored.state_in(snapshot := tracker.snapshot)
     if format2.is_format_2(snapshot):
         format2.upgrade(snapshot)
         replay_subgraphs(program, snapshot, thread_id)
     apply_edit(program, snapshot, program.engine.copy_value(edit))
+    mark_edited(snapshot.get("tasks", {}))
 
     step, now = lifecycle.edit(snapshot, stored.step, urandom(16).hex()), time_ns() // 1000
     status = snapshot["status"]
     if not storage.append(thread_id, stored, tracker.record(step, now), status, step):
         raise thread_taken(thread_id)
     # It is not read back, as it may be pruned by then.
-    return view_of(program, step, tracker.snapshot, moment_at(now))
+    return view_of(program, step, tracker.snapshot, moment_at(now), found)
 
 
 def fork(

@@ -20,7 +20,6 @@ from .._thread.snapshot import (
     in_scheduled_order,
     place_of,
 )
-from .._thread.waits import is_waiting
 
 #: A subgraph whose writes are refused runs again from its start. For that it keeps the answers and
 #: `once` results of this many tasks of its earlier steps. Keeping all would slow every resume.
@@ -102,6 +101,8 @@ class Progress:
     def finish(self, key: str, outcome: Outcome) -> None:
         if key in self.trackers:  # Its `on_error` has taken over.
             self._clear(key)
+        elif "checks_answers" in self.tasks.get(key, ()):  # It no longer asks what is open.
+            self._drop_open_waits(key)
         fields: TaskProgress = {"updates": outcome.updates}
         if outcome.goto:
             fields["goto"] = list(outcome.goto)
@@ -133,10 +134,33 @@ class Progress:
             self.add([SPLICE, "tasks", key, "waits", len(waits), 0, [wait]])
             waits.append(wait)
 
-    def end_wait(self, key: str, answer: Any) -> None:
-        waits = self.tasks[key]["waits"]
-        self.add([SET, "tasks", key, "waits", len(waits) - 1, "answer", answer])
-        waits[-1]["answer"] = answer
+    def amend_wait(self, key: str, at: int, fields: Wait, *dropped: str) -> None:
+        """Set some fields of the task's wait number `at`, and drop others if it has them."""
+        wait: Any = self.tasks[key]["waits"][at]
+        for field, value in fields.items():
+            self.add([SET, "tasks", key, "waits", at, field, value])
+            wait[field] = value
+        for field in filter(wait.__contains__, dropped):
+            del wait[field]
+            self.add([DROP, "tasks", key, "waits", at, field])
+
+    def check_answers(self, key: str) -> None:
+        """Have the task run although it has open questions."""
+        self._set(key, {"checks_answers": True})
+
+    def answers_are_checked(self, key: str) -> None:
+        if key in self.tasks and self.tasks[key].pop("checks_answers", False):
+            self.add([DROP, "tasks", key, "checks_answers"])
+
+    def may_have_acted(self, key: str) -> None:
+        """The answers that the task has can no longer be corrected."""
+        for at, wait in enumerate(self.tasks.get(key, {}).get("waits", ())):
+            if "answer" in wait and "is_final" not in wait:
+                self.amend_wait(key, at, {"is_final": True})
+        if "/" in key and (outermost := key.partition("/")[0]) in self.tasks:
+            last = self.tasks[outermost].get("acted")
+            if last is None or in_scheduled_order([key, last])[-1] != last:
+                self._set(outermost, {"acted": key})
 
     def start_subgraph(self, key: str, tracker: Tracker, share: list[Any] | None) -> None:
         """`share` has the source and the keys of the state that `tracker` has saved, if any."""
@@ -168,8 +192,8 @@ class Progress:
             for key in filter(self.tasks.__contains__, keys):
                 task = self.tasks[key]
                 self._clear(key)
-                if is_waiting(task):  # A sibling's failure has cut its subgraph short.
-                    self._close_wait(key)
+                if "waits" in task:
+                    self._drop_open_waits(key)
                 if "waits" in task or "once" in task:
                     kept.add(key)
                 else:
@@ -202,10 +226,13 @@ class Progress:
         for field in [field for field in _RESULT_FIELDS if task.pop(field, None) is not None]:
             self.add([DROP, "tasks", key, field])
 
-    def _close_wait(self, key: str) -> None:
+    def _drop_open_waits(self, key: str) -> None:
+        """It has some if a sibling's failure has cut its subgraph short."""
         waits = self.tasks[key]["waits"]
-        del waits[-1]
-        self.add([SPLICE, "tasks", key, "waits", len(waits), 1, []])
+        for at in reversed(range(len(waits))):
+            if "answer" not in waits[at]:
+                del waits[at]
+                self.add([SPLICE, "tasks", key, "waits", at, 1, []])
         if not waits:
             del self.tasks[key]["waits"]
             self.add([DROP, "tasks", key, "waits"])

@@ -6,6 +6,7 @@ journal's background thread may call `send_waiting`, which only seals operations
 Routers come between a fold and its record, and may be slow. So the run first freezes the folded
 state as an offer. If the routers are quick, the offer becomes part of the step's record. If not,
 the background thread stores it, marked as not yet routed, and a crash then costs only the routers.
+Routers that only compare values cannot be slow, so no offer is made for them.
 """
 
 from collections.abc import Iterator
@@ -191,7 +192,7 @@ class Recorder:
         with self.lock:
             self._add_note(note, "running")
 
-    def fail(self, note: dict[str, Any]) -> None:
+    def end(self, note: dict[str, Any]) -> None:
         """Keep what has finished, and end with `note`. If the last record is made, that stands."""
         with self.lock:
             if self.journal.is_open():
@@ -200,7 +201,7 @@ class Recorder:
                         progress.operations += operations
                     progress.withheld = {}
                 self.send_waiting()
-                self._add_note(note, "failed")
+                self._add_note(note, note["status"])
 
     def send_progress(self) -> None:
         """For the run's own code, which may also write a full record."""

@@ -10,10 +10,9 @@ from .._thread.waits import UNSET
 from ..exceptions import InvalidArgumentError, ThreadStateError
 
 DEFAULT_THREAD: Final = "default"
-DEFAULT_MAX_SUPERSTEPS: Final = 10_000
 
 # An attribute of an Enum is slow to get.
-_START, _RESTART, _CONTINUE, _ANSWER = Call.START, Call.RESTART, Call.CONTINUE, Call.ANSWER
+_START, _UNNAMED, _CONTINUE, _RESUME = Call.START, Call.UNNAMED, Call.CONTINUE, Call.RESUME
 
 
 class Request:
@@ -27,6 +26,7 @@ class Request:
         "max_supersteps",
         "resume",
         "thread_id",
+        "used_steps",
     )
 
     def __init__(
@@ -37,7 +37,7 @@ class Request:
         answers: Mapping[str, Any] | None = None,
         restart: bool = False,
         deps: Any = None,
-        max_supersteps: int = DEFAULT_MAX_SUPERSTEPS,
+        max_supersteps: int | None = None,
         max_concurrency: int | None = None,
     ) -> None:
         self.inputs = (
@@ -49,29 +49,29 @@ class Request:
         self.resume = resume
         self.answers = None if answers is None else as_dict("answers", answers)
         self.deps = deps
-        self.max_supersteps = max_supersteps
+        #: A limit that is None here is filled in when the call is admitted.
+        self.max_supersteps: Any = max_supersteps
         self.max_concurrency = max_concurrency
-        if max_supersteps is not DEFAULT_MAX_SUPERSTEPS:
+        #: For a recovery: by graph, how much of `max_supersteps` is used up already.
+        self.used_steps: dict[str, int] | None = None
+        if max_supersteps is not None:
             check_count("max_supersteps", max_supersteps)
         if max_concurrency is not None:
             check_count("max_concurrency", max_concurrency)
 
         if resume is not UNSET or answers is not None:
             self._check_answer(restart)
-            self.call, self.is_named = _ANSWER, True
-        elif restart or thread_id is None:
-            self.call = _RESTART
+            self.call, self.is_named = Call.ANSWER if self.answers else _RESUME, True
+        elif restart:
+            self.call = Call.RESTART
+        elif thread_id is None:
+            self.call = _UNNAMED
         else:
             self.call = _CONTINUE if inputs is None else _START
 
     def _check_answer(self, restart: bool) -> None:
         if self.resume is not UNSET and self.answers is not None:
             raise ThreadStateError("give either resume= or answers=, not both")
-        if self.inputs:
-            raise ThreadStateError(
-                "inputs cannot be given with an answer; edit the state with update_state, "
-                "then call with resume= or answers= alone"
-            )
         if restart:
             raise ThreadStateError("restart=True drops the open questions, so it takes no answer")
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from hashlib import blake2b
+from os import urandom
 from time import monotonic
-from typing import Any, Final, Protocol, TypeAlias
+from typing import Any, Final, Literal, Protocol, TypeAlias
 
 from .._core import Tracker
 from .._needs import TIME_SLICE, Need, Work
@@ -13,7 +14,7 @@ from .._program.program import Program
 from .._program.topology import Frontier
 from .._thread.snapshot import TASK_DEPTH, TaskProgress, Wait, supersteps_at, task_key
 from .._thread.writes import Writes
-from ..exceptions import SerializationError
+from ..exceptions import InvalidAnswerError, SerializationError
 from .events import EventQueue
 from .recorder import Recorder
 from .request import Request
@@ -42,7 +43,8 @@ class Tracing(Protocol):
 class Run:
     """One call on a thread, from its claim on."""
 
-    __slots__ = ("engine", "events", "recorder", "request", "run_subgraph", "tracing")
+    #: What the call raises once it has paused, if a node has refused an answer.
+    invalid_answer: InvalidAnswerError | None = None
 
     def __init__(
         self,
@@ -93,10 +95,20 @@ class Scope:
         self.frontier = frontier
         self.is_traced = run.tracing is not None
         self.updates = []
-        #: The step at which the call's `max_supersteps` are used up.
-        self.last_step = step + run.request.max_supersteps
+        self.max_supersteps = allowed = run.request.max_supersteps
+        self.max_concurrency = run.request.max_concurrency
+        #: The step at which `max_supersteps` are used up.
+        self.last_step = step + allowed
         #: When the event loop's other tasks are due a turn, by `time.monotonic`.
         self.turn_at = monotonic() + TIME_SLICE
+
+    def enter(self, outer: "Scope", key: str, prefix: str) -> None:
+        """Make this the subgraph of the task `key`. Limits that it was compiled with hold."""
+        self.outer, self.key, self.prefix = outer, key, prefix
+        self.max_supersteps = self.program.max_supersteps or outer.max_supersteps
+        self.max_concurrency = self.program.max_concurrency or outer.max_concurrency
+        used = self.run.request.used_steps
+        self.last_step = self.step + self.max_supersteps - (used.pop(key, 0) if used else 0)
 
     @property
     def thread_step(self) -> int:
@@ -128,24 +140,25 @@ class Scope:
             error.path.insert(0, place)
             raise
 
-    def ask(self, key: str, node: Node, value: Any, *, takes_answer: bool) -> None:
-        """Open a wait for the task `key`. It is stored when the run pauses or fails."""
-        wait: Wait = {
-            "kind": "question" if takes_answer else "breakpoint",
-            "id": self.digest(8, key, len(self.progress_of(key).get("waits", ()))),
-            "node": self.prefix + node.name,
-            "value": self.savable(value, node, "question"),
-        }
+    def new_wait(self, kind: Literal["question", "breakpoint"], node: Node, value: Any) -> Wait:
+        """`value` is savable. The id is random, so that it never stands for another question."""
+        name = self.prefix + node.name
+        return {"kind": kind, "id": urandom(8).hex(), "node": name, "value": value}
+
+    def open_breakpoint(self, key: str, node: Node, value: Any = None) -> None:
+        """Have the task `key` wait. That is stored when the run pauses or fails."""
+        wait = self.new_wait("breakpoint", node, self.savable(value, node, "question"))
         recorder = self.run.recorder
         with recorder.lock:
+            recorder.changing().answers_are_checked(key)
             recorder.changing().open_wait(key, wait)
 
-    def digest(self, size: int, *parts: object) -> str:
-        """The same in every call that works on this superstep of this run, and in no other."""
+    def idempotency_key(self, key: str) -> str:
+        """The same in every call that works on the task `key`, and for no other task."""
         snapshot = self.run.recorder.tracker.snapshot
         supersteps = supersteps_at(snapshot, self.thread_step)
-        text = " ".join(map(str, (snapshot["run"], supersteps, *parts, self.run.request.thread_id)))
-        return blake2b(text.encode(), digest_size=size).hexdigest()
+        text = f"{snapshot['run']} {supersteps} {key} {self.run.request.thread_id}"
+        return blake2b(text.encode(), digest_size=16).hexdigest()
 
     def whereabouts(self, role: str, node: Node, *, is_folded: bool = False) -> str:
         step = self.step if is_folded and self.outer is None else self.thread_step + 1

@@ -39,7 +39,7 @@ class Siblings:
 
     def run(self) -> Work[None]:
         """After a failure no more nodes start, but those under way finish, and are kept."""
-        scope, limit = self._scope, self._scope.run.request.max_concurrency
+        scope, limit = self._scope, self._scope.max_concurrency
         nodes = scope.frontier.nodes
         queue: Queue = enumerate(nodes)
         if scope.run.recorder.progress is not None:
@@ -100,7 +100,7 @@ class Siblings:
         copy, changed = run.engine.copy_value, scope.tracker.changed
         is_watched = journal.keeps_progress or run.events is not None
         # Otherwise nobody else needs this OS thread, and nothing can ask the run to stop.
-        takes_turns = is_watched or run.request.max_concurrency is not None or is_on_a_loop()
+        takes_turns = is_watched or scope.max_concurrency is not None or is_on_a_loop()
         turn_at, started = monotonic() + TIME_SLICE, 0.0
         for index, node in queue:
             try:

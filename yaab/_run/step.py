@@ -17,6 +17,7 @@ from .._thread import lifecycle
 from .._thread.waits import is_waiting
 from ..exceptions import InvalidUpdateError, SerializationError, StepLimitError
 from . import saving
+from .conflicts import refuse_conflicts
 from .folding import blame_reducer, blame_value, fold, gather
 from .needs import TURN
 from .recorder import CLOSING
@@ -112,6 +113,8 @@ def _run_tasks(scope: Scope, first: Attempt | None) -> Work[bool]:
         scope.updates = results
     else:
         gather(scope, results)
+    if len(results) > 1:
+        refuse_conflicts(scope)
     return True
 
 
@@ -128,7 +131,7 @@ def _is_held(scope: Scope, is_stored: bool) -> bool:
     for node in dict.fromkeys(scope.frontier.nodes):
         key = scope.key_of(f"after {node.name}")
         if node.waits_after and "waits" not in scope.progress_of(key):
-            scope.ask(key, node, None, takes_answer=False)
+            scope.open_breakpoint(key, node)
         is_held |= is_waiting(scope.progress_of(key))
     return is_held
 
@@ -160,10 +163,9 @@ def _report(scope: Scope, ran: Frontier | None) -> Need | None:
 
 def _step_limit(scope: Scope) -> StepLimitError:
     where = f"subgraph {scope.prefix[:-1]!r} of " if scope.prefix else ""
-    request = scope.run.request
     return StepLimitError(
-        f"{where}thread {request.thread_id!r} is not done after max_supersteps="
-        f"{request.max_supersteps}; call with no inputs to continue it, or raise the limit"
+        f"{where}thread {scope.run.request.thread_id!r} is not done after max_supersteps="
+        f"{scope.max_supersteps}; call with no inputs to continue it, or raise the limit"
     )
 
 

@@ -52,8 +52,8 @@ def run_subgraph(outer: Scope, node: Node, index: int, key: str) -> Work[Outcome
     recorder.open_subgraph(key, tracker, share)
 
     scope = Scope(run, program, tracker, tracker.snapshot["steps"], frontier)
-    scope.outer, scope.key, scope.prefix, scope.writes = outer, key, prefix, writes
-    scope.is_lone = is_lone
+    scope.enter(outer, key, prefix)
+    scope.writes, scope.is_lone = writes, is_lone
     try:
         has_finished = yield from advance(scope)
     except GeneratorExit:

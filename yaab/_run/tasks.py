@@ -20,7 +20,7 @@ from ..exceptions import (
     StorageError,
     ThreadBusyError,
 )
-from .context import AttemptContext
+from .attempt import AttemptContext
 from .drivers import cancellations
 from .needs import OnThread, Sleep, Within, result_of
 from .scope import Scope
@@ -70,7 +70,7 @@ def call_node(scope: Scope, node: Node, index: int, number: int = 0) -> Update |
         result = fn(given) if context is None else fn(given, context)
     except Exception as error:
         return None, error, context
-    if (type(result) is dict or result is None) and (context is None or context.pause is None):
+    if (type(result) is dict or result is None) and (context is None or context.end_plainly()):
         return result
     return result, None, context
 
@@ -104,7 +104,7 @@ class Task:
     def _attempts(self) -> Work[Result]:
         scope, node = self._scope, self._node
         if node.waits_before and "waits" not in scope.progress_of(self._key):
-            return self._pause(None, takes_answer=False)
+            return self._break(None)
         cancelled_before = cancellations() if node.retry or node.on_error else 0
         while True:
             result = error = None
@@ -112,14 +112,22 @@ class Task:
                 result = yield from self._run_subgraph() if node.is_subgraph else self._attempt()
             except Exception as raised:
                 error = raised
-            context = self._context
-            if context is not None and context.pause is not None:
-                # Its traceback leads back to it, and would keep the run until the next collection.
-                return self._pause(context.pause.with_traceback(None).value, takes_answer=True)
+            except GeneratorExit:
+                raise
+            except BaseException:
+                if self._context is not None:
+                    yield from self._context.end(is_cancelled=True)
+                raise
+            if (context := self._context) is not None:
+                yield from context.end()
+                if context.pause is not None:
+                    context.open_questions()
+                    self._undo()
+                    return PAUSED
             if error is None:
                 return result if type(result) in (dict, Outcome) else self._checked(result)
             if isinstance(error, Interrupt):
-                return self._pause(error.value, takes_answer=False)
+                return self._break(error.value)
 
             # A client may turn a cancellation into an error of its own.
             is_final = self._is_final(error) or cancellations() > cancelled_before
@@ -207,7 +215,7 @@ class Task:
             if isawaitable(result):
                 result = yield from result_of(result)
         except Interrupt as interrupt:
-            return self._pause(interrupt.value, takes_answer=False)
+            return self._break(interrupt.value)
         except Exception as raised:
             if raised is not error and raised.__context__ is None:
                 raised.__context__ = error
@@ -230,8 +238,8 @@ class Task:
         kind = type(result.update if isinstance(result, Command) else result).__name__
         raise InvalidUpdateError(f"node {name!r} returned a {kind}; an update is a dict or None")
 
-    def _pause(self, question: Any, *, takes_answer: bool) -> Paused:
-        self._scope.ask(self._key, self._node, question, takes_answer=takes_answer)
+    def _break(self, shown: Any) -> Paused:
+        self._scope.open_breakpoint(self._key, self._node, shown)
         self._undo()
         return PAUSED
 
@@ -247,7 +255,7 @@ class Task:
 def changed_in_place(scope: Scope, node: Node) -> InvalidUpdateError:
     """Beside siblings, that would be a race."""
     keys = ", ".join(map(repr, changed_keys(scope.tracker.saved(), scope.tracker.state)))
-    at_once = (scope.run.request.max_concurrency or 0) > 1 or any(
+    at_once = (scope.max_concurrency or 0) > 1 or any(
         sibling.is_async for sibling in scope.frontier.nodes
     )
     return InvalidUpdateError(

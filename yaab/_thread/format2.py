@@ -55,6 +55,9 @@ def _as_tasks(
         wait: Wait = {"kind": "breakpoint" if question.get("bare") else "question"}
         wait |= {"id": question["id"], "node": question["node"], "value": question["value"]}
         tasks.setdefault(key, {}).setdefault("waits", []).append(wait)
+    for task in tasks.values():
+        for position, wait in enumerate(w for w in task["waits"] if w["kind"] == "question"):
+            wait["position"] = position
     for key_and_name, [result] in once.items():
         key, _, name = key_and_name.partition(":")
         tasks.setdefault(key, {}).setdefault("once", {})[name] = result

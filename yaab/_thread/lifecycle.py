@@ -6,16 +6,20 @@ Theory of operation
 A thread is at rest, or it has one runner. A call reads the thread, finds its row in `TABLE`, and
 gets an action or a refusal. A refusal changes nothing. An action that runs the thread starts with
 a claim: a write that succeeds only if nobody has written since the read. The runner then leaves
-the thread in one of three ways, or dies:
+the thread in one of five ways, or dies:
 
                                    +--> done       the graph reached its end
-    at rest --claim--> running ----+--> paused     a task has to wait
-                          |        +--> failed     an exception, or a cancellation
+                                   +--> paused     a task has to wait
+    at rest --claim--> running ----+--> failed     an exception
+                          |        +--> cancelled  its caller stopped it
+                          |        +--> abandoned  its process is going away, and hands it over
                           +-----------> abandoned  the runner is gone, and its lease has lapsed
 
-A snapshot stores "running", "paused", "failed" or "done". Nobody is left to write "abandoned", so
-that is a running thread whose lease is no longer held. `situation_of` also tells three kinds of
-pause apart, because they take different calls.
+A runner that dies writes nothing, so a thread is also abandoned if it is stored as running and its
+lease is no longer held. Workers continue abandoned threads, and no others.
+
+A situation is a status together with whatever else decides a call. Above all, that is an open
+question, which no call drops unless it says `restart=True`.
 
 Only the functions in this file write a status. None of them reads or writes a store.
 """
@@ -26,10 +30,10 @@ from typing import Any, Final, NamedTuple, TypeAlias
 from ..exceptions import ThreadBusyError, ThreadStateError, YaabError
 from .format2 import tasks_in
 from .snapshot import Recoveries, Snapshot, supersteps_at
-from .waits import is_waiting
+from .waits import open_waits
 
 #: The statuses that are stored.
-STATUSES: Final = ("running", "paused", "failed", "done")
+STATUSES: Final = ("running", "paused", "done", "failed", "cancelled", "abandoned")
 
 #: A thread that has lost this many more workers at one and the same point is likely the cause.
 MAX_RECOVERIES: Final = 3
@@ -44,24 +48,35 @@ class Situation(_Key):
     UNKNOWN = auto()
     RUNNING = auto()
     ABANDONED = auto()
+    #: Abandoned, with an open question.
+    ABANDONED_ASKING = auto()
     #: Paused, with an open question.
     ASKING = auto()
     #: Paused by upstream, which does not store the question.
     ASKING_UNSEEN = auto()
     #: Paused with no question, as a fork from the middle of a run is.
     STOPPED = auto()
-    FAILED = auto()
+    #: Failed or cancelled.
+    BROKEN_OFF = auto()
+    #: The same, with an open question.
+    BROKEN_OFF_ASKING = auto()
     DONE = auto()
 
 
 class Call(_Key):
-    #: With inputs.
+    #: With inputs, other than those of the thread's unfinished run.
     START = auto()
-    #: With `restart=True`, or with no thread id and no answer.
+    #: The same, on a graph with `multi_turn`.
+    NEXT_TURN = auto()
+    #: With `restart=True`.
     RESTART = auto()
-    #: With no inputs and no answer.
+    #: With no thread id and no answer.
+    UNNAMED = auto()
+    #: With no answer, and with no inputs or those of the unfinished run.
     CONTINUE = auto()
-    #: With `resume=` or `answers=`.
+    #: With `resume=`.
+    RESUME = auto()
+    #: With `answers=`.
     ANSWER = auto()
     #: A worker's.
     RECOVER = auto()
@@ -81,88 +96,114 @@ class Action(Enum):
 
 class Refusal(NamedTuple):
     error: type[YaabError]
-    #: Follows "thread 'id' ", and names a call that would work.
+    #: Follows "thread 'id' ", and names a call that would work. It may have "{status}" in it.
     reason: str
 
 
-def _no_inputs(reason: str) -> Refusal:
-    return Refusal(ThreadStateError, f"{reason}, or abandon that run with restart=True")
-
-
-def _no_answer(reason: str) -> Refusal:
+def _refuse(reason: str) -> Refusal:
     return Refusal(ThreadStateError, reason)
 
 
-_BUSY = Refusal(ThreadBusyError, "is being run by someone else; call again when it is done")
-_RECOVERED = Refusal(ThreadBusyError, "was recovered by someone else")
-_ANSWER_FIRST = _no_inputs("is paused, so it takes no inputs; answer it with resume= or answers=")
-_CONTINUE_IT = "call with no inputs to continue it"
-
 _Row: TypeAlias = dict[Call, Action | Refusal]
+
+
+def _no_inputs(why: str, advice: str) -> _Row:
+    reason = f"{why}, so it takes no new inputs; {advice}, or abandon that run with restart=True"
+    return dict.fromkeys((Call.START, Call.NEXT_TURN), _refuse(reason))
+
+
+def _no_answer(reason: str) -> _Row:
+    return dict.fromkeys((Call.RESUME, Call.ANSWER), _refuse(reason))
+
+
+_CONTINUE_IT = "call with no inputs to continue it"
+_START_IT = "start it by calling with inputs"
+_NEEDS_AN_ID = _refuse(
+    "has an open question, which a call with no thread_id would drop; pass thread_id= to give each "
+    "run a thread of its own, or answer with resume=, or drop the question with restart=True"
+)
+
 _AT_REST: Final[_Row] = {
-    Call.START: Action.NEW_RUN,
-    Call.RESTART: Action.NEW_RUN,
+    **dict.fromkeys((Call.START, Call.NEXT_TURN, Call.RESTART, Call.UNNAMED), Action.NEW_RUN),
     Call.CONTINUE: Action.GO_ON,
-    Call.RECOVER: _RECOVERED,
+    Call.RECOVER: Refusal(ThreadBusyError, "was recovered by someone else"),
     Call.EDIT: Action.EDIT,
+}
+_PAUSED: Final[_Row] = {
+    **_AT_REST,
+    **_no_inputs("is paused", "answer it with resume= or answers="),
+    Call.UNNAMED: _NEEDS_AN_ID,
+    Call.RESUME: Action.TAKE_ANSWERS,
+    Call.ANSWER: Action.TAKE_ANSWERS,
+}
+# An answer by id may repeat or correct one that was taken. Without an id it could land on a
+# question that nobody has seen, as no call has returned that.
+_UNFINISHED: Final[_Row] = {
+    **_AT_REST,
+    Call.RESUME: _refuse(f"{{status}}, and is not waiting for an answer; {_CONTINUE_IT}"),
+    Call.ANSWER: Action.TAKE_ANSWERS,
+}
+_UNFINISHED_ASKING: Final[_Row] = {
+    **_UNFINISHED,
+    **_no_inputs("{status} with an open question", f"answer it with answers=, or {_CONTINUE_IT}"),
+    Call.UNNAMED: _NEEDS_AN_ID,
+    Call.RESUME: _refuse(
+        f"{{status}}, so it takes answers only by id; use answers=, or {_CONTINUE_IT}"
+    ),
 }
 
 TABLE: Final[dict[Situation, _Row]] = {
     Situation.UNKNOWN: {
         **_AT_REST,
+        **_no_answer(f"is unknown, so it has no question to answer; {_START_IT}"),
         Call.CONTINUE: Action.NEW_RUN,
-        Call.ANSWER: _no_answer(
-            "is unknown, so it has no question to answer; start it by calling with inputs"
-        ),
-        Call.EDIT: Refusal(ThreadStateError, "is unknown; start it by calling with inputs"),
+        Call.EDIT: _refuse(f"is unknown; {_START_IT}"),
     },
-    Situation.RUNNING: dict.fromkeys(Call, _BUSY),
+    Situation.RUNNING: dict.fromkeys(
+        Call, Refusal(ThreadBusyError, "is being run by someone else; call again when it is done")
+    ),
     Situation.ABANDONED: {
-        **_AT_REST,
-        Call.START: _no_inputs(f"crashed while running, so it takes no inputs; {_CONTINUE_IT}"),
-        Call.ANSWER: _no_answer(f"crashed, and is not waiting for an answer; {_CONTINUE_IT}"),
+        **_UNFINISHED,
+        **_no_inputs("{status}", _CONTINUE_IT),
+        Call.NEXT_TURN: Action.NEW_RUN,
         Call.RECOVER: Action.GO_ON,
     },
-    Situation.ASKING: {
-        **_AT_REST,
-        Call.START: _ANSWER_FIRST,
-        Call.CONTINUE: Action.REPORT,
-        Call.ANSWER: Action.TAKE_ANSWERS,
-    },
-    Situation.ASKING_UNSEEN: {
-        **_AT_REST,
-        Call.START: _ANSWER_FIRST,
-        Call.ANSWER: Action.TAKE_ANSWERS,
-    },
+    Situation.ABANDONED_ASKING: {**_UNFINISHED_ASKING, Call.RECOVER: Action.GO_ON},
+    Situation.ASKING: {**_PAUSED, Call.CONTINUE: Action.REPORT},
+    Situation.ASKING_UNSEEN: _PAUSED,
     Situation.STOPPED: {
         **_AT_REST,
-        Call.START: _no_inputs(
-            "is in the middle of a run, so it takes no inputs; call with none to continue it"
-        ),
-        Call.ANSWER: _no_answer(f"has no open question; {_CONTINUE_IT}"),
+        **_no_inputs("is in the middle of a run", _CONTINUE_IT),
+        **_no_answer(f"has no open question; {_CONTINUE_IT}"),
     },
-    Situation.FAILED: {
-        **_AT_REST,
-        Call.ANSWER: _no_answer(f"failed, and is not waiting for an answer; {_CONTINUE_IT}"),
-    },
+    Situation.BROKEN_OFF: _UNFINISHED,
+    Situation.BROKEN_OFF_ASKING: _UNFINISHED_ASKING,
     Situation.DONE: {
         **_AT_REST,
-        Call.CONTINUE: Action.REPORT,
-        Call.ANSWER: _no_answer(
+        **_no_answer(
             "is done, so it has no question to answer; call with inputs to start a new run"
         ),
+        Call.CONTINUE: Action.REPORT,
     },
 }
 
+# Without an open question, and with one.
+_BY_STATUS: Final = {
+    "running": (Situation.RUNNING, Situation.RUNNING),
+    "paused": (Situation.STOPPED, Situation.ASKING),
+    "done": (Situation.DONE, Situation.DONE),
+    "failed": (Situation.BROKEN_OFF, Situation.BROKEN_OFF_ASKING),
+    "cancelled": (Situation.BROKEN_OFF, Situation.BROKEN_OFF_ASKING),
+    "abandoned": (Situation.ABANDONED, Situation.ABANDONED_ASKING),
+}
 
-_BY_STATUS: Final = {situation.name.lower(): situation for situation in Situation}
 
-
-def decide(thread_id: str, situation: Situation, call: Call) -> Action:
+def decide(thread_id: str, situation: Situation, call: Call, status: str = "") -> Action:
     """Raises the table's refusal, if it has one."""
     verdict = TABLE[situation][call]
     if isinstance(verdict, Refusal):
-        raise verdict.error(f"thread {thread_id!r} {verdict.reason}")
+        what = status if status == "failed" else f"was {status}"
+        raise verdict.error(f"thread {thread_id!r} {verdict.reason.replace('{status}', what)}")
     return verdict
 
 
@@ -180,17 +221,14 @@ def status_of(snapshot: Any) -> str:
 
 
 def has_open_wait(snapshot: Any) -> bool:
-    return any(map(is_waiting, tasks_in(snapshot).values()))
+    return bool((tasks := tasks_in(snapshot)) and open_waits(tasks))
 
 
 def situation_of(snapshot: Snapshot, status: str) -> Situation:
     """`status` is the snapshot's, or "abandoned"."""
-    if status != "paused":
-        return _BY_STATUS[status]
-    if has_open_wait(snapshot):
-        return Situation.ASKING
-    is_upstreams = "started" not in snapshot or snapshot.get("imported")
-    return Situation.ASKING_UNSEEN if is_upstreams else Situation.STOPPED
+    if status == "paused" and ("started" not in snapshot or snapshot.get("imported")):
+        return Situation.ASKING_UNSEEN
+    return _BY_STATUS[status][status != "done" and has_open_wait(snapshot)]
 
 
 # The transitions.
@@ -208,6 +246,7 @@ def go_on(snapshot: Snapshot, step: int, recoveries: Recoveries | None) -> int:
         snapshot["recoveries"] = recoveries
     snapshot.pop("error", None)
     snapshot.pop("imported", None)
+    snapshot.pop("given_up", None)
     return _skip(snapshot, step)
 
 
@@ -223,9 +262,13 @@ def leave(snapshot: Snapshot, status: str) -> None:
     del snapshot["owner"]
 
 
-def failure(error: str) -> dict[str, Any]:
-    """The note that makes a thread failed. A note needs no snapshot, which may be unfit to save."""
-    return {"status": "failed", "owner": None, "error": error}
+def ending(status: str, error: str | None = None) -> dict[str, Any]:
+    """The note that leaves a thread "failed", "cancelled" or "abandoned".
+
+    A note needs no snapshot, which may be unfit to save.
+    """
+    note = {"status": status, "owner": None}
+    return note if error is None else note | {"error": error}
 
 
 def edit(snapshot: Snapshot, step: int, editor: str) -> int:
@@ -240,7 +283,7 @@ def edit(snapshot: Snapshot, step: int, editor: str) -> int:
 
 def fork(snapshot: Snapshot) -> None:
     """Nobody runs a fork, and no worker should take it for abandoned."""
-    if status_of(snapshot) == "running":
+    if status_of(snapshot) in ("running", "abandoned"):
         snapshot["status"] = "paused"
     snapshot.pop("owner", None)
     snapshot.pop("run", None)
@@ -251,16 +294,26 @@ def next_recovery(snapshot: Snapshot, step: int) -> Recoveries:
     """Counts how often in a row the thread is recovered without having got any further."""
     tasks = tasks_in(snapshot).values()
     subgraph_steps = sum(task["graph"]["steps"] + 1 for task in tasks if "graph" in task)
-    finished = sum("updates" in task for task in tasks)
-    at = [supersteps_at(snapshot, step) + snapshot.get("started", 0), finished, subgraph_steps]
+    results = sum(("updates" in task) + len(task.get("once", ())) for task in tasks)
+    at = [supersteps_at(snapshot, step) + snapshot.get("started", 0), results, subgraph_steps]
     earlier = snapshot.get("recoveries", {})
-    return {"at": at, "count": earlier["count"] + 1 if earlier.get("at") == at else 1}
+    if earlier.get("at") != at:
+        return {"at": at, "count": 1}
+    was_handed_over = snapshot.get("status") == "abandoned" and snapshot.get("owner") is None
+    return {"at": at, "count": earlier["count"] + (not was_handed_over)}
 
 
-def give_up() -> dict[str, Any]:
-    """The note for a thread that has used up its recoveries."""
-    error = f"abandoned {MAX_RECOVERIES + 1} times at one point; it may be killing its workers"
-    return failure(error) | {"recoveries": {"at": None}}
+def missed_recovery(recoveries: Recoveries, worker: str) -> dict[str, Any]:
+    """The note for a recovery that could not even claim the thread. `worker` is unique to it."""
+    return {"status": "abandoned", "owner": worker, "recoveries": recoveries}
+
+
+def give_up(cause: str | None = None) -> dict[str, Any]:
+    """The note for a thread that has used up its recoveries. `cause` kept it from being claimed."""
+    error = cause or (
+        f"abandoned {MAX_RECOVERIES + 1} times at one point; it may be killing its workers"
+    )
+    return ending("failed", error) | {"recoveries": {"at": None}, "given_up": True}
 
 
 def _skip(snapshot: Snapshot, step: int) -> int:

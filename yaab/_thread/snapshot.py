@@ -50,9 +50,21 @@ class Wait(TypedDict, total=False):
     kind: Literal["question", "breakpoint"]
     id: str
     node: str
+    #: Missing where the answer was stored without its question.
     value: Any
+    key: str
+    #: How many questions the attempt had asked before this one.
+    position: int
+    #: Shared by the questions that one attempt left open together.
+    round: int
+    #: The node checks the answer's type.
+    is_typed: bool
+    #: The state was edited while this was the task's only open question.
+    is_edited: bool
     #: There once the wait is over.
     answer: Any
+    #: An effect may have happened since the answer, which can thus no longer be corrected.
+    is_final: bool
 
 
 class TaskProgress(TypedDict, total=False):
@@ -64,6 +76,10 @@ class TaskProgress(TypedDict, total=False):
     #: Of a finished subgraph that an edit has replaced by its writes.
     deleted: list[str]
     waits: list[Wait]
+    #: The task runs although it has open questions, to check the answer to another.
+    checks_answers: bool
+    #: The key of the last task inside this one that may have had an effect.
+    acted: str
     #: The results of `ctx.once`, by name.
     once: dict[str, Any]
     graph: SubgraphSnapshot
@@ -79,6 +95,17 @@ class Recoveries(TypedDict, total=False):
     count: int
 
 
+class Limits(TypedDict, total=False):
+    """What a worker needs to carry on as the last caller asked."""
+
+    max_supersteps: int
+    max_concurrency: int
+    #: How many supersteps each graph had finished when that call began. The key is a subgraph's
+    #: task, or "" for the thread's own graph.
+    since: dict[str, int]
+    has_deps: bool
+
+
 class Snapshot(GraphSnapshot, total=False):
     """A thread's. One of upstream's, or one that was put by hand, lacks `started`."""
 
@@ -91,11 +118,19 @@ class Snapshot(GraphSnapshot, total=False):
     #: The run's first step, and how many steps since then were not supersteps.
     started: int
     skipped: int
+    #: The digest of the run's inputs, as they were given.
+    inputs: int
+    #: Left out while they are the defaults, and the run is in its first call.
+    limits: Limits
+    #: For a graph with no name: eight hex digits for each node, from its name and its function's.
+    nodes: str
     #: Unique names of the run, and of whoever is running it now.
     run: str
     owner: str | None
     #: How often the thread was recovered without getting any further.
     recoveries: Recoveries
+    #: It failed because it was given up, so its last runner may have done more than is stored.
+    given_up: bool
     #: It was paused by upstream, so its question is not known, and has been edited since.
     imported: bool
     #: The progress within the superstep, by task key.

@@ -41,6 +41,7 @@ class GraphResult(BaseModel):
     Attributes:
         state: The state, always as a dict. While siblings wait, it includes the updates of those
             that have finished.
+        status: "done" or "paused".
         interrupted: True if the thread is paused.
         interrupt_value: The value of the first open question.
         steps: The supersteps that this run has finished, across resumes.
@@ -51,6 +52,7 @@ class GraphResult(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     state: SkipValidation[dict[str, Any]]
+    status: str = "done"
     interrupted: bool = False
     interrupt_value: Any = None
     steps: int = 0
@@ -66,7 +68,7 @@ class StateSnapshot:
         step: The step's number. The input, each superstep, each resume and each edit take one.
         state: The state at that step.
         next: The nodes of the tasks that have yet to finish.
-        status: "running", "paused", "failed" or "done".
+        status: "running", "paused", "done", "failed", "cancelled" or "abandoned".
         interrupts: The open questions.
         error: What made the thread fail, or None.
         created_at: When the step was made, or None where the store does not say.
@@ -98,6 +100,7 @@ def result_of(
     _build_models()
     fields = {
         "state": snapshot["state"],
+        "status": "done",
         "interrupted": False,
         "interrupt_value": None,
         "steps": supersteps_at(snapshot, step),
@@ -105,15 +108,21 @@ def result_of(
         "interrupts": [],
     }
     if tasks and (questions := _questions_in(tasks)):
+        fields["status"] = "paused"
         fields["interrupted"], fields["interrupt_value"] = True, questions[0].value
         fields["interrupts"], fields["state"] = questions, _preview(program, snapshot, tasks)
     return model_holding(GraphResult, fields)
 
 
 def view_of(
-    program: Program, step: int, snapshot: Snapshot, created_at: datetime | None
+    program: Program,
+    step: int,
+    snapshot: Snapshot,
+    created_at: datetime | None,
+    status: str | None = None,
 ) -> StateSnapshot:
-    status, tasks = status_of(snapshot), tasks_in(snapshot)
+    """`status` is the snapshot's own by default."""
+    status, tasks = status or status_of(snapshot), tasks_in(snapshot)
     is_paused = tasks and status == "paused"
     # A frozen dataclass's own __init__ takes as long as loading a small state.
     view = object.__new__(StateSnapshot)
@@ -133,7 +142,7 @@ def _questions_in(tasks: dict[str, TaskProgress]) -> list[Question]:
     _build_models()
     return [
         model_holding(Question, {"id": wait["id"], "node": wait["node"], "value": wait["value"]})
-        for wait in open_waits(tasks).values()
+        for _, _, wait in open_waits(tasks)
     ]
 
 

@@ -1,7 +1,7 @@
 """What a task waits for.
 
-A task that has to wait stops, and runs again from its start when the wait is over. Its waits are
-kept in the order in which they came up, and only the last can be open. There are two kinds:
+A task that has to wait stops, and runs again from its start when all its waits are over. Its waits
+are kept in the order in which they came up. There are two kinds:
 
 question    from `ctx.interrupt`. When the node runs again, that call returns the answer.
 breakpoint  from `interrupt_before`, `interrupt_after` or a node that raises Interrupt itself.
@@ -13,9 +13,8 @@ lifecycle's table that ends it.
 
 from collections.abc import Mapping
 from enum import Enum
-from typing import Any, Final
+from typing import Final, NamedTuple
 
-from ..exceptions import ThreadStateError
 from .snapshot import TaskProgress, Wait, in_scheduled_order
 
 
@@ -31,40 +30,36 @@ class Unset(Enum):
 UNSET: Final = Unset.UNSET
 
 
+class PlacedWait(NamedTuple):
+    #: Its task's key, and its index among that task's waits.
+    task: str
+    at: int
+    wait: Wait
+
+
 def is_waiting(task: TaskProgress) -> bool:
-    return "waits" in task and "answer" not in task["waits"][-1]
+    """Whether the task has to stay where it is."""
+    if "waits" in task and "checks_answers" not in task:
+        for wait in reversed(task["waits"]):
+            if "answer" not in wait:
+                return True
+    return False
 
 
-def open_waits(tasks: Mapping[str, TaskProgress]) -> dict[str, Wait]:
-    """By task key, in the order in which the tasks were scheduled."""
-    found = {}
-    for key, task in tasks.items():
-        if is_waiting(task):
-            found[key] = task["waits"][-1]
-    return {key: found[key] for key in in_scheduled_order(found)} if len(found) > 1 else found
+def open_waits(tasks: Mapping[str, TaskProgress]) -> list[PlacedWait]:
+    """In the order in which the tasks were scheduled, and then in which each asked."""
+    found = []
+    keys = [key for key, task in tasks.items() if "waits" in task]
+    for key in in_scheduled_order(keys) if len(keys) > 1 else keys:
+        for at, wait in enumerate(tasks[key]["waits"]):
+            if "answer" not in wait:
+                found.append(PlacedWait(key, at, wait))
+    return found
 
 
-def answers_of(task: TaskProgress) -> list[Any]:
-    """What the task's calls of `ctx.interrupt` return, in order."""
-    waits = task.get("waits", ())
-    return [wait["answer"] for wait in waits if wait["kind"] == "question" and "answer" in wait]
-
-
-def match_answers(
-    thread_id: str, waits: dict[str, Wait], resume: Any, answers: dict[str, Any] | None
-) -> dict[str, Any]:
-    """The answer for each task that gets one. Without `answers`, `resume` is the only one."""
-    if answers is None and len(waits) == 1:
-        return dict.fromkeys(waits, resume)
-    keys = {wait["id"]: key for key, wait in waits.items()}
-    if answers is None:
-        raise ThreadStateError(
-            f"thread {thread_id!r} has {len(keys)} open questions, so resume= is "
-            f"ambiguous; use answers={{id: value}} with the ids {list(keys)}"
-        )
-    if unknown := [given for given in answers if given not in keys]:
-        raise ThreadStateError(
-            f"thread {thread_id!r} has no open question {unknown[0]!r}; "
-            f"use answers={{id: value}} with the ids {list(keys)}"
-        )
-    return {keys[given]: answer for given, answer in answers.items()}
+def mark_edited(tasks: Mapping[str, TaskProgress]) -> None:
+    """After an edit a node may word its question anew, and the answer still belongs to it."""
+    for task in tasks.values():
+        waits = [wait for wait in task.get("waits", ()) if "answer" not in wait]
+        if len(waits) == 1 and waits[0]["kind"] == "question":
+            waits[0]["is_edited"] = True

@@ -27,7 +27,7 @@ from .snapshots import (
 )
 from .terminal import Exit, progress, warn
 
-_AFTER = {"paused": "resumed", "failed": "continued", "running": "recovered"}
+_AFTER = {"paused": "resumed", "running": "recovered", "abandoned": "recovered"}
 
 
 class Task(NamedTuple):
@@ -42,7 +42,8 @@ class Event:
     """A pause or a failure has the number of the step before it."""
 
     step: int
-    #: started, ran, paused, failed, resumed, continued, recovered, edited or saved.
+    #: started, ran, paused, failed, cancelled, abandoned, resumed, continued, recovered, edited
+    #: or saved.
     kind: str
     #: When it was recorded. 0 where the store does not say.
     time: int
@@ -103,7 +104,7 @@ class _Teller:
         self._fields: dict[str, Any] = {}
         self._waiting: dict[int, str] = {}
         self._retries: dict[str, int] = {}
-        self._asked: dict[str, dict[str, Any]] = {}
+        self._asked: list[tuple[str, int, dict[str, Any]]] = []
 
     def take_snapshot(self, checkpoint: Checkpoint) -> None:
         changes = changes_between(state_of(self._raw), state_of(checkpoint.raw), self._render)
@@ -139,10 +140,10 @@ class _Teller:
 
     def _noted(self, step: int, time: int, note: dict[str, Any]) -> None:
         self._notes.append(note)
-        if note.get("status") == "failed":
+        if "status" in note and not (note["status"] == "abandoned" and note["owner"]):
             noted = Checkpoint(self._thread_id, 0, 0, step, time, self._raw, self._notes, 0, True)
             fields = run_fields(noted.fields())
-            event = Event(step, "failed", time, "failed", error=error_of(fields))
+            event = Event(step, note["status"], time, note["status"], error=error_of(fields))
             self._add(self._with_work(event, fields), fields)
 
     def _recorded(self, step: int, time: int, changes: list[Change]) -> None:
@@ -171,7 +172,7 @@ class _Teller:
     def _answers_in(self, fields: dict[str, Any]) -> list[dict[str, Any]]:
         """Of the questions that were open, those that have ended. A breakpoint keeps no answer."""
         tasks = tasks_in(fields)
-        ended = [(asked, tasks[key]["waits"][-1]) for key, asked in self._asked.items()]
+        ended = [(asked, tasks[key]["waits"][at]) for key, at, asked in self._asked]
         return [
             asked | {"value": self._render(wait["answer"])}
             for asked, wait in ended
@@ -218,7 +219,7 @@ class _Teller:
         self._time, self._fields, self._notes = time, fields, []
         self._waiting = waiting_tasks(fields)
         self._retries = dict(fields.get("retries", {}))
-        self._asked = {
-            key: {"id": wait["id"], "node": wait["node"]}
-            for key, wait in open_waits(tasks_in(fields)).items()
-        }
+        self._asked = [
+            (key, at, {"id": wait["id"], "node": wait["node"]})
+            for key, at, wait in open_waits(tasks_in(fields))
+        ]

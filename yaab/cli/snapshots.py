@@ -36,7 +36,7 @@ def waiting_tasks(fields: Any) -> dict[int, str]:
 def questions_of(fields: dict[str, Any], render: Render) -> list[dict[str, Any]]:
     return [
         {"id": wait["id"], "node": wait["node"], "value": render(wait["value"])}
-        for wait in open_waits(tasks_in(fields)).values()
+        for _, _, wait in open_waits(tasks_in(fields))
     ]
 
 

@@ -149,6 +149,8 @@ class StateGraph(Definition):
         interrupt_after: Iterable[str] | None = None,
         name: str | None = None,
         tracer: Any = None,
+        max_supersteps: int | None = None,
+        max_concurrency: int | None = None,
     ) -> CompiledGraph:
         """Check the graph as a whole and make it runnable. Later changes to it have no effect.
 
@@ -158,7 +160,8 @@ class StateGraph(Definition):
 
         The run pauses before the nodes in `interrupt_before`, and after those in `interrupt_after`.
         `name` marks the graph's threads, so that graphs can share a store. `engine` is "auto",
-        "native" or "python". `tracer` is True or an OpenTelemetry tracer.
+        "native" or "python". `tracer` is True or an OpenTelemetry tracer. `max_supersteps` and
+        `max_concurrency` are for the calls that do not give their own.
         """
         return CompiledGraph(
             self,
@@ -170,6 +173,8 @@ class StateGraph(Definition):
             interrupt_after=interrupt_after,
             name=name,
             tracer=tracer,
+            max_supersteps=max_supersteps,
+            max_concurrency=max_concurrency,
         )
 
 

@@ -12,7 +12,7 @@ from .._program.program import Program
 from .._run import editing, streaming
 from .._run.drivers import FOR_ASYNC_CALLERS, drive
 from .._run.events import Event, check_kinds
-from .._run.request import DEFAULT_MAX_SUPERSTEPS, Request, as_dict
+from .._run.request import Request, as_dict
 from .._run.runtime import Runtime
 from .._storage.backends.memory import MemorySaver
 from .._storage.foreign import storage_of
@@ -33,7 +33,7 @@ class RunOptions(TypedDict, total=False):
     answers: Mapping[str, Any] | None
     restart: bool
     deps: Any
-    max_supersteps: int
+    max_supersteps: int | None
     max_concurrency: int | None
 
 
@@ -65,6 +65,8 @@ class CompiledGraph:
         interrupt_after: Iterable[str] | None = None,
         name: str | None = None,
         tracer: Any = None,
+        max_supersteps: int | None = None,
+        max_concurrency: int | None = None,
     ) -> None:
         if durability not in get_args(Durability):
             raise GraphBuildError(
@@ -72,6 +74,12 @@ class CompiledGraph:
             )
         if name is not None and type(name) is not str:
             raise GraphBuildError(f"a graph's name is a str, not {type(name).__name__}")
+        for option, limit in (
+            ("max_supersteps", max_supersteps),
+            ("max_concurrency", max_concurrency),
+        ):
+            if limit is not None:
+                check_count(option, limit)
         self.graph = graph
         self.name = name
         self.engine, module = choose_engine(engine)
@@ -87,6 +95,8 @@ class CompiledGraph:
             multi_turn=multi_turn,
             interrupt_before=interrupt_before or (),
             interrupt_after=interrupt_after or (),
+            max_supersteps=max_supersteps,
+            max_concurrency=max_concurrency,
         )
         default = MemorySaver()
         #: The package's own interface to this graph, for workers and the command line.
@@ -130,18 +140,19 @@ class CompiledGraph:
         answers: Mapping[str, Any] | None = None,
         restart: bool = False,
         deps: Any = None,
-        max_supersteps: int = DEFAULT_MAX_SUPERSTEPS,
+        max_supersteps: int | None = None,
         max_concurrency: int | None = None,
     ) -> GraphResult:
         """Run the thread until it ends or pauses.
 
         With `inputs`, start a new run. With `resume`, or with `answers` by question id, go on from
-        a pause. With neither, continue a thread that failed or crashed, or report on one that did
-        not. `restart` starts a new run even on a thread that is paused or has crashed. Without
-        `thread_id`, the thread "default" is started afresh.
+        a pause. With neither, continue a run that stopped before its end, or report on one that is
+        paused or done. The same inputs as the unfinished run's are a retry, and count as none.
+        `restart` starts a new run whatever became of the last. Without `thread_id`, the thread
+        "default" is started afresh, unless it has an open question.
 
         Nodes get `deps` as `ctx.deps`, and it is never saved. `max_concurrency` is how many
-        siblings run at once.
+        siblings run at once. `max_supersteps` is 10,000 unless `compile` was given another.
 
         Raises ThreadStateError if the call does not fit the thread, ThreadBusyError if somebody
         else is running it, and StepLimitError after `max_supersteps`. A node's own exception
@@ -156,7 +167,7 @@ class CompiledGraph:
         """Run the thread until it ends or pauses, without blocking the event loop on the store.
 
         The arguments, the result and the errors are those of `invoke`. Cancelling the call leaves
-        the thread failed, and it can be continued.
+        the thread cancelled, and it can be continued.
         """
         runtime = self.runtime.for_async_callers()
         return await FOR_ASYNC_CALLERS.finish(runtime.start(Request(inputs, **options)))
@@ -202,7 +213,7 @@ class CompiledGraph:
         """
         step = None if step is None else check_step(step)
         checkpoint = editing.find(self.runtime.storage, check_thread_id(thread_id), step)
-        return editing.view(self.runtime.program, checkpoint)
+        return editing.view(self.runtime.program, checkpoint, is_newest=step is None)
 
     def history(
         self, thread_id: str, limit: int | None = None, before: int | None = None
@@ -215,8 +226,8 @@ class CompiledGraph:
         if limit is not None:
             check_count("limit", limit, least=0)
         last = None if before is None else check_step(before) - 1
-        checkpoints = self.runtime.storage.backwards(check_thread_id(thread_id), last)
-        return map(partial(editing.view, self.runtime.program), islice(checkpoints, limit))
+        runtime, thread_id = self.runtime, check_thread_id(thread_id)
+        return islice(editing.history(runtime.program, runtime.storage, thread_id, last), limit)
 
     def update_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
         """Fold `values` into the state through the reducers, as a new step.

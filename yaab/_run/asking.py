@@ -1,0 +1,138 @@
+"""Gives each question of an attempt the answer that belongs to it, or has the task wait for one."""
+
+import logging
+from typing import Any
+
+from .._program.nodes import Node
+from .._thread.sameness import is_same
+from .._thread.snapshot import Wait
+from .._thread.waits import UNSET
+from ..exceptions import InvalidAnswerError, InvalidArgumentError
+from .expecting import checked_answer, validator_for
+from .scope import Scope
+
+log = logging.getLogger("yaab.graph")
+
+
+class Questions:
+    """Those of one attempt of the task `task`. Any OS thread may ask."""
+
+    __slots__ = ("_asked", "_new", "_node", "_refused", "_scope", "_task", "_unclaimed")
+
+    def __init__(self, scope: Scope, node: Node, task: str) -> None:
+        self._scope, self._node, self._task = scope, node, task
+        self._asked = 0
+        #: By index, the task's stored questions that this attempt has yet to come to.
+        self._unclaimed = {
+            at: wait for at, wait in enumerate(self._waits()) if wait["kind"] == "question"
+        }
+        self._new: list[Wait] = []
+        self._refused: dict[int, InvalidAnswerError] = {}
+
+    def ask(self, value: Any, key: object, expects: Any) -> Any:
+        """The answer, or UNSET if the task has to wait."""
+        scope = self._scope
+        if key is not None and not isinstance(key, str):
+            raise InvalidArgumentError(f"a question's key is a str, not {type(key).__name__}")
+        key = key if key is None else str.__str__(key)
+        value = scope.savable(value, self._node, "question")
+        if expects is not None:
+            validator_for(expects)
+        with scope.run.recorder.lock:
+            position, self._asked = self._asked, self._asked + 1
+            if (at := self._match(value, key, position)) is None:
+                self._add(value, key, position, is_typed=expects is not None)
+                return UNSET
+            wait = self._unclaimed.pop(at)
+        return self._take(at, wait, value, expects) if "answer" in wait else UNSET
+
+    def leave_open(self) -> None:
+        """The attempt is over, and the task waits. That is stored when the run pauses or fails."""
+        run, task = self._scope.run, self._task
+        with run.recorder.lock:
+            progress, first = run.recorder.changing(), len(self._waits())
+            for wait in self._new:
+                if len(self._new) > 1:
+                    wait["round"] = first
+                progress.open_wait(task, wait)
+            for at, error in self._refused.items():
+                progress.amend_wait(task, at, {}, "answer", "is_final")
+                run.invalid_answer = run.invalid_answer or error
+            progress.answers_are_checked(task)
+        if self._new and self._has_passed_an_answer_by(first):
+            log.warning(
+                "node %r of thread %r asks a new question, as its value is not that of the one "
+                "that was answered. The value probably changes each time the node runs, as a "
+                "time, a random id or a model's reply does. Compute it under ctx.once, or pass "
+                "key= to ctx.interrupt if the answer holds whatever the value is",
+                *(self._new[0]["node"], run.request.thread_id),
+            )
+
+    def _waits(self) -> list[Wait]:
+        return self._scope.progress_of(self._task).get("waits", [])
+
+    def _match(self, value: Any, key: str | None, position: int) -> int | None:
+        for at, wait in self._unclaimed.items():
+            is_in_place = wait.get("position", 0) == position
+            if "value" not in wait:
+                is_match = is_in_place
+            elif key is not None or "key" in wait:
+                is_match = wait.get("key") == key
+            else:
+                is_match = (is_in_place and "is_edited" in wait) or is_same(
+                    self._scope.run.engine, wait["value"], value
+                )
+            if is_match:
+                return at
+        return None
+
+    def _add(self, value: Any, key: str | None, position: int, *, is_typed: bool) -> None:
+        wait = self._scope.new_wait("question", self._node, value)
+        if key is not None:
+            wait["key"] = key
+        if position:
+            wait["position"] = position
+        if is_typed:
+            wait["is_typed"] = True
+        self._new.append(wait)
+
+    def _take(self, at: int, wait: Wait, value: Any, expects: Any) -> Any:
+        run = self._scope.run
+        # A copy, so that what one attempt does to an answer is not seen by the next.
+        answer = run.engine.copy_value(wait["answer"])
+        if expects is not None:
+            try:
+                answer = checked_answer(expects, answer, *self._about(wait))
+            except InvalidAnswerError as error:
+                with run.recorder.lock:
+                    if "value" not in wait:  # It was stored without its question, so it asks anew.
+                        shown = self._scope.new_wait("question", self._node, value)
+                        run.recorder.changing().amend_wait(self._task, at, shown)
+                    self._refused[at] = error
+                return UNSET
+        if "round" in wait and self._is_open(wait["round"]):
+            return UNSET  # What follows it would be done again when the others are answered.
+        if "is_edited" in wait:  # From now on, the answer is for this wording alone.
+            with run.recorder.lock:
+                run.recorder.changing().amend_wait(self._task, at, {"value": value}, "is_edited")
+        return answer
+
+    def _about(self, wait: Wait) -> tuple[str, str]:
+        name, thread_id = self._scope.prefix + self._node.name, self._scope.run.request.thread_id
+        how = f"answers={{{wait['id']!r}: value}}" if wait.get("id") else "resume="
+        return f"node {name!r} of thread {thread_id!r}", f"; it is still open, so answer with {how}"
+
+    def _is_open(self, round_number: int) -> bool:
+        return any(
+            wait.get("round") == round_number and ("answer" not in wait or at in self._refused)
+            for at, wait in enumerate(self._waits())
+        )
+
+    def _has_passed_an_answer_by(self, count: int) -> bool:
+        """Older answers that nothing takes have been warned of, when they were the newest."""
+        last = self._unclaimed.get(count - 1, {})
+        return "answer" in last or any(
+            "round" in wait and wait["round"] == self._waits()[count - 1].get("round")
+            for wait in self._unclaimed.values()
+            if "answer" in wait
+        )

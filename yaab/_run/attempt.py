@@ -1,0 +1,177 @@
+"""The context of one attempt of a task: its questions, its effects, and its end."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from inspect import isawaitable
+from typing import Any, TypeVar
+
+from .._needs import Work
+from .._program.nodes import Node
+from .._thread.waits import UNSET
+from ..exceptions import Interrupt, InvalidArgumentError, SerializationError, ThreadStateError
+from .asking import Questions
+from .context import GraphContext
+from .drivers import FOR_ASYNC_CALLERS, FOR_SYNC_CALLERS
+from .effects import Effect, Effects
+from .scope import Scope
+
+T = TypeVar("T")
+
+
+class AttemptContext(GraphContext):
+    """Any OS thread and any coroutine may use it, until the attempt ends."""
+
+    __slots__ = (
+        "_effects",
+        "_has_ended",
+        "_key",
+        "_misuse",
+        "_node",
+        "_questions",
+        "_scope",
+        "_step",
+        "may_repeat",
+        "pause",
+    )
+
+    def __init__(self, scope: Scope, node: Node, key: str, number: int) -> None:
+        request = scope.run.request
+        self.thread_id, self.deps = request.thread_id, request.deps
+        self.attempt, self.timeout = number, node.timeout
+        self._scope, self._node, self._key, self._step = scope, node, key, scope.step
+        self._questions: Questions | None = None
+        self._effects: Effects | None = None
+        self._has_ended = False
+        #: What is wrong with a question. It fails the task, which must not go on unanswered.
+        self._misuse: Exception | None = None
+        #: Kept here as well as raised, so that a node that swallows it still pauses.
+        self.pause: Interrupt | None = None
+        #: False once a retry would repeat the very effect that `once` is there to protect.
+        self.may_repeat = True
+
+    @property
+    def idempotency_key(self) -> str:
+        scope = self._scope
+        if scope.step != self._step:
+            raise ThreadStateError(f"the context of node {self._node.name!r} outlived its step")
+        self._may_act()
+        return scope.idempotency_key(self._key)
+
+    def interrupt(self, value: Any = None, *, key: str | None = None, expects: Any = None) -> Any:
+        with self._scope.run.recorder.lock:
+            self._check_not_ended()
+            if self._questions is None:
+                self._questions = Questions(self._scope, self._node, self._key)
+        try:
+            if (answer := self._questions.ask(value, key, expects)) is not UNSET:
+                return answer
+        except (InvalidArgumentError, SerializationError) as error:
+            self._misuse = error
+        if self.pause is not None:
+            raise Interrupt(value)
+        self.pause = Interrupt(value)
+        raise self.pause
+
+    def emit(self, data: Any) -> None:
+        scope = self._scope
+        if (events := scope.run.events) is not None:
+            step = scope.step if scope.outer is None else scope.thread_step
+            events.emit(step + 1, scope.prefix + self._node.name, data)
+
+    def once(self, name: str, fn: Callable[[], T]) -> T:
+        if under_way := self._begin(name):
+            with under_way:
+                result = fn()
+                if isawaitable(result):
+                    getattr(result, "close", lambda: None)()
+                    raise InvalidArgumentError(
+                        "once takes a sync function; use `await ctx.aonce(...)`"
+                    )
+                self._remember(name, result)
+            if stored := self._scope.run.recorder.flush():
+                stored.block(FOR_SYNC_CALLERS)
+        value: T = self._recall(name)
+        return value
+
+    async def aonce(self, name: str, fn: Callable[[], Any]) -> Any:
+        if under_way := self._begin(name):
+            await under_way.perform(fn, partial(self._remember, name), self._is_pausing)
+            if stored := self._scope.run.recorder.flush():
+                await stored.suspend(FOR_ASYNC_CALLERS)
+        return self._recall(name)
+
+    def end_plainly(self) -> bool:
+        """Ends an attempt that has returned. False if there is more to do, through `end`."""
+        self._has_ended = True
+        return self.pause is None and (self._effects is None or not self._effects.under_way)
+
+    def end(self, *, is_cancelled: bool = False) -> Work[None]:
+        """Waits for any `once` that the node has left under way, so that its result is kept."""
+        with self._scope.run.recorder.lock:
+            self._has_ended = True
+        if self._effects is not None and self._effects.under_way:
+            yield self._effects.all_ended(is_cancelled=is_cancelled)
+
+    def open_questions(self) -> None:
+        """After `end`, if there is a `pause`."""
+        assert self.pause is not None
+        assert self._questions is not None
+        # Its traceback leads back to it, and would keep the run until the next collection.
+        self.pause.__traceback__ = None
+        if self._misuse is not None:
+            raise self._misuse
+        self._questions.leave_open()
+
+    def _is_pausing(self) -> bool:
+        return self.pause is not None
+
+    def _check_not_ended(self) -> None:
+        if self._has_ended:
+            raise asyncio.CancelledError(f"the task of node {self._node.name!r} has ended")
+
+    def _may_act(self) -> None:
+        recorder = self._scope.run.recorder
+        if recorder.progress is not None:
+            with recorder.lock:
+                if recorder.progress is not None:
+                    recorder.progress.may_have_acted(self._key)
+
+    def _begin(self, name: str) -> Effect | None:
+        """None if the result is stored already."""
+        with self._scope.run.recorder.lock:
+            self._check_not_ended()
+            if self.pause is not None:
+                raise self.pause
+            if not isinstance(name, str):
+                raise InvalidArgumentError(
+                    f"once takes a str as its name, not {type(name).__name__}"
+                )
+            effects = self._effects = self._effects or Effects()
+            if name in effects.names:
+                self.may_repeat = False
+                raise InvalidArgumentError(
+                    f"node {self._scope.prefix + self._node.name!r} used the once name {name!r} "
+                    "twice, which would skip the second call; give each call a name of its own, "
+                    f'such as f"{name} {{index}}"'
+                )
+            if name in self._scope.progress_of(self._key).get("once", ()):
+                effects.names.add(name)
+                return None
+            self._may_act()
+            return effects.begin(name)
+
+    def _recall(self, name: str) -> Any:
+        """A coroutine that was left behind goes no further."""
+        self._check_not_ended()
+        return self._scope.run.engine.copy_value(self._scope.progress_of(self._key)["once"][name])
+
+    def _remember(self, name: str, result: Any) -> None:
+        try:
+            result = self._scope.savable(result, self._node, f"once {name}")
+        except SerializationError:
+            self.may_repeat = False
+            raise
+        recorder = self._scope.run.recorder
+        with recorder.lock:
+            recorder.changing().remember(self._key, str.__str__(name), result)

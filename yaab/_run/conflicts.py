@@ -1,0 +1,52 @@
+"""Refuses siblings' updates where folding them would drop all but one in silence."""
+
+from itertools import chain, filterfalse
+
+from .._program.commands import Update
+from .._program.program import Program
+from .._thread.sameness import is_same
+from .._values import Overwrite
+from ..exceptions import InvalidUpdateError
+from .scope import Scope
+
+
+def refuse_conflicts(scope: Scope) -> None:
+    """No task is discarded, so the stored updates can be folded once the key has a reducer."""
+    if conflict := find_conflict(scope.program, scope.updates, scope.authors):
+        key, *tasks = conflict
+        first, second = (_describe(scope, task) for task in tasks)
+        raise InvalidUpdateError(
+            f"{first} and {second} wrote different values to key {key!r} in one superstep, and "
+            'one would be lost; give the key a reducer, such as Channel("append") or '
+            'Annotated[list, operator.add], or Channel("last_value") to keep the last, and then '
+            "call with no inputs to continue"
+        )
+
+
+def find_conflict(
+    program: Program, updates: list[Update], authors: list[int] | None
+) -> tuple[str, int, int] | None:
+    """A key with no channel, and two tasks that wrote different values to it.
+
+    `authors` has the task of each update, unless each task made one.
+    """
+    written = chain.from_iterable(filter(None, updates))
+    keys = list(filterfalse(program.declared.__contains__, written))
+    if len(set(keys)) == len(keys):
+        return None
+    values: dict[str, dict[int, object]] = {key: {} for key in keys}
+    for task, update in zip(authors or range(len(updates)), updates, strict=True):
+        for key, value in (update or {}).items():
+            if key in values:
+                values[key][task] = value.value if type(value) is Overwrite else value
+    for key, by_task in values.items():
+        (first, value), *others = by_task.items()
+        for task, other in others:
+            if other is not value and not is_same(program.engine, value, other):
+                return key, first, task
+    return None
+
+
+def _describe(scope: Scope, task: int) -> str:
+    name = f"node {scope.prefix + scope.frontier.nodes[task].name!r}"
+    return f"{name} (task {task})" if scope.is_send(task) else name

@@ -1,0 +1,121 @@
+"""The calls of `once` that an attempt has under way.
+
+An effect that has begun must have its result kept, or it happens again. So a task does not end
+while one is under way, as it is when one of several tools asks a question while another pays.
+"""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from inspect import isawaitable
+from typing import Any
+
+from .._needs import Need, Waiter
+
+
+class Effects:
+    __slots__ = ("names", "under_way")
+
+    def __init__(self) -> None:
+        #: Those that are under way or have given a result. One that raised may be tried again.
+        self.names: set[str] = set()
+        self.under_way: set[Effect] = set()
+
+    def begin(self, name: str) -> "Effect":
+        effect = Effect(self, name)
+        self.names.add(name)
+        self.under_way.add(effect)
+        return effect
+
+    def all_ended(self, *, is_cancelled: bool) -> Need:
+        return _AllEnded(list(self.under_way), is_cancelled)
+
+
+class Effect:
+    """It ends with its `with` block, or with `perform`."""
+
+    __slots__ = ("_effects", "_name", "_task", "ended")
+
+    def __init__(self, effects: Effects, name: str) -> None:
+        self._effects, self._name = effects, name
+        self._task: asyncio.Task[None] | None = None
+        self.ended: Future[None] = Future()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if error_type is not None:
+            self._effects.names.discard(self._name)
+        self._effects.under_way.discard(self)
+        self.ended.set_result(None)
+
+    async def perform(
+        self, fn: Callable[[], Any], keep: Callable[[Any], None], is_pausing: Callable[[], bool]
+    ) -> None:
+        """A task group cancels its other tasks when one asks a question. `fn` outlasts that."""
+        try:
+            if not isawaitable(result := fn()):
+                keep(result)
+                self.__exit__(None)
+                return
+        except BaseException as error:
+            self.__exit__(type(error))
+            raise
+
+        async def finish() -> None:
+            keep(await result)
+
+        task = self._task = asyncio.ensure_future(finish())
+        task.add_done_callback(lambda _: self._end(task, result))
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            if not is_pausing():
+                task.cancel()
+            raise
+        task.result()
+
+    def cancel(self) -> None:
+        if self._task is not None:
+            with suppress(RuntimeError):  # Its loop has closed.
+                self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+
+    def _end(self, task: "asyncio.Task[None]", awaited: Any) -> None:
+        if task.cancelled() and asyncio.iscoroutine(awaited):
+            awaited.close()  # If it never started, that is nothing to warn about.
+        self.__exit__((task.cancelled() or task.exception()) or None)
+
+
+class _AllEnded(Need):
+    """A cancellation is passed on to the effects, and raised once they have ended."""
+
+    is_concurrent = True
+
+    def __init__(self, effects: list[Effect], is_cancelled: bool) -> None:
+        self._effects = effects
+        # Blocking would stop the very loop that an async effect needs.
+        self.can_block = asyncio._get_running_loop() is None
+        if is_cancelled:
+            self._cancel()
+
+    def block(self, driver: Waiter) -> None:
+        wait([effect.ended for effect in self._effects])
+
+    async def suspend(self, driver: Waiter) -> None:
+        endings = [asyncio.wrap_future(effect.ended) for effect in self._effects]
+        cancellation = None
+        while not all(ending.done() for ending in endings):
+            try:
+                await asyncio.wait(endings)
+            except asyncio.CancelledError as error:
+                if cancellation is None:
+                    self._cancel()
+                cancellation = error
+        if cancellation is not None:
+            raise cancellation
+
+    def _cancel(self) -> None:
+        for effect in self._effects:
+            effect.cancel()

@@ -1,0 +1,43 @@
+"""Leaves a thread whose run an exception has stopped: failed, cancelled, or handed over."""
+
+from asyncio import CancelledError
+from traceback import format_exception_only
+from typing import Final
+
+from .._needs import HandOver, Work
+from .._thread import lifecycle
+from .recorder import Recorder
+
+_LONGEST_ERROR: Final = 2000
+
+
+def end_run(recorder: Recorder, error: BaseException, *, is_recovery: bool) -> Work[None]:
+    """The run's nodes have stopped. What they have finished is stored too."""
+    journal, status = recorder.journal, status_after(error)
+    if status == "cancelled" and is_recovery:  # Its worker is stopping, and nobody gave it up.
+        status = "abandoned"
+    note = lifecycle.ending(status, describe(error) if status == "failed" else None)
+    is_hurried = not isinstance(error, Exception)
+    try:
+        if journal.can_write():
+            if is_hurried:
+                journal.after_interruption()
+            recorder.end(note | {"retries": recorder.tracker.snapshot["retries"]})
+            if need := journal.finish(is_hurried=is_hurried):
+                yield need
+    except Exception as second:
+        if type(second) is not type(error):
+            error.add_note(f"the thread could not be marked as {status}: {second}")
+
+
+def status_after(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        statuses = set(map(status_after, error.exceptions))
+        return next(status for status in ("abandoned", "cancelled", "failed") if status in statuses)
+    if isinstance(error, SystemExit | HandOver):
+        return "abandoned"
+    return "cancelled" if isinstance(error, KeyboardInterrupt | CancelledError) else "failed"
+
+
+def describe(error: BaseException) -> str:
+    return "".join(format_exception_only(error)).strip()[:_LONGEST_ERROR]
