@@ -71,7 +71,7 @@ def test_a_node_cannot_run_its_own_thread(saver, invoke):
     [
         {"inputs": [("a", 1)]},
         {"inputs": "text"},
-        {"thread_id": 7},
+        {"thread_id": 7.5},
         {"answers": ["yes"]},
         {"max_supersteps": 0},
         {"max_supersteps": 1.5},

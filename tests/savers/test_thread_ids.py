@@ -1,4 +1,5 @@
-from enum import StrEnum
+from enum import IntEnum, StrEnum
+from uuid import UUID
 
 import pytest
 
@@ -37,8 +38,8 @@ def test_a_str_enum_names_the_thread_of_its_value(saver):
 
 @pytest.mark.parametrize(
     "thread_id",
-    ["x" * 1025, "🙂" * 256 + "x", "a\0b", "\ud800", 7, b"t"],
-    ids=["too long", "too many bytes", "NUL", "lone surrogate", "int", "bytes"],
+    ["x" * 1025, "🙂" * 256 + "x", "a\0b", "\ud800", True, 7.0, 10**5000, b"t"],
+    ids=["too long", "too many bytes", "NUL", "lone surrogate", "bool", "float", "huge", "bytes"],
 )
 def test_a_bad_id_is_refused_by_reads_and_writes_alike(saver, thread_id):
     calls = [
@@ -51,3 +52,23 @@ def test_a_bad_id_is_refused_by_reads_and_writes_alike(saver, thread_id):
     for call in calls:
         with pytest.raises(InvalidArgumentError, match="thread id"):
             call()
+
+
+@pytest.mark.parametrize(
+    ("thread_id", "text"),
+    [
+        (0, "0"),
+        (IntEnum("Ids", {"SEVEN": 7}).SEVEN, "7"),
+        (UUID(int=10), "00000000-0000-0000-0000-00000000000a"),
+    ],
+)
+def test_a_uuid_or_an_int_stands_for_its_text(saver, invoke, thread_id, text):
+    app = chain(a=lambda state, ctx: {"log": [ctx.thread_id]}).compile(saver)
+    assert invoke(app, {}, thread_id=thread_id).state["log"] == [text]
+    assert saver.get(thread_id) == saver.get(text) == saver.history(thread_id)[-1]
+    assert app.update_state(thread_id, {"n": 1}) == next(app.history(thread_id))
+    app.fork(thread_id, to=99)
+    assert [thread.thread_id for thread in saver.threads(after=thread_id)] == ["99"]
+    assert saver.prune(thread_id, keep_last=1).trimmed == [text]
+    saver.delete_thread(thread_id)
+    assert saver.get(text) is None

@@ -12,6 +12,7 @@ from .durable_journal import DurableJournal
 from .journal import Durability, Journal
 from .listing import name_for_row
 from .loading import Checkpoint, is_lapsed
+from .owner import identify
 from .requests import StoreRequest
 from .saver import Saver
 from .storage import Storage
@@ -51,6 +52,7 @@ class DurableStorage(Storage):
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:
         if self._writer.was_forked():
+            identify()
             self._writer = self._new_writer()
         return DurableJournal(self._writer, thread_id, durability)
 

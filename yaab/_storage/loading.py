@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple, TypeAlias
+from uuid import UUID
 
 from .._core import Tracker, decode_upstream, engine
 from .._stores import Segment
@@ -14,12 +16,13 @@ MAX_THREAD_ID_BYTES = 1024
 LOWEST_STEP = -(2**63)
 EPOCH = datetime.fromtimestamp(0, UTC)
 
+#: A UUID or an int stands for its text.
+ThreadId: TypeAlias = str | int | UUID
+
 
 def check_thread_id(thread_id: object) -> str:
     if type(thread_id) is not str:
-        if not isinstance(thread_id, str):
-            raise InvalidArgumentError(f"a thread id is a str, not {type(thread_id).__name__}")
-        thread_id = str.__str__(thread_id)
+        thread_id = _text_of(thread_id)
     try:
         fits = len(thread_id) <= MAX_THREAD_ID_BYTES >= len(thread_id.encode())
     except UnicodeEncodeError:
@@ -31,6 +34,20 @@ def check_thread_id(thread_id: object) -> str:
     if "\0" in thread_id:
         raise InvalidArgumentError("a thread id cannot contain NUL")
     return thread_id
+
+
+def _text_of(thread_id: object) -> str:
+    """A subclass, such as an enum, stands for its value and not for what it prints."""
+    if isinstance(thread_id, str):
+        return str.__str__(thread_id)
+    if isinstance(thread_id, UUID):
+        return str(UUID(int=thread_id.int))
+    if isinstance(thread_id, Integral) and not isinstance(thread_id, bool):
+        if abs(number := int(thread_id)) >= 10**MAX_THREAD_ID_BYTES:
+            raise InvalidArgumentError("a thread id cannot exceed 1,024 bytes")
+        return str(number)
+    kind = type(thread_id).__name__
+    raise InvalidArgumentError(f"a thread id is a str, a UUID or an int, not {kind}")
 
 
 def check_step(step: int) -> int:

@@ -1,10 +1,16 @@
-"""Names the runner that holds a thread, and tells whether that runner is still at work."""
+"""Names the runner that holds a thread, and tells whether that runner is still at work.
+
+An owner is `host:pid:started:stack.interpreter.runner`. The last two parts are random. Owners of
+release 0.5.0 have a serial number after the third colon instead.
+"""
 
 import os
 from enum import Enum, auto
-from functools import cache
-from itertools import count
 from pathlib import Path
+from typing import NamedTuple
+
+#: The inode that Linux gives the time namespace that it boots in.
+_FIRST_TIME_NAMESPACE = 0xEFFFFFFA
 
 
 class Runner(Enum):
@@ -18,13 +24,28 @@ class Runner(Enum):
     GONE = auto()
 
 
-_serial = count()
+class _Process(NamedTuple):
+    #: When it started, which tells it from a later one with its id. None for a zombie.
+    started: str | None
+    #: Where its stack lies, which Linux picks anew at each exec. Empty if that is hidden from us.
+    stack: str
+
+
+class _Identity(NamedTuple):
+    pid: int
+    #: Equal for processes that see the same ids and start times. Empty if the system does not say.
+    host: str
+    #: What this interpreter's owners start with.
+    prefix: str
+
+
+_identity: _Identity | None = None
 _at_work: set[str] = set()
 
 
 def new_owner() -> str:
-    """A new owner, at work until it is retired."""
-    owner = f"{_this_process()}:{next(_serial)}"
+    """A new owner, at work until it is retired. A run takes its id from its first owner."""
+    owner = (_identity or identify()).prefix + os.urandom(8).hex()
     _at_work.add(owner)
     return owner
 
@@ -34,10 +55,10 @@ retire_owner = _at_work.discard
 
 def runner_of(owner: str, lease_left_ms: int | None) -> Runner:
     """`lease_left_ms` is by the store's clock, or None if the store has no leases."""
-    process = owner.rpartition(":")[0]
-    if process == _this_process():
+    identity = identify()
+    if owner.startswith(identity.prefix):
         return Runner.ACTIVE if owner in _at_work else Runner.GONE
-    alive = _is_alive(process)
+    alive = _is_alive(owner, identity.host)
     if alive is False:
         return Runner.GONE
     is_held = alive if lease_left_ms is None else lease_left_ms > 0
@@ -51,35 +72,48 @@ def current_status(stored_status: str, owner: str, lease_left_ms: int | None) ->
     return stored_status
 
 
-@cache
+def identify() -> _Identity:
+    """It also notices a fork that skipped Python's hooks, as uWSGI's do."""
+    global _identity
+    pid = os.getpid()
+    if _identity is None or _identity.pid != pid:
+        host = _host()
+        started, stack = _process(pid) if host else ("", "")
+        _identity = _Identity(pid, host, f"{host}:{pid}:{started}:{stack}.{os.urandom(4).hex()}.")
+    return _identity
+
+
 def _host() -> str:
-    """Equal for processes that see the same process ids. Empty where the system does not say."""
     try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().replace("-", "")[:16]
         if os.readlink("/proc/self") == str(os.getpid()):
-            return f"{boot.replace('-', '')[:16]}.{os.stat('/proc/self/ns/pid').st_ino:x}"
+            return f"{boot}.{os.stat('/proc/self/ns/pid').st_ino:x}{_time_namespace()}"
     except OSError:
         pass
     return ""
 
 
-@cache
-def _this_process() -> str:
-    pid = os.getpid()
-    return f"{_host()}:{pid}:{_started(pid) if _host() else os.urandom(8).hex()}"
+def _time_namespace() -> str:
+    """Linux shifts the start times that it shows by the reader's time namespace."""
+    try:
+        inode = os.stat("/proc/self/ns/time").st_ino
+    except FileNotFoundError:  # Before Linux 5.6 there is only one.
+        return ""
+    return "" if inode == _FIRST_TIME_NAMESPACE else f".{inode:x}"
 
 
-def _started(pid: int) -> str | None:
-    """When the process started, which tells it from a later one with its id. None for a zombie."""
+def _process(pid: int) -> _Process:
     fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    return None if fields[0] in (b"Z", b"X") else fields[19].decode()
+    started = None if fields[0] in (b"Z", b"X") else fields[19].decode()
+    # A hash, as the address itself should not reach a database.
+    stack = int(fields[25])
+    return _Process(started, f"{stack % 0xFFFFFD:x}" if stack else "")
 
 
-def _is_alive(process: str) -> bool | None:
-    """None if that cannot be known from here."""
-    host, _, rest = process.partition(":")
-    pid, _, started = rest.partition(":")
-    if not host or host != _host() or not pid.isdecimal():
+def _is_alive(owner: str, this_host: str) -> bool | None:
+    """Whether the owner's process still runs the same program. None if we cannot know."""
+    host, pid, started, rest = [*owner.split(":", 3), "", "", ""][:4]
+    if not host or host != this_host or not pid.isdecimal():
         return None
     try:
         os.kill(int(pid), 0)
@@ -88,14 +122,17 @@ def _is_alive(process: str) -> bool | None:
     except PermissionError:
         pass
     try:
-        return _started(int(pid)) == started
+        now = _process(int(pid))
     except OSError:
         return None
+    stack = rest.partition(".")[0] if "." in rest else ""
+    has_execed = stack and now.stack and stack != now.stack
+    return now.started == started and not has_execed
 
 
 def _become_another_process() -> None:
-    _host.cache_clear()
-    _this_process.cache_clear()
+    global _identity
+    _identity = None
     _at_work.clear()
 
 

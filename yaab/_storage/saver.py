@@ -9,7 +9,7 @@ from .._stores import FILTERS
 from ..exceptions import InvalidArgumentError
 from .history import load_history
 from .listing import ThreadInfo
-from .loading import check_count, check_step, check_thread_id
+from .loading import ThreadId, check_count, check_step, check_thread_id
 from .putting import SnapshotWriter
 from .retention import Age, Pruned, cutoff_for, prune_threads
 from .storage import Storage
@@ -50,11 +50,11 @@ class Saver:
         self.storage = storage
         self._snapshots = SnapshotWriter(storage)
 
-    def put(self, thread_id: str, step: int, state: dict[str, Any]) -> None:
+    def put(self, thread_id: ThreadId, step: int, state: dict[str, Any]) -> None:
         """Make `state` the thread's newest snapshot, and create the thread if it is unknown.
 
         Args:
-            thread_id: Up to 1,024 bytes of text.
+            thread_id: Up to 1,024 bytes of text. A UUID or an int stands for its text.
             step: Any 64-bit int. An earlier snapshot of the same step is replaced.
             state: Any dict whose values can be saved. Only what changed in it is stored.
 
@@ -67,7 +67,7 @@ class Saver:
             raise InvalidArgumentError(f"put takes a dict, not {type(state).__name__}")
         self._snapshots.put(thread_id, step, state)
 
-    def get(self, thread_id: str) -> tuple[int, dict[str, Any]] | None:
+    def get(self, thread_id: ThreadId) -> tuple[int, dict[str, Any]] | None:
         """Return the step and the snapshot that were written last, or None for an unknown thread.
 
         The snapshot is the caller's own copy. In a graph's, the state is under the key "state".
@@ -75,14 +75,14 @@ class Saver:
         checkpoint = self.storage.load(check_thread_id(thread_id))
         return None if checkpoint is None else (checkpoint.step, checkpoint.snapshot())
 
-    def history(self, thread_id: str) -> list[tuple[int, dict[str, Any]]]:
+    def history(self, thread_id: ThreadId) -> list[tuple[int, dict[str, Any]]]:
         """Return every step and its snapshot, oldest first. An unknown thread has none.
 
         All of them are loaded at once. `CompiledGraph.history` loads one step at a time.
         """
         return load_history(self.storage.store, check_thread_id(thread_id))
 
-    def delete_thread(self, thread_id: str) -> None:
+    def delete_thread(self, thread_id: ThreadId) -> None:
         """Remove the thread with all its steps, if there is one.
 
         A run that holds the thread stops with `ThreadBusyError` at its next write.
@@ -92,7 +92,7 @@ class Saver:
         self.storage.store.delete(thread_id)
 
     def threads(
-        self, status: str | None = None, limit: int = 100, after: str | None = None
+        self, status: str | None = None, limit: int = 100, after: ThreadId | None = None
     ) -> list[ThreadInfo]:
         """Return a page of threads, ordered by id.
 
@@ -113,7 +113,7 @@ class Saver:
 
     def prune(
         self,
-        thread_id: str | None = None,
+        thread_id: ThreadId | None = None,
         keep_last: int | None = None,
         older_than: Age | None = None,
         *,
@@ -146,34 +146,34 @@ class Saver:
             self._snapshots.forget(deleted)
         return pruned
 
-    async def aput(self, thread_id: str, step: int, state: dict[str, Any]) -> None:
+    async def aput(self, thread_id: ThreadId, step: int, state: dict[str, Any]) -> None:
         """Make `state` the thread's newest snapshot, as `put` does, without blocking the loop.
 
         Leave `state` unchanged until the call returns, as another OS thread may be reading it.
         """
         await self.storage.off_loop(self.put, thread_id, step, state)
 
-    async def aget(self, thread_id: str) -> tuple[int, dict[str, Any]] | None:
+    async def aget(self, thread_id: ThreadId) -> tuple[int, dict[str, Any]] | None:
         """Return the newest step and snapshot or None, as `get` does, without blocking the loop."""
         return await self.storage.off_loop(self.get, thread_id)
 
-    async def ahistory(self, thread_id: str) -> list[tuple[int, dict[str, Any]]]:
+    async def ahistory(self, thread_id: ThreadId) -> list[tuple[int, dict[str, Any]]]:
         """Return every step and its snapshot, as `history` does, without blocking the loop."""
         return await self.storage.off_loop(self.history, thread_id)
 
-    async def adelete_thread(self, thread_id: str) -> None:
+    async def adelete_thread(self, thread_id: ThreadId) -> None:
         """Remove the thread, as `delete_thread` does, without blocking the loop."""
         await self.storage.off_loop(self.delete_thread, thread_id)
 
     async def athreads(
-        self, status: str | None = None, limit: int = 100, after: str | None = None
+        self, status: str | None = None, limit: int = 100, after: ThreadId | None = None
     ) -> list[ThreadInfo]:
         """Return a page of threads, as `threads` does, without blocking the loop."""
         return await self.storage.off_loop(self.threads, status, limit, after)
 
     async def aprune(
         self,
-        thread_id: str | None = None,
+        thread_id: ThreadId | None = None,
         keep_last: int | None = None,
         older_than: Age | None = None,
         *,
