@@ -13,7 +13,7 @@ from benchmarks.libraries.sketch import Sketch, SketchedLibrary
 
 
 @dataclass
-class _Step(BaseNode[State, Sketch, None]):  # type: ignore[misc]
+class _Step(BaseNode[State, Sketch, None]):
     name: str
 
     async def run(self, ctx: Any) -> "_Step | End[None]":

@@ -191,7 +191,7 @@ def interrupted_at(parent, place, where):
 
 
 @pytest.mark.parametrize("where", ["sync node", "async node", "backoff", "running loop", "ainvoke"])
-def test_ctrl_c_stops_a_run_and_leaves_it_failed(spawn, new_place, where):
+def test_ctrl_c_stops_a_run_and_leaves_it_cancelled(spawn, new_place, where):
     place = new_place("sqlite")
     child = spawn(interrupted_at, place, where)
     child.hear()
@@ -200,7 +200,9 @@ def test_ctrl_c_stops_a_run_and_leaves_it_failed(spawn, new_place, where):
     assert child.exit_code() == 0
     with place.open() as saver:
         assert saver.get("t")[1]["state"]["log"] == ["a"]
-        assert chain(b=Logs("b")).compile(saver).invoke({}, thread_id="t").state["log"] == ["b"]
+        app = chain(b=Logs("b")).compile(saver)
+        assert app.get_state("t").status == "cancelled"
+        assert app.invoke({"other": 1}, thread_id="t").state["log"] == ["b"]
 
 
 def interrupted_again_and_again(parent, place, engine):

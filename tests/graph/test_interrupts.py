@@ -160,13 +160,21 @@ async def asks_in_a_task_group(state, ctx):
     return {"log": [answer.result()]}
 
 
-@pytest.mark.parametrize("node", [carries_on, wraps_it, asks_again, asks_in_a_task_group])
+@pytest.mark.parametrize("node", [carries_on, wraps_it, asks_in_a_task_group])
 @pytest.mark.parametrize("shape", [chain, siblings])
 def test_a_node_that_swallows_the_exception_still_pauses(invoke, shape, node):
     app = shape(a=(node, AT_ONCE), other=noop).compile()
     paused = invoke(app, {"log": []})
     assert (asked(paused), paused.state, paused.retries) == (["first"], {"log": []}, {})
     assert invoke(app, resume="yes").state["log"] == ["yes"]
+
+
+def test_a_node_that_swallows_the_exception_and_asks_again_has_both_questions_listed(invoke):
+    app = chain(a=asks_again).compile()
+    paused = invoke(app, {})
+    assert asked(paused) == ["first", "second"]
+    answers = {question.id: question.value.upper() for question in paused.interrupts}
+    assert invoke(app, answers=answers).state["log"] == ["FIRST"]
 
 
 @pytest.mark.parametrize("shape", [chain, siblings])

@@ -64,7 +64,7 @@ def test_a_context_that_outlived_its_step_is_refused_in_every_run(engine):
 
     def misuses(state):
         with pytest.raises(ThreadStateError, match="outlived its step"):
-            contexts[-1].once("x", dict)
+            print(contexts[-1].idempotency_key)
 
     app = chain(keeps=lambda state, ctx: contexts.append(ctx), b=misuses).compile(engine=engine)
     assert [app.invoke({}).steps for _ in range(2)] == [2, 2]

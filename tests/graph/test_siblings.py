@@ -37,6 +37,9 @@ def test_siblings_are_scheduled_in_the_order_of_their_edges(engine, invoke):
     assert invoke(graph.compile(engine=engine), {}).state["log"] == list("cabyx")
 
 
+KEEPS_LAST = {"log": Channel("append"), "last": Channel("last_value")}
+
+
 def test_async_siblings_overlap_and_fold_in_scheduled_order(engine, invoke):
     finished = [asyncio.Event() for _ in range(5)]
 
@@ -49,7 +52,9 @@ def test_async_siblings_overlap_and_fold_in_scheduled_order(engine, invoke):
 
         return node
 
-    app = siblings(**{f"n{i}": after_the_next(i) for i in range(5)}).compile(engine=engine)
+    app = siblings(KEEPS_LAST, **{f"n{i}": after_the_next(i) for i in range(5)}).compile(
+        engine=engine
+    )
     assert invoke(app, {}).state == {"log": [0, 1, 2, 3, 4], "last": 4}
 
 
@@ -64,7 +69,9 @@ def test_pooled_siblings_overlap_and_fold_in_scheduled_order(engine, invoke):
 
         return node
 
-    app = siblings(**{f"n{i}": after_the_next(i) for i in range(50)}).compile(engine=engine)
+    app = siblings(KEEPS_LAST, **{f"n{i}": after_the_next(i) for i in range(50)}).compile(
+        engine=engine
+    )
     assert invoke(app, {}, max_concurrency=50).state == {"log": list(range(50)), "last": 49}
 
 

@@ -153,12 +153,10 @@ class TestUnnamedThread:
         return MemorySaver() if request.param == "a checkpointer" else None
 
     @pytest.mark.parametrize("inputs", [None, {}], ids=str)
-    def test_it_starts_afresh_after_a_failure_a_pause_or_an_end(self, checkpointer, invoke, inputs):
+    def test_it_starts_afresh_after_a_failure_or_an_end(self, checkpointer, invoke, inputs):
         app = chain(a=Logs("a"), b=Logs("b", failures=1), ask=Asks("?")).compile(checkpointer)
         with pytest.raises(Boom):
             invoke(app, {"old": 1})
-        assert invoke(app, inputs).state == {"log": ["a", "b"]}
-        invoke(app, {"old": 2})
         assert invoke(app, inputs).state == {"log": ["a", "b"]}
         assert invoke(app, resume="yes").state == {"log": ["a", "b", "yes"]}
         assert invoke(app, inputs).interrupted

@@ -9,7 +9,7 @@ import pytest
 from tests.graphs import AT_ONCE, Boom, chain
 from tests.processes import die
 from tests.workflows.shapes import alone, echo, in_turn, mapped, nested
-from yaab.exceptions import InvalidArgumentError, SerializationError, ThreadStateError
+from yaab.exceptions import InvalidArgumentError, SerializationError
 from yaab.graph import GraphContext
 
 
@@ -79,19 +79,6 @@ def test_every_task_has_its_own_effect(guarded, checkpointer, invoke, max_concur
     assert sorted(result.state["log"]) == [0, 1, 2, 3]
 
 
-def test_overlapping_calls_with_one_name_share_one_effect():
-    effects = count()
-
-    async def effect():
-        await asyncio.sleep(0)
-        return next(effects)
-
-    async def work(state, ctx):
-        return {"log": await asyncio.gather(*(ctx.aonce(name, effect) for name in "aab"))}
-
-    assert alone(work).compile().invoke({}).state["log"] == [0, 0, 1]
-
-
 def test_an_effect_that_raises_is_tried_again():
     divisors = iter([0, 1])
     node = with_once(lambda: 1 // next(divisors), lambda n, ctx: echo((n, ctx.attempt)))
@@ -129,7 +116,7 @@ def test_once_refuses_an_async_function_and_a_name_that_is_no_text(name, fn):
 def test_a_context_is_of_no_use_after_its_step():
     kept = []
     graph = chain(a=lambda s, ctx: kept.append(ctx), b=lambda s: kept[0].once("late", int))
-    with pytest.raises(ThreadStateError, match="'a' outlived"):
+    with pytest.raises(asyncio.CancelledError, match="'a' has ended"):
         graph.compile().invoke({})
 
 

@@ -12,7 +12,11 @@ def test_a_result_can_be_compared_dumped_copied_and_pickled():
     result = chain(ask=Asks("?")).compile().invoke({})
     question = {"id": result.interrupts[0].id, "node": "ask", "value": "?"}
     fields = {"state": {"log": None}, "interrupted": True, "interrupt_value": "?", "steps": 0}
-    assert result.model_dump() == fields | {"retries": {}, "interrupts": [question]}
+    assert result.model_dump() == fields | {
+        "status": "paused",
+        "retries": {},
+        "interrupts": [question],
+    }
     assert result == GraphResult(**result.model_dump())
     assert result == result.model_copy() == copy.deepcopy(result)
     assert result == pickle.loads(pickle.dumps(result))

@@ -143,7 +143,7 @@ def test_what_an_async_node_emits_arrives_while_it_runs_and_closing_cancels_it(c
 
     app = alone(work).compile()
     consume(app, lambda event: event.data == "hello", {}, thread_id="t")
-    assert (cancelled, app.get_state("t").status) == ([True], "failed")
+    assert (cancelled, app.get_state("t").status) == ([True], "cancelled")
 
 
 def test_a_siblings_update_does_not_wait_for_the_others(consume):
@@ -187,7 +187,7 @@ def test_closing_stops_the_run_there_and_the_thread_continues(first, checkpointe
     app = chain(a=first, b=b).compile(checkpointer)
     consume(app, lambda event: True, {}, thread_id="t")
     stopped = app.get_state("t")
-    assert (stopped.status, stopped.next, b.calls) == ("failed", ["b"], 0)
+    assert (stopped.status, stopped.next, b.calls) == ("cancelled", ["b"], 0)
     assert app.invoke(thread_id="t").steps == 2
 
 
@@ -202,7 +202,7 @@ def test_closing_stops_a_looping_subgraph(max_concurrency, consume):
     app = siblings({}, child=counter(10**9), other=Logs("x")).compile()
     options = {"max_supersteps": 10**9, "max_concurrency": max_concurrency}
     consume(app, lambda event: event.node == "child/count", {}, thread_id="t", **options)
-    assert app.get_state("t").status == "failed"
+    assert app.get_state("t").status == "cancelled"
 
 
 def test_a_stream_that_is_never_read_runs_nothing():
@@ -225,7 +225,7 @@ def test_a_node_that_emits_without_end_stays_near_its_consumer_and_stops_with_it
     app = alone(work).compile()
     consume(app, listen, {}, thread_id="t")
     assert max(leads) < 5000
-    assert app.get_state("t").status == "failed"
+    assert app.get_state("t").status == "cancelled"
 
 
 def test_cancelling_the_consumer_cancels_the_run(saver):

@@ -241,7 +241,7 @@ def test_cancelling_the_caller_stops_a_looping_child_and_the_thread_continues(
         return run.cancelled(), len(asyncio.all_tasks())
 
     assert asyncio.run(cancel()) == (True, 1)
-    assert app.get_state("t").status == "failed"
+    assert app.get_state("t").status == "cancelled"
     stop.append(True)
     log = app.invoke(thread_id="t").state["log"]
     assert log == list(range(next(calls)))
