@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from .._program.states import State, fields_of
-from .._storage.loading import check_count, check_thread_id
+from .._storage.loading import ThreadId, check_count, check_thread_id
 from .._thread.lifecycle import Call
 from .._thread.waits import UNSET
 from ..exceptions import InvalidArgumentError, ThreadStateError
@@ -32,7 +32,7 @@ class Request:
     def __init__(
         self,
         inputs: Any = None,
-        thread_id: str | None = None,
+        thread_id: ThreadId | None = None,
         resume: Any = UNSET,
         answers: Mapping[str, Any] | None = None,
         restart: bool = False,

@@ -17,7 +17,7 @@ from .._run.runtime import Runtime
 from .._storage.backends.memory import MemorySaver
 from .._storage.foreign import storage_of
 from .._storage.journal import Durability
-from .._storage.loading import check_count, check_step, check_thread_id
+from .._storage.loading import ThreadId, check_count, check_step, check_thread_id
 from .._storage.saver import Checkpointer
 from .._thread.views import GraphResult, StateSnapshot
 from .._thread.waits import UNSET
@@ -28,7 +28,7 @@ from ..exceptions import GraphBuildError, InvalidArgumentError
 class RunOptions(TypedDict, total=False):
     """The keyword arguments of `invoke`."""
 
-    thread_id: str | None
+    thread_id: ThreadId | None
     resume: Any
     answers: Mapping[str, Any] | None
     restart: bool
@@ -135,7 +135,7 @@ class CompiledGraph:
         self,
         inputs: Any = None,
         *,
-        thread_id: str | None = None,
+        thread_id: ThreadId | None = None,
         resume: Any = UNSET,
         answers: Mapping[str, Any] | None = None,
         restart: bool = False,
@@ -206,7 +206,7 @@ class CompiledGraph:
         request, runtime = Request(inputs, **options), self.runtime.for_async_callers()
         return streaming.astream(partial(runtime.start, request), check_kinds(kinds))
 
-    def get_state(self, thread_id: str, step: int | None = None) -> StateSnapshot:
+    def get_state(self, thread_id: ThreadId, step: int | None = None) -> StateSnapshot:
         """Return the thread as it is now, or as it was at `step`. Nothing is run or changed.
 
         Raises ThreadStateError if there is no such thread or step.
@@ -216,7 +216,7 @@ class CompiledGraph:
         return editing.view(self.runtime.program, checkpoint, is_newest=step is None)
 
     def history(
-        self, thread_id: str, limit: int | None = None, before: int | None = None
+        self, thread_id: ThreadId, limit: int | None = None, before: int | None = None
     ) -> Iterator[StateSnapshot]:
         """Give the thread's steps, newest first. Each is loaded when it is asked for.
 
@@ -229,7 +229,7 @@ class CompiledGraph:
         runtime, thread_id = self.runtime, check_thread_id(thread_id)
         return islice(editing.history(runtime.program, runtime.storage, thread_id, last), limit)
 
-    def update_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
+    def update_state(self, thread_id: ThreadId, values: Mapping[str, Any]) -> StateSnapshot:
         """Fold `values` into the state through the reducers, as a new step.
 
         Open questions and answers are kept. The edit reaches paused subgraphs, and wins over what
@@ -239,7 +239,9 @@ class CompiledGraph:
         edit = as_dict("values", values)
         return editing.update_state(runtime.program, runtime.storage, thread_id, edit)
 
-    def fork(self, thread_id: str, step: int | None = None, to: str | None = None) -> StateSnapshot:
+    def fork(
+        self, thread_id: ThreadId, step: int | None = None, to: ThreadId | None = None
+    ) -> StateSnapshot:
         """Start a new thread as a copy of one step of another, and return the copy's snapshot.
 
             app.fork("order", step=3, to="what-if")
@@ -266,24 +268,24 @@ class CompiledGraph:
         """
         return drive(Recovery(self.runtime, deps, max_concurrency).recover_all())
 
-    async def aget_state(self, thread_id: str, step: int | None = None) -> StateSnapshot:
+    async def aget_state(self, thread_id: ThreadId, step: int | None = None) -> StateSnapshot:
         """Return the thread's snapshot as `get_state` does, without blocking the event loop."""
         return await self.runtime.storage.off_loop(self.get_state, thread_id, step)
 
     async def ahistory(
-        self, thread_id: str, limit: int | None = None, before: int | None = None
+        self, thread_id: ThreadId, limit: int | None = None, before: int | None = None
     ) -> AsyncGenerator[StateSnapshot, None]:
         """Give the steps that `history` gives to `async for`, without blocking the event loop."""
         steps = self.history(thread_id, limit, before)
         while snapshot := await self.runtime.storage.off_loop(next, steps, None):
             yield snapshot
 
-    async def aupdate_state(self, thread_id: str, values: Mapping[str, Any]) -> StateSnapshot:
+    async def aupdate_state(self, thread_id: ThreadId, values: Mapping[str, Any]) -> StateSnapshot:
         """Edit the state as `update_state` does, without blocking the event loop."""
         return await self.runtime.storage.off_loop(self.update_state, thread_id, values)
 
     async def afork(
-        self, thread_id: str, step: int | None = None, to: str | None = None
+        self, thread_id: ThreadId, step: int | None = None, to: ThreadId | None = None
     ) -> StateSnapshot:
         """Copy a step to a new thread as `fork` does, without blocking the event loop."""
         return await self.runtime.storage.off_loop(self.fork, thread_id, step, to)
