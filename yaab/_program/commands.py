@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Final, NamedTuple, TypeAlias, TypedDict
 
 #: As the source of an edge or a router, the start of a run.
 START: Final = "__start__"
@@ -34,10 +34,23 @@ class Command:
 
     `update` is what the node would otherwise return. `goto` is a node's name, a Send, or a list of
     them. These run next, as well as the nodes that the edges lead to.
+
+    With `graph=Command.PARENT`, a node of a subgraph hands off: the subgraph ends after this
+    superstep, and `update` and `goto` are for its parent.
     """
+
+    PARENT: ClassVar[str] = "__parent__"
 
     update: Update = None
     goto: Any = None
+    graph: str | None = None
+
+
+class Handoff(TypedDict):
+    """What the nodes that end a subgraph have for its parent, besides the subgraph's writes."""
+
+    updates: list[dict[str, Any]]
+    goto: list[Entry]
 
 
 class Outcome(NamedTuple):
@@ -51,6 +64,7 @@ class Outcome(NamedTuple):
     is_stored: bool = False
     #: What a stream shows of a subgraph's writes, if that is not `updates`.
     shown: list[Update] | None = None
+    handoff: Handoff | None = None
 
 
 def name_of(entry: Entry) -> str:

@@ -8,6 +8,7 @@ from .._program.states import State, changed_keys
 from .._thread.waits import UNSET
 from .._thread.writes import Writes
 from ..exceptions import InvalidUpdateError, SerializationError
+from .handoffs import keep_handoffs
 from .scope import Scope
 
 
@@ -25,6 +26,8 @@ def gather(scope: Scope, results: list[Any]) -> None:
         deleted += outcome.deleted
     scope.updates, scope.authors, scope.shown = updates, authors, None
     scope.goto, scope.deleted = goto or None, deleted or None
+    if scope.outer is not None:
+        scope.handoffs = [r.handoff for r in results if type(r) is Outcome and r.handoff]
     if scope.frontier.lone is not None:
         scope.shown = outcome.shown
 
@@ -59,6 +62,8 @@ def fold(scope: Scope) -> None:
     if writes is not None:
         writes.after_fold(tracker.snapshot, reduced, unchecked)
         tracker.snapshot["steps"] = scope.step + 1
+        if scope.handoffs:
+            keep_handoffs(tracker.snapshot, scope.handoffs)
 
 
 def _converted(scope: Scope, schema: Schema, unchecked: State) -> list[Update]:

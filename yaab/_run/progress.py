@@ -26,7 +26,7 @@ from .._thread.snapshot import (
 KEPT_TASKS: Final = 8
 
 _NO_TASKS: Final = engine.pack_operation([SET, "tasks", {}])
-_RESULT_FIELDS: Final = ("updates", "goto", "deleted", "graph")
+_RESULT_FIELDS: Final = ("updates", "goto", "handoff", "deleted", "graph")
 
 
 class Progress:
@@ -106,6 +106,8 @@ class Progress:
         fields: TaskProgress = {"updates": outcome.updates}
         if outcome.goto:
             fields["goto"] = list(outcome.goto)
+        if outcome.handoff is not None:
+            fields["handoff"] = outcome.handoff
         self._set(key, fields)
 
     def discard(self, key: str) -> bool:

@@ -22,6 +22,8 @@ def route(scope: Scope, called: Called | None) -> Work[tuple[Frontier, Scheduled
     `called` is the lone router's call, if that has been made.
     """
     ran, topology = scope.frontier, scope.program.topology
+    if scope.outer is not None and "handoff" in scope.tracker.snapshot:
+        return topology.frontier([]), Scheduled([], {}, [])
     if None in ran.routes and scope.goto is None:
         return ran.routes[None], None
     nodes = dict.fromkeys(ran.nodes)

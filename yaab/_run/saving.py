@@ -47,7 +47,7 @@ def save(scope: Scope, following: Frontier, held: Scheduled | None) -> Need | No
     if scope.outer is not None:
         if withhold:
             return None
-        if has_ended or not recorder.journal.has_background:
+        if has_ended or not (recorder.journal.has_background or scope.is_on_show):
             recorder.changed()
         else:
             recorder.send_progress()

@@ -8,7 +8,7 @@ from typing import Any, Final, Literal, Protocol, TypeAlias
 
 from .._core import Tracker
 from .._needs import TIME_SLICE, Need, Work
-from .._program.commands import Entry, Outcome, Update
+from .._program.commands import Entry, Handoff, Outcome, Update
 from .._program.nodes import Node
 from .._program.program import Program
 from .._program.topology import Frontier
@@ -74,6 +74,8 @@ class Scope:
     prefix = ""
     writes: Writes | None = None
     is_lone = False
+    #: Whether its steps go to a store in memory at once, only so that `get_state` can show them.
+    is_on_show = False
 
     #: What the superstep's tasks have returned, in order.
     updates: list[Update]
@@ -82,6 +84,7 @@ class Scope:
     authors: list[int] | None = None
     goto: list[Entry] | None = None
     deleted: list[str] | None = None
+    handoffs: list[Handoff] | None = None
     shown: list[Update] | None = None
 
     def __init__(

@@ -54,6 +54,11 @@ def run_subgraph(outer: Scope, node: Node, index: int, key: str) -> Work[Outcome
     scope = Scope(run, program, tracker, tracker.snapshot["steps"], frontier)
     scope.enter(outer, key, prefix)
     scope.writes, scope.is_lone = writes, is_lone
+    if recorder.journal.is_in_memory and run.request.is_named and not is_send:
+        # Not for a Send, since a fan-out would take a third longer.
+        scope.is_on_show = outer.outer is None or outer.is_on_show
+        if scope.is_on_show:
+            recorder.send_progress()
     try:
         has_finished = yield from advance(scope)
     except GeneratorExit:

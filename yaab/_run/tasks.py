@@ -22,6 +22,7 @@ from ..exceptions import (
 )
 from .attempt import AttemptContext
 from .drivers import cancellations
+from .handoffs import handing_off
 from .needs import OnThread, Sleep, Within, result_of
 from .scope import Scope
 
@@ -232,6 +233,8 @@ class Task:
         scope, name = self._scope, self._name
         if isinstance(result, Command) and isinstance(result.update, Mapping | None):
             update = None if result.update is None else dict(result.update)
+            if result.graph is not None:
+                return handing_off(scope, self._node, result, update)
             chosen = [] if result.goto is None else result.goto
             goto = scope.program.topology.entries(f"node {name!r}", chosen, {})
             return Outcome([update], scope.savable(goto, self._node, "goto"))

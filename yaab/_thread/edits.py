@@ -60,6 +60,7 @@ class _Graph:
     ) -> None:
         reducer, engine = self.program.reducers.get(key), self.program.engine
         writers = [u for task in finished for u in task["updates"] if u and key in u]
+        writers += [u for inner in subgraphs for u in inner._handed_off() if key in u]
         for task in finished:
             if key in task.get("deleted", ()):
                 task["deleted"].remove(key)
@@ -86,6 +87,11 @@ class _Graph:
                 raise InvalidUpdateError(f"cannot update key {key!r}: {error}") from error
         for writes, updates in zip(lists, in_lists, strict=True):
             writes[:] = [update[key] for update in updates]
+
+    def _handed_off(self) -> list[Any]:
+        """The updates that this subgraph's nodes have made for its parent."""
+        holders = [self.snapshot, *(self.tasks[key] for key, _ in self._scheduled())]
+        return [u for held in holders if "handoff" in held for u in held["handoff"]["updates"]]
 
     def _listed_writes(self, key: str) -> list[Any]:
         """Once an edit is in a subgraph's value, its mark can no longer point into that."""
@@ -162,6 +168,8 @@ class _Graph:
             if "graph" in task:
                 outcome = outcome_of(task)
                 task["updates"], task["deleted"] = outcome.updates, list(outcome.deleted)
+                if outcome.goto:
+                    task["goto"] = list(outcome.goto)
                 del task["graph"]
         return finished
 

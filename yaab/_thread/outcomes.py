@@ -1,10 +1,12 @@
 """What finished tasks have written, as far as a snapshot alone can tell."""
 
-from typing import Any
+from typing import Any, Final
 
-from .._program.commands import END, START, Outcome, name_of
+from .._program.commands import END, START, Handoff, Outcome, name_of
 from .._values import Overwrite
 from .snapshot import GraphSnapshot, Mark, SubgraphSnapshot, TaskProgress, has_ended
+
+_NO_HANDOFF: Final[Handoff] = {"updates": [], "goto": []}
 
 
 def is_finished(task: TaskProgress) -> bool:
@@ -14,7 +16,8 @@ def is_finished(task: TaskProgress) -> bool:
 def outcome_of(task: TaskProgress) -> Outcome:
     """Of a finished task. It shares its values with `task`."""
     if "updates" in task:
-        return Outcome(task["updates"], task.get("goto", ()), task.get("deleted", ()), True)
+        goto, deleted = task.get("goto", ()), task.get("deleted", ())
+        return Outcome(task["updates"], goto, deleted, True, handoff=task.get("handoff"))
     return outcome_of_subgraph(task["graph"])
 
 
@@ -30,7 +33,9 @@ def outcome_of_subgraph(snapshot: SubgraphSnapshot) -> Outcome:
             if len(writes) > 1:
                 updates += [{key: write} for write in writes[1:]]
     updates[-1] |= last
-    return Outcome(updates, (), snapshot.get("deleted", ()), True)
+    handoff = snapshot.get("handoff", _NO_HANDOFF)
+    updates += handoff["updates"]
+    return Outcome(updates, handoff["goto"], snapshot.get("deleted", ()), True)
 
 
 def writes_under(mark: Mark | None, value: Any, size: int | None = None) -> list[Any]:

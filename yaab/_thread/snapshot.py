@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any, Final, Literal, TypeAlias, TypedDict
 
-from .._program.commands import Entry, Update
+from .._program.commands import Entry, Handoff, Update
 
 #: How many containers a snapshot has around a task's update, answer or `once` result.
 TASK_DEPTH: Final = 5
@@ -42,6 +42,8 @@ class SubgraphSnapshot(GraphSnapshot, total=False):
     writes: dict[str, Mark]
     #: The parent's keys that it has deleted.
     deleted: list[str]
+    #: There once it has folded a superstep in which a node handed off. That was its last.
+    handoff: Handoff
 
 
 class Wait(TypedDict, total=False):
@@ -73,6 +75,7 @@ class TaskProgress(TypedDict, total=False):
     #: There once the task has finished, unless `graph` says what it wrote.
     updates: list[Update]
     goto: list[Entry]
+    handoff: Handoff
     #: Of a finished subgraph that an edit has replaced by its writes.
     deleted: list[str]
     waits: list[Wait]

@@ -1,7 +1,7 @@
 """What callers are given of a thread."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 from threading import Lock
@@ -18,6 +18,7 @@ from .format2 import tasks_in
 from .lifecycle import status_of
 from .outcomes import is_finished, outcome_of, unfinished_in
 from .snapshot import Snapshot, TaskProgress, supersteps_at
+from .subgraph_views import SubgraphState, subgraphs_in
 from .waits import open_waits
 
 
@@ -72,6 +73,7 @@ class StateSnapshot:
         interrupts: The open questions.
         error: What made the thread fail, or None.
         created_at: When the step was made, or None where the store does not say.
+        subgraphs: The subgraphs that are under way, at any depth. Each Send to one has its own.
     """
 
     step: int
@@ -81,6 +83,7 @@ class StateSnapshot:
     interrupts: list[Question]
     error: str | None
     created_at: datetime | None
+    subgraphs: list[SubgraphState] = field(default_factory=list)
 
 
 _building = Lock()
@@ -134,6 +137,9 @@ def view_of(
         interrupts=_questions_in(tasks) if tasks else [],
         error=snapshot.get("error"),
         created_at=created_at,
+        subgraphs=(
+            subgraphs_in(program, snapshot, tasks, _preview if is_paused else None) if tasks else []
+        ),
     )
     return view
 

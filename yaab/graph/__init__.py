@@ -10,7 +10,7 @@ from .. import exceptions  # noqa: F401  `import yaab.graph` is enough to catch 
 _NAMES = {
     ".state": (
         *("END", "START", "Channel", "CompiledGraph", "GraphContext", "StateGraph", "interrupt"),
-        *("Event", "GraphResult", "Question", "StateSnapshot"),
+        *("Event", "GraphResult", "Question", "StateSnapshot", "SubgraphState"),
         *("Command", "Overwrite", "RemoveMessage", "Send", "add_messages", "register_type"),
         *("RemoteRetryPolicy", "RetryJitter", "RetryPolicy"),
     ),

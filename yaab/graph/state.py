@@ -6,6 +6,7 @@ from .._program.messages import add_messages
 from .._program.retry import RemoteRetryPolicy, RetryJitter, RetryPolicy
 from .._run.context import GraphContext, interrupt
 from .._run.events import Event
+from .._thread.subgraph_views import SubgraphState
 from .._thread.views import GraphResult, Question, StateSnapshot
 from .._values import Overwrite, RemoveMessage, register_type
 from .builder import StateGraph
@@ -29,6 +30,7 @@ __all__ = [
     "Send",
     "StateGraph",
     "StateSnapshot",
+    "SubgraphState",
     "add_messages",
     "interrupt",
     "register_type",
