@@ -198,19 +198,33 @@ static PyObject *memory_delete(MemoryStore *self, PyObject *args) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_True);
 }
 
+static bool is_done(PyObject *log) {
+    return PyUnicode_CompareWithASCIIString(PyList_GET_ITEM(log, LOG_STATUS), "done") == 0;
+}
+
+static PyObject *memory_is_unfinished(MemoryStore *self, PyObject *thread_id) {
+    PyObject *log = find_log(self, thread_id);
+    return log == NULL && PyErr_Occurred() ? NULL : PyBool_FromLong(log != NULL && !is_done(log));
+}
+
 static PyObject *memory_take(MemoryStore *self, PyObject *const *args, Py_ssize_t count) {
-    if (check_argument_count("take", count, 2, 2) < 0) {
+    if (check_argument_count("take", count, 3, 3) < 0) {
         return NULL;
     }
     if (!Py_IS_TYPE(args[1], Py_TYPE(self))) {
         PyErr_SetString(PyExc_TypeError, "take() needs another MemoryStore");
         return NULL;
     }
-    PyObject *log = find_log((MemoryStore *)args[1], args[0]);
+    uint64_t head = PyLong_AsUnsignedLongLong(args[2]);
+    PyObject *log = PyErr_Occurred() ? NULL : find_log((MemoryStore *)args[1], args[0]);
+    PyObject *own = log == NULL ? NULL : find_log(self, args[0]);
+    if (own != NULL && !is_done(own) && head_of(own) != head) {
+        Py_RETURN_FALSE;
+    }
     if (log != NULL && PyDict_SetItem(self->logs, args[0], log) == 0) {
         notice(self, args[0], PyList_GET_ITEM(log, LOG_STATUS));
     }
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_True);
 }
 
 static PyObject *memory_changes(MemoryStore *self, PyObject *Py_UNUSED(ignored)) {
@@ -241,6 +255,7 @@ static PyMethodDef memory_methods[] = {
     {"read_upstream", (PyCFunction)memory_read_upstream, METH_VARARGS, NULL},
     {"trim", (PyCFunction)memory_trim, METH_VARARGS, NULL},
     {"delete", (PyCFunction)memory_delete, METH_VARARGS, NULL},
+    {"is_unfinished", (PyCFunction)memory_is_unfinished, METH_O, NULL},
     {"take", FASTCALL(memory_take), NULL},
     {"changes", (PyCFunction)memory_changes, METH_NOARGS, NULL},
     {NULL},

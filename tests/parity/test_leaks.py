@@ -73,7 +73,8 @@ def tracking():
     store, other = _native.MemoryStore(), _native.MemoryStore()
     for frame in [*frames, frames[0]]:
         store.append(LEAF, frame, "running", 0)
-    other.take(LEAF, store)
+    other.take(LEAF, store, 0)
+    other.is_unfinished(LEAF)
     store.delete(LEAF)
     other.read(LEAF)
 

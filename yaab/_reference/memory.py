@@ -61,11 +61,22 @@ class MemoryStore:
                 self._set(thread_id, None)
             return True
 
-    def take(self, thread_id: str, other: "MemoryStore", /) -> None:
-        """Replace a thread by the one in `other`, if that has it."""
+    def is_unfinished(self, thread_id: str, /) -> bool:
+        """Whether the thread is known, and is not done."""
+        return (log := self._logs.get(thread_id)) is not None and log.status != "done"
+
+    def take(self, thread_id: str, other: "MemoryStore", head: int, /) -> bool:
+        """Replace a thread by the one in `other`, if that has it.
+
+        False if the thread here is unfinished and its head is not `head`. It then stays.
+        """
         with self._lock:
             if log := other._logs.get(thread_id):
+                own = self._logs.get(thread_id)
+                if own and own.status != "done" and name_of(own.frames[-1]) != head:
+                    return False
                 self._set(thread_id, log)
+            return True
 
     def changes(self) -> tuple[bool, dict[str, str | None]]:
         """True and every thread's status, or False and those that changed since the last call.

@@ -1,17 +1,21 @@
 """A program together with the store that it runs on."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Final
 
 from .._needs import Work
 from .._program.program import Program
 from .._storage.backends.memory import MemoryStorage
 from .._storage.journal import Durability
 from .._storage.storage import Storage
+from .._thread.lifecycle import Call
 from .._thread.views import GraphResult
 from .call import run_call
 from .events import EventQueue
 from .request import Request
+
+# An attribute of an Enum is slow to get.
+_RESTART: Final = Call.RESTART
 
 
 @dataclass(slots=True)
@@ -33,7 +37,9 @@ class Runtime:
         if request.is_named or self.storage is not self.default_storage:
             journal = self.storage.journal(request.thread_id, self.durability)
         else:
-            journal = self.default_storage.unnamed_journal(request.thread_id)
+            journal = self.default_storage.unnamed_journal(
+                request.thread_id, request.call is _RESTART
+            )
         if self.tracer is None:
             return run_call(self.program, request, journal, events)
         from .tracing import Spans

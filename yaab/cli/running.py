@@ -4,18 +4,23 @@ import os
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from datetime import UTC, datetime
 from queue import Empty, SimpleQueue
 from traceback import format_exception_only
-from typing import Any
+from typing import Any, Self
 
 from .._run.drivers import drive
 from .._storage.foreign import storage_of
 from .._storage.loading import Checkpoint, check_thread_id
 from .._worker.recovery import Recovery
-from ..exceptions import StepLimitError, StorageError, ThreadBusyError, ThreadStateError
+from ..exceptions import (
+    InvalidAnswerError,
+    StepLimitError,
+    StorageError,
+    ThreadBusyError,
+    ThreadStateError,
+)
 from ..graph import CompiledGraph, GraphResult
 from .apps import load, load_graph, load_with_store, users_code
 from .fetching import UnknownThread
@@ -24,6 +29,8 @@ from .snapshots import questions_of, run_fields
 from .terminal import CommandError, Exit, clock, say, to_json, warn, without_passwords
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# Their messages need no traceback.
+_EXPLAINED = (InvalidAnswerError, StepLimitError, StorageError, ThreadBusyError, ThreadStateError)
 
 
 def draw(arguments: Namespace) -> None:
@@ -43,7 +50,7 @@ def resume(arguments: Namespace) -> Exit:
             result = app.invoke(
                 thread_id=thread_id, deps=deps, max_concurrency=arguments.max_concurrency, **options
             )
-        except (StepLimitError, StorageError, ThreadBusyError, ThreadStateError) as error:
+        except _EXPLAINED as error:
             raise CommandError(str(error)) from None
     say_thread(_newest(app, thread_id), arguments.json)
     return Exit.PAUSED if result.interrupted else Exit.OK
@@ -60,11 +67,14 @@ def _answers_for(stored: Checkpoint, arguments: Namespace) -> dict[str, Any]:
     if "answer" not in arguments and arguments.answers is None:
         return {}
     thread, status = f"thread {stored.thread_id!r}", stored.current_status()
-    if status != "paused":
-        advice = "; resume it with no answer" if status in ("failed", "abandoned") else ""
-        raise CommandError(f"{thread} is {status}, so it has no question to answer{advice}")
     ids = [question["id"] for question in questions_of(run_fields(stored.fields()), type)]
-    if arguments.answers is None and len(ids) <= 1:
+    has_stopped = status in ("failed", "cancelled", "abandoned")
+    if has_stopped and arguments.answers:  # They may correct answers that were given before.
+        return {"answers": arguments.answers}
+    if status != "paused" and not (has_stopped and ids):
+        advice = "; resume it with no answer" if has_stopped else ""
+        raise CommandError(f"{thread} is {status}, so it has no question to answer{advice}")
+    if arguments.answers is None and len(ids) <= 1 and not has_stopped:
         return {"resume": arguments.answer}
     if arguments.answers is not None and arguments.answers.keys() <= set(ids):
         return {"answers": arguments.answers}
@@ -77,34 +87,39 @@ def _answers_for(stored: Checkpoint, arguments: Namespace) -> dict[str, Any]:
 def worker(arguments: Namespace) -> Exit:
     app = load_with_store(arguments)
     deps = arguments.deps and load(arguments.deps)
-    stop = _Stop()
+    recovery = Recovery(app.runtime, deps, arguments.max_concurrency, refuses_without_deps=True)
     if not arguments.once:
         warn(f"looking for abandoned threads of {arguments.app} every {arguments.interval:g} s")
-    has_failures = False
-    while True:
-        try:
-            for thread_id, outcome in _recover(app, deps, arguments.max_concurrency, stop):
-                has_failures |= isinstance(outcome, Exception)
-                _report(thread_id, outcome, arguments.json)
-        except StorageError as error:
+    with _Stop() as stop:
+        while True:
+            try:
+                is_sound = _make_a_pass(recovery, stop, arguments.json)
+            except StorageError as error:
+                if arguments.once:
+                    raise
+                warn(f"{error}; trying again")
             if arguments.once:
-                raise
-            warn(f"{error}; trying again")
-        if arguments.once:
-            return Exit.FAILED if has_failures else Exit.OK
-        if stop.wait(arguments.interval):
-            return Exit.OK
+                return Exit.OK if is_sound else Exit.FAILED
+            if stop.wait(arguments.interval):
+                return Exit.OK
 
 
 class _Stop:
-    """Raising from a signal would mark the thread in hand as failed, which no worker recovers."""
+    """A first signal asks to stop, a second hands the thread over, and a third kills at once."""
 
     def __init__(self) -> None:
         self.is_asked = False
+        self._urged_by: int | None = None
         # Unlike an Event, this is safe to use from a signal handler.
         self._wakeup: SimpleQueue[None] = SimpleQueue()
-        for number in _STOP_SIGNALS:
-            signal.signal(number, self._ask)
+
+    def __enter__(self) -> Self:
+        _on_stop_signals(self._ask)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._urged_by is not None:
+            signal.raise_signal(self._urged_by)
 
     def wait(self, seconds: float) -> bool:
         with suppress(Empty):
@@ -114,31 +129,41 @@ class _Stop:
     def _ask(self, *_: object) -> None:
         self.is_asked = True
         self._wakeup.put(None)
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
+        _on_stop_signals(self._urge)
         with suppress(OSError):
-            os.write(2, b"yaab: stopping after any thread in hand; signal again to stop at once\n")
+            os.write(2, b"yaab: stopping after any thread in hand; signal again to hand it over\n")
+
+    def _urge(self, number: int, *_: object) -> None:
+        _on_stop_signals(signal.SIG_DFL)
+        self._urged_by = number
+        raise SystemExit(128 + number)
 
 
-def _recover(
-    app: CompiledGraph, deps: Any, max_concurrency: int | None, stop: _Stop
-) -> Iterator[tuple[str, GraphResult | Exception]]:
-    """A thread at a time, to report each as it ends and to stop between two."""
-    recovery = Recovery(app.runtime, deps, max_concurrency)
+def _on_stop_signals(handler: Any) -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, handler)
+
+
+def _make_a_pass(recovery: Recovery, stop: _Stop, in_json: bool) -> bool:
+    """A thread at a time, to report each as it ends and to stop between two. False for failures."""
+    is_sound = True
     while not stop.is_asked:
         with redirect_stdout(sys.stderr):
             recovered = drive(recovery.recover_one())
         if recovered is None:
-            return
-        yield recovered
+            break
+        is_sound &= not isinstance(recovered[1], Exception)
+        _report(*recovered, in_json)
+    return is_sound and not recovery.refused
 
 
 def _report(thread_id: str, outcome: GraphResult | Exception, in_json: bool) -> None:
     now, error = datetime.now(UTC), None
     if isinstance(outcome, Exception):
-        status, error = "failed", without_passwords("".join(format_exception_only(outcome)).strip())
+        status = "paused" if isinstance(outcome, InvalidAnswerError) else "failed"
+        error = without_passwords("".join(format_exception_only(outcome)).strip())
     else:
-        status = "paused" if outcome.interrupted else "done"
+        status = outcome.status
     if in_json:
         print(to_json({"time": now, "thread_id": thread_id, "status": status, "error": error}))
     else:

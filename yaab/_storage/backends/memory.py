@@ -11,6 +11,7 @@ from ..journal import Journal
 from ..loading import replay
 from ..saver import Saver
 from ..storage import Storage, T
+from ..unnamed import UnnamedJournal
 from .memory_index import MemoryIndex
 
 
@@ -37,9 +38,9 @@ class MemoryStorage(Storage):
         self._index = MemoryIndex()
         super().__init__(self._memory)
 
-    def unnamed_journal(self, thread_id: str) -> Journal:
+    def unnamed_journal(self, thread_id: str, is_restart: bool) -> Journal:
         """For a run on a thread that nobody named, which may overlap with others like it."""
-        return _UnnamedJournal(self._memory, thread_id)
+        return UnnamedJournal(self._memory, thread_id, is_restart)
 
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         rows: list[ThreadRow] = []
@@ -68,18 +69,3 @@ class MemoryStorage(Storage):
 
     async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
         return call(*arguments)
-
-
-class _UnnamedJournal(Journal):
-    """Writes to a store of its own, whose records replace the shared ones when the run is over."""
-
-    __slots__ = ("_own", "_shared")
-
-    def __init__(self, shared: "engine.MemoryStore", thread_id: str) -> None:
-        self._own = engine.MemoryStore()
-        super().__init__(self._own, thread_id)
-        self._shared = shared
-
-    def close(self) -> None:
-        super().close()
-        self._shared.take(self.thread_id, self._own)
