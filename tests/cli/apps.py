@@ -1,5 +1,6 @@
 """Graphs for `resume` and `worker`. Files in the current folder steer them."""
 
+from functools import wraps
 from pathlib import Path
 
 from tests.graphs import Asks, Boom, Logs, chain, counter, siblings
@@ -11,7 +12,7 @@ in_memory = two_questions.compile()
 counting = counter(50)
 
 
-def _hold(state, ctx):
+def hold(state, ctx):
     print("a node prints")
     Path(f"{ctx.thread_id}.reached").touch()
     until(Path("open").exists)
@@ -20,8 +21,9 @@ def _hold(state, ctx):
     return {"log": [ctx.deps]}
 
 
+@wraps(hold)
 async def _hold_in_a_loop(state, ctx):
-    return _hold(state, ctx)
+    return hold(state, ctx)
 
 
 def straight(limit):
@@ -33,7 +35,7 @@ def _misuse(state):
     raise InvalidArgumentError("the node's own mistake")
 
 
-held = chain(first=Logs("first"), hold=_hold)
+held = chain(first=Logs("first"), hold=hold)
 held_in_a_loop = chain(first=Logs("first"), hold=_hold_in_a_loop)
 misusing = chain(misuse=_misuse)
 deps = "the deps"

@@ -19,16 +19,19 @@ from yaab.exceptions import InvalidArgumentError, StepLimitError
 HELD = "tests.cli.apps:held"
 
 
-def _crash(parent, place, thread_id):
-    graph = chain(first=Logs("first"), hold=lambda state: die())
-    graph.compile(place.open()).invoke({}, thread_id=thread_id)
+def _crash(parent, place, thread_id, options):
+    def hold(state):
+        die()
+
+    graph = chain(first=Logs("first"), hold=hold)
+    graph.compile(place.open()).invoke({}, thread_id=thread_id, **options)
 
 
 @pytest.fixture
 def abandon(spawn):
-    def crash(place, *ids):
+    def crash(place, *ids, **options):
         for thread_id in ids:
-            assert spawn(_crash, place, thread_id).exit_code() == -signal.SIGKILL
+            assert spawn(_crash, place, thread_id, options).exit_code() == -signal.SIGKILL
 
     return crash
 
@@ -137,6 +140,20 @@ def test_a_signal_lets_a_worker_finish_the_thread_in_hand(file, abandon, number,
     assert statuses(file) == {"a": "done", "b": "abandoned"}
 
 
+def test_a_worker_without_deps_leaves_a_thread_that_was_started_with_them(
+    yaab, file, abandon, caplog
+):
+    abandon(file, "needs deps", deps="some")
+    abandon(file, "needs none")
+    Path("open").touch()
+    worker = ["worker", HELD, "--once", "--store", *at(file)]
+    for _ in range(5):
+        yaab(*worker, code=1)
+    assert "'needs deps' abandoned: it was started with deps" in caplog.text
+    assert statuses(file) == {"needs deps": "abandoned", "needs none": "done"}
+    assert "'needs deps': done" in yaab(*worker, "--deps=tests.cli.apps:deps").out
+
+
 def test_a_second_signal_leaves_the_thread_to_the_next_worker(file, abandon):
     abandon(file, "a")
     with started("worker", HELD, "--store", *at(file)) as worker:
@@ -146,6 +163,8 @@ def test_a_second_signal_leaves_the_thread_to_the_next_worker(file, abandon):
         worker.send_signal(signal.SIGINT)
         assert finish(worker).code == -signal.SIGINT
     assert statuses(file) == {"a": "abandoned"}
+    with file.open() as saver:
+        assert saver.get("a")[1]["status"] == "abandoned"
 
 
 def test_an_idle_worker_stops_without_waiting_for_its_interval(file):
@@ -177,6 +196,7 @@ def test_ctrl_c_ends_resume_and_the_thread_can_be_continued(yaab, file, abandon)
         process.send_signal(signal.SIGINT)
         outcome = finish(process)
     assert (outcome.code, outcome.err.splitlines()[-1]) == (130, "yaab: interrupted")
+    assert yaab("history", *at(file), "t", "--json").json[-1]["event"] == "cancelled"
     Path("open").touch()
     assert yaab(*resume, "--json").json["state"]["log"] == ["first", None]
 

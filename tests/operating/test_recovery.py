@@ -45,7 +45,7 @@ def test_threads_that_are_not_abandoned_are_left_alone(saver, recover):
     for status in "done", "failed", "paused":
         leave(saver, status)
     with gate.holding(chain(only=gate).compile(saver).invoke, {}, thread_id="running"):
-        assert recover(chain(only=node).compile(saver)) == {}
+        assert recover(chain(only=node).compile(saver, name="job")) == {}
     assert node.calls == 0
 
 
@@ -88,7 +88,10 @@ def test_one_threads_failure_or_pause_does_not_hold_up_the_rest(saver, recover, 
 def test_a_thread_waiting_on_a_lost_node_is_reported_and_kept_for_a_worker_that_has_it():
     saver = MemorySaver()
     leave(saver, "abandoned", "t")
-    assert type(chain(other=Logs("a")).compile(saver).recover_abandoned()["t"]) is ThreadStateError
+    assert (
+        type(chain(other=Logs("a")).compile(saver, name="job").recover_abandoned()["t"])
+        is ThreadStateError
+    )
     assert statuses(saver.threads()) == {"t": "abandoned"}
 
 
@@ -97,7 +100,7 @@ def test_a_damaged_thread_is_logged_and_passed_over(place, caplog):
         for thread_id in "t", "u":
             leave(saver, "abandoned", thread_id)
         replace_record(place, 1, b"damaged")
-        assert list(chain(only=Logs("a")).compile(saver).recover_abandoned()) == ["u"]
+        assert list(chain(only=Logs("a")).compile(saver, name="job").recover_abandoned()) == ["u"]
     assert "cannot recover thread 't'" in caplog.text
 
 
@@ -105,7 +108,7 @@ def test_of_many_workers_one_recovers_each_thread(saver, ledger):
     ids = [f"{number:02}" for number in range(20)]
     for thread_id in ids:
         leave(saver, "abandoned", thread_id)
-    app = chain(only=lambda state, ctx: ledger.add(ctx.thread_id)).compile(saver)
+    app = chain(only=lambda state, ctx: ledger.add(ctx.thread_id)).compile(saver, name="job")
     with ThreadPoolExecutor(4) as pool:
         shares = list(pool.map(app.recover_abandoned, range(4)))
     assert sorted(thread_id for share in shares for thread_id in share) == ids
@@ -113,7 +116,7 @@ def test_of_many_workers_one_recovers_each_thread(saver, ledger):
 
 
 def work_on_poison(parent, place):
-    app = chain(only=lambda state: die()).compile(place.open())
+    app = chain(only=lambda state: die()).compile(place.open(), name="job")
     return app.recover_abandoned() if app.checkpointer.get("t") else app.invoke(thread_id="t")
 
 
@@ -121,7 +124,7 @@ def test_a_thread_that_keeps_killing_its_worker_is_marked_failed(place, spawn, c
     for _ in range(1 + MAX_RECOVERIES):
         assert spawn(work_on_poison, place).exit_code() == -signal.SIGKILL
     with place.open() as saver:
-        app = chain(only=Logs("mended")).compile(saver)
+        app = chain(only=Logs("mended")).compile(saver, name="job")
         assert app.recover_abandoned() == {}
         assert statuses(saver.threads()) == {"t": "failed"}
         assert "killing its workers" in app.get_state("t").error
@@ -147,7 +150,7 @@ def test_a_frozen_owner_is_listed_as_abandoned_and_recovered(spawn, place, ledge
     owner = frozen_until_lapsed(spawn, place, ledger, 0.2)
     with place.open() as saver:
         assert saver.threads("running") == saver.prune(older_than=TOMORROW).deleted == []
-        app = chain(slow=Logs("fresh"), pay=ledger.node("pay")).compile(saver)
+        app = chain(slow=Logs("fresh"), pay=ledger.node("pay")).compile(saver, name="job")
         assert app.recover_abandoned()["t"].state["log"] == ["fresh", "pay"]
         saver.prune(keep_last=1)
         history = saver.history("t")
@@ -195,7 +198,9 @@ def test_a_takeover_waits_for_a_locked_sqlite_file(new_place, caplog):
         leave(saver, "abandoned", "t")
         with closing(sqlite3.connect(*place.arguments)) as other:
             other.execute("BEGIN IMMEDIATE")
-            recovery = pool.submit(chain(only=Logs("a")).compile(saver).recover_abandoned)
+            recovery = pool.submit(
+                chain(only=Logs("a")).compile(saver, name="job").recover_abandoned
+            )
             until(lambda: "retrying for up to" in caplog.text)
         assert recovery.result()["t"].state["log"] == ["a"]
     assert "answers again" in caplog.text
@@ -205,4 +210,4 @@ def test_a_store_that_fails_ends_the_recovery(place):
     with place.open() as saver:
         leave(saver, "abandoned")
         with pytest.raises(StorageError, match="closed"):
-            chain(only=lambda state: saver.close()).compile(saver).recover_abandoned()
+            chain(only=lambda state: saver.close()).compile(saver, name="job").recover_abandoned()

@@ -65,7 +65,7 @@ def leave(saver, status, thread_id=None):
         "abandoned": Vanishes("a"),
     }[status]
     with suppress(Boom, GeneratorExit):
-        chain(only=node).compile(saver).invoke({}, thread_id=thread_id or status)
+        chain(only=node).compile(saver, name="job").invoke({}, thread_id=thread_id or status)
 
 
 def rewrite_page(state):

@@ -19,7 +19,7 @@ def _freeze_in_a_node(parent, place, ledger, lease_seconds):
         parent.check_in()
         return {"log": ["first"]}
 
-    app = chain(slow=slow, pay=ledger.node("pay")).compile(saver)
+    app = chain(slow=slow, pay=ledger.node("pay")).compile(saver, name="job")
     return app.invoke({}, thread_id="t").state["log"]
 
 

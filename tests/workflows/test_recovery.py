@@ -47,7 +47,7 @@ def deep(ledger, third):
 
 
 def die_deep_inside(parent, place, ledger):
-    deep(ledger, lambda s: die()).compile(place.open()).invoke({}, thread_id="t")
+    deep(ledger, lambda s: die()).compile(place.open(), name="job").invoke({}, thread_id="t")
 
 
 def test_a_subgraphs_finished_steps_outlive_a_kill(spawn, place, ledger, engine):
@@ -70,6 +70,6 @@ def test_a_takeover_outlasts_a_restart_of_the_database(spawn, ledger):
         place = Place("postgres", "PostgresSaver", (server.dsn,))
         assert spawn(die_deep_inside, place, ledger).exit_code() == -signal.SIGKILL
         with place.open() as saver:
-            app = deep(ledger, restart).compile(saver)
+            app = deep(ledger, restart).compile(saver, name="job")
             assert app.recover_abandoned()["t"].state["log"] == ["a", "b", "c"]
             assert app.get_state("t").status == "done"

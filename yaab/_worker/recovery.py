@@ -129,9 +129,9 @@ class Recovery:
             self._give_up(stored, describe(error))
 
     def _give_up(self, stored: Checkpoint, cause: str | None) -> None:
-        if self._note(stored, lifecycle.give_up(cause)):
-            times = lifecycle.MAX_RECOVERIES
-            log.error("thread %r is given up, after %d recoveries in vain", stored.thread_id, times)
+        if self._note(stored, note := lifecycle.give_up(cause)):
+            why = "it could not be claimed" if cause else note["error"]
+            log.error("thread %r is given up: %s", stored.thread_id, why)
 
     def _note(self, stored: Checkpoint, note: dict[str, Any]) -> bool:
         runtime, thread_id = self._runtime, stored.thread_id

@@ -88,9 +88,9 @@ def worker(arguments: Namespace) -> Exit:
     app = load_with_store(arguments)
     deps = arguments.deps and load(arguments.deps)
     recovery = Recovery(app.runtime, deps, arguments.max_concurrency, refuses_without_deps=True)
-    if not arguments.once:
-        warn(f"looking for abandoned threads of {arguments.app} every {arguments.interval:g} s")
     with _Stop() as stop:
+        if not arguments.once:
+            warn(f"looking for abandoned threads of {arguments.app} every {arguments.interval:g} s")
         while True:
             try:
                 is_sound = _make_a_pass(recovery, stop, arguments.json)

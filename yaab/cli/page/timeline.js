@@ -8,7 +8,9 @@ const LONG_LINE = 70;
 const ESCAPED = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 const WAITS = { resumed: "waited", continued: "after", recovered: "taken over after" };
 const FILTERS = {
-  trouble: (event) => event.retries || ["failed", "continued", "recovered"].includes(event.kind),
+  trouble: (event) =>
+    event.retries ||
+    ["failed", "cancelled", "abandoned", "continued", "recovered"].includes(event.kind),
   pauses: (event) => ["paused", "resumed"].includes(event.kind),
 };
 
