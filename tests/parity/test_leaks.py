@@ -49,6 +49,12 @@ def refused_bodies():
         load(_native, [FIRST, delta([0, "a", [LEAF]], [1, "missing"])])
 
 
+def digests():
+    for value in (VALUES, [LEAF, "é", 2**70], [LEAF, 1j]):
+        with suppress(YaabError):
+            _native.digest(value)
+
+
 def folds():
     for last in ({"log": Overwrite([LEAF])}, {"count": LEAF}, {"odd": LEAF}, LEAF):
         with suppress(YaabError, TypeError):
