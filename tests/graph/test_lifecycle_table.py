@@ -8,15 +8,17 @@ GUIDE = Path(__file__).parents[2] / "docs" / "guide.md"
 COLUMNS = {
     "unknown": Situation.UNKNOWN,
     "done": Situation.DONE,
-    "failed": Situation.FAILED,
-    "crashed": Situation.ABANDONED,
+    "failed or cancelled": Situation.BROKEN_OFF,
+    "abandoned": Situation.ABANDONED,
     "paused": Situation.ASKING,
-    "live elsewhere": Situation.RUNNING,
+    "running": Situation.RUNNING,
 }
 ROWS = {
-    "with inputs, even `{}`": Call.START,
-    "no inputs, no answer": Call.CONTINUE,
-    "`resume=` or `answers=`": Call.ANSWER,
+    "no inputs": Call.CONTINUE,
+    "other inputs, even `{}`": Call.START,
+    "other inputs with `multi_turn`": Call.NEXT_TURN,
+    "`resume=`": Call.RESUME,
+    "`answers=`": Call.ANSWER,
 }
 WORDS = {
     Action.NEW_RUN: {"new run"},
@@ -41,6 +43,12 @@ def test_every_call_has_a_verdict_in_every_situation():
     assert {situation: set(row) for situation, row in TABLE.items()} == {
         situation: set(Call) for situation in Situation
     }
+
+
+def test_only_a_restart_drops_an_open_question():
+    for situation in (each for each in Situation if "ASKING" in each.name):
+        new_runs = [call for call, verdict in TABLE[situation].items() if verdict is Action.NEW_RUN]
+        assert new_runs == [Call.RESTART]
 
 
 def test_the_guide_gives_the_same_verdicts():

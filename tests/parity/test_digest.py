@@ -30,7 +30,7 @@ def test_only_the_order_within_dicts_and_sets_does_not_count(module):
         ({"a": 1, "b": (2,)}, {"b": (2,), "a": 1.0}),
         ({0, 8}, {8, 0}),
         ({(1,): 1, (2,): 2}, {(2,): 2, (1,): 1}),
-        (Counter("aab"), Counter("baa")),
+        (Counter("xxy"), Counter("yxx")),
     ]
     others = [
         None,

@@ -150,7 +150,17 @@ def measure(work):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "work", [codec, refused_values, refused_bodies, folds, tracking, subgraphs, refused_operations]
+    "work",
+    [
+        codec,
+        refused_values,
+        refused_bodies,
+        digests,
+        folds,
+        tracking,
+        subgraphs,
+        refused_operations,
+    ],
 )
 def test_repeating_a_call_holds_on_to_nothing(work):
     tracemalloc.start()
