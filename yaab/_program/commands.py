@@ -1,13 +1,26 @@
 """What nodes and routers can return besides updates and names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Final, NamedTuple, TypeAlias, TypedDict
+from typing import (
+    Any,
+    ClassVar,
+    Concatenate,
+    Final,
+    NamedTuple,
+    ParamSpec,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+)
 
 #: As the source of an edge or a router, the start of a run.
 START: Final = "__start__"
 #: As the target of an edge or a router, the end of that branch.
 END: Final = "__end__"
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 Update: TypeAlias = dict[str, Any] | None
 
@@ -27,6 +40,16 @@ class Send:
     node: str
     arg: Any
 
+    @staticmethod
+    def target(fn: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+        """Return `fn`, and tell a type checker that it takes a Send's argument, not the state.
+
+        It is needed only where that argument has a class of its own:
+
+            graph.add_node("summarise", Send.target(summarise))
+        """
+        return fn
+
 
 @dataclass(frozen=True, slots=True)
 class Command:
@@ -41,7 +64,7 @@ class Command:
 
     PARENT: ClassVar[str] = "__parent__"
 
-    update: Update = None
+    update: Any = None
     goto: Any = None
     graph: str | None = None
 

@@ -20,7 +20,8 @@ NO_OPTIONS: Final = NodeOptions()
 
 
 class Branch(NamedTuple):
-    router: Callable[..., Any]
+    #: Until the graph is compiled, it may be an object with `invoke` or `ainvoke`.
+    router: Any
     mapping: dict[Hashable, str]
 
 

@@ -4,7 +4,7 @@ import asyncio
 import random
 from enum import StrEnum
 from math import inf
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -62,8 +62,14 @@ def _number_as_text(value: Any) -> Any:
     return str(int(value)) if isinstance(value, int) else value
 
 
-_Status = Annotated[str, Field(pattern=r"^[1-5][0-9][0-9]$"), BeforeValidator(_number_as_text)]
-_Code = Annotated[str, Field(min_length=1), BeforeValidator(_number_as_text)]
+if TYPE_CHECKING:  # A checker has to be told what may be given, rather than what that becomes.
+    _Status = Any
+    _Code = Any
+    _Errors = type[BaseException] | tuple[type[BaseException], ...]
+else:
+    _Status = Annotated[str, Field(pattern=r"^[1-5][0-9][0-9]$"), BeforeValidator(_number_as_text)]
+    _Code = Annotated[str, Field(min_length=1), BeforeValidator(_number_as_text)]
+    _Errors = Annotated[tuple[type[BaseException], ...], BeforeValidator(_one_or_many)]
 
 
 class RetryPolicy(BaseModel):
@@ -87,9 +93,7 @@ class RetryPolicy(BaseModel):
     max_attempts: int = Field(default=3, ge=1)
     backoff: float = Field(default=0.5, ge=0)
     backoff_multiplier: float = Field(default=2.0, ge=1)
-    retry_on: Annotated[tuple[type[BaseException], ...], BeforeValidator(_one_or_many)] = (
-        Exception,
-    )
+    retry_on: _Errors = (Exception,)
     max_backoff: float | None = Field(default=None, ge=0)
     jitter: RetryJitter | None = None
 

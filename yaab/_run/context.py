@@ -3,22 +3,27 @@
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from inspect import isawaitable
-from typing import Any, TypeVar, overload
+from typing import Any, Generic, cast, overload
 from uuid import uuid4
+
+from typing_extensions import TypeVar
 
 from ..exceptions import Interrupt
 from .expecting import checked_answer
 
 T = TypeVar("T")
+Deps = TypeVar("Deps", covariant=True, default=Any)
 
 
-class GraphContext:
+class GraphContext(Generic[Deps]):
     """What a node can know about its run, and what it can ask of it.
 
     A node gets one if it has a second required parameter, or one named `ctx`:
 
         def approve(state, ctx):
             return {"approved": ctx.interrupt(f"Pay {state['amount']}?")}
+
+    `GraphContext[Deps]` tells a type checker what `deps` is.
 
     One made by hand, to test a node, has no run: `emit` does nothing, `once` just calls, and
     `interrupt` gives the `answers` in order, and then raises Interrupt.
@@ -33,11 +38,11 @@ class GraphContext:
     __slots__ = ("_answers", "attempt", "deps", "thread_id", "timeout")
 
     def __init__(
-        self, thread_id: str = "default", deps: Any = None, answers: Iterable[Any] = ()
+        self, thread_id: str = "default", deps: Deps | None = None, answers: Iterable[Any] = ()
     ) -> None:
         self._answers = deque(answers)
         self.thread_id = thread_id
-        self.deps = deps
+        self.deps = cast("Deps", deps)
         self.attempt = 1
         self.timeout: float | None = None
 

@@ -1,20 +1,29 @@
 """Collects a graph's definition, and refuses what is wrong with any one part of it."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack, get_args, overload
+
+from typing_extensions import TypeVar
 
 from .._program.callables import function_of, is_async, is_runnable, own_name
 from .._program.channel import Channel
 from .._program.commands import END, START
 from .._program.definition import Branch, Definition, Join, NodeOptions
 from .._program.retry import AnyRetryPolicy, RemoteRetryPolicy
+from .._storage.backends.memory import MemorySaver
 from .._storage.journal import Durability
 from .._storage.saver import Checkpointer
 from ..exceptions import GraphBuildError
-from .compiled import CompiledGraph
+from .compiled import CompiledGraph, Deps
+
+if TYPE_CHECKING:
+    from .signatures import Node, NodeKeywords, PlainNode, PlainRouter, Router, Targets
+
+State = TypeVar("State", default=Any)
+SaverT = TypeVar("SaverT", bound=Checkpointer, default=MemorySaver)
 
 
-class StateGraph(Definition):
+class StateGraph(Definition, Generic[State, Deps]):
     """Collects nodes, the edges between them, and the channels of their state.
 
         graph = StateGraph(channels={"log": Channel("append")})
@@ -24,10 +33,16 @@ class StateGraph(Definition):
     `state_schema` is a TypedDict, a dataclass or a pydantic model, whose `Annotated` fields declare
     channels too. Every method but `compile` returns the graph, and raises GraphBuildError for a
     part that is invalid.
+
+    Given `StateGraph[State, Deps](State)`, a type checker rejects a node that takes another state
+    or other deps, or that returns no update.
     """
 
     def __init__(
-        self, state_schema: Any = None, *, channels: Mapping[str, Channel] | None = None
+        self,
+        state_schema: type[State] | None = None,
+        *,
+        channels: Mapping[str, Channel] | None = None,
     ) -> None:
         super().__init__(state_schema)
         for key, channel in (channels or {}).items():
@@ -50,6 +65,20 @@ class StateGraph(Definition):
         self.channels[key] = channel
         return self
 
+    @overload
+    def add_node(
+        self,
+        name: "str | Node[State, Deps]",
+        fn: "Node[State, Deps] | None" = None,
+        **options: "Unpack[NodeKeywords]",
+    ) -> Self: ...
+    @overload
+    def add_node(
+        self,
+        name: "str | PlainNode[Deps]",
+        fn: "PlainNode[Deps] | None" = None,
+        **options: "Unpack[NodeKeywords]",
+    ) -> Self: ...
     def add_node(
         self,
         name: Any,
@@ -109,12 +138,15 @@ class StateGraph(Definition):
             raise GraphBuildError(f"the edge to {dst!r} has no source")
         return self
 
+    @overload
     def add_conditional_edges(
-        self,
-        src: str,
-        router: Any,
-        mapping: Mapping[Any, str] | Iterable[str] | None = None,
-    ) -> Self:
+        self, src: str, router: "Router[State]", mapping: "Targets" = None
+    ) -> Self: ...
+    @overload
+    def add_conditional_edges(
+        self, src: str, router: "PlainRouter", mapping: "Targets" = None
+    ) -> Self: ...
+    def add_conditional_edges(self, src: str, router: Any, mapping: "Targets" = None) -> Self:
         """After `src`, go where `router(state)` says. It sees the state with `src`'s update in it.
 
         It may return a key of `mapping`, a node's name, END, a Send, or a list of these. It may be
@@ -140,7 +172,7 @@ class StateGraph(Definition):
 
     def compile(
         self,
-        checkpointer: Checkpointer | None = None,
+        checkpointer: SaverT | None = None,
         *,
         engine: str = "auto",
         durability: Durability = "sync",
@@ -151,7 +183,7 @@ class StateGraph(Definition):
         tracer: Any = None,
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
-    ) -> CompiledGraph:
+    ) -> CompiledGraph[Deps, SaverT]:
         """Check the graph as a whole and make it runnable. Later changes to it have no effect.
 
         `checkpointer` keeps the threads, and is a MemorySaver by default. `durability` says when a
@@ -163,6 +195,9 @@ class StateGraph(Definition):
         "native" or "python". `tracer` is True or an OpenTelemetry tracer. `max_supersteps` and
         `max_concurrency` are for the calls that do not give their own.
         """
+        if self.state_schema is None and hasattr(self, "__orig_class__"):
+            # `StateGraph[State]()` would otherwise lose the schema's reducers in silence.
+            self.state_schema = get_args(self.__orig_class__)[0]
         return CompiledGraph(
             self,
             checkpointer,

@@ -3,7 +3,9 @@
 from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, TypedDict, Unpack, get_args
+from typing import Any, Generic, TypedDict, Unpack, cast, get_args
+
+from typing_extensions import TypeVar
 
 from .._core import choose_engine, plan_supersteps
 from .._program.definition import Definition
@@ -24,20 +26,23 @@ from .._thread.waits import UNSET
 from .._worker.recovery import Recovery
 from ..exceptions import GraphBuildError, InvalidArgumentError
 
+Deps = TypeVar("Deps", default=Any)
+SaverT = TypeVar("SaverT", bound=Checkpointer, covariant=True, default=Checkpointer)
 
-class RunOptions(TypedDict, total=False):
+
+class RunOptions(TypedDict, Generic[Deps], total=False):
     """The keyword arguments of `invoke`."""
 
     thread_id: ThreadId | None
     resume: Any
     answers: Mapping[str, Any] | None
     restart: bool
-    deps: Any
+    deps: Deps | None
     max_supersteps: int | None
     max_concurrency: int | None
 
 
-class CompiledGraph:
+class CompiledGraph(Generic[Deps, SaverT]):
     """A graph that can be run, made by `StateGraph.compile`.
 
         app = graph.compile(SQLiteSaver("threads.db"))
@@ -46,6 +51,7 @@ class CompiledGraph:
     The checkpointer keeps the threads, so any process that compiles the same graph on the same
     store can go on with them. Any number of OS threads and event loops can share one CompiledGraph.
     Each method that touches the store has an async form, whose name starts with `a`.
+    To a type checker it is a `CompiledGraph[Deps, Saver]`.
 
     Attributes:
         engine: "native" or "python".
@@ -56,7 +62,7 @@ class CompiledGraph:
     def __init__(
         self,
         graph: Definition,
-        checkpointer: Checkpointer | None = None,
+        checkpointer: SaverT | None = None,
         *,
         engine: str = "auto",
         durability: Durability = "sync",
@@ -106,9 +112,9 @@ class CompiledGraph:
         self.checkpointer = default if checkpointer is None else checkpointer
 
     @property
-    def checkpointer(self) -> Checkpointer:
+    def checkpointer(self) -> SaverT:
         """Where the graph's threads are kept."""
-        return self._checkpointer
+        return cast("SaverT", self._checkpointer)
 
     @checkpointer.setter
     def checkpointer(self, checkpointer: Checkpointer) -> None:
@@ -139,7 +145,7 @@ class CompiledGraph:
         resume: Any = UNSET,
         answers: Mapping[str, Any] | None = None,
         restart: bool = False,
-        deps: Any = None,
+        deps: Deps | None = None,
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
     ) -> GraphResult:
@@ -163,7 +169,7 @@ class CompiledGraph:
         )
         return drive(self.runtime.start(request))
 
-    async def ainvoke(self, inputs: Any = None, **options: Unpack[RunOptions]) -> GraphResult:
+    async def ainvoke(self, inputs: Any = None, **options: Unpack[RunOptions[Deps]]) -> GraphResult:
         """Run the thread until it ends or pauses, without blocking the event loop on the store.
 
         The arguments, the result and the errors are those of `invoke`. Cancelling the call leaves
@@ -177,7 +183,7 @@ class CompiledGraph:
         inputs: Any = None,
         *,
         kinds: Iterable[str] | None = None,
-        **options: Unpack[RunOptions],
+        **options: Unpack[RunOptions[Deps]],
     ) -> Generator[Event, None, None]:
         """`invoke`, giving events as they happen. The last one has the result.
 
@@ -196,7 +202,7 @@ class CompiledGraph:
         inputs: Any = None,
         *,
         kinds: Iterable[str] | None = None,
-        **options: Unpack[RunOptions],
+        **options: Unpack[RunOptions[Deps]],
     ) -> AsyncGenerator[Event, None]:
         """Run the thread, and give its events to `async for` as they happen.
 
@@ -259,7 +265,7 @@ class CompiledGraph:
         return editing.fork(runtime.program, runtime.storage, thread_id, step, check_thread_id(to))
 
     def recover_abandoned(
-        self, deps: Any = None, *, max_concurrency: int | None = None
+        self, deps: Deps | None = None, *, max_concurrency: int | None = None
     ) -> dict[str, GraphResult | Exception]:
         """Continue this graph's threads whose runners are gone, one after another.
 
@@ -291,7 +297,7 @@ class CompiledGraph:
         return await self.runtime.storage.off_loop(self.fork, thread_id, step, to)
 
     async def arecover_abandoned(
-        self, deps: Any = None, *, max_concurrency: int | None = None
+        self, deps: Deps | None = None, *, max_concurrency: int | None = None
     ) -> dict[str, GraphResult | Exception]:
         """Continue abandoned threads as `recover_abandoned` does, on the running event loop."""
         recovery = Recovery(self.runtime.for_async_callers(), deps, max_concurrency)
