@@ -137,6 +137,20 @@ class TestAfterAnEdit:
         app.invoke(thread_id="t", resume=True, deps=80)
         assert asked(app.invoke(thread_id="t", resume=True, deps=1000)) == [1000]
 
+    def test_an_edit_that_follows_the_answer_is_not_approved_by_it(self, saver):
+        def pay(state, ctx):
+            if ctx.deps == "outage":
+                raise Boom
+            return {"log": [(state["amount"], ctx.interrupt(state["amount"]))]}
+
+        app = chain(pay=pay).compile(saver)
+        app.invoke({"amount": 100}, thread_id="t")
+        app.update_state("t", {"amount": 80})
+        with pytest.raises(Boom):
+            app.invoke(thread_id="t", resume=True, deps="outage")
+        app.update_state("t", {"amount": 1000})
+        assert asked(app.invoke(thread_id="t")) == [1000]
+
     def test_an_earlier_question_does_not_take_it(self):
         def pay(state, ctx):
             return {"log": [ctx.interrupt(state["amount"]), ctx.interrupt("Notify?")]}

@@ -58,8 +58,14 @@ def open_waits(tasks: Mapping[str, TaskProgress]) -> list[PlacedWait]:
 
 
 def mark_edited(tasks: Mapping[str, TaskProgress]) -> None:
-    """After an edit a node may word its question anew, and the answer still belongs to it."""
+    """After an edit a node may word its question anew, and the answer still belongs to it.
+
+    That does not hold for an answer that came first, as whoever gave it did not know of the edit.
+    """
     for task in tasks.values():
+        for wait in task.get("waits", ()):
+            if "answer" in wait:
+                wait.pop("is_edited", None)
         waits = [wait for wait in task.get("waits", ()) if "answer" not in wait]
         if len(waits) == 1 and waits[0]["kind"] == "question":
             waits[0]["is_edited"] = True
