@@ -1,0 +1,130 @@
+"""Wakes those who wait for something in a store. A wake-up can be lost, so each also polls."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import Final, Self
+
+from .._needs import Need, Waiter
+
+#: A blocked waiter that can be asked to stop looks this often.
+_STOP_CHECK_SECONDS: Final = 0.05
+
+
+class Signals:
+    """Reaches this process alone, which is all that a store in memory needs."""
+
+    #: How often a waiter should look for itself.
+    poll_seconds = 1.0
+
+    def __init__(self) -> None:
+        self._callbacks: dict[str, dict[object, Callable[[], None]]] = {}
+
+    def announce(self, topic: str) -> None:
+        """Any OS thread may call this. It never waits."""
+        self.wake(topic)
+
+    def subscribe(self, topic: str, callback: Callable[[], None]) -> Callable[[], None]:
+        """`callback` may come on any OS thread, and without cause. Returns what ends that."""
+        token = object()
+        self._callbacks.setdefault(topic, {})[token] = callback
+        return partial(self._unsubscribe, topic, token)
+
+    def wake(self, topic: str) -> None:
+        """Call this process's subscribers."""
+        if callbacks := self._callbacks.get(topic):
+            for callback in callbacks.copy().values():
+                callback()
+
+    def wake_all(self) -> None:
+        for topic in self._callbacks.copy():
+            self.wake(topic)
+
+    def _unsubscribe(self, topic: str, token: object) -> None:
+        """It takes no lock. A subscriber that comes at this very moment may be left to poll."""
+        callbacks = self._callbacks.get(topic, {})
+        callbacks.pop(token, None)
+        if not callbacks:
+            self._callbacks.pop(topic, None)
+
+
+class Alarm:
+    """For one waiter. It hears the topics from the start of its `with` block on."""
+
+    def __init__(self, signals: Signals, *topics: str) -> None:
+        self._signals = signals
+        self._topics = topics
+        self._endings: list[Callable[[], None]] = []
+        self._has_rung = False
+        self._wake: Callable[[], object] | None = None
+
+    def __enter__(self) -> Self:
+        self._endings = [self._signals.subscribe(topic, self.ring) for topic in self._topics]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for unsubscribe in self._endings:
+            unsubscribe()
+
+    def ring(self) -> None:
+        """Any OS thread may call this, and a signal handler too."""
+        if not self._has_rung:
+            self._has_rung = True
+            if (wake := self._wake) is not None:
+                wake()
+
+    def wait(self, seconds: float | None = None) -> Need:
+        """Until the alarm has rung since the last wait, it is time to poll, or `seconds` pass."""
+        poll = self._signals.poll_seconds
+        return _Ringing(self, poll if seconds is None else max(0.0, min(seconds, poll)))
+
+    def arm(self, wake: Callable[[], object]) -> bool:
+        """Returns whether there is still something to wait for."""
+        self._wake = wake
+        return not self._has_rung
+
+    def disarm(self) -> None:
+        self._wake, self._has_rung = None, False
+
+
+class _Ringing(Need):
+    is_concurrent = True
+
+    def __init__(self, alarm: Alarm, seconds: float) -> None:
+        self._alarm = alarm
+        self._seconds = seconds
+
+    def block(self, driver: Waiter) -> None:
+        wakeups: SimpleQueue[None] = SimpleQueue()
+        until = monotonic() + self._seconds
+        try:
+            is_waiting = self._alarm.arm(partial(wakeups.put, None))
+            while is_waiting and (left := until - monotonic()) > 0:
+                driver.check()
+                with suppress(Empty):
+                    wakeups.get(timeout=min(left, _STOP_CHECK_SECONDS) if driver.stop else left)
+                    is_waiting = False
+        finally:
+            self._alarm.disarm()
+
+    async def suspend(self, driver: Waiter) -> None:
+        loop = asyncio.get_running_loop()
+        woken: asyncio.Future[None] = loop.create_future()
+
+        def end() -> None:
+            if not woken.done():
+                woken.set_result(None)
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(end)
+
+        timer = loop.call_later(self._seconds if self._alarm.arm(wake) else 0, end)
+        try:
+            await woken
+        finally:
+            timer.cancel()
+            self._alarm.disarm()
