@@ -207,8 +207,9 @@ def descriptors_left_by_a_long_run(parent, place, close):
     def descriptors():
         return len(os.listdir("/dev/fd"))
 
-    saver = place.open(lease_seconds=SHORT)
+    saver, observer = place.open(lease_seconds=SHORT), place.open()
     saver.get("t")
+    observer.get("t")
     before = descriptors()
 
     def node(state):
@@ -216,10 +217,10 @@ def descriptors_left_by_a_long_run(parent, place, close):
         until(lambda: descriptors() == before + 1)
         if close:
             saver.close()
-            parent.check_in(descriptors() - before)
+            wait_for_a_renewal(observer)
 
     chain(a=node).compile(saver).invoke({}, thread_id="t")
-    until(lambda: descriptors() == before)
+    until(lambda: descriptors() == before - close)
     return descriptors() - before
 
 

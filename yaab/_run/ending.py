@@ -16,14 +16,15 @@ def end_run(recorder: Recorder, error: BaseException, *, is_recovery: bool) -> W
     journal, status = recorder.journal, status_after(error)
     if status == "cancelled" and is_recovery:  # Its worker is stopping, and nobody gave it up.
         status = "abandoned"
+    if journal.must_hand_over(error):
+        status = "abandoned"
     note = lifecycle.ending(status, describe(error) if status == "failed" else None)
-    is_hurried = not isinstance(error, Exception)
     try:
         if journal.can_write():
-            if is_hurried:
+            if not isinstance(error, Exception):
                 journal.after_interruption()
             recorder.end(note | {"retries": recorder.tracker.snapshot["retries"]})
-            if need := journal.finish(is_hurried=is_hurried):
+            if need := journal.finish(error):
                 yield need
     except Exception as second:
         if type(second) is not type(error):

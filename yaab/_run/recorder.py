@@ -61,6 +61,8 @@ class Recorder:
         #: copies, and most are never needed, as their superstep ends first.
         self.finished: dict[str, tuple[int, dict[int, Any]]] = {}
         self._offers: dict[str, Offer] = {}
+        if not journal.is_in_memory:
+            journal.before_hand_over(self.send_waiting)
 
     def changing(self) -> Progress:
         """The progress, for a caller who holds the lock, and calls `changed` afterwards."""

@@ -9,66 +9,81 @@ saver sends its own request (see loop_io), which saves two switches of OS thread
 
 Locks are taken in this order, and never the other way round:
 
-1. `_fork_lock`, while a connection is registered and across a fork.
+1. The lock in forking.py, while a connection is registered and across a fork.
 2. `SharedConnection._lock`, across each call to the database. Only a fork holds those of several
    connections, so the lease keeper's and the shared one never wait for each other.
-3. `WriteBuffer.lock`, while a frame is made and added, or the frames are taken for a write. Nobody
-   waits for the database while holding it.
-4. `Writer._lifecycle`, to start or end the writer thread. Nothing else is taken under it.
+3. `Writer._lifecycle`, to start or end the writer thread. Nothing else is taken under it.
 
-All four are reentrant, because a signal handler or a finalizer may end a run at any point. The
-queues need no lock: each change to one is a single operation on a dict.
+All are reentrant, because a signal handler or a finalizer may end a run at any point. The queues
+need no lock: each change to one is a single operation on a dict.
+
+Whatever waits is looked up in `threading` and `time` when it is needed, as gevent may replace it.
 """
 
 import logging
 import os
+import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from threading import Lock, RLock, get_ident
-from time import monotonic, sleep
+from math import inf
+from threading import RLock
+from time import monotonic
 from typing import Any
-from weakref import WeakSet
 
 from .._locks import release_if_held
 from .._stores import Database, Segment, ThreadRow
 from ..exceptions import StorageError, YaabError
-from .requests import StoreRequest
+from . import forking
+from .dialing import BATCHED, LOCKED, Dialer, HugeWrites, call, is_locked
+from .requests import StoreRequest, WriteBuffer
 
 log = logging.getLogger("yaab.savers")
 
-_BATCHED = ("commit", "read")
-_OPERATIONS = ("connect", "renew", *_BATCHED, "threads", "trim", "delete")
+_OPERATIONS = ("connect", "renew", *BATCHED, "threads", "trim", "delete")
 _MAX_BATCH = 1000
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.25
+_HUGE_BYTES = 4 << 20
+#: A disk is taken to write at least this much in a millisecond.
+_SLOWEST_BYTES_PER_MS = 2000
 
 
 class SharedConnection:
-    """A Store on top of a Database. `name` starts its error messages."""
+    """A Store on top of a Database."""
 
-    def __init__(self, database: Database, name: str, timeout: float) -> None:
+    def __init__(self, database: Database, dialer: Dialer) -> None:
+        self.dialer = dialer
+        #: From then on it serves only the runs that are under way.
+        self.is_closing = False
         self.closed = False
         #: After a failure, when the next attempt is due.
         self.retry_at = 0.0
+        #: The runs that are under way, with their buffers. The writer keeps it.
+        self.runs: dict[Any, WriteBuffer] = {}
         self._database = database
-        self._name = name
-        self._timeout = timeout
         self._pause = 0.0
-        self._reset()
-        with _fork_lock:
-            _connections.add(self)
+        #: While `_pause` is set: when the last attempt failed, and why.
+        self._outage = 0.0, ""
+        self._huge_writes = HugeWrites(dialer)
+        self.reset()
+        forking.register(self)
 
     def __del__(self) -> None:
         self._database.disconnect()
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         self._lock = RLock()
-        self._followers: list[Lock] = []
-        #: The OS thread that is using the connection.
+        self._followers: list[threading.Lock] = []
+        #: The OS thread that serves the queues or is about to, and the one that has the lock.
         self._leader: int | None = None
+        self._holder: int | None = None
+        #: What was last raised to a signal handler, which may not catch it.
+        self._handlers_error: YaabError | None = None
         #: What an event loop has left on its way, and how to tell it that another took over.
         self._under_way: tuple[StoreRequest, Callable[[], None]] | None = None
         self._queues: dict[str, dict[StoreRequest, None]] = {name: {} for name in _OPERATIONS}
+        self.runs = {}
 
     def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
         write = (thread_id, (frame,), status, step, 0, "", None, False)
@@ -92,12 +107,32 @@ class SharedConnection:
         return bool(self.run(StoreRequest("delete", (thread_id, head))))
 
     def close(self) -> None:
-        self.closed = True
-        self.disconnect()
+        self.closed = self.is_closing = True
+        if not self.is_interrupted():  # Otherwise the interrupted call disconnects.
+            with self._lock:
+                self._database.disconnect()
 
-    def disconnect(self) -> None:
-        with self._lock:
+    def hold(self, timeout: float = -1) -> bool:
+        is_held = self._lock.acquire(timeout=timeout)
+        if is_held and not self.is_interrupted():
             self._database.disconnect()
+        return is_held
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def is_interrupted(self) -> bool:
+        """Whether the caller is a signal handler or a finalizer, inside a call to the database."""
+        return threading.get_ident() in (self._leader, self._holder)
+
+    def refuse_if_interrupted(self) -> None:
+        """For a call that needs other OS threads, which would wait for the interrupted one."""
+        if self.is_interrupted():
+            self._handlers_error = StorageError(
+                f"{self.dialer.name}: a signal handler that interrupts one of its calls cannot "
+                "start a run or make an async call; set a flag, and call after the handler"
+            )
+            raise self._handlers_error
 
     def enqueue(self, request: StoreRequest, since: float | None = None) -> None:
         queue = self._queues[request.operation]
@@ -108,16 +143,26 @@ class SharedConnection:
     def withdraw(self, request: StoreRequest) -> None:
         self._queues[request.operation].pop(request, None)
 
-    def run(self, request: StoreRequest) -> Any:
-        """Block until what has been asked of `request` so far is done."""
+    def run(self, request: StoreRequest, since: float | None = None) -> Any:
+        """Block until what has been asked of `request` so far is done. It was asked at `since`."""
+        if self.is_interrupted():
+            return self._run_for_a_handler(request)
         try:
-            self._settle(request)
+            failure = self._settle(request, since or monotonic())
         except BaseException:
             self.withdraw(request)
             raise
-        if request.error is not None:
-            raise request.error
+        if failure is not None:
+            raise failure
         return request.result
+
+    def sit_out_outage(self, since: float) -> None:
+        """For a call that was made at `since`, and has waited elsewhere for its turn."""
+        if self._pause and not self.is_closing:
+            failed_at, problem = self._outage
+            if failed_at - since >= self.dialer.timeout:
+                raise self.dialer.giving_up(problem)
+            self.run(StoreRequest("connect", ()), since)
 
     def try_without_waiting(
         self, request: StoreRequest, taken_over: Callable[[], None]
@@ -127,18 +172,26 @@ class SharedConnection:
         Returns a socket for the caller to close, and to call again once it can be read. It is a
         duplicate, as the connection may be closed meanwhile and its number be used again.
         """
-        if self._leader is not None or self._pause or self.closed or self.has_work():
+        if self._leader is not None or self._pause or self.is_closing or request.not_before:
+            return None
+        if any(self._queues.values()) or self._holder is not None:
             return None
         try:
             if not self._lock.acquire(blocking=False):
                 return None
-            return self._try_without_waiting(request, taken_over)
+            try:
+                self._holder = threading.get_ident()
+                return self._try_without_waiting(request, taken_over)
+            finally:
+                self._holder = None
         finally:
             # In this form, wherever Ctrl-C lands, the lock is released if it was taken.
             try:  # noqa: SIM105
                 self._lock.release()
             except RuntimeError:
                 pass
+            if self.closed:
+                self.close()
 
     def _try_without_waiting(
         self, request: StoreRequest, taken_over: Callable[[], None]
@@ -156,12 +209,14 @@ class SharedConnection:
                 return os.dup(outcome)
             return None
         self._under_way = None
-        if outcome is not None:
+        if outcome is not None and not is_locked(request.operation, outcome[0]):
             request.succeed(outcome[0])
         return None
 
     def has_work(self) -> bool:
-        return any(self._queues.values())
+        """Whether some request is queued, and has not been put off."""
+        queues, now = filter(None, self._queues.values()), monotonic()
+        return any(request.not_before <= now for queue in queues for request in queue.copy())
 
     def is_in_use(self) -> bool:
         return self._leader is not None
@@ -172,7 +227,7 @@ class SharedConnection:
     def attempt_all(self) -> None:
         """Try once to do what is queued, on behalf of callers who are not here to see it fail."""
         try:
-            if self.has_work() and monotonic() >= self.retry_at:
+            if monotonic() >= self.retry_at:
                 self._lead_or_follow()
         except BaseException as error:  # Such as a password function that calls `sys.exit`.
             failure = error if isinstance(error, Exception) else self._failure_for(error)
@@ -181,7 +236,17 @@ class SharedConnection:
                     request.error = failure
 
     def _failure_for(self, error: BaseException) -> StorageError:
-        return StorageError(f"{self._name}: connecting raised {type(error).__name__}")
+        return StorageError(f"{self.dialer.name}: connecting raised {type(error).__name__}")
+
+    def _run_for_a_handler(self, request: StoreRequest) -> Any:
+        """The connection is in the middle of a call, which goes on only when the handler ends."""
+        if request.is_for_a_run or self.is_closing:
+            self.refuse_if_interrupted()
+        try:
+            return self.dialer.call_apart(request)
+        except YaabError as error:
+            self._handlers_error = error
+            raise
 
     def _lead_or_follow(self, alone: StoreRequest | None = None) -> None:
         """Serve every queue once, or wait until whoever is doing so has finished.
@@ -189,11 +254,11 @@ class SharedConnection:
         Queuing for the connection instead would make a caller who has just been served sit out the
         next commit too. `alone` is a request that is in no queue, and is sent instead of them.
         """
-        caller, leader = get_ident(), self._leader
-        if leader not in (None, caller):
+        caller = threading.get_ident()
+        if self._leader is not None:
             if alone is not None:
                 return
-            wakeup = Lock()
+            wakeup = threading.Lock()
             wakeup.acquire()
             self._followers.append(wakeup)
             if self._leader is not None:
@@ -203,13 +268,16 @@ class SharedConnection:
             # Before the lock, or callers would line up for it and each commit alone, for good.
             self._leader = caller
             with self._lock:
-                if alone is None or self._under_way is not None:
-                    self._serve_queues()
-                else:
-                    self._send(alone.operation, [alone])
+                try:
+                    self._holder = caller
+                    if alone is None or self._under_way is not None:
+                        self._serve_queues()
+                    else:
+                        self._send(alone.operation, [alone])
+                finally:
+                    self._holder = None
         except BaseException:
-            if leader is None:
-                release_if_held(self._lock)
+            release_if_held(self._lock)
             raise
         finally:
             self._leader = None
@@ -218,20 +286,28 @@ class SharedConnection:
                 for follower in followers:
                     follower.release()
             if self.closed:
-                self.disconnect()
+                self.close()
 
     # These two loops are functions of their own. From Python 3.12 on, Ctrl-C at a loop's jump back
     # can skip the `try` or the `with` that is directly around it.
 
-    def _settle(self, request: StoreRequest) -> None:
-        asked, since = request.asked, monotonic()
+    def _settle(self, request: StoreRequest, since: float) -> Exception | None:
+        asked, deadline = request.asked, since + self.dialer.timeout
         if not self._pause and not any(self._queues.values()):
+            request.waiting_since = since
             self._lead_or_follow(request)
-        while request.done < asked and request.error is None:
+        while request.done < asked:
+            if (failure := request.failure_by(deadline)) is not None:
+                return failure
             self.enqueue(request, since)
-            if self._pause:
-                sleep(max(0.0, self.retry_at - monotonic()))
+            if request.not_before == inf:
+                time.sleep(_FIRST_PAUSE)
+                continue
+            due_at = max(self.retry_at if self._pause else 0.0, request.not_before)
+            if (pause := due_at - monotonic()) > 0:
+                time.sleep(min(pause, _LONGEST_PAUSE))
             self._lead_or_follow()
+        return request.error
 
     def _serve_queues(self) -> None:
         if self._under_way is not None:
@@ -243,9 +319,9 @@ class SharedConnection:
                 self._attempt(operation, queue)
 
     def _attempt(self, operation: str, queue: dict[StoreRequest, None]) -> None:
-        taken = list(queue.copy())
-        if len(taken) > 1:
-            del taken[_MAX_BATCH if operation in _BATCHED else 1 :]
+        now = monotonic()
+        taken = [request for request in queue.copy() if request.not_before <= now]
+        del taken[_MAX_BATCH if operation in BATCHED else 1 :]
         self._send(operation, taken)
         for request in taken:
             # In this order, so that what another thread asks meanwhile is never left unqueued.
@@ -254,87 +330,62 @@ class SharedConnection:
                 queue[request] = None
 
     def _send(self, operation: str, requests: list[StoreRequest]) -> None:
-        batch, arguments = [], []
+        batch, arguments, size = [], [], 0
         for request in requests:
-            if request.done < request.asked and request.error is None:
+            if request.not_before == inf or request.is_settled(request.asked):
+                continue
+            if self.is_closing and (self.closed or not request.is_for_a_run):
+                request.error = StorageError(f"{self.dialer.name}: it is closed")
+                continue
+            argument, request.not_before = request.next_argument(), 0.0
+            if request.size < _HUGE_BYTES or not self._huge_writes.take(request):
                 batch.append(request)
-                arguments.append(request.next_argument())
+                arguments.append(argument)
+                size += request.size
         if not batch:
             return
-        method = getattr(self._database, operation)
         try:
-            if self.closed:
-                raise StorageError("it is closed")
-            results = method(arguments) if operation in _BATCHED else [method(*arguments[0])]
+            if size >= _HUGE_BYTES and not self.dialer.is_server:
+                self._renew_ahead(size // _SLOWEST_BYTES_PER_MS)
+            results = call(self._database, operation, arguments)
         except YaabError as error:
-            if isinstance(error, StorageError) and error.transient:
-                self._back_off(error)
-            elif len(batch) == 1:
-                batch[0].error = type(error)(f"{self._name}: {error}")
-                batch[0].error.__cause__ = error.__cause__
-            else:
-                for request in batch:
-                    self._send(operation, [request])
+            if error is self._handlers_error:
+                raise
+            self._after_failure(operation, batch, error)
             return
         if self._pause:
             self._pause = 0.0
-            log.info("%s answers again", self._name)
-        for index, request in enumerate(batch):
-            request.succeed(results[index])
+            log.info("%s answers again", self.dialer.name)
+        for request, result in zip(batch, results, strict=True):
+            if result is None and is_locked(operation, result):
+                self.dialer.put_off(request, LOCKED)
+            else:
+                request.succeed(result)
+
+    def _renew_ahead(self, extra_ms: int) -> None:
+        """No lease can be renewed while a store with one writer at a time takes a huge write."""
+        buffers = self.runs.copy().values()
+        self._database.renew([buffer.lease(extra_ms) for buffer in buffers if buffer.has_lease()])
+
+    def _after_failure(self, operation: str, batch: list[StoreRequest], error: YaabError) -> None:
+        if isinstance(error, StorageError) and error.transient:
+            self._back_off(error)
+        elif len(batch) == 1:
+            batch[0].error = self.dialer.named(error)
+        else:
+            for request in batch:
+                self._send(operation, [request])
 
     def _back_off(self, outage: StorageError) -> None:
-        now = monotonic()
+        now, dialer = monotonic(), self.dialer
         if not self._pause:
             # Processes that share a SQLite file wait for each other all the time.
             level = logging.INFO if "locked" in str(outage) else logging.WARNING
-            log.log(level, "%s: %s; retrying for up to %g s", self._name, outage, self._timeout)
+            log.log(level, "%s: %s; retrying for up to %g s", dialer.name, outage, dialer.timeout)
+        self._outage = now, str(outage)
         self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
         self.retry_at = now + self._pause
         for queue in self._queues.values():
             for request in queue.copy():
-                if now - request.waiting_since >= self._timeout:
-                    request.error = StorageError(
-                        f"{self._name}: {outage} (gave up after {self._timeout:g} s)"
-                    )
-
-
-def disconnect_all(patience: float) -> None:
-    """Leaves alone the connections that are still in use after `patience` seconds."""
-    deadline = monotonic() + patience
-    for connection in list(_connections):
-        if connection._lock.acquire(timeout=max(0.0, deadline - monotonic())):
-            connection.disconnect()
-            connection._lock.release()
-
-
-# No connection may cross a fork: a child would share a socket with its parent, or believe that it
-# holds its parent's file locks. Both sides connect again when they next need to.
-
-_connections: WeakSet[SharedConnection] = WeakSet()
-_held_for_fork: list[SharedConnection] = []
-_fork_lock = RLock()
-
-
-def _before_fork() -> None:
-    _fork_lock.acquire()
-    for connection in list(_connections):
-        connection._lock.acquire()
-        _held_for_fork.append(connection)
-        connection.disconnect()
-
-
-def _after_fork_in_parent() -> None:
-    while _held_for_fork:
-        _held_for_fork.pop()._lock.release()
-    _fork_lock.release()
-
-
-def _after_fork_in_child() -> None:
-    while _held_for_fork:
-        _held_for_fork.pop()._reset()
-    _fork_lock.release()
-
-
-os.register_at_fork(
-    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
-)
+                if request.not_before != inf:
+                    dialer.expire_if_late(request, outage)

@@ -1,49 +1,42 @@
 """What the savers that use a database have in common."""
 
+import asyncio
 from collections.abc import Callable, Sequence
-from functools import partial
+from concurrent.futures import Future
+from contextvars import copy_context
 from math import inf
+from time import monotonic
 from typing import Any
 
 from .._stores import Database, Segment, ThreadRow, Write
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
+from . import exiting  # noqa: F401  # It registers itself.
 from .connection import SharedConnection
+from .dialing import Dialer
 from .durable_journal import DurableJournal
 from .journal import Durability, Journal
 from .listing import name_for_row
 from .loading import Checkpoint, is_lapsed
 from .owner import identify
+from .pool import Pool
 from .requests import StoreRequest
 from .saver import Saver
-from .storage import Storage
+from .storage import Storage, T
 from .writer import Writer
 
 _LONGEST_LEASE_SECONDS = 10**9
+#: Async calls beyond these wait for their turn. Their reads share trips to the database.
+_MAX_ASYNC_CALLS = 16
 
 
 class DurableStorage(Storage):
     """Keeps threads in a database, over one connection that all its callers share."""
 
-    def __init__(
-        self,
-        database: Database,
-        name: str,
-        lease_seconds: float,
-        timeout: float,
-        open_for_leases: Callable[[float], Database] | None,
-    ) -> None:
-        def open_lease_connection() -> SharedConnection:
-            assert open_for_leases is not None
-            # It gives up early enough for the main connection to renew in its place.
-            patience = min(timeout, lease_seconds / 8)
-            database = open_for_leases(min(timeout, 3 * patience))  # It allows a third for silence.
-            return SharedConnection(database, f"{name}, renewing leases", patience)
-
-        self.connection = SharedConnection(database, name, timeout)
-        self._new_writer = partial(
-            Writer, self.connection, open_for_leases and open_lease_connection, lease_seconds
-        )
-        self._writer = self._new_writer()
+    def __init__(self, database: Database, dialer: Dialer, lease_seconds: float) -> None:
+        self.connection = SharedConnection(database, dialer)
+        self._lease_seconds = lease_seconds
+        self._writer = Writer(self.connection, lease_seconds)
+        self._pool = Pool("yaab-calls", _MAX_ASYNC_CALLS)
         super().__init__(self.connection)
 
     def connect(self) -> None:
@@ -53,7 +46,7 @@ class DurableStorage(Storage):
     def journal(self, thread_id: str, durability: Durability) -> Journal:
         if self._writer.was_forked():
             identify()
-            self._writer = self._new_writer()
+            self._writer = Writer(self.connection, self._lease_seconds)
         return DurableJournal(self._writer, thread_id, durability)
 
     def append(
@@ -84,9 +77,27 @@ class DurableStorage(Storage):
         """Append runs of records as they are, in one commit. Says which passed the fence."""
         return [result is True for result in self._in_one_batch("commit", writes)]
 
+    async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
+        self.connection.refuse_if_interrupted()
+        outcome: Future[T] = Future()
+        since, context = monotonic(), copy_context()
+
+        def job() -> None:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    self.connection.sit_out_outage(since)
+                    outcome.set_result(context.run(call, *arguments))
+                except BaseException as error:
+                    outcome.set_exception(error)
+
+        self._pool.submit(job)
+        return await asyncio.wrap_future(outcome)
+
+    def begin_closing(self) -> None:
+        self.connection.is_closing = True
+
     def close(self) -> None:
-        self._writer.stop_renewing()
-        self.connection.close()
+        self._writer.close()
 
     def _in_one_batch(self, operation: str, arguments: Sequence[Any]) -> list[Any]:
         requests = [StoreRequest(operation, argument) for argument in arguments]
@@ -104,8 +115,8 @@ class DurableStorage(Storage):
 class DurableSaver(Saver):
     """A saver on a database. `name` stands for it in messages, so it must hold no password.
 
-    `open_for_leases` makes a second connection with a given timeout, for a database that takes
-    writers side by side.
+    `open_another` and `is_server` are for its `Dialer`. Only a saver that just reads may lack the
+    first.
     """
 
     storage: DurableStorage
@@ -116,12 +127,15 @@ class DurableSaver(Saver):
         name: str,
         lease_seconds: float,
         timeout: float,
-        open_for_leases: Callable[[float], Database] | None = None,
+        open_another: Callable[[float], Database] | None = None,
+        *,
+        is_server: bool = True,
     ) -> None:
         check_seconds("lease_seconds", lease_seconds, _LONGEST_LEASE_SECONDS)
         check_seconds("timeout", timeout)
         self._name = name
-        super().__init__(DurableStorage(database, name, lease_seconds, timeout, open_for_leases))
+        dialer = Dialer(name, timeout, open_another or (lambda _: database), is_server)
+        super().__init__(DurableStorage(database, dialer, lease_seconds))
 
     def __repr__(self) -> str:
         return self._name

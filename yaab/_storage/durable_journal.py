@@ -1,14 +1,19 @@
 """A run's way into a database: shared commits, progress in the background, and the lease."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Any, Final
 
+from .._core import Tracker
+from .._layout import checksum_of
 from .._needs import Need, Waiter, other_tasks
 from .._stores import Segment
-from ..exceptions import YaabError
+from .._thread import lifecycle
+from ..exceptions import StorageError, YaabError
 from . import loop_io
 from .journal import Durability, Journal
 from .listing import name_for_row
@@ -19,6 +24,7 @@ from .writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
 # How far a run may get ahead of its store when it need not wait for each step.
 _MAX_UNSTORED_BYTES: Final = 16 << 20
 _MAX_UNSTORED_FRAMES: Final = {"sync": 0, "async": 1000, "exit": 100_000}
+_HAND_OVER: Final = lifecycle.ending("abandoned")
 
 
 class DurableJournal(Journal):
@@ -26,8 +32,11 @@ class DurableJournal(Journal):
         "_add_waiting",
         "_buffer",
         "_commit",
+        "_home",
         "_max_unstored",
+        "_step_commit",
         "_writer",
+        "hand_over_note",
         "has_background",
         "keeps_progress",
     )
@@ -39,11 +48,16 @@ class DurableJournal(Journal):
         self.keeps_progress = self.has_background = durability != "exit"
         self._max_unstored = _MAX_UNSTORED_FRAMES[durability]
         self._writer = writer
-        self._buffer = WriteBuffer(thread_id, writer.lease_ms, self.lock)
+        self._buffer = WriteBuffer(thread_id, writer.lease_ms)
         self._commit = _Commit(writer, self._buffer)
+        self._step_commit = _StepCommit(writer, self._buffer)
         self._add_waiting: Callable[[], None] | None = None
+        self._home = threading.get_ident()
+        #: What ends the run if it does not get to end itself.
+        self.hand_over_note: dict[str, Any] = _HAND_OVER
 
     def read(self) -> Need:
+        self._writer.connection.refuse_if_interrupted()
         return _Read(self._writer, self)
 
     def begin(self, graph: str | None, stored: Checkpoint | None) -> str:
@@ -57,11 +71,11 @@ class DurableJournal(Journal):
         buffer, size = self._buffer, len(frame)
         # Signal handlers run only after calls, so from here on Ctrl-C gets all or nothing.
         self.last_frame = frame
-        self.status = buffer.status = status
-        self.step = buffer.step = step
-        buffer.size += size
+        self.status = status
+        self.step = step
+        buffer.added_bytes += size
+        buffer.records += ((frame, status, step),)
         buffer.asked += 1
-        buffer.frames.append(frame)
         if buffer.asked == 1:
             self._writer.watch(self, buffer)
 
@@ -70,13 +84,16 @@ class DurableJournal(Journal):
 
     def after_record(self) -> Need | None:
         buffer = self._buffer
+        if self.status != "running":
+            return self._commit
+        _stop_if_closing(self._writer, buffer)
         if (
             buffer.asked - buffer.done > self._max_unstored
-            or buffer.status != "running"
-            or buffer.size > _MAX_UNSTORED_BYTES
+            or buffer.added_bytes - buffer.taken_bytes > _MAX_UNSTORED_BYTES
+            or buffer.is_overdue
             or buffer.error is not None
         ):
-            return self._commit
+            return self._step_commit
         if self.has_background:
             self._writer.connection.enqueue(buffer)
         return None
@@ -88,11 +105,15 @@ class DurableJournal(Journal):
         buffer = self._buffer
         if buffer.error is not None:
             raise buffer.error
+        _stop_if_closing(self._writer, buffer)
         return not self._max_unstored and monotonic() - buffer.stored_at >= TICK
 
     def soon(self, add_waiting: Callable[[], None]) -> None:
         self._add_waiting = add_waiting
         self._writer.behind.add(self)
+
+    def before_hand_over(self, add_waiting: Callable[[], None]) -> None:
+        self._add_waiting = add_waiting
 
     def after_interruption(self) -> None:
         super().after_interruption()
@@ -101,17 +122,44 @@ class DurableJournal(Journal):
     def can_write(self) -> bool:
         return not self._writer.is_gone()
 
-    def finish(self, *, is_hurried: bool) -> Need | None:
-        if self._buffer.is_settled(self._buffer.asked):
+    def must_hand_over(self, error: BaseException) -> bool:
+        return self._writer.connection.is_closing or error is self._buffer.outage
+
+    def finish(self, error: BaseException) -> Need | None:
+        buffer = self._buffer
+        # After an outage the run has waited its time. The writer goes on trying.
+        if buffer.is_settled(buffer.asked) or error is buffer.outage:
             return None
-        return _HurriedCommit(self._writer, self._buffer) if is_hurried else self._commit
+        return (
+            self._commit if isinstance(error, Exception) else _HurriedCommit(self._writer, buffer)
+        )
 
     def close(self) -> None:
-        self._writer.forget(self)
-        super().close()
-        self._add_waiting, buffer = None, self._buffer
-        if buffer.done < buffer.asked and buffer.error is None and self.can_write():
-            self._writer.send_unattended(buffer)
+        if sys.is_finalizing():  # See exiting.py, which may yet have to find this run.
+            return
+        buffer = self._buffer
+        try:
+            if self.can_write():
+                if self.is_open():  # Its task was destroyed, or Ctrl-C came as it was ending.
+                    self.catch_up()
+                    with self.lock:
+                        self.add_hand_over()
+                if buffer.done < buffer.asked and buffer.error is None:
+                    self._writer.send_unattended(buffer)
+        finally:
+            self._writer.forget(self)
+            super().close()
+            self._add_waiting = None
+
+    def ask_to_hand_over(self) -> bool:
+        """The run itself notices after its step, or between two siblings."""
+        let_go = getattr(self, "on_close", None)
+        return (let_go is not None and let_go()) or self._home != threading.get_ident()
+
+    def add_hand_over(self) -> None:
+        if self.is_open():
+            tracker = Tracker(self.thread_id, checksum_of(self.last_frame))
+            self.add(tracker.note(self.step, self.hand_over_note), "abandoned", self.step)
 
     def catch_up(self, everything: bool = False) -> None:
         """Called by the writer, a tick after `soon`, and for `everything` at exit."""
@@ -136,14 +184,14 @@ class _Read(Need):
 
     def block(self, driver: Waiter) -> Segment | None:
         if (earlier := self._earlier_write()) is not None:
-            with suppress(YaabError):
+            with _unless_refused(earlier):
                 self._writer.connection.run(earlier)
         return self._writer.connection.read(self._journal.thread_id)
 
     async def suspend(self, driver: Waiter) -> Segment | None:
         writer, journal = self._writer, self._journal
         if (earlier := self._earlier_write()) is not None:
-            with suppress(YaabError):
+            with _unless_refused(earlier):
                 await writer.submit(earlier)
         request = StoreRequest("read", (journal.thread_id, None, False))
         try:
@@ -160,6 +208,16 @@ class _Read(Need):
         return self._writer.unattended.get(self._journal.thread_id)
 
 
+@contextmanager
+def _unless_refused(earlier: WriteBuffer) -> Iterator[None]:
+    """That was the earlier run's problem. An outage is this one's too."""
+    try:
+        yield
+    except YaabError as error:
+        if error is not earlier.error:
+            raise StorageError(str(error)) from None
+
+
 class _Commit(Need):
     __slots__ = ("_buffer", "_writer")
 
@@ -174,7 +232,22 @@ class _Commit(Need):
 
     def suspend(self, driver: Waiter) -> Awaitable[None]:
         writer, buffer = self._writer, self._buffer
-        return writer.submit(buffer) if buffer.size > loop_io.MAX_BYTES else _settle(writer, buffer)
+        is_large = buffer.added_bytes - buffer.taken_bytes > loop_io.MAX_BYTES
+        return writer.submit(buffer) if is_large or buffer.argument else _settle(writer, buffer)
+
+
+class _StepCommit(_Commit):
+    """More nodes would follow it, and the saver may be closed meanwhile."""
+
+    __slots__ = ()
+
+    def block(self, driver: Waiter) -> None:
+        self._writer.connection.run(self._buffer)
+        _stop_if_closing(self._writer, self._buffer)
+
+    async def suspend(self, driver: Waiter) -> None:
+        await super().suspend(driver)
+        _stop_if_closing(self._writer, self._buffer)
 
 
 class _HurriedCommit(_Commit):
@@ -191,3 +264,11 @@ class _HurriedCommit(_Commit):
 
 def _settle(writer: Writer, request: StoreRequest) -> Awaitable[Any]:
     return loop_io.settle(writer, request) if writer.has_one_run() else writer.submit(request)
+
+
+def _stop_if_closing(writer: Writer, buffer: WriteBuffer) -> None:
+    if writer.connection.is_closing:
+        raise StorageError(
+            f"{writer.connection.dialer.name}: it is closed, so thread {buffer.thread_id!r} was "
+            "handed over; continue it on another saver, or let a worker recover it"
+        )

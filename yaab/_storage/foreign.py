@@ -12,7 +12,7 @@ from .frames import is_progress
 from .journal import Durability, Journal
 from .loading import Checkpoint, newest, replay
 from .saver import Checkpointer, Saver
-from .storage import Storage, T
+from .storage import Storage
 
 # Without a conditional write, claims can be put in order only within this process.
 _claiming = RLock()
@@ -66,10 +66,6 @@ class _ForeignStorage(Storage):
         if not isinstance(self._checkpointer, Saver):
             raise InvalidArgumentError("this checkpointer cannot list its threads")
         return self._checkpointer.storage.rows(status, after, limit)
-
-    async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
-        # It may be tied to this OS thread, as a sqlite3 connection is.
-        return call(*arguments)
 
 
 class _ForeignJournal(Journal):

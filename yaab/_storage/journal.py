@@ -27,7 +27,7 @@ class Journal:
     A method that may have to wait returns a Need, or None if it is done.
     """
 
-    __slots__ = ("last_frame", "lock", "owner", "status", "step", "store", "thread_id")
+    __slots__ = ("last_frame", "lock", "on_close", "owner", "status", "step", "store", "thread_id")
 
     #: Whether `add` only appends to `store`, so that the native loop may do that itself.
     is_in_memory = True
@@ -39,6 +39,9 @@ class Journal:
     needs_polling = False
 
     owner: str
+    #: For a run that may be parked. Closing the saver calls it, on any OS thread, to have the run
+    #: let go if it is. It must not wait, and returns whether the run is letting go.
+    on_close: Callable[[], bool]
 
     def __init__(self, store: Store, thread_id: str) -> None:
         self.store = store
@@ -89,6 +92,9 @@ class Journal:
     def soon(self, add_waiting: Callable[[], None]) -> None:
         """Have `add_waiting` called promptly, and store what it adds. Any OS thread may call."""
 
+    def before_hand_over(self, add_waiting: Callable[[], None]) -> None:
+        """Have `add_waiting` called if the run is handed over without getting to end itself."""
+
     def poll(self) -> None:
         """See `needs_polling`."""
 
@@ -96,12 +102,16 @@ class Journal:
         """Call before waiting for any other OS thread, in case this one was left with a lock."""
         release_if_held(self.lock)
 
+    def must_hand_over(self, error: BaseException) -> bool:
+        """Whether a run that `error` has stopped is left to others, whatever the error is."""
+        return False
+
     def can_write(self) -> bool:
         """False in a forked child or an exiting interpreter, where a lock may never be released."""
         return True
 
-    def finish(self, *, is_hurried: bool) -> Need | None:
-        """To wait until a failed run's records are stored. A cancelled one waits only briefly."""
+    def finish(self, error: BaseException) -> Need | None:
+        """To wait for the records of a run that `error` stopped. A cancelled one waits briefly."""
         return None
 
     def close(self) -> None:

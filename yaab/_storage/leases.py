@@ -5,9 +5,10 @@ changes the thread's row and nothing else. It has an OS thread and a connection 
 it never waits behind another run's huge write or locked row.
 """
 
-from collections.abc import Callable
+import os
+import threading
 from contextlib import suppress
-from threading import Event, Thread
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
@@ -20,8 +21,10 @@ _MAX_BATCH = 1000
 class _Renewal(StoreRequest):
     __slots__ = ("_asked_at", "_buffers", "_shared")
 
+    is_for_a_run = True
+
     def __init__(self, buffers: list[WriteBuffer], shared: SharedConnection) -> None:
-        super().__init__("renew", ([(b.thread_id, b.owner, b.lease_ms) for b in buffers],))
+        super().__init__("renew", ([buffer.lease() for buffer in buffers],))
         self._buffers = buffers
         self._shared = shared
         self._asked_at = monotonic()
@@ -39,31 +42,27 @@ class _Renewal(StoreRequest):
 class LeaseKeeper:
     """Works from `start` until `stop`, once.
 
-    `runs` is kept up to date by its owner. `open_connection` is called for the first
-    renewal. Where it is None, or its connection fails, renewals join the queue of `shared`.
+    `runs` is kept up to date by its owner. A connection to a server is made for the first renewal.
+    On SQLite, or if that connection fails, renewals join the queue of `shared`.
     """
 
     def __init__(
-        self,
-        runs: dict[Any, WriteBuffer],
-        shared: SharedConnection,
-        open_connection: Callable[[], SharedConnection] | None,
-        lease_seconds: float,
+        self, runs: dict[Any, WriteBuffer], shared: SharedConnection, lease_seconds: float
     ) -> None:
         self._runs = runs
         self._shared = shared
-        self._open_connection = open_connection
         self._own: SharedConnection | None = None
         self._renew_after = lease_seconds / 4
         self._queued: list[_Renewal] = []
         self._is_started = False
-        self._stopped = Event()
+        self._stopped = threading.Event()
+        self._pid = os.getpid()
 
     def start(self) -> None:
         """Does nothing the second time. If the system has no OS thread to spare, call again."""
         if not self._is_started:
             with suppress(RuntimeError):
-                Thread(target=self._serve, name="yaab-leases", daemon=True).start()
+                threading.Thread(target=self._serve, name="yaab-leases", daemon=True).start()
                 self._is_started = True
 
     def stop(self) -> None:
@@ -72,7 +71,8 @@ class LeaseKeeper:
             self._own.close()
 
     def _serve(self) -> None:
-        while not self._stopped.is_set():
+        # A greenlet lives on in a forked child.
+        while not self._stopped.is_set() and self._pid == os.getpid():
             self._renew_due()
             self._stopped.wait(self._renew_after / 2)
         self.stop()  # The connection may have been made just as it was told to stop.
@@ -92,7 +92,7 @@ class LeaseKeeper:
                 self._shared.enqueue(self._queued[-1])
 
     def _renew_on_own_connection(self, batch: list[WriteBuffer]) -> bool:
-        if self._open_connection is None:
+        if not self._shared.dialer.is_server:
             return False
         try:
             self._own = self._own or self._open_connection()
@@ -100,3 +100,11 @@ class LeaseKeeper:
         except Exception:  # The server may only have no connection to spare.
             return False
         return True
+
+    def _open_connection(self) -> SharedConnection:
+        dialer = self._shared.dialer
+        # It gives up early enough for the main connection to renew in its place.
+        patience = min(dialer.timeout, self._renew_after / 2)
+        database = dialer.open(min(dialer.timeout, 3 * patience))  # It allows a third for silence.
+        name = f"{dialer.name}, renewing leases"
+        return SharedConnection(database, replace(dialer, name=name, timeout=patience))

@@ -186,10 +186,30 @@ class Saver:
     def close(self) -> None:
         """Release the connection. Later calls on a database raise `StorageError`.
 
-        Closing twice is fine. A `MemorySaver` keeps its threads.
+        Runs that are under way start no more nodes. Each is left "abandoned" once its nodes have
+        finished and their work is stored, and its call raises `StorageError`. This waits up to a
+        second for that, and the connection lasts until the last of them has stopped.
+
+        Closing twice is fine. A `MemorySaver` keeps its threads and its runs.
         """
         self._snapshots.forget_all()
         self.storage.close()
+
+    async def aclose(self) -> None:
+        """Release the connection, as `close` does, without blocking the loop."""
+        self.storage.begin_closing()
+        await self.storage.off_loop(self.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        await self.aclose()
 
     def __enter__(self) -> Self:
         return self

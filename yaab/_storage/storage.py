@@ -8,7 +8,6 @@ There are four layers, and each knows only the next:
 - A `Database` is one connection to SQLite, Postgres or Redis. `SharedConnection` makes it a Store.
 """
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -78,8 +77,11 @@ class Storage(ABC):
         return list_threads(self.rows, status, after, wanted)
 
     async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
-        """Run a function that uses this storage, without blocking the event loop."""
-        return await asyncio.to_thread(call, *arguments)
+        """Run a function that uses this storage. One that waits keeps that off the event loop."""
+        return call(*arguments)
+
+    def begin_closing(self) -> None:  # noqa: B027
+        """Refuse new calls, and have runs stop. It does not wait. `close` does this too."""
 
     def close(self) -> None:  # noqa: B027
         """Release any connection. Closing twice is fine."""

@@ -3,27 +3,30 @@
 It also starts and stops the lease keeper, so that no run waits for that.
 """
 
+from __future__ import annotations
+
 import asyncio
-import atexit
 import os
+import queue
 import sys
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty, SimpleQueue
-from threading import RLock, Thread
-from time import monotonic, sleep
+from threading import RLock
+from time import monotonic
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakSet
 
 from .._locks import release_if_held
-from .connection import SharedConnection, disconnect_all
+from .connection import SharedConnection
 from .leases import LeaseKeeper
 from .requests import StoreRequest, WriteBuffer
 
 #: How long finished work may wait for the next write.
 TICK = 0.005
-#: How long a cancelled run, or a process that exits, waits for its last writes.
+#: How long a cancelled run, a saver that closes or a process that exits waits for its last writes.
 HURRIED_SECONDS = 1.0
 _LINGER = 0.5
 
@@ -31,22 +34,24 @@ _LINGER = 0.5
 class ActiveRun(Protocol):
     def catch_up(self, everything: bool = False) -> None: ...
 
+    def ask_to_hand_over(self) -> bool:
+        """Returns whether it can do so while the caller waits."""
+
+    def add_hand_over(self) -> None:
+        """End the run with the note that hands it over. None of its nodes may be at work."""
+
 
 class _Waiter(NamedTuple):
     request: StoreRequest
     asked: int
+    deadline: float
     future: asyncio.Future[Any]
 
 
 class Writer:
     """Starts when there is work, and ends once there has been none for a moment."""
 
-    def __init__(
-        self,
-        connection: SharedConnection,
-        open_lease_connection: Callable[[], SharedConnection] | None,
-        lease_seconds: float,
-    ) -> None:
+    def __init__(self, connection: SharedConnection, lease_seconds: float) -> None:
         self.connection = connection
         self.lease_ms = max(1, round(lease_seconds * 1000))
         #: The runs that have something to write at the next tick.
@@ -58,12 +63,12 @@ class Writer:
         #: When a run that never had to wait lets the event loop's other tasks have a turn.
         self.yield_at = 0.0
         self._lease_seconds = lease_seconds
-        self._open_lease_connection = open_lease_connection
         self._keeper: LeaseKeeper | None = None
         self._runs: dict[ActiveRun, WriteBuffer] = {}
-        self._waiters: SimpleQueue[_Waiter] = SimpleQueue()
+        connection.runs = self._runs
+        #: None while no OS thread is running. Each has its own, of the kind that gevent may bring.
+        self._waiters: queue.SimpleQueue[_Waiter] | None = None
         self._lifecycle = RLock()
-        self._running = False
         self._pid = os.getpid()
         _writers.add(self)
 
@@ -92,9 +97,11 @@ class Writer:
     def submit(self, request: StoreRequest) -> asyncio.Future[Any]:
         """Resolves when what has been asked of `request` so far is done."""
         future = asyncio.get_running_loop().create_future()
-        self.connection.enqueue(request)
-        self._waiters.put(_Waiter(request, request.asked, future))
-        self._ensure_running()
+        now = monotonic()
+        self.connection.enqueue(request, now)
+        waiter = _Waiter(request, request.asked, now + self.connection.dialer.timeout, future)
+        with self._lifecycle:
+            self._ensure_running().put(waiter)
         return future
 
     def send_unattended(self, buffer: WriteBuffer) -> None:
@@ -109,38 +116,63 @@ class Writer:
             run.catch_up(everything=True)
         return self.connection.queued_writes()
 
-    def stop_renewing(self) -> None:
-        if (keeper := self._keeper) is not None and not self.is_gone():
-            keeper.stop()
+    def hand_over_all(self) -> list[WriteBuffer]:
+        """For when no other OS thread runs any more. Returns what the caller is to store."""
+        for run in self._runs.copy():
+            run.add_hand_over()
+        buffers = {*self._runs.values(), *self.unattended.values()}
+        return [buffer for buffer in buffers if not buffer.is_settled(buffer.asked)]
 
-    def _ensure_running(self) -> None:
+    def close(self) -> None:
+        """Runs that are under way keep the connection and their leases until they have stopped."""
+        connection = self.connection
+        connection.is_closing = True
+        if not self.is_gone() and not connection.closed:
+            leaving = [run for run in self._runs.copy() if run.ask_to_hand_over()]
+            if not connection.is_interrupted():
+                _wait_briefly_until(lambda: not self.unattended and self._have_left(leaving))
+            if self._runs or self.unattended:
+                return
+            if (keeper := self._keeper) is not None:
+                keeper.stop()
+        connection.close()
+
+    def _have_left(self, runs: list[ActiveRun]) -> bool:
+        return not any(run in self._runs for run in runs)
+
+    def _ensure_running(self) -> queue.SimpleQueue[_Waiter]:
         with self._lifecycle:
-            if not self._running:
-                Thread(target=self._serve, name="yaab-writer", daemon=True).start()
-                self._running = True
+            if (inbox := self._waiters) is None:
+                try:
+                    # First, since under gevent starting a thread lets other greenlets in here.
+                    inbox = self._waiters = queue.SimpleQueue()
+                    threading.Thread(
+                        None, self._serve, "yaab-writer", (inbox,), daemon=True
+                    ).start()
+                except BaseException:
+                    self._waiters = None
+                    raise
+            return inbox
 
-    def _serve(self) -> None:
-        keeper = self._keeper = LeaseKeeper(
-            self._runs,
-            self.connection,
-            self._open_lease_connection,
-            self._lease_seconds,
-        )
+    def _serve(self, inbox: queue.SimpleQueue[_Waiter]) -> None:
+        keeper = self._keeper = LeaseKeeper(self._runs, self.connection, self._lease_seconds)
         try:
-            self._serve_until_idle(keeper)
+            self._serve_until_idle(inbox, keeper)
         finally:
             keeper.stop()
 
-    def _serve_until_idle(self, keeper: LeaseKeeper) -> None:
+    def _serve_until_idle(self, inbox: queue.SimpleQueue[_Waiter], keeper: LeaseKeeper) -> None:
         waiters: list[_Waiter] = []
         worked_at = tick_at = monotonic()
         keeper_due_at = tick_at + self._lease_seconds / 8
         while True:
-            due = self.connection.retry_at if self.connection.has_work() and waiters else tick_at
-            with suppress(Empty):
-                waiters.append(self._waiters.get(timeout=max(0.0, min(due, tick_at) - monotonic())))
+            due = self.connection.retry_at if waiters and self.connection.has_work() else tick_at
+            with suppress(queue.Empty):
+                waiters.append(inbox.get(timeout=max(0.0, min(due, tick_at) - monotonic())))
                 while True:
-                    waiters.append(self._waiters.get_nowait())
+                    waiters.append(inbox.get_nowait())
+            if self.was_forked():  # A greenlet lives on in the child.
+                return
 
             now = monotonic()
             if now >= tick_at:
@@ -157,11 +189,15 @@ class Writer:
                 self.connection.attempt_all()
             if self.unattended:
                 self._drop_settled()
+            if self.connection.is_closing and not self._runs:
+                self._finish_closing()
 
-            if waiters or self._runs or self.connection.has_work():
+            if waiters or self._runs or self.unattended or self.connection.has_work():
                 worked_at = now
                 waiters = _wake_settled(waiters)
-            elif (now - worked_at > _LINGER or self.connection.closed) and self._stop_if_idle():
+            elif (now - worked_at > _LINGER or self.connection.closed) and self._stop_if_idle(
+                inbox
+            ):
                 return
 
     def _drop_settled(self) -> None:
@@ -172,18 +208,31 @@ class Writer:
                 else:
                     self.connection.enqueue(buffer)
 
-    def _stop_if_idle(self) -> bool:
+    def _finish_closing(self) -> None:
+        is_given_up = all(buffer.is_overdue for buffer in self.unattended.copy().values())
+        if is_given_up and not self.connection.closed:
+            self.connection.close()
+
+    def _stop_if_idle(self, inbox: queue.SimpleQueue[_Waiter]) -> bool:
         with self._lifecycle:
-            self._running = bool(self._runs or self.unattended) or not self._waiters.empty()
-            return not self._running
+            if self._runs or self.unattended or not inbox.empty():
+                return False
+            if self._waiters is inbox:
+                self._waiters = None
+            return True
 
 
-def wait_briefly(requests: list[StoreRequest]) -> None:
-    """For what has been asked of them so far, which a writer is working on."""
+def wait_briefly(requests: list[StoreRequest]) -> list[StoreRequest]:
+    """For what has been asked of them so far, which a writer is working on. Returns the rest."""
+    pending = [(request, request.asked) for request in requests]
+    _wait_briefly_until(lambda: all(request.is_settled(asked) for request, asked in pending))
+    return [request for request, asked in pending if not request.is_settled(asked)]
+
+
+def _wait_briefly_until(condition: Callable[[], bool]) -> None:
     deadline = monotonic() + HURRIED_SECONDS
-    for request, asked in [(request, request.asked) for request in requests]:
-        while not request.is_settled(asked) and monotonic() < deadline:
-            sleep(TICK / 5)
+    while not condition() and monotonic() < deadline:
+        time.sleep(TICK / 5)
 
 
 def _wake_settled(waiters: list[_Waiter]) -> list[_Waiter]:
@@ -191,8 +240,11 @@ def _wake_settled(waiters: list[_Waiter]) -> list[_Waiter]:
     unsettled = []
     by_loop = defaultdict(list)
     for waiter in waiters:
-        if waiter.request.is_settled(waiter.asked):
-            by_loop[waiter.future.get_loop()].append(waiter)
+        request, asked, deadline, future = waiter
+        is_done = request.done >= asked
+        failure = request.error if is_done else request.failure_by(deadline)
+        if is_done or failure is not None:
+            by_loop[future.get_loop()].append((future, request.result, failure))
         else:
             unsettled.append(waiter)
     for loop, settled in by_loop.items():
@@ -201,22 +253,19 @@ def _wake_settled(waiters: list[_Waiter]) -> list[_Waiter]:
     return unsettled
 
 
-def _resolve(waiters: list[_Waiter]) -> None:
-    for request, _, future in waiters:
+def _resolve(outcomes: list[tuple[asyncio.Future[Any], Any, Exception | None]]) -> None:
+    for future, result, failure in outcomes:
         if future.cancelled():
             continue
-        if request.error is None:
-            future.set_result(request.result)
+        if failure is None:
+            future.set_result(result)
         else:
-            future.set_exception(request.error)
+            future.set_exception(failure)
 
 
 _writers: WeakSet[Writer] = WeakSet()
 
 
-@atexit.register
-def _finish_at_exit() -> None:
-    """Stores what unfinished runs have queued. A store that is silent does not hold up the exit."""
-    writers = [writer for writer in list(_writers) if not writer.was_forked()]
-    wait_briefly([request for writer in writers for request in writer.send_everything()])
-    disconnect_all(HURRIED_SECONDS)
+def writers() -> list[Writer]:
+    """Those of this process."""
+    return [writer for writer in list(_writers) if not writer.was_forked()]

@@ -1,8 +1,5 @@
 """The saver that keeps threads in this process."""
 
-from collections.abc import Callable
-from typing import Any
-
 from ..._core import engine
 from ..._stores import ThreadRow
 from ..._thread.lifecycle import status_of
@@ -10,7 +7,7 @@ from ..frames import stamp_of
 from ..journal import Journal
 from ..loading import replay
 from ..saver import Saver
-from ..storage import Storage, T
+from ..storage import Storage
 from ..unnamed import UnnamedJournal
 from .memory_index import MemoryIndex
 
@@ -66,6 +63,3 @@ class MemoryStorage(Storage):
             status, owner = status_of(fields), str(fields.get("owner"))
             graph = fields.get("graph")
         return thread_id, status, owner, step, time // 1000, 0, graph
-
-    async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
-        return call(*arguments)

@@ -33,8 +33,16 @@ class SQLiteSaver(DurableSaver):
         if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
             raise InvalidArgumentError(f"SQLiteSaver takes the path of a file, not {path!r}")
         self.path = os.fspath(path)
-        database = open_database(self.path)
-        super().__init__(database, f"SQLiteSaver({self.path!r})", lease_seconds, timeout)
+        # Resolved now, so that a later chdir changes nothing.
+        file, name = os.path.realpath(os.path.expanduser(path)), f"SQLiteSaver({self.path!r})"
+        super().__init__(
+            open_database(file),
+            name,
+            lease_seconds,
+            timeout,
+            lambda _: open_database(file),
+            is_server=False,
+        )
         self.storage.connect()
 
 
