@@ -211,11 +211,12 @@ def test_an_assignment_beside_siblings_is_a_race(schema, engine):
 
 
 @every_class
-def test_a_returned_instance_writes_only_the_fields_that_differ(schema, engine):
+def test_a_returned_instance_writes_through_the_reducers(schema, engine):
     graph = StateGraph(schema).add_node("a", Logs("a"))
-    graph.add_node("b", lambda s: schema(log=[*s.log], n=5))
+    graph.add_node("b", lambda s: schema(log=["b"], n=5))
     app = wired(graph, f"{START} a", f"{START} b").compile(engine=engine)
-    assert app.invoke({"log": ["input"]}).state == {"log": ["input", "a"], "n": 5, "colour": None}
+    state = app.invoke({"log": ["input"]}).state
+    assert state == {"log": ["input", "a", "b"], "n": 5, "colour": None}
 
 
 def test_a_model_validator_sees_the_whole_state():

@@ -38,6 +38,8 @@ class Join(NamedTuple):
 @dataclass(eq=False, repr=False)
 class Definition:
     state_schema: Any = None
+    input_schema: Any = None
+    output_schema: Any = None
     channels: dict[str, Channel] = field(default_factory=dict)
     #: A function, a compiled graph, or an object with `invoke` or `ainvoke`.
     nodes: dict[str, Any] = field(default_factory=dict)

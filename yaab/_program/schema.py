@@ -1,39 +1,40 @@
 """What a state schema means: channels, defaults and allowed keys."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from .._core import Tracker
-from .._values.classes import annotations_of
-from ..exceptions import GraphBuildError, InvalidUpdateError
-from .annotated import declared_by
+from ..exceptions import GraphBuildError
+from .annotated import admits_none, declared_by, why_unreadable
+from .hints import hints_of
 from .states import State
-
-
-class SchemaViolation(Exception):
-    def __init__(self, key: object, reason: str) -> None:
-        self.key = key
-        self.reason = reason
-
-    def blaming(self, culprit: str) -> InvalidUpdateError:
-        what = "the state" if self.key is None else f"key {self.key!r}"
-        return InvalidUpdateError(f"{culprit} cannot update {what}: {self.reason}")
+from .violations import SchemaViolation
 
 
 class Schema:
-    """A TypedDict, whose keys are checked. Its values are not, as everywhere in Python."""
+    """A TypedDict, whose keys are checked. Its values are not, as everywhere in Python.
 
-    #: Whether checking a value may replace it by another.
+    `declared` are the keys that the graph has beside the class's fields, or has channels for.
+    """
+
+    #: Whether values are validated, and so perhaps replaced by others.
     converts = False
+    #: The keys that are kept with the state, but not shown to callers.
+    hidden: frozenset[str] = frozenset()
 
     def __init__(self, cls: Any, declared: Iterable[str]) -> None:
         self.cls = cls
         self.fields = self._read_fields()
-        self.keys = frozenset({*self.fields, *declared})
+        self.keys = frozenset({*self.fields, *declared, *self.hidden})
         self.reducers: dict[str, Any] = {}
         #: What a key with a reducer starts as.
         self.defaults: State = {}
         for key, annotation in self.fields.items():
+            if key not in declared and (reason := why_unreadable(annotation)):
+                raise GraphBuildError(
+                    f"the annotation of {cls.__name__}.{key} {reason}, so its reducer cannot be "
+                    f"found; write Annotated[type, reducer] with names that the module defines, "
+                    f"or pass channels={{{key!r}: Channel(reducer)}}"
+                )
             reducer, default = declared_by(key, annotation)
             if reducer is not None:
                 self.reducers[key] = reducer
@@ -42,55 +43,66 @@ class Schema:
     def has(self, key: object) -> bool:
         return key in self.keys
 
+    def may_be_none(self, key: str) -> bool:
+        return admits_none(self.fields.get(key))
+
     def adapt(self, fn: Callable[..., Any]) -> Callable[..., Any]:
         """`fn`, as a function that takes the state's dict."""
         return fn
 
-    def initial(self, given: State, defaults: State) -> State:
-        """The checked state of a new run."""
-        self.check(given, given)
-        return self.defaults | defaults | given
+    def by_name(self, inputs: State) -> State:
+        """With the fields' names in place of their aliases."""
+        return inputs
 
-    def check(self, state: State, written: Iterable[str]) -> None:
-        """Check the keys that were written, converting their values in place where that is due."""
-        for key in written:
-            if not self.has(key):
-                raise SchemaViolation(key, f"{self.cls.__name__} has no such field")
-
-    def suspects(self, tracker: Tracker) -> State:
-        """As keys, those that a change in place may have made invalid."""
-        state = tracker.state
-        return {} if state.keys() <= self.keys else dict.fromkeys(state)
-
-    def convert(self, update: State, reducers: State, unchecked: State) -> State:
-        """Check and convert what does not depend on the fold. Other keys go into `unchecked`."""
-        unchecked |= update
-        return update
-
-    def check_for(self, culprit: str, state: State, written: Iterable[str]) -> None:
-        try:
-            self.check(state, written)
-        except SchemaViolation as violation:
-            raise violation.blaming(culprit) from violation.__cause__
+    def check_keys(self, state: State) -> None:
+        if not state.keys() <= self.keys:
+            for key in state:
+                if not self.has(key):
+                    raise SchemaViolation(key, f"{self.cls.__name__} has no such field")
 
     def missing(self, state: State) -> State:
         """The defaults of the fields that a stored state lacks."""
-        if self.fields.keys() <= state.keys():
-            return {}
-        try:
-            return self.initial({key: state[key] for key in state if self.has(key)}, {})
-        except SchemaViolation as violation:
-            raise violation.blaming("the stored thread") from violation.__cause__
+        return {key: default for key, default in self.defaults.items() if key not in state}
 
     def _read_fields(self) -> dict[str, Any]:
-        written, resolved = self._written_annotations(), annotations_of(self.cls)
-        for key, annotation in written.items():
-            if key not in resolved and "Annotated[" in str(annotation):
-                raise GraphBuildError(
-                    f"the annotation of {self.cls.__name__}.{key} names something that is not "
-                    "defined at module level, so its reducer cannot be found"
-                )
-        return {key: resolved.get(key, Any) for key in written}
+        return hints_of(self.cls)
 
-    def _written_annotations(self) -> dict[str, Any]:
-        return dict(self.cls.__annotations__)
+
+class OpenSchema(Schema):
+    """A class of any other kind. It declares channels, and allows any key."""
+
+    def has(self, key: object) -> bool:
+        return True
+
+    def check_keys(self, state: State) -> None:
+        return None
+
+
+class Writing:
+    """One fold under a schema. Call `convert` for each update, `before_fold`, and `after_fold`.
+
+    Each may raise a SchemaViolation. This one only checks keys.
+    """
+
+    #: The keys that may hold more than the fold of the converted updates.
+    checked: Collection[str] = ()
+    #: The keys that no update has, but that a validator has changed.
+    derived: Collection[str] = ()
+
+    def __init__(self, schema: Schema | None) -> None:
+        self._checker = schema
+
+    def take_changes_in_place(self, before: State, keys: list[str]) -> None:
+        """First of all, if the state's `keys` no longer hold what they do in `before`."""
+
+    def convert(self, update: State) -> State:
+        """Under the fields' names, and converted as far as that does not depend on the fold."""
+        return update
+
+    def before_fold(self, updates: list[Any]) -> None:
+        """`updates` are the converted ones. They may be replaced by copies."""
+
+    def after_fold(self, state: State) -> None:
+        """Check the folded state, and finish its conversion in place."""
+        if self._checker is not None:
+            self._checker.check_keys(state)

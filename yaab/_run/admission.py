@@ -98,9 +98,9 @@ def _new_run(
 ) -> Admission:
     inputs = request.inputs or {}
     if program.multi_turn:
-        _start_turn(program, tracker, carried or {}, inputs)
+        tracker.snapshot = {"state": program.next_turn(carried, inputs, request.given)}
     else:
-        tracker.snapshot = {"state": program.initial_state(inputs, "the inputs")}
+        tracker.snapshot = {"state": program.initial_state(inputs, "the inputs", request.given)}
     frontier = begin_graph(program, snapshot := tracker.snapshot)
     lifecycle.begin(snapshot, step)
     snapshot["inputs"] = digest_of_inputs(program, inputs)
@@ -110,19 +110,6 @@ def _new_run(
         snapshot["graph"] = program.name
     limit_new_run(program, request, snapshot)
     return Admission(tracker, step, frontier)
-
-
-def _start_turn(program: Program, tracker: Tracker, carried: State, inputs: State) -> None:
-    # Reducers may change what they are given, so they get copies.
-    inputs = program.engine.copy_value(inputs)
-    folded = {key: value for key, value in inputs.items() if key in program.reducers}
-    given = carried | {key: value for key, value in inputs.items() if key not in folded}
-    tracker.snapshot = {"state": program.initial_state(given, "the inputs")}
-    for key in folded.keys() & tracker.state.keys() - given.keys():
-        tracker.state[key] = program.engine.copy_value(tracker.state[key])
-    tracker.fold(program.reducers, [folded])
-    if program.schema is not None:
-        program.schema.check_for("the inputs", tracker.state, folded)
 
 
 def _go_on(

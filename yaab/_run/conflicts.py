@@ -30,6 +30,8 @@ def find_conflict(
 
     `authors` has the task of each update, unless each task made one.
     """
+    if program.typed is not None:
+        updates = list(map(program.by_name, updates))
     written = chain.from_iterable(filter(None, updates))
     keys = list(filterfalse(program.declared.__contains__, written))
     if len(set(keys)) == len(keys):

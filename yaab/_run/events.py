@@ -15,6 +15,7 @@ from .._core import engine
 from .._needs import Need, Waiter
 from .._program.commands import Update
 from .._program.messages import add_messages, as_list
+from .._program.states import without_marks
 from .._thread.views import GraphResult
 from .._values import Overwrite
 from ..exceptions import InvalidArgumentError, SerializationError
@@ -86,6 +87,7 @@ class EventQueue:
         self, step: int, node: str, updates: list[Update], reducers: dict[str, Any]
     ) -> None:
         if "update" in self.kinds:
+            updates = list(map(without_marks, updates))
             for update in updates if len(updates) == 1 else _merged(updates, reducers):
                 self.unread += 1
                 self.push(_new_event(Event, ("update", step, node, _detached(update))))

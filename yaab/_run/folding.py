@@ -3,8 +3,9 @@
 from typing import Any
 
 from .._program.commands import Entry, Outcome, Update
-from .._program.schema import Schema, SchemaViolation
-from .._program.states import State, changed_keys
+from .._program.schema import Writing
+from .._program.states import CONVERTED, changed_keys
+from .._program.violations import SchemaViolation
 from .._thread.waits import UNSET
 from .._thread.writes import Writes
 from ..exceptions import InvalidUpdateError, SerializationError
@@ -34,18 +35,20 @@ def gather(scope: Scope, results: list[Any]) -> None:
 
 def fold(scope: Scope) -> None:
     tracker, program, writes = scope.tracker, scope.program, scope.writes
-    schema, updates = program.schema, scope.updates
+    if scope.frontier.has_sends and program.chats:
+        _drop_handed_back(scope)
+    schema, updates, writing = program.schema, scope.updates, None
     for key in scope.deleted or ():
         tracker.state.pop(key, None)
-    may_be_changed = scope.frontier.lone is not None or scope.deleted is not None
-    unchecked: State = {}
-    if schema is not None:
-        if may_be_changed:
-            unchecked = schema.suspects(tracker)
-        updates = _converted(scope, schema, unchecked)
-    if writes is not None:
+    if program.typed is not None:
+        writing = program.typed.writing(tracker.state, tracker, scope.frontier.lone is None)
+    if writing is not None or writes is not None:
+        may_be_changed = scope.frontier.lone is not None or scope.deleted is not None
         if may_be_changed and tracker.changed():
-            _pass_on_changes_in_place(scope, writes)
+            _take_changes_in_place(scope, writing)
+    if writing is not None:
+        updates = _converted(scope, writing)
+    if writes is not None:
         reduced = writes.before_fold(tracker.snapshot, updates, scope.shown)
 
     try:
@@ -54,31 +57,53 @@ def fold(scope: Scope) -> None:
         blame_reducer(scope, error)
         raise
 
-    if schema is not None and (unchecked or any(updates)):
-        try:
-            schema.check(tracker.state, unchecked)
-        except SchemaViolation as violation:
-            raise _blame_writers(scope, violation) from violation.__cause__
+    try:
+        if writing is not None:
+            writing.after_fold(tracker.state)
+        elif schema is not None:
+            schema.check_keys(tracker.state)
+    except SchemaViolation as violation:
+        raise _blame_writers(scope, violation) from violation.__cause__
     if writes is not None:
-        writes.after_fold(tracker.snapshot, reduced, unchecked)
+        writes.after_fold(tracker.snapshot, reduced, writing or Writing(None))
         tracker.snapshot["steps"] = scope.step + 1
         if scope.handoffs:
             keep_handoffs(tracker.snapshot, scope.handoffs)
 
 
-def _converted(scope: Scope, schema: Schema, unchecked: State) -> list[Update]:
+def _drop_handed_back(scope: Scope) -> None:
+    """A Send's task is not given the state, so its update is only now compared with that."""
+    for place, update in enumerate(scope.updates):
+        index = _author(scope, place)
+        if scope.is_send(index) and not scope.frontier.nodes[index].is_subgraph:
+            scope.updates[place] = scope.program.without_handed_back(update, scope.tracker.state)
+
+
+def _converted(scope: Scope, writing: Writing) -> list[Update]:
     converted: list[Update] = []
     try:
         for update in scope.updates:
-            converted.append(update and schema.convert(update, scope.program.reducers, unchecked))
+            converted.append(update and writing.convert(update))
     except SchemaViolation as violation:
         culprit = _blame(scope, scope.step, len(converted))
         raise violation.blaming(f"node {culprit}") from violation.__cause__
+    writing.before_fold(converted)
     return converted
 
 
-def _pass_on_changes_in_place(scope: Scope, writes: Writes) -> None:
-    keys = changed_keys(scope.tracker.saved(), scope.tracker.state)
+def _take_changes_in_place(scope: Scope, writing: Writing | None) -> None:
+    before, state = scope.tracker.before_changes(), scope.tracker.state
+    keys = [key for key in changed_keys(before, state) if key != CONVERTED]
+    if writing is not None:
+        try:
+            writing.take_changes_in_place(before, keys)
+        except SchemaViolation as violation:
+            raise _blame_writers(scope, violation) from violation.__cause__
+    if scope.writes is not None:
+        _pass_on_changes_in_place(scope, scope.writes, keys)
+
+
+def _pass_on_changes_in_place(scope: Scope, writes: Writes, keys: list[str]) -> None:
     for key in filter(writes.would_undo_a_sibling, keys):
         raise InvalidUpdateError(
             f"node {scope.prefix + scope.frontier.nodes[0].name!r} changed {key!r} in place, "

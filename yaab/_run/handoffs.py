@@ -6,7 +6,7 @@ Routing then schedules nothing, and the subgraph's own result carries the hand-o
 
 from .._program.commands import Command, Handoff, Outcome, Update
 from .._program.nodes import Node
-from .._program.states import State
+from .._program.states import CONVERTED, State, without_marks
 from .._thread.snapshot import SubgraphSnapshot
 from ..exceptions import InvalidUpdateError
 from .scope import Scope
@@ -30,7 +30,8 @@ def handing_off(scope: Scope, node: Node, command: Command, update: Update) -> O
     goto = parent.topology.entries(f"in its parent graph, {culprit}", chosen, {})
     shared: State = {}
     carried: State = {}
-    for key, value in (update or {}).items():
+    marks = {CONVERTED: update[CONVERTED]} if update and CONVERTED in update else {}
+    for key, value in (without_marks(parent.by_name(update)) or {}).items():
         if not parent.has_key(key):
             raise InvalidUpdateError(
                 f"{culprit} cannot update key {key!r}: the parent graph has no such field"
@@ -39,10 +40,10 @@ def handing_off(scope: Scope, node: Node, command: Command, update: Update) -> O
         is_reduced_alike = key in reducers and reducers[key] == parent.reducers.get(key)
         (shared if is_reduced_alike else carried)[key] = value
     handoff: Handoff = {
-        "updates": [scope.savable(carried, node, "state")],
+        "updates": [scope.savable(carried and carried | marks, node, "state")],
         "goto": scope.savable(goto, node, "goto"),
     }
-    return Outcome([shared], handoff=handoff)
+    return Outcome([shared | marks if scope.program.typed else shared], handoff=handoff)
 
 
 def keep_handoffs(snapshot: SubgraphSnapshot, handoffs: list[Handoff]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
-from .._program.states import State, fields_of
+from .._program.states import State, set_fields_of
 from .._storage.loading import ThreadId, check_count, check_thread_id
 from .._thread.lifecycle import Call
 from .._thread.waits import UNSET
@@ -20,6 +20,7 @@ class Request:
         "answers",
         "call",
         "deps",
+        "given",
         "inputs",
         "is_named",
         "max_concurrency",
@@ -40,6 +41,8 @@ class Request:
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
     ) -> None:
+        #: The inputs as the caller gave them, which may be a model.
+        self.given = inputs
         self.inputs = (
             inputs if inputs is None or type(inputs) is dict else as_dict("inputs", inputs)
         )
@@ -77,7 +80,7 @@ class Request:
 
 
 def as_dict(name: str, value: Any) -> State:
-    fields = fields_of(value)
+    fields = set_fields_of(value)
     if fields is None:
         raise InvalidArgumentError(f"{name} must be a dict, not {type(value).__name__}")
     return fields

@@ -155,7 +155,7 @@ def _report(scope: Scope, ran: Frontier | None) -> Need | None:
             updates, scope.shown = scope.shown or scope.updates, None
             events.put_updates(step, scope.prefix + ran.lone.name, updates, scope.program.reducers)
         if not is_subgraph and "values" in events.kinds:
-            events.put("values", step, None, scope.tracker.saved())
+            events.put("values", step, None, scope.program.visible(scope.tracker.saved()))
     if is_subgraph:
         return events.within_step()
     return events.after_step() if scope.run.recorder.journal.status == "running" else None

@@ -90,7 +90,7 @@ def _start(outer: Scope, program: Program, send: int | None, name: str) -> tuple
     if send is not None:
         source = ["frontier", send, "arg"]
         shared = raw(*source)
-    elif program.schema is None:
+    elif program.takes_all and not outer.program.withholds:
         shared = raw("state")
     else:
         keys = shared_with(outer.program, program, outer.tracker.state)
@@ -103,12 +103,14 @@ def _start(outer: Scope, program: Program, send: int | None, name: str) -> tuple
     except CorruptCheckpointError as error:
         raise SerializationError(f"the state is nested too deeply for subgraph {name!r}") from error
     state = tracker.state
-    given = state if is_shared else fields_of(argument := outer.input_for(send or 0))
+    argument = state if is_shared else outer.input_for(send or 0)
+    given = state if is_shared else fields_of(argument)
     if given is None:
         kind = type(argument).__name__
         raise InvalidUpdateError(f"a Send to subgraph {name!r} takes a dict, not {kind}")
     # In place, since a key that moved would be stored again.
-    initial = program.initial_state(given, f"subgraph {name!r}")
+    made_by = outer.program if send is None else argument
+    initial = program.initial_state(given, f"subgraph {name!r}", made_by)
     for key in state.keys() - initial.keys():
         del state[key]
     state |= initial

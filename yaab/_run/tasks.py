@@ -1,7 +1,6 @@
 """Runs one node to its result, through as many attempts as its policy allows."""
 
 import logging
-from collections.abc import Mapping
 from enum import Enum
 from functools import partial
 from inspect import isawaitable
@@ -228,18 +227,26 @@ class Task:
         if result is None or result is PAUSED or type(result) is dict:
             checked: Result = result
             return checked
-        if isinstance(result, Mapping):
-            return dict(result)
         scope, name = self._scope, self._name
-        if isinstance(result, Command) and isinstance(result.update, Mapping | None):
-            update = None if result.update is None else dict(result.update)
+        is_command = isinstance(result, Command)
+        written = result.update if is_command else result
+        program = scope.program
+        if is_command and result.graph is not None and scope.outer is not None:
+            program = scope.outer.program
+        is_given = program is scope.program and not scope.is_send(self._index)
+        update = program.update_from(written, scope.tracker.state if is_given else None)
+        if update is None and written is not None:
+            kind = type(written).__name__
+            raise InvalidUpdateError(
+                f"node {name!r} returned a {kind}; an update is a dict, a model or None"
+            )
+        if is_command:
             if result.graph is not None:
                 return handing_off(scope, self._node, result, update)
             chosen = [] if result.goto is None else result.goto
             goto = scope.program.topology.entries(f"node {name!r}", chosen, {})
             return Outcome([update], scope.savable(goto, self._node, "goto"))
-        kind = type(result.update if isinstance(result, Command) else result).__name__
-        raise InvalidUpdateError(f"node {name!r} returned a {kind}; an update is a dict or None")
+        return update
 
     def _break(self, shown: Any) -> Paused:
         self._scope.open_breakpoint(self._key, self._node, shown)

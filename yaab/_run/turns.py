@@ -6,8 +6,8 @@ from typing import Any
 
 from .._program.commands import Outcome, name_of
 from .._program.program import Program
-from .._program.schema import SchemaViolation
 from .._program.states import State
+from .._program.violations import SchemaViolation
 from .._storage.loading import Checkpoint
 from .._thread import format2
 from .._thread.outcomes import is_finished, outcome_of
@@ -87,22 +87,21 @@ class _Folder:
 
 def _fold(program: Program, graph: Any, outcome: Outcome, writes: Writes | None) -> None:
     """If it raises, it has changed nothing."""
-    engine, schema = program.engine, program.schema
+    engine = program.engine
     # Reducers may change what they are given.
     state, updates = engine.copy_value(graph["state"]), engine.copy_value(outcome.updates)
     for key in outcome.deleted:
         state.pop(key, None)
-    unchecked: State = {}
-    if schema is not None:
-        updates = [u and schema.convert(u, program.reducers, unchecked) for u in updates]
+    writing = program.writing(state, are_copies=True)
+    updates = [update and writing.convert(update) for update in updates]
+    writing.before_fold(updates)
     trial = graph | {"state": state}
     if writes is not None:
         trial["writes"] = engine.copy_value(graph.get("writes", {}))
         writes.replaced(trial, outcome.deleted)
         reduced = writes.before_fold(trial, updates, None)
     trial["state"] = engine.advance_superstep(state, program.reducers, updates)
-    if schema is not None:
-        schema.check(trial["state"], unchecked)
+    writing.after_fold(trial["state"])
     if writes is not None:
-        writes.after_fold(trial, reduced, unchecked)
+        writes.after_fold(trial, reduced, writing)
     graph |= trial

@@ -9,22 +9,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._program.commands import name_of
-from .._program.messages import add_messages, amend, as_list, id_of
+from .._program.messages import REMOVE_ALL_MESSAGES, add_messages, amend, as_list, id_of, is_removal
 from .._program.program import Program
-from .._program.schema import SchemaViolation
-from .._program.states import State
-from .._values import Overwrite, RemoveMessage
+from .._program.states import State, marked
+from .._program.violations import SchemaViolation
+from .._values import Overwrite
 from ..exceptions import InvalidUpdateError
 from .outcomes import is_finished, outcome_of, writes_under
 from .snapshot import Snapshot, TaskProgress, task_key
 from .writes import Writes
 
-_CULPRIT = "update_state"
-
 
 def apply_edit(program: Program, snapshot: Snapshot, edit: State) -> None:
     """The snapshot takes over the edit's values. After an error it must not be saved."""
-    _Graph(program, snapshot, snapshot.get("tasks", {}), "", None).fold(edit)
+    try:
+        _Graph(program, snapshot, snapshot.get("tasks", {}), "", None).fold(edit)
+    except SchemaViolation as violation:
+        raise violation.blaming("update_state") from violation.__cause__
 
 
 @dataclass
@@ -38,19 +39,17 @@ class _Graph:
     writes: Writes | None
 
     def fold(self, edit: State) -> None:
-        program, schema = self.program, self.program.schema
+        program, writing = self.program, self.program.writing(self.snapshot["state"])
         finished, subgraphs = self._finished(), list(self._subgraphs())
-        if subgraphs and schema is not None:
-            try:  # Once, so that each copy gets the same made-up ids.
-                edit = schema.convert(edit, program.reducers, {})
-            except SchemaViolation as violation:
-                raise violation.blaming(_CULPRIT) from violation.__cause__
+        # Once, so that each copy gets the same made-up ids.
+        writing.before_fold(converted := [writing.convert(edit)])
+        [edit] = converted
         own = program.engine.copy_value(edit) if subgraphs else edit
         for key in edit if finished or subgraphs else ():
             self._put_last(own, key, finished, subgraphs)
         state = program.engine.advance_superstep(self.snapshot["state"], program.reducers, [own])
-        if schema is not None:
-            schema.check_for(_CULPRIT, state, edit)
+        writing.after_fold(state)
+        edit = edit | {key: Overwrite(state[key]) for key in writing.derived}
         self.snapshot["state"] |= state
         for subgraph in subgraphs:
             subgraph._follow(self, edit)
@@ -107,7 +106,7 @@ class _Graph:
         """Take in the edit that the parent has folded."""
         marks, deleted = self.snapshot.get("writes", {}), self.snapshot.get("deleted", [])
         copy, own = self.program.engine.copy_value, {}
-        for key in filter(self.program.has_key, edit):
+        for key in (key for key in edit if key in marks or self._takes(parent, key)):
             reducer, value = parent.program.reducers.get(key), parent.snapshot["state"][key]
             if reducer is None or type(edit[key]) is Overwrite:
                 marks.pop(key, None)
@@ -121,33 +120,35 @@ class _Graph:
             elif key in self.program.reducers:
                 own[key] = self._without_unknown_removals(key, edit[key])
             elif key not in marks:
-                self._show(key, value)
+                self._show(parent, key, value)
         if own:
-            self.fold(copy(own))
+            self.fold(marked(copy(own), self.program.levels_of(parent.program)))
+
+    def _takes(self, parent: "_Graph", key: str) -> bool:
+        return self.program.takes(key) and parent.program.shares(key, self.program)
 
     def _without_unknown_removals(self, key: str, edit: Any) -> Any:
         """A message to remove may be a sibling's."""
         if self.program.reducers[key] is not add_messages:
             return edit
         messages = as_list(edit)
-        known = {
-            id_of(m) for m in (*self._messages(key), *messages) if type(m) is not RemoveMessage
-        }
-        return [m for m in messages if type(m) is not RemoveMessage or m.id in known]
+        known = {id_of(m) for m in (*self._messages(key), *messages) if not is_removal(m)}
+        known.add(REMOVE_ALL_MESSAGES)
+        return [m for m in messages if not is_removal(m) or m.id in known]
 
     def _write(self, key: str, value: Any) -> None:
         marks = self.snapshot.setdefault("writes", {})
         if marks.get(key) != "whole":
             marks.setdefault(key, []).append(self.program.engine.copy_value(value))
 
-    def _show(self, key: str, value: Any) -> None:
+    def _show(self, parent: "_Graph", key: str, value: Any) -> None:
         """Give the parent's new value to graphs that neither reduce the key nor have written it."""
-        self.snapshot["state"][key] = self.program.engine.copy_value(value)
-        if self.program.schema is not None:
-            self.program.schema.check_for(_CULPRIT, self.snapshot["state"], [key])
+        program, state = self.program, self.snapshot["state"]
+        update = {key: Overwrite(program.engine.copy_value(value))}
+        state |= program.folded(state, [marked(update, program.levels_of(parent.program))])
         for inner in self._subgraphs():
-            if inner.program.has_key(key) and key not in inner.snapshot.get("writes", ()):
-                inner._show(key, value)
+            if inner._takes(self, key) and key not in inner.snapshot.get("writes", ()):
+                inner._show(self, key, state[key])
 
     def _messages(self, key: str) -> list[Any]:
         """Those that this subgraph holds, or that will be folded into it."""
@@ -171,6 +172,7 @@ class _Graph:
                 if outcome.goto:
                     task["goto"] = list(outcome.goto)
                 del task["graph"]
+            task["updates"] = list(map(self.program.by_name, task["updates"]))
         return finished
 
     def _subgraphs(self) -> Iterator["_Graph"]:

@@ -12,6 +12,7 @@ from .._core import encode_checkpoint
 from .._layout import CHECKSUM_SIZE, KIND_AT
 from .._program.commands import name_of
 from .._program.program import Program
+from .._program.schema import Writing
 from .._program.states import State, fields_of
 from ..exceptions import SerializationError
 from .graphs import node_is_gone
@@ -46,20 +47,27 @@ def _replay_inside(
             shared = fields_of(entry["arg"]) or {}
         else:
             shared = {key: state[key] for key in shared_with(parent, inner, state)}
+        source = entry["arg"] if is_send else parent
         has_siblings = is_send or len(frontier) > 1
         writes = Writes(parent, inner, outer, state, is_send=is_send, has_siblings=has_siblings)
-        replayed = tasks[key]["graph"] = _replay(inner, prefix + name, shared, steps, writes)
+        replayed = tasks[key]["graph"] = _replay(
+            inner, prefix + name, shared, source, steps, writes
+        )
         _replay_inside(inner, replayed, key, f"{prefix}{name}/", writes, tasks, thread_id)
 
 
 def _replay(
-    program: Program, name: str, shared: State, steps: list[dict[str, Any]], writes: Writes
+    program: Program,
+    name: str,
+    shared: State,
+    source: Any,
+    steps: list[dict[str, Any]],
+    writes: Writes,
 ) -> Any:
     engine, culprit = program.engine, f"subgraph {name!r}"
     own = {key: value for key, value in steps[0]["own"].items() if key not in shared}
-    state = program.initial_state(shared, culprit) | own | _converted(shared, steps[0])
+    state = program.initial_state(shared, culprit, source) | own | _converted(shared, steps[0])
     graph: Any = {"state": engine.copy_value(state), "steps": len(steps) - 1}
-    written: State = {}
     for step in steps[1:]:
         for key in step.get("dropped", ()):
             graph["state"].pop(key, None)
@@ -68,13 +76,12 @@ def _replay(
         updates = engine.copy_value(step["updates"])
         graph["state"] = engine.advance_superstep(graph["state"], program.reducers, updates)
         graph["state"] |= _converted(graph["state"], step)
-        writes.after_fold(graph, reduced, step.get("converted", ()))
-        for update in updates:
-            written |= update
-    if program.schema is not None:
+        writing = Writing(None)
+        writing.checked = step.get("converted", ())
+        writes.after_fold(graph, reduced, writing)
+    if program.typed is not None:
         # An edit may have put values among the updates that were never converted.
-        keys = [key for key in written if key in graph["state"] and key in program.reducers]
-        program.schema.check_for(culprit, graph["state"], keys)
+        graph["state"] = program.typed.revalidated(graph["state"])
     return graph | {field: steps[-1][field] for field in _WHAT_COMES_NEXT if field in steps[-1]}
 
 

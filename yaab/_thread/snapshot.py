@@ -40,6 +40,8 @@ class SubgraphSnapshot(GraphSnapshot, total=False):
     #: The supersteps that it has finished. Always there.
     steps: int
     writes: dict[str, Mark]
+    #: By key, how far its writes have been through the validators that its parent has too.
+    converted: dict[str, bool | None]
     #: The parent's keys that it has deleted.
     deleted: list[str]
     #: There once it has folded a superstep in which a node handed off. That was its last.

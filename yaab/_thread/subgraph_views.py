@@ -42,6 +42,7 @@ def subgraphs_in(
             inner, own = parent.subgraphs[name], task["graph"]
             by_index = {str(i): tasks.get(k, {}) for i, (k, _) in enumerate(_scheduled(own, key))}
             state = own["state"] if state_of is None else state_of(inner, own, by_index)
+            state = inner.visible(state)
             yield SubgraphState(prefix + name, state, [*unfinished_in(own, by_index).values()])
             yield from inside(inner, own, key, f"{prefix}{name}/")
 

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from .._program.instances import model_holding
 from .._program.program import Program
-from .._program.schema import SchemaViolation
 from .._program.states import State
+from .._program.violations import SchemaViolation
 from ..exceptions import InvalidUpdateError
 from .format2 import tasks_in
 from .lifecycle import status_of
@@ -101,7 +101,7 @@ def result_of(
     program: Program, step: int, snapshot: Snapshot, tasks: dict[str, TaskProgress]
 ) -> GraphResult:
     _build_models()
-    fields = {
+    fields: dict[str, Any] = {
         "state": snapshot["state"],
         "status": "done",
         "interrupted": False,
@@ -114,6 +114,8 @@ def result_of(
         fields["status"] = "paused"
         fields["interrupted"], fields["interrupt_value"] = True, questions[0].value
         fields["interrupts"], fields["state"] = questions, _preview(program, snapshot, tasks)
+    if program.withholds:
+        fields["state"] = program.output(fields["state"])
     return model_holding(GraphResult, fields)
 
 
@@ -131,7 +133,9 @@ def view_of(
     view = object.__new__(StateSnapshot)
     vars(view).update(
         step=step,
-        state=_preview(program, snapshot, tasks) if is_paused else snapshot["state"],
+        state=program.visible(
+            _preview(program, snapshot, tasks) if is_paused else snapshot["state"]
+        ),
         next=[*unfinished_in(snapshot, tasks).values()],
         status=status,
         interrupts=_questions_in(tasks) if tasks else [],
@@ -163,7 +167,5 @@ def _preview(program: Program, snapshot: Snapshot, tasks: dict[str, TaskProgress
     state = {key: value for key, value in snapshot["state"].items() if key not in deleted}
     updates = [update for outcome in outcomes for update in outcome.updates]
     with suppress(InvalidUpdateError, SchemaViolation):
-        if schema := program.schema:
-            updates = [u and schema.convert(u, program.reducers, {}) for u in updates]
-        state = program.engine.advance_superstep(state, program.reducers, updates)
+        state = program.folded(state, updates, are_copies=True)
     return state

@@ -14,12 +14,14 @@ a list   In any other case, these are the writes.
 """
 
 from collections.abc import Iterable
+from itertools import filterfalse
 from operator import add
 from typing import Any, Final
 
 from .._program.commands import Outcome, Update
 from .._program.messages import add_messages, as_list
 from .._program.program import Program
+from .._program.schema import Writing
 from .._program.states import State
 from .._values import Overwrite
 from .outcomes import outcome_of_subgraph, writes_under
@@ -34,7 +36,16 @@ class Writes:
     `outer` is the parent's own, if that is a subgraph too. `start` is the parent's state.
     """
 
-    __slots__ = ("_has_siblings", "_inner", "_is_send", "_outer", "_parent", "_shown", "_start")
+    __slots__ = (
+        "_has_siblings",
+        "_inner",
+        "_is_send",
+        "_levels",
+        "_outer",
+        "_parent",
+        "_shown",
+        "_start",
+    )
 
     def __init__(
         self,
@@ -52,6 +63,7 @@ class Writes:
         self._start = start
         self._is_send = is_send
         self._has_siblings = has_siblings
+        self._levels = parent.levels_of(inner)
         self._shown: dict[str, list[Any]] | None = None
 
     def keep_for_stream(self) -> None:
@@ -60,7 +72,7 @@ class Writes:
 
     def would_undo_a_sibling(self, key: str) -> bool:
         """Whether replacing the key's value would, here or in any graph further out."""
-        if not self._parent.has_key(key):
+        if not self._passes_on(key):
             return False
         if self._has_siblings and key in self._parent.reducers:
             return True
@@ -91,7 +103,7 @@ class Writes:
     def replaced(self, snapshot: SubgraphSnapshot, keys: Iterable[str]) -> None:
         """These keys were changed in place, or deleted."""
         state, marks = snapshot["state"], snapshot.setdefault("writes", {})
-        for key in filter(self._parent.has_key, keys):
+        for key in filter(self._passes_on, keys):
             if key not in state:
                 marks.pop(key, None)
                 # A Send's argument is no part of the parent's state.
@@ -109,15 +121,17 @@ class Writes:
     ) -> dict[str, tuple[Any, int | None, list[Any]]]:
         """For each key that the parent reduces: its value and size now, and the writes to it."""
         marks, state = snapshot.setdefault("writes", {}), snapshot["state"]
+        if self._levels:
+            snapshot["converted"] = self._levels
         reduced: dict[str, tuple[Any, int | None, list[Any]]] = {}
         for update in filter(None, updates):
             for key, value in update.items():
                 if key in reduced:
                     reduced[key][2].append(value)
-                elif key in self._parent.reducers:
+                elif key in self._parent.reducers and self._inner.gives(key):
                     current = state.get(key)
                     reduced[key] = current, _size_of(current), [value]
-                elif key not in marks and self._parent.has_key(key):
+                elif key not in marks and self._passes_on(key):
                     marks[key] = "last"
         if self._shown is not None:
             for update in filter(None, self._parent.engine.copy_value(shown or updates)):
@@ -129,9 +143,11 @@ class Writes:
         self,
         snapshot: SubgraphSnapshot,
         reduced: dict[str, tuple[Any, int | None, list[Any]]],
-        checked: Iterable[str],
+        writing: Writing,
     ) -> None:
-        """`reduced` is from `before_fold`. A validator may have changed the `checked` keys."""
+        """`reduced` is from `before_fold`, and `writing` has checked the fold."""
+        if writing.derived and not self._parent.has_hooks_of(self._inner):
+            self.replaced(snapshot, filterfalse(self.would_undo_a_sibling, writing.derived))
         marks, schema = snapshot["writes"], self._inner.schema
         for key, (before, size, values) in reduced.items():
             mark = marks.get(key)
@@ -144,7 +160,7 @@ class Writes:
                 and size is not None
                 and type(mark) is not list
                 and self._inner.reducers.get(key) == reducer
-                and not (schema is not None and schema.converts and key in checked)
+                and not (schema is not None and schema.converts and key in writing.checked)
                 and _only_adds(reducer, before, size, values, snapshot["state"][key])
             ):
                 marks.setdefault(key, size)
@@ -165,10 +181,15 @@ class Writes:
         shown = outcome_of_subgraph({**snapshot, "writes": marks | real})
         return outcome._replace(shown=shown.updates)
 
+    def _passes_on(self, key: str) -> bool:
+        inner, parent = self._inner, self._parent
+        is_shared = not inner.withholds or (inner.gives(key) and inner.shares(key, parent))
+        return is_shared and parent.has_key(key)
+
     def _starts_alike(self, key: str) -> bool:
         inner, schema = self._inner, self._inner.schema
         if key in self._start:
-            return schema is None or self._start[key] is not None
+            return inner.takes_all or (inner.takes(key) and self._start[key] is not None)
         has_default = schema is not None and (schema.converts or key in schema.defaults)
         return not has_default and key not in inner.defaults
 
@@ -178,13 +199,13 @@ class Writes:
 
 def shared_with(parent: Program, inner: Program, state: State) -> list[str]:
     """The keys of the parent's state that a subgraph starts with."""
-    if inner.schema is None:
-        return list(state)
     # A channel that nothing has written holds None, where the schema has a better start.
     return [
         key
         for key, value in state.items()
-        if inner.schema.has(key) and (value is not None or key not in parent.reducers)
+        if inner.takes(key)
+        and parent.shares(key, inner)
+        and (value is not None or key not in parent.reducers or inner.takes_all)
     ]
 
 

@@ -13,6 +13,7 @@ _NAMES = {
         *("Event", "GraphResult", "Question", "StateSnapshot", "SubgraphState"),
         *("Command", "Overwrite", "RemoveMessage", "Send", "add_messages", "register_type"),
         *("RemoteRetryPolicy", "RetryJitter", "RetryPolicy"),
+        "REMOVE_ALL_MESSAGES",
     ),
     ".._storage.saver": ("Checkpointer", "Saver"),
     ".._storage.listing": ("ThreadInfo",),

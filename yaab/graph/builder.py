@@ -34,6 +34,9 @@ class StateGraph(Definition, Generic[State, Deps]):
     channels too. Every method but `compile` returns the graph, and raises GraphBuildError for a
     part that is invalid.
 
+    A run starts with only the keys of `input_schema`, and its result shows only those of
+    `output_schema`. For a subgraph, they are what it takes from its parent and gives back.
+
     Given `StateGraph[State, Deps](State)`, a type checker rejects a node that takes another state
     or other deps, or that returns no update.
     """
@@ -43,8 +46,10 @@ class StateGraph(Definition, Generic[State, Deps]):
         state_schema: type[State] | None = None,
         *,
         channels: Mapping[str, Channel] | None = None,
+        input_schema: type[Any] | None = None,
+        output_schema: type[Any] | None = None,
     ) -> None:
-        super().__init__(state_schema)
+        super().__init__(state_schema, input_schema, output_schema)
         for key, channel in (channels or {}).items():
             self.add_channel(key, channel)
 

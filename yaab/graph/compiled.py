@@ -242,7 +242,7 @@ class CompiledGraph(Generic[Deps, SaverT]):
         finished siblings wrote to the same key. Raises ThreadBusyError if the thread is running.
         """
         runtime, thread_id = self.runtime, check_thread_id(thread_id)
-        edit = as_dict("values", values)
+        edit = runtime.program.update_from(values, None) or as_dict("values", values)
         return editing.update_state(runtime.program, runtime.storage, thread_id, edit)
 
     def fork(

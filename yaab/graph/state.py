@@ -2,7 +2,7 @@
 
 from .._program.channel import Channel
 from .._program.commands import END, START, Command, Send
-from .._program.messages import add_messages
+from .._program.messages import REMOVE_ALL_MESSAGES, add_messages
 from .._program.retry import RemoteRetryPolicy, RetryJitter, RetryPolicy
 from .._run.context import GraphContext, interrupt
 from .._run.events import Event
@@ -14,6 +14,7 @@ from .compiled import CompiledGraph
 
 __all__ = [
     "END",
+    "REMOVE_ALL_MESSAGES",
     "START",
     "Channel",
     "Command",

@@ -1,0 +1,1 @@
+"""Typed state: what is stored is what pydantic makes of the same data."""

@@ -1,0 +1,3 @@
+from tests.processes import spawn
+
+__all__ = ["spawn"]
