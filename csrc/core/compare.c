@@ -91,7 +91,7 @@ int flatten_like(Core *core, const Shadow *shadow, PyObject *value, PyObject **p
         PyErr_Clear();
         return 0;
     }
-    if (!leaf_equal(shadow->values[0], PyList_GET_ITEM(*parts, 0))) {
+    if (!PyList_CheckExact(*parts) || !leaf_equal(shadow->values[0], PyList_GET_ITEM(*parts, 0))) {
         Py_CLEAR(*parts);
         return 0;
     }
@@ -138,6 +138,23 @@ Py_NO_INLINE static int compare_parts(Core *core, Shadow *shadow, PyObject *valu
         Py_DECREF(parts);
     }
     return matches;
+}
+
+int object_holds_parts(Core *core, Shadow *shadow, PyObject *live) {
+    if (is_structure_code(tag_code(shadow->values[PART_TAG])) &&
+        Py_TYPE(live)->tp_dictoffset != 0) {
+        /* Otherwise it has attributes that are not saved, such as a cache that is now stale. */
+        PyObject *attributes = PyObject_GenericGetDict(live, NULL);
+        if (attributes == NULL) {
+            return -1;
+        }
+        bool same = shadow->count > PART_FIELDS && attributes == shadow->values[PART_FIELDS];
+        Py_DECREF(attributes);
+        if (!same) {
+            return 0;
+        }
+    }
+    return compare_parts(core, shadow, live, EQUAL_AND_OWN);
 }
 
 static inline int same_structure(const Core *core, const Shadow *shadow, PyObject *live) {

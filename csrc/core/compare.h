@@ -18,6 +18,9 @@ static inline int slot_intact(Core *core, PyObject *live, Shadow *shadow) {
 /* Whether `value`, whichever object it is, would be saved just as the slot was. */
 int slot_matches(Core *core, PyObject *live, Shadow *shadow, PyObject *value);
 
+/* Whether `live`, the slot's own object, holds just the parts that are in its shadow. */
+int object_holds_parts(Core *core, Shadow *shadow, PyObject *live);
+
 bool walk_entries(Shadow *shadow, PyObject *dict);
 
 /* Whether `dict`, the slot's own, has the same keys and the very same values. Runs no Python. */

@@ -455,7 +455,8 @@ static Patch patch_dict(Differ *differ, PyObject **live, Shadow *shadow, PyObjec
 
 /* ---- Any container ---- */
 
-/* An object is never edited. It is built again from its patched parts. */
+/* An object is never edited. It stays if it is ours and holds its patched parts, so that a
+ * reference to it stays good. Otherwise it is built again from them. */
 static Patch patch_object(Differ *differ, PyObject **live, Shadow *shadow, PyObject *value,
                           const Path *path) {
     Core *core = differ->out.core;
@@ -466,7 +467,10 @@ static Patch patch_object(Differ *differ, PyObject **live, Shadow *shadow, PyObj
     }
     Patch patched = patch_items(differ, shadow, parts, path);
     if (patched == PATCH_DONE) {
-        PyObject *rebuilt = rebuild_object(core, parts);
+        int stays = value == *live ? object_holds_parts(core, shadow, value) : 0;
+        PyObject *rebuilt = stays > 0    ? Py_NewRef(value)
+                            : stays == 0 ? rebuild_object(core, parts)
+                                         : NULL;
         if (rebuilt == NULL || shadow_attach(core, shadow, rebuilt) < 0) {
             Py_XDECREF(rebuilt);
             patched = PATCH_FAILED;

@@ -114,7 +114,8 @@ static Status of_list(Walk *walk, PyObject *list, int depth, uint64_t *digest) {
     int code = walk->is_raw && is_tagged_list(walk->core, list) ? tag_code(items[0]) : -1;
     uint64_t total = 0, item = 0;
     Status status = DONE;
-    if (code == CODE_PAIRS || code == CODE_COUNTER) {
+    if (code == CODE_PAIRS || code == CODE_COUNTER || code == CODE_DEFAULT_DICT ||
+        code == CODE_MAPPING_PROXY) {
         for (Py_ssize_t i = 1; status == DONE && i + 1 < size; i += 2) {
             status = add_pair(walk, items[i], items[i + 1], depth + 1, &total);
         }

@@ -243,6 +243,11 @@ static inline Py_ALWAYS_INLINE int encode_entry(Buffer *out, PyObject *key, PyOb
     return status;
 }
 
+static bool starts_array(char first) {
+    unsigned char byte = (unsigned char)first;
+    return (byte & 0xf0) == 0x90 || byte == 0xdc || byte == 0xdd;
+}
+
 static int encode_dict(Buffer *out, PyObject *dict, int depth) {
     Py_ssize_t count = PyDict_GET_SIZE(dict), written = 0, position = 0;
     size_t start = out->size;
@@ -253,10 +258,13 @@ static int encode_dict(Buffer *out, PyObject *dict, int depth) {
     bool plain = true;
     PyObject *key, *value;
     while (written < count && PyDict_Next(dict, &position, &key, &value)) {
-        plain = plain && is_plain_key(key);
+        bool is_exact = is_plain_key(key), may_be_text = !is_exact && PyUnicode_Check(key);
+        size_t key_at = out->size;
         if (encode_entry(out, key, value, depth + 1) < 0) {
             return -1;
         }
+        /* A subclass of str is written as a str, unless it has a form of its own. */
+        plain = plain && (is_exact || (may_be_text && !starts_array(out->data[key_at])));
         written++;
     }
     if (written != count || PyDict_GET_SIZE(dict) != count) {
@@ -299,7 +307,8 @@ static int encode_container(Buffer *out, PyObject *value, int depth) {
     if (parts == NULL) {
         return -1;
     }
-    int status = encode_list(out, parts, true, depth);
+    int status = PyList_CheckExact(parts) ? encode_list(out, parts, true, depth)
+                                          : encode_item(out, parts, depth);
     Py_DECREF(parts);
     return status;
 }

@@ -56,9 +56,9 @@ PyObject *flatten_object(Core *core, PyObject *value) {
         return parts;
     }
     parts = PyObject_CallOneArg(core->flatten, value);
-    if (parts != NULL && !is_tagged_list(core, parts)) {
+    if (parts != NULL && !is_tagged_list(core, parts) && !PyUnicode_CheckExact(parts)) {
         Py_DECREF(parts);
-        PyErr_SetString(PyExc_SystemError, "flatten() must return a list that starts with a Tag");
+        PyErr_SetString(PyExc_SystemError, "flatten() must return a str or a tagged list");
         return NULL;
     }
     return parts;

@@ -14,6 +14,7 @@ enum {
     CODE_TUPLE = 2,
     CODE_FROZENSET = 3,
     CODE_NAMED_TUPLE = 16,
+    CODE_MAPPING_PROXY = 17,
     CODE_FIRST_MUTABLE = 32,
     CODE_PAIRS = 32,
     CODE_COUNTER = 33,
@@ -21,6 +22,7 @@ enum {
     CODE_DEQUE = 35,
     CODE_DATACLASS = 39,
     CODE_MODEL = 40,
+    CODE_DEFAULT_DICT = 42,
 };
 
 static inline bool is_plain_key(PyObject *key) {
@@ -74,7 +76,8 @@ static inline bool leaf_equal(PyObject *leaf, PyObject *value) {
 
 bool has_plain_keys(PyObject *dict);
 
-/* A new list: the Tag of `value`, then its parts. May run Python code. */
+/* A new list: the Tag of `value`, then its parts. For a plain subclass of str, an exact str. May
+ * run Python code. */
 PyObject *flatten_object(Core *core, PyObject *value);
 
 /* The inverse, from parts that are live values already, which it may keep. May run Python code. */

@@ -4,7 +4,7 @@
 
 #include "objects.h"
 
-/* The fields of yaab._values.classes.Shape. */
+/* The fields of yaab._values.catalog.Shape. */
 enum { SHAPE_CLASS, SHAPE_TAG, SHAPE_FIELDS, SHAPE_SORTED_FIELDS, SHAPE_HAS_PRIVATE };
 
 int structures_start(Core *core) {
@@ -26,9 +26,16 @@ static PyObject **model_slot(const Core *core, PyObject *model, int part) {
     return (PyObject **)((char *)model + core->model_offsets[part - PART_GIVEN]);
 }
 
-/* `key` is a class or a Tag. NULL with no exception if it has no Shape. */
+/* `key` is a class or a Tag. NULL with no exception if the catalog in use has no Shape for it. */
 static PyObject *find_shape(const Core *core, PyObject *key) {
-    return Py_XNewRef(PyDict_GetItemWithError(core->shapes, key));
+    PyObject *catalog = NULL, *shapes = NULL, *shape = NULL;
+    if (PyContextVar_Get(core->catalog, NULL, &catalog) == 0 && catalog != NULL &&
+        (shapes = PyObject_GetAttr(catalog, core->shapes_name)) != NULL) {
+        shape = Py_XNewRef(PyDict_GetItemWithError(shapes, key));
+    }
+    Py_XDECREF(shapes);
+    Py_XDECREF(catalog);
+    return shape;
 }
 
 static bool is_model(PyObject *tag) { return tag_code(tag) == CODE_MODEL; }

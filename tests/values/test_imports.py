@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from tests.processes import run_python
 from yaab import _core
-from yaab._values import SHAPES
+from yaab._values import CATALOG
 from yaab.graph import RemoveMessage, register_type
 
 PROGRAM = """
@@ -60,4 +60,5 @@ def test_the_installed_pydantic_lays_models_out_as_the_native_engine_expects():
     class Plain(BaseModel):
         n: int
 
-    assert Plain in SHAPES
+    _core.encode_checkpoint(Plain(n=1))
+    assert Plain in CATALOG.get().shapes

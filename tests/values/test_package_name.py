@@ -10,8 +10,8 @@ from tests.parity.outcomes import each_engine
 from tests.processes import run_python
 from yaab._reference.frame import Kind, seal
 from yaab._values import register_annotations
-from yaab._values.classes import known_class
-from yaab._values.structures import structure_form
+from yaab._values.classes import name_of
+from yaab._values.structures import kind_of
 from yaab._values.tags import Code, Tag
 
 PROGRAM = """
@@ -65,9 +65,9 @@ def check_stored_names():
     """Registers them all, so it needs a process of its own."""
     for name in yaab.graph.__all__:
         cls = getattr(yaab.graph, name)
-        if isinstance(cls, type) and structure_form(cls):
+        if isinstance(cls, type) and kind_of(cls):
             register_annotations(cls)
-            assert known_class(cls).name == f"yaab:{name}"
+            assert name_of(cls) == f"yaab:{name}"
             print(name)
 
 

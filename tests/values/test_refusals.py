@@ -27,8 +27,12 @@ def subclass_of(base):
 @pytest.mark.parametrize(
     "value",
     [
-        *(subclass_of(base)() for base in (str, int, float, bytes, list, tuple, dict, set, deque)),
-        defaultdict(list),
+        *(subclass_of(base)() for base in (int, float, bytes, list, tuple, dict, set, deque)),
+        defaultdict(lambda: 1),
+        type("Folded", (str,), {"__eq__": lambda a, b: a.lower() == b.lower()})(),
+        type("Tagged", (str,), {"__init__": lambda self: setattr(self, "tag", 1)})(),
+        numpy.zeros(1, numpy.dtype("f4", metadata={"unit": "m"})),
+        numpy.zeros(1, [("a", numpy.dtype("f4", metadata={"unit": "m"}), 2)]),
         subclass_of(Box)(1),
         datetime(2024, 1, 1, tzinfo=tzinfo()),
         numpy.array([{}]),

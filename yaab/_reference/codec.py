@@ -67,11 +67,13 @@ class _Flattener:
             return seen[1]
 
         size_before = self._least_size
-        self._count(1)
         if cls is list:
             parts = value.copy()
         else:
             parts = [_PAIRS, *interleave(value.copy())] if cls is dict else flatten(value)
+        if type(parts) is str:
+            return self.walk(parts, depth)
+        self._count(1)
         raw: Any = parts.copy()
         for index in range(cls is not list, len(parts)):
             try:
@@ -79,7 +81,7 @@ class _Flattener:
             except SerializationError as error:
                 locate(error, parts, index)
                 raise
-        if cls is dict and PLAIN_KEYS.issuperset(map(type, parts[1::2])):
+        if cls is dict and PLAIN_KEYS.issuperset(map(type, raw[1::2])):
             raw = pair_up(*raw[1:])
         self._walked[id(value), depth] = value, raw, self._least_size - size_before
         return raw

@@ -31,7 +31,7 @@ def _digest(raw: Any) -> int:
     code = raw[0][0] if is_tagged(raw) else None
     if code in (Code.SET, Code.FROZENSET):
         return _unordered(_SET, parts[1:])
-    if code in (Code.PAIRS, Code.COUNTER):
+    if code in (Code.PAIRS, Code.COUNTER, Code.DEFAULT_DICT, Code.MAPPING_PROXY):
         return _unordered(_MAP, list(map(_pair, parts[1::2], parts[2::2])))
     total = 0
     for part in parts:

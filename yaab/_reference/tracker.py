@@ -23,6 +23,7 @@ from .fold import advance_superstep
 from .frame import Kind, is_full, name_of, seal, seal_packed
 from .operations import apply_in_order, has_child, splices_text
 from .records import cost_of
+from .settling import Held, settle
 
 # How `changes` starts a WITHIN that has no path: two items, its code, and a wide array.
 _AT_THE_ROOT = bytes([0x92, WITHIN, 0xDD])
@@ -50,7 +51,8 @@ class Tracker:
         #: The checksum of the last record made, which the next one will name as its parent.
         self.head = head
         #: What the next record will hold. Change it in any way, or replace it.
-        self.snapshot: Any = materialize(raw)
+        self._held: Held | None = settle(raw)
+        self.snapshot: Any = self._held.value
 
     @property
     def size(self) -> int:
@@ -186,7 +188,9 @@ class Tracker:
         return self._cost + more > 2 * size + _CHAIN_SLACK or may_not_fit
 
     def _keep(self, raw: Any, size: int) -> None:
-        self.snapshot = materialize(raw)
+        held, self._held = self._held, None
+        self._held = settle(raw, self.snapshot, self.snapshot, held)
+        self.snapshot = self._held.value
         self._saved, self._size = raw, size
 
     def _chain(self, frame: bytes) -> bytes:

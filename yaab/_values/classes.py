@@ -1,58 +1,34 @@
-"""The users' classes that may be saved, and the names that they are saved under."""
+"""The classes that were registered, and the names that classes are saved under."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import partial
-from typing import (
-    Any,
-    ForwardRef,
-    NamedTuple,
-    TypeVar,
-    get_args,
-    get_origin,
-    get_type_hints,
-    overload,
-)
+from typing import Any, ForwardRef, TypeVar, get_args, get_origin, get_type_hints, overload
+from weakref import WeakKeyDictionary
 
 from ..exceptions import SerializationError
+from .generics import origin_of
+from .modules import SCRIPT_MODULES
 from .standard import Form, standard_form
-from .structures import is_model_class, structure_form
-from .tags import Code, Tag
+from .structures import is_model_class, kind_of
+from .tags import Code
 
 ClassT = TypeVar("ClassT", bound=type)
 
 _PLAIN = (type(None), bool, int, float, str, bytes, list)
-_SCRIPT_MODULES = ("__main__", "__mp_main__")
 # Our own classes are stored as "yaab:Name", whichever module and package they are in.
 _OUR_MODULES = __name__.rsplit(".", 2)[0] + "."
 _OUR_STORED_MODULE = "yaab"
 
+# Weak, because Streamlit defines a script's classes again at every click.
+_names: WeakKeyDictionary[type, str] = WeakKeyDictionary()
+_encoded: dict[type, Form] = {}
+_by_name: dict[str, type] = {}
 
-class Shape(NamedTuple):
-    """What csrc/core/structures.c needs to know of a dataclass or a model. It reads by position."""
-
-    cls: type
-    tag: Tag
-    fields: tuple[str, ...]
-    sorted_fields: tuple[str, ...]
-    has_private: bool
-
-
-class Known(NamedTuple):
-    cls: type
-    name: str
-    tag: Tag
-    form: Form
-    shape: Shape | None
-
-
-_by_class: dict[type, Known] = {}
-_by_name: dict[str, Known] = {}
-
-#: By class and by Tag. Only a class that its name stands for at present is in here.
-SHAPES: dict[type | Tag, Shape] = {}
+#: Each is called when what was worked out from the registrations may no longer hold.
+ON_CHANGE: list[Callable[[], None]] = []
 
 
 @overload
@@ -79,8 +55,9 @@ def register_type(
 ) -> Any:
     """Allow instances of `cls` and of its subclasses in saved state. Works as a decorator too.
 
-    Enums, NamedTuples, dataclasses and pydantic models need nothing more. Any other class needs
-    `encode`, which turns an instance into values that can be saved, and `decode`, its inverse.
+    An enum, NamedTuple, dataclass or pydantic model needs this only if it is defined inside a
+    function, or if its saver has `registered_only=True`. Any other class needs `encode`, which
+    turns an instance into values that can be saved, and `decode`, its inverse.
     `name` replaces `module:QualifiedName` in stored data, so that the class can move.
     """
     if cls is None:
@@ -90,38 +67,30 @@ def register_type(
     if cls in _PLAIN or standard_form(cls):
         raise SerializationError(f"{cls.__name__} is saved already, and cannot be registered")
     if encode is not None and decode is not None:
-        _remember(cls, name, _custom_form(cls, encode, decode))
-    elif encode is None and decode is None and (form := structure_form(cls)):
-        _remember(cls, name, form)
-        _register_fields(cls, set())
+        _encoded[cls] = _custom_form(cls, encode, decode)
+    elif encode is None and decode is None and kind_of(cls):
+        _encoded.pop(cls, None)
     else:
         raise SerializationError(
             f"register_type({cls.__qualname__}) needs both encode= and decode=; only enums, "
             "NamedTuples, dataclasses and pydantic models can do without them"
         )
+    _names[cls] = name or natural_name(cls)
+    _by_name[_names[cls]] = cls
+    _announce_change()
+    if cls not in _encoded:
+        _register_fields(cls, {}, [])
     return cls
 
 
-def register_annotations(annotation: Any, seen: set[int] | None = None) -> None:
-    """Register every enum, NamedTuple, dataclass and model that `annotation` leads to."""
-    seen = set() if seen is None else seen
-    if isinstance(annotation, Enum):
-        annotation = type(annotation)
-    if origin := get_origin(annotation):
-        for part in (origin, *get_args(annotation)):
-            register_annotations(part, seen)
-    elif id(annotation) not in seen:
-        seen.add(id(annotation))
-        if isinstance(annotation, type):
-            if known := _by_class.get(annotation):
-                _give_name(known)
-            elif form := structure_form(annotation):
-                _remember(annotation, None, form)
-            _register_fields(annotation, seen)
-        # Type aliases, NewTypes and TypeVars.
-        for attribute in ("__value__", "__supertype__", "__bound__"):
-            if target := getattr(annotation, attribute, None):
-                register_annotations(target, seen)
+def register_annotations(annotation: Any) -> list[type]:
+    """Register every enum, NamedTuple, dataclass and model that `annotation` leads to.
+
+    Returns the registered classes that it leads to, new or not.
+    """
+    found: list[type] = []
+    _register(annotation, {}, found)
+    return found
 
 
 def annotations_of(cls: type) -> dict[str, Any]:
@@ -137,40 +106,63 @@ def annotations_of(cls: type) -> dict[str, Any]:
     return found
 
 
-def known_class(cls: type) -> Known | None:
-    """How to save an instance of `cls`."""
-    known = _by_class.get(cls) or _inherit(cls)
-    if known is not None:
-        # Of two classes with one name, what was just saved must come back as it was.
-        _give_name(known)
-    return known
-
-
-def known_name(name: str) -> Known | None:
-    """How to load what was saved under `name`. Only classes that exist already are considered."""
-    if name in _by_name:
-        return _by_name[name]
-    candidates = {_name_of(cls): cls for known in list(_by_class) for cls in _family(known)}
-    cls = candidates.get(name)
-    module, _, qualified = name.partition(":")
-    if cls is None and module.startswith("yaab.graph."):
-        # Format 2 names most of our own classes by the module that they were in.
-        cls = candidates.get(f"{_OUR_STORED_MODULE}:{qualified}")
-    if cls is None:
-        # A script's classes get another module name when it is imported, and the reverse.
-        namesakes = [
-            cls
-            for cls in candidates.values()
-            if cls.__qualname__ == qualified
-            and (module in _SCRIPT_MODULES or cls.__module__ in _SCRIPT_MODULES)
-        ]
-        cls = namesakes[0] if len(namesakes) == 1 else None
-    return None if cls is None else known_class(cls)
-
-
-def _name_of(cls: type) -> str:
+def natural_name(cls: type) -> str:
     is_ours = str(cls.__module__).startswith(_OUR_MODULES)
     return f"{_OUR_STORED_MODULE if is_ours else cls.__module__}:{cls.__qualname__}"
+
+
+def name_of(cls: type) -> str:
+    return _names.get(cls) or natural_name(cls)
+
+
+def is_registered(cls: type) -> bool:
+    """Whether `cls` itself is, rather than a base."""
+    return cls in _names
+
+
+def registered_base(cls: type) -> type | None:
+    """The nearest registered class that `cls` is or derives from."""
+    return next(filter(_names.__contains__, cls.__mro__), None)
+
+
+def encoded_form(cls: type) -> Form | None:
+    return _encoded.get(cls)
+
+
+def claim_name(cls: type) -> None:
+    """Register `cls`, and make it the one that its name stands for."""
+    name = _names.setdefault(cls, natural_name(cls))
+    if _by_name.setdefault(name, cls) is not cls:
+        _by_name[name] = cls
+        _announce_change()
+
+
+def registered_as(name: str) -> type | None:
+    return _by_name.get(name)
+
+
+def among_registered(name: str) -> type | None:
+    """A registered class or a subclass of one, by a name that it has or could have had."""
+    candidates = {natural_name(cls): cls for known in list(_names) for cls in _family(known)}
+    module, _, qualified = name.partition(":")
+    if name in candidates:
+        return candidates[name]
+    if module.startswith("yaab.graph."):
+        # Format 2 names most of our own classes by the module that they were in.
+        return candidates.get(f"{_OUR_STORED_MODULE}:{qualified}")
+    # A script's classes get another module name when it is imported, and the reverse.
+    namesakes = [
+        cls
+        for cls in candidates.values()
+        if cls.__qualname__ == qualified
+        and (module in SCRIPT_MODULES or cls.__module__ in SCRIPT_MODULES)
+    ]
+    return namesakes[0] if len(namesakes) == 1 else None
+
+
+def _announce_change() -> None:
+    for call in ON_CHANGE:
+        call()
 
 
 def _family(cls: type) -> Iterator[type]:
@@ -180,41 +172,33 @@ def _family(cls: type) -> Iterator[type]:
         yield from _family(subclass)
 
 
-def _remember(cls: type, name: str | None, form: Form) -> None:
-    name = name or _name_of(cls)
-    tag, shape = Tag.of(form.code, name), None
-    if form.fields is not None:
-        has_private = bool(getattr(cls, "__private_attributes__", None))
-        shape = Shape(cls, tag, form.fields, tuple(sorted(form.fields)), has_private)
-    SHAPES.pop(cls, None)
-    _by_class[cls] = Known(cls, name, tag, form, shape)
-    _give_name(_by_class[cls])
+def _register(annotation: Any, seen: dict[int, Any], found: list[type]) -> None:
+    if isinstance(annotation, Enum):
+        annotation = type(annotation)
+    if origin := get_origin(annotation):
+        for part in (origin, *get_args(annotation)):
+            _register(part, seen, found)
+    elif id(annotation) not in seen:
+        seen[id(annotation)] = annotation
+        if isinstance(annotation, type):
+            if annotation in _names or kind_of(annotation):
+                claim_name(annotation)
+                found.append(annotation)
+            _register_fields(annotation, seen, found)
+        # Type aliases, NewTypes and TypeVars.
+        for attribute in ("__value__", "__supertype__", "__bound__"):
+            if target := getattr(annotation, attribute, None):
+                _register(target, seen, found)
 
 
-def _give_name(known: Known) -> None:
-    displaced = _by_name.get(known.name, known)
-    if displaced is not known:
-        SHAPES.pop(displaced.cls, None)
-        SHAPES.pop(displaced.tag, None)
-    _by_name[known.name] = known
-    if known.shape is not None:
-        SHAPES[known.cls] = SHAPES[known.tag] = known.shape
-
-
-def _register_fields(cls: type, seen: set[int]) -> None:
+def _register_fields(cls: type, seen: dict[int, Any], found: list[type]) -> None:
     if is_model_class(cls):
         annotations = [field.annotation for field in cls.__pydantic_fields__.values()]
+        annotations.append(origin_of(cls))
     else:
         annotations = list(annotations_of(cls).values())
     for annotation in annotations:
-        register_annotations(annotation, seen)
-
-
-def _inherit(cls: type) -> Known | None:
-    base = next(filter(None, map(_by_class.get, cls.__mro__)), None)
-    if base is None or base.form.code is Code.CUSTOM:
-        return base
-    return _by_class[register_type(cls)] if structure_form(cls) else None
+        _register(annotation, seen, found)
 
 
 def _custom_form(cls: type, encode: Callable[[Any], Any], decode: Callable[[Any], Any]) -> Form:

@@ -2,42 +2,63 @@
 
 import struct
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
+from types import MappingProxyType, MemberDescriptorType
 from typing import Any
 
 from ..exceptions import CorruptCheckpointError, SerializationError
-from .classes import known_class, known_name
-from .standard import JOINS, interleave, standard_form
-from .structures import structure_form
+from . import standard
+from .catalog import CATALOG
+from .errors import EXCEPTION
+from .modules import members_of
+from .standard import Form, interleave, standard_form
+from .structures import kind_of
 from .tags import Code, Parts, Tag
+from .zones import ZONE_FORMS
 
 _TAGS = {code: Tag.of(code) for code in Code}
-_NUMPY_TAGS = (Tag.of(Code.NUMPY_ARRAY), Tag.of(Code.NUMPY_SCALAR))
-_KEYED = (Code.PAIRS, Code.COUNTER, Code.ORDERED_DICT, Code.NAMED_TUPLE)
+_JOINS = standard.JOINS | {_TAGS[f.code]: f.join for f in (EXCEPTION, *ZONE_FORMS.values())}
+_NUMPY = (Code.NUMPY_ARRAY, Code.NUMPY_SCALAR)
+_PANDAS = (Code.PANDAS_SCALAR, Code.PANDAS_INDEX, Code.SERIES, Code.DATA_FRAME)
+_NAMED = (
+    *(Code.ENUM, Code.NAMED_TUPLE, Code.DATACLASS, Code.MODEL),
+    *(Code.URL, Code.SECRET, Code.CUSTOM),
+)
+_KEYED = (
+    *(Code.PAIRS, Code.COUNTER, Code.ORDERED_DICT, Code.DEFAULT_DICT),
+    *(Code.MAPPING_PROXY, Code.NAMED_TUPLE),
+)
 
 
-def flatten(value: Any) -> Parts:
-    """A new list of `value`'s tag and parts. Equal values give equal parts, in any process."""
+def flatten(value: Any) -> Parts | str:
+    """A new list of `value`'s tag and parts. Equal values give equal parts, in any process.
+
+    An instance of a plain subclass of str gives a str.
+    """
     cls = type(value)
     try:
         if form := standard_form(cls):
             is_set = cls is set or cls is frozenset
             return [_TAGS[form.code], *(_in_fixed_order(value) if is_set else form.split(value))]
-        if known := known_class(cls):
+        if known := CATALOG.get().for_saving(cls):
             return [known.tag, *known.form.split(value)]
-        if _is_numpy(cls):
-            from .arrays import flatten_numpy
-
-            return flatten_numpy(value)
-    except (SerializationError, MemoryError):
+        if (flat := _flatten_other(value)) is not None:
+            return flat
+    except (SerializationError, MemoryError, Warning):
         raise
     except Exception as error:
         raise SerializationError(f"saving a {cls.__qualname__} raised {error!r}") from error
     name = cls.__qualname__
-    codec = "" if structure_form(cls) else ", encode=..., decode=..."
+    if kind_of(cls):
+        raise SerializationError(
+            f"cannot save a value of type {name}: {CATALOG.get().why_not_saved(cls)}; "
+            f"call yaab.graph.register_type({name})"
+        )
     raise SerializationError(
         f"cannot save a value of type {name}; convert it to a supported type, "
-        f"or call yaab.graph.register_type({name}{codec})"
+        f"or call yaab.graph.register_type({name}, encode=..., decode=...)"
     )
 
 
@@ -45,27 +66,15 @@ def rebuild(parts: Parts) -> Any:
     """The value that `flatten` made `parts` from. The parts themselves are rebuilt already."""
     tag = parts[0]
     try:
-        if join := JOINS.get(tag):
-            return join(*parts[1:])
-        if tag in _NUMPY_TAGS:
-            from .arrays import join_numpy
-
-            return join_numpy(*parts[1:])
-        if not tag.name:
-            raise ValueError("no such type")
-        known = known_name(tag.name)
-        if known is None or known.form.code != tag[0]:
-            raise SerializationError(
-                f"cannot load a {Code(tag[0]).name.lower()} {tag.name!r}, which this process does "
-                "not know; pass its class to yaab.graph.register_type, or name it in state_schema"
-            )
-        return known.form.join(*parts[1:])
+        return (_JOINS.get(tag) or _join_for(tag))(*parts[1:])
     except (SerializationError, MemoryError):
         raise
     except ImportError as error:
         raise SerializationError(f"loading this value needs {error.name}; install it") from error
     except Exception as error:
-        raise CorruptCheckpointError(f"a stored value of type {tag[0]} is malformed") from error
+        # The library that refused a secret's or a URL's parts may have quoted them.
+        cause = None if tag[0] in (Code.SECRET, Code.URL, Code.CORE_URL) else error
+        raise CorruptCheckpointError(f"a stored value of type {tag[0]} is malformed") from cause
 
 
 def locate(error: SerializationError, items: Sequence[Any], index: int) -> None:
@@ -82,6 +91,64 @@ def locate(error: SerializationError, items: Sequence[Any], index: int) -> None:
         error.path.insert(0, index - 2)
     elif code in _KEYED and index % 2 == 0:
         error.path.insert(0, items[index - 1])
+
+
+def _flatten_other(value: Any) -> Parts | str | None:
+    """For the types that a registered encoder takes precedence over."""
+    cls = type(value)
+    package = str(cls.__module__).partition(".")[0]
+    if _is_numpy(cls):
+        from .arrays import flatten_numpy
+
+        return flatten_numpy(value)
+    if issubclass(cls, str):
+        return str.__str__(value) if _is_just_text(value) else None
+    if cls is defaultdict:
+        return standard.flatten_default_dict(value)
+    if form := _other_form(cls, package):
+        return [_TAGS[form.code], *form.split(value)]
+    if package == "pandas":
+        from .tables import flatten_pandas
+
+        return flatten_pandas(value)
+    return None
+
+
+def _other_form(cls: type, package: str) -> Form | None:
+    if cls is MappingProxyType:
+        return standard.MAPPING_PROXY
+    if issubclass(cls, BaseException):
+        return EXCEPTION
+    if package == "pydantic_core" and cls.__name__ in ("Url", "MultiHostUrl"):
+        return standard.CORE_URL
+    return ZONE_FORMS.get(package) if issubclass(cls, tzinfo) else None
+
+
+def _is_just_text(value: str) -> bool:
+    """Whether it holds nothing but its characters, and is equal to them."""
+    cls: Any = type(value)
+    if cls.__eq__ is not str.__eq__:
+        return False
+    if kind_of(cls) is Code.ENUM:
+        # Where it could have been saved as a member, the user must hear what keeps it from that.
+        return not CATALOG.get().registered_only
+    members = members_of(cls).items()
+    slots = [name for name, member in members if type(member) is MemberDescriptorType]
+    return not getattr(value, "__dict__", None) and not any(hasattr(value, s) for s in slots)
+
+
+def _join_for(tag: Tag) -> Callable[..., Any]:
+    if tag[0] in _NAMED and tag.name:
+        return CATALOG.get().for_loading(tag).form.join
+    if tag[0] in _NUMPY and not tag.name:
+        from .arrays import join_numpy
+
+        return join_numpy
+    if tag[0] in _PANDAS and not tag.name:
+        from .tables import JOINS
+
+        return JOINS[tag[0]]
+    raise ValueError("no such type")
 
 
 def _is_numpy(cls: type) -> bool:
@@ -106,4 +173,4 @@ def _rank(value: Any) -> tuple[str, Any]:
     if cls is set or cls is frozenset:
         return cls.__name__, sorted([*map(_rank, value)])
     parts = value if cls is list else interleave(value) if cls is dict else flatten(value)
-    return "parts", [*map(_rank, parts)]
+    return _rank(parts) if type(parts) is str else ("parts", [*map(_rank, parts)])

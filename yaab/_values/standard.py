@@ -1,16 +1,17 @@
 """Flat forms of the standard library's types."""
 
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta, timezone
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ..exceptions import SerializationError
-from .tags import Code, Tag
+from .tags import Code, Parts, Tag
 
 
 class Form(NamedTuple):
@@ -28,6 +29,8 @@ _LATE_MODULES = {
     "UUID": "uuid",
     "ZoneInfo": "zoneinfo",
     "TzInfo": "pydantic_core",
+    "Url": "pydantic_core",
+    "MultiHostUrl": "pydantic_core",
 }
 
 
@@ -42,6 +45,20 @@ def interleave(mapping: Mapping[Any, Any]) -> Iterator[Any]:
 
 def pair_up(*parts: Any) -> dict[Any, Any]:
     return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def text_of(part: Any) -> str:
+    """For a stored part that nothing else would check."""
+    if type(part) is not str:
+        raise ValueError("a str was expected")
+    return part
+
+
+def core_url(kind: str, text: str) -> Any:
+    """One of the two classes of pydantic_core that hold a parsed URL."""
+    make = _late_class({"Url": "Url", "MultiHostUrl": "MultiHostUrl"}[kind])
+    url = make(text)
+    return url if str(url) == text else make(text, preserve_empty_path=True)
 
 
 def _split_moment(moment: datetime | time) -> tuple[Any, ...]:
@@ -125,7 +142,41 @@ _LATE_FORMS = {
         Code.UUID, lambda uuid: (uuid.bytes,), lambda data: _late_class("UUID")(bytes=data)
     ),
 }
-JOINS = {Tag.of(form.code): form.join for form in (*_FORMS.values(), *_LATE_FORMS.values())}
+
+# These are not in _FORMS, so that an encoder which is registered for one of them comes first.
+MAPPING_PROXY = Form(
+    Code.MAPPING_PROXY, interleave, lambda *parts: MappingProxyType(pair_up(*parts))
+)
+CORE_URL = Form(Code.CORE_URL, lambda url: (type(url).__name__, str(url)), core_url)
+
+#: Classes that make an empty value, and do nothing else.
+PLAIN_FACTORIES = (
+    *(bool, int, float, str, bytes, bytearray, list, tuple, set, frozenset, dict),
+    *(Counter, OrderedDict, defaultdict, deque),
+)
+_DEFAULT_DICT_TAGS: dict[Any, Tag] = {None: Tag.of(Code.DEFAULT_DICT)} | {
+    factory: Tag.of(Code.DEFAULT_DICT, factory.__name__) for factory in PLAIN_FACTORIES
+}
+
+
+def flatten_default_dict(mapping: defaultdict[Any, Any]) -> Parts:
+    factory = mapping.default_factory
+    if (tag := _DEFAULT_DICT_TAGS.get(getattr(factory, "__origin__", factory))) is None:
+        raise SerializationError(
+            "cannot save a defaultdict unless its factory is a built-in type, such as list or "
+            "int; convert it with dict()"
+        )
+    return [tag, *interleave(mapping)]
+
+
+def _join_default_dict(factory: Any, *parts: Any) -> Any:
+    return defaultdict(factory, pair_up(*parts))
+
+
+JOINS = {
+    Tag.of(form.code): form.join
+    for form in (*_FORMS.values(), *_LATE_FORMS.values(), MAPPING_PROXY, CORE_URL)
+} | {tag: partial(_join_default_dict, factory) for factory, tag in _DEFAULT_DICT_TAGS.items()}
 
 
 def standard_form(cls: type) -> Form | None:

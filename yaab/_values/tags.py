@@ -6,6 +6,9 @@ from typing import Any, TypeAlias
 #: A flattened value: its Tag, then its parts.
 Parts: TypeAlias = list[Any]
 
+#: A value whose code is lower cannot change in place.
+FIRST_MUTABLE = 32
+
 
 class Code(IntEnum):
     """MessagePack extension types."""
@@ -30,6 +33,14 @@ class Code(IntEnum):
     NUMPY_SCALAR = 14
     ENUM = 15
     NAMED_TUPLE = 16
+    MAPPING_PROXY = 17
+    DATEUTIL_ZONE = 18
+    PYTZ_ZONE = 19
+    URL = 20
+    CORE_URL = 21
+    SECRET = 22
+    PANDAS_SCALAR = 23
+    EXCEPTION = 24
 
     # Values that can.
     PAIRS = 32
@@ -42,6 +53,15 @@ class Code(IntEnum):
     DATACLASS = 39
     MODEL = 40
     CUSTOM = 41
+    DEFAULT_DICT = 42
+    PANDAS_INDEX = 43
+    SERIES = 44
+    DATA_FRAME = 45
+
+    @property
+    def label(self) -> str:
+        """For messages."""
+        return "class" if self is Code.CUSTOM else self.name.lower().replace("_", " ")
 
 
 class Tag(bytes):

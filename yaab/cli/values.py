@@ -1,6 +1,7 @@
 """Raw values as text and as JSON. No class of the user's is needed, and none is called."""
 
 import math
+import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,6 +13,7 @@ from .._core import engine
 from .._reference.codec import is_tagged
 from .._values.tags import Code
 from ..exceptions import YaabError
+from .terminal import without_passwords
 
 #: By code, the name of the type and where its items start.
 _SEQUENCES: dict[int, tuple[str, int]] = {
@@ -25,14 +27,20 @@ _PAIRED: dict[int, str] = {
     Code.PAIRS: "dict",
     Code.COUNTER: "Counter",
     Code.ORDERED_DICT: "OrderedDict",
+    Code.DEFAULT_DICT: "defaultdict",
+    Code.MAPPING_PROXY: "mappingproxy",
     Code.NAMED_TUPLE: "",
 }
+_MASK = "**********"
+_TABLES = (Code.PANDAS_INDEX, Code.SERIES, Code.DATA_FRAME)
 _WITH_FIELDS = (Code.DATACLASS, Code.MODEL)
 _SPELLINGS: dict[int, str] = {Code.DECIMAL: "Decimal", Code.UUID: "UUID", Code.PATH: "Path"}
 _BRACKETS = {"list": "[]", "tuple": "()", "dict": "{}"}
 # Python refuses to write much longer ints in decimal.
 _LONGEST_INT_BITS = 14_000
 _WIDTH = 100
+# What comes before a class's own name, also among the arguments of a generic one.
+_QUALIFIER = re.compile(r"[^\[\],]*(:|<locals>\.)")
 
 
 class _Atom(NamedTuple):
@@ -60,7 +68,15 @@ def _look_at(raw: Any) -> _Atom | _Group | None:
         return None
     if not is_tagged(raw):
         return _Group("list", enumerate(raw), "items")
-    code, name = raw[0][0], raw[0].name.rpartition(":")[2].rpartition("<locals>.")[2]
+    code, name = raw[0][0], _QUALIFIER.sub("", raw[0].name)
+    if _is_secret(raw):
+        return _Atom(name, _MASK)
+    if code in (Code.URL, Code.CORE_URL):
+        return _Atom(name or "Url", without_passwords(str(raw[-1])))
+    if code == Code.EXCEPTION and {*map(type, raw[1:])} == {str}:
+        return _Atom("", without_passwords(": ".join(raw[1:])))
+    if code == Code.DEFAULT_DICT:
+        name = ""
     if code in _SEQUENCES:
         name, start = _SEQUENCES[code]
         return _Group(name, enumerate(islice(raw, start, None)), "items")
@@ -79,12 +95,17 @@ def _look_at(raw: Any) -> _Atom | _Group | None:
     return _Group(name or _name_of(code), enumerate(raw[1:]), "items", True)
 
 
+def _is_secret(raw: Any) -> bool:
+    """Also one that was saved by an encoder of the user's."""
+    return bool(raw[0][0] == Code.SECRET or raw[0].name.startswith("pydantic.types:Secret"))
+
+
 def _name_of(code: int) -> str:
     return _SPELLINGS.get(code) or next((c.name.lower() for c in Code if c == code), "unknown")
 
 
 def _standard(code: int, value: Any) -> _Atom:
-    if code in (Code.NUMPY_ARRAY, Code.NUMPY_SCALAR):
+    if code in (Code.NUMPY_ARRAY, Code.NUMPY_SCALAR, Code.PANDAS_SCALAR, *_TABLES):
         return _Atom("", " ".join(repr(value).split()))
     if isinstance(value, bytearray):
         return _Atom("bytearray", value.hex())
@@ -182,6 +203,8 @@ def step_into(container: Any, step: Any) -> str | None:
     if not is_tagged(container):
         return f"[{step}]" if type(container) is list else _key_step(step)
     code = container[0][0]
+    if _is_secret(container):
+        return None
     if code in _SEQUENCES:
         index = step - _SEQUENCES[code][1]
         return f"[{index}]" if index >= 0 else None
