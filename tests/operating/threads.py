@@ -68,6 +68,16 @@ def leave(saver, status, thread_id=None):
         chain(only=node).compile(saver, name="job").invoke({}, thread_id=thread_id or status)
 
 
+def stop(saver, error, thread_id):
+    """Leaves a thread whose node raised `error`, such as KeyboardInterrupt."""
+
+    def only(state):
+        raise error
+
+    with pytest.raises(error):
+        chain(only=only).compile(saver, name="job").invoke({}, thread_id=thread_id)
+
+
 def rewrite_page(state):
     """With this in each update, a thread has a full frame every few steps."""
     return {"page": random.Random(state["n"]).randbytes(700).hex()}
