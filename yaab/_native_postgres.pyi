@@ -5,11 +5,13 @@ from ._stores import Connector
 # A request to `run` is (one statement, its parameters), and the results are the rows of all
 # requests. An int is sent as a bigint, and a tuple as an array of its first item's type. Columns
 # are booleans, integers, bigints, text or bytea. With None for its parameters, a request may have
-# many statements, which are one transaction and give no rows.
+# many statements, which are one transaction and give no rows. The server is told to stop a request
+# that times out, unless a third item is 1.
 def open_connector(
-    servers: tuple[str, ...],
-    password: Callable[[], str] | None,
-    connect_ms: int,
+    # It is called for each attempt to connect, with whether to leave the last server for the next.
+    # It gives a connection string, the milliseconds for which that server may stay silent, and
+    # whether to go on at once if it cannot be reached.
+    pick_server: Callable[[bool], tuple[str, int, bool]],
     silence_ms: int,
     # The statements of these names in statements.sql.
     commit_one: str,
@@ -18,3 +20,4 @@ def open_connector(
     /,
 ) -> Connector: ...
 def parse_dsn(dsn: str, /) -> dict[str, bytes] | None: ...
+def complete_dsn(dsn: str, /) -> dict[str, bytes]: ...

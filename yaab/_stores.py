@@ -55,15 +55,18 @@ class Store(Protocol):
 class Database(Protocol):
     """A connection to a durable store, for one caller at a time. It connects when it must.
 
-    Lock order. SQLite has one lock for all writers, and Redis runs one script at a time. On
-    Postgres a writer locks a thread's row before anything else of that thread, and a batch locks
-    rows in the order of their ids' bytes. A renewal waits for no row, so it is in no cycle.
+    Locks. SQLite has one lock for all writers, and Redis runs one script at a time. On Postgres a
+    writer locks a thread's row before anything else of that thread.
+
+    No call waits long for one thread, since others share the connection. `commit`, `trim` and
+    `delete` give None for a thread that is locked for now, and change nothing of it. That is a row
+    which another transaction holds, or a Redis slot that is being migrated.
     """
 
     def connect(self) -> None:
         """Connect now, and bring the store's schema up to date."""
 
-    def commit(self, writes: Sequence[Write], /) -> list[bool]:
+    def commit(self, writes: Sequence[Write], /) -> Sequence[bool | None]:
         """Append durably, in order, and say which writes passed the fence.
 
         A write that is stored already counts as accepted, so a commit can be repeated.
@@ -90,13 +93,13 @@ class Database(Protocol):
     def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
         """In the order of their ids' code points, from an index."""
 
-    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
+    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool | None:
         """If frame `number` ends with `checksum`, replace it by `base` and remove all before it.
 
         This is atomic, and leaves the head, the other frames' numbers and the thread's row alone.
         """
 
-    def delete(self, thread_id: str, head: int, /) -> bool:
+    def delete(self, thread_id: str, head: int, /) -> bool | None:
         """Remove the thread and upstream's rows for it, unless `head` is neither its head nor 0.
 
         Returns whether the thread is gone.
@@ -111,7 +114,7 @@ class Connector(Protocol):
     Commits and reads are specialised. Every other operation goes through `run`.
     """
 
-    def commit(self, writes: Sequence[Write], /) -> list[bool]: ...
+    def commit(self, writes: Sequence[Write], /) -> Sequence[bool | None]: ...
 
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]: ...
 

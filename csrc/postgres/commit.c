@@ -1,5 +1,7 @@
 #include "commit.h"
 
+#include "failure.h"
+
 /* A message to the server holds 1 GB at most, and both sides copy it several times over. A bigger
  * batch than this goes as several statements in one transaction. */
 enum { STATEMENT_BYTES = 32 << 20 };
@@ -25,7 +27,7 @@ static size_t cut_into_pieces(Write *write, Piece *pieces) {
     return count;
 }
 
-/* Every process locks threads in this order, so no two batches can deadlock. */
+/* Batches of yaab 0.5.0 wait for rows in this order, so ours cannot deadlock with them. */
 static int compare_pieces(const void *left, const void *right) {
     const Piece *a = left, *b = right;
     Bytes x = a->write->thread_id, y = b->write->thread_id;
@@ -50,7 +52,8 @@ static int64_t head_after(const Write *write, size_t count) {
     return (int64_t)frame_name(write->frames[count - 1].data, write->frames[count - 1].size);
 }
 
-static int send_pieces(Session *session, Call *call, const Piece *pieces, size_t count) {
+static int send_pieces(Session *session, Call *call, const Piece *pieces, size_t count,
+                       bool is_wary) {
     Parameters in = {0};
     int thread_ids = add_array(&in, TYPE_BYTEA);
     int parents = add_array(&in, TYPE_BIGINT);
@@ -63,6 +66,7 @@ static int send_pieces(Session *session, Call *call, const Piece *pieces, size_t
     int if_lapsed = add_array(&in, TYPE_BIGINT);
     int frame_counts = add_array(&in, TYPE_BIGINT);
     int frames = add_array(&in, TYPE_BYTEA);
+    add_number(&in, is_wary);
     for (const Piece *piece = pieces; piece < pieces + count; piece++) {
         const Write *write = piece->write;
         push_bytes(&in, thread_ids, write->thread_id);
@@ -88,6 +92,7 @@ static int send_pieces(Session *session, Call *call, const Piece *pieces, size_t
         size_t index = (size_t)field_number(refused, row, 0) - 1;
         if (index < count) {
             pieces[index].write->accepted = false;
+            pieces[index].write->is_postponed |= field_number(refused, row, 1) != 0;
         }
     }
     PQclear(refused);
@@ -102,15 +107,19 @@ static size_t how_many_fit(const Piece *pieces, size_t count) {
     return taken;
 }
 
-static int send_in_one_transaction(Session *session, Call *call, const Piece *pieces,
-                                   size_t count) {
+static int send_in_one_transaction(Session *session, Call *call, const Piece *pieces, size_t count,
+                                   bool is_wary) {
+    for (size_t i = 0; i < count; i++) {
+        pieces[i].write->accepted = true;
+        pieces[i].write->is_postponed = false;
+    }
     if (how_many_fit(pieces, count) == count) {
-        return send_pieces(session, call, pieces, count);
+        return send_pieces(session, call, pieces, count, is_wary);
     }
     int status = session_execute(session, call, "BEGIN");
     for (size_t sent = 0, taken; status == 0 && sent < count; sent += taken) {
         taken = how_many_fit(pieces + sent, count - sent);
-        status = send_pieces(session, call, pieces + sent, taken);
+        status = send_pieces(session, call, pieces + sent, taken, is_wary);
     }
     return status < 0 ? -1 : session_execute(session, call, "COMMIT");
 }
@@ -125,11 +134,13 @@ static int commit_batch(Session *session, Call *call, Write *writes, size_t coun
         return call_fail(call, FAILURE_MEMORY, "out of memory");
     }
     for (size_t i = 0; i < count; i++) {
-        writes[i].accepted = true;
         piece_count += cut_into_pieces(&writes[i], pieces + piece_count);
     }
     qsort(pieces, piece_count, sizeof(Piece), compare_pieces);
-    int status = send_in_one_transaction(session, call, pieces, piece_count);
+    int status = send_in_one_transaction(session, call, pieces, piece_count, false);
+    if (status < 0 && met_a_lock(call)) {
+        status = send_in_one_transaction(session, call, pieces, piece_count, true);
+    }
     PyMem_RawFree(pieces);
     return status;
 }

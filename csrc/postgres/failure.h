@@ -1,4 +1,4 @@
-/* Sorts libpq's errors into those worth another attempt and the rest. These return -1. */
+/* Sorts libpq's errors into those worth another attempt and the rest. The ints are all -1. */
 #ifndef YAAB_POSTGRES_FAILURE_H
 #define YAAB_POSTGRES_FAILURE_H
 
@@ -6,12 +6,27 @@
 
 #include <libpq-fe.h>
 
+/* What may let the next attempt fare better. */
+typedef enum {
+    STAY,
+    RECONNECT,
+    MOVE_ON, /* to another server */
+} Remedy;
+
 /* The connection must have been set to PQERRORS_VERBOSE. */
 int fail_to_connect(Call *call, const PGconn *connection);
 
 int fail_in_transit(Call *call, const PGconn *connection);
 
-/* Sets `*reconnect` if a new connection may fare better than this one. */
-int fail_statement(Call *call, const PGresult *result, bool *reconnect);
+int fail_statement(Call *call, const PGresult *result, Remedy *remedy);
+
+/* Judges the failure of a connection's first statement again, as part of connecting. */
+int fail_while_connecting(Call *call);
+
+/* Whether the call failed because the server gave up waiting for a lock. */
+bool met_a_lock(const Call *call);
+
+/* Where a message about a refused connection has the server's SQLSTATE, or NULL. */
+const char *find_sqlstate(const char *message);
 
 #endif

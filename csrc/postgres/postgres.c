@@ -44,10 +44,7 @@ static int postgres_read(void *self, Call *call, Segment *segments, size_t count
 
 static void postgres_disconnect(void *self) { session_disconnect(self); }
 
-static void postgres_free(void *self) {
-    PyMem_Free((void *)((Session *)self)->servers);
-    PyMem_Free(self);
-}
+static void postgres_free(void *self) { PyMem_Free(self); }
 
 static const Backend BACKEND = {
     .commit = postgres_commit,
@@ -58,56 +55,24 @@ static const Backend BACKEND = {
     .takes_nonblocking_calls = true,
 };
 
-static int borrow_servers(Session *session, PyObject *servers) {
-    session->server_count = (size_t)PyTuple_GET_SIZE(servers);
-    if (session->server_count == 0) {
-        PyErr_SetString(PyExc_ValueError, "a store needs a server");
-        return -1;
-    }
-    session->servers = (const char **)PyMem_Calloc(session->server_count, sizeof(char *));
-    if (session->servers == NULL) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    for (size_t i = 0; i < session->server_count; i++) {
-        if (!PyArg_Parse(PyTuple_GET_ITEM(servers, i), "s", &session->servers[i])) {
-            return -1;
-        }
-    }
-    return 0;
-}
-
 /* Every string is borrowed from the arguments. */
 static PyObject *open_connector(PyObject *module, PyObject *args) {
     Session *self = PyMem_Calloc(1, sizeof(Session));
     if (self == NULL) {
         return PyErr_NoMemory();
     }
-    PyObject *servers, *password;
-    long long connect_ms, silence_ms;
-    if (!PyArg_ParseTuple(args, "O!OLLsss:open_connector", &PyTuple_Type, &servers, &password,
-                          &connect_ms, &silence_ms, &self->commit_one, &self->commit,
-                          &self->read) ||
-        borrow_servers(self, servers) < 0) {
+    long long silence_ms;
+    if (!PyArg_ParseTuple(args, "OLsss:open_connector", &self->pick_server, &silence_ms,
+                          &self->commit_one, &self->commit, &self->read)) {
         postgres_free(self);
         return NULL;
     }
-    self->password = password == Py_None ? NULL : password;
-    self->connect_ms = connect_ms;
     self->silence_ms = silence_ms;
     return connector_new(module, args, &BACKEND, self);
 }
 
-/* None if it is malformed. libpq's explanation is dropped, since it may quote the password. */
-static PyObject *parse_dsn(PyObject *Py_UNUSED(module), PyObject *argument) {
-    const char *dsn;
-    if (!PyArg_Parse(argument, "s", &dsn)) {
-        return NULL;
-    }
-    PQconninfoOption *options = PQconninfoParse(dsn, NULL);
-    if (options == NULL) {
-        Py_RETURN_NONE;
-    }
+/* Frees `options`. */
+static PyObject *settings_from(PQconninfoOption *options) {
     PyObject *settings = PyDict_New();
     for (const PQconninfoOption *option = options; settings && option->keyword; option++) {
         if (option->val != NULL) {
@@ -122,9 +87,34 @@ static PyObject *parse_dsn(PyObject *Py_UNUSED(module), PyObject *argument) {
     return settings;
 }
 
+/* None if it is malformed. libpq's explanation is dropped, since it may quote the password. */
+static PyObject *parse_dsn(PyObject *Py_UNUSED(module), PyObject *argument) {
+    const char *dsn;
+    if (!PyArg_Parse(argument, "s", &dsn)) {
+        return NULL;
+    }
+    PQconninfoOption *options = PQconninfoParse(dsn, NULL);
+    return options == NULL ? Py_NewRef(Py_None) : settings_from(options);
+}
+
+/* libpq reads the service file and the environment only as it starts to connect. The bad sslmode
+ * stops it right after that, and the password keeps it from reading the password file. */
+static PyObject *complete_dsn(PyObject *Py_UNUSED(module), PyObject *argument) {
+    const char *keywords[] = {"dbname", "sslmode", "password", NULL};
+    const char *values[] = {NULL, "do not connect", "none", NULL};
+    if (!PyArg_Parse(argument, "s", &values[0])) {
+        return NULL;
+    }
+    PGconn *refused = PQconnectStartParams(keywords, values, true);
+    PQconninfoOption *options = PQconninfo(refused);
+    PQfinish(refused);
+    return options == NULL ? PyErr_NoMemory() : settings_from(options);
+}
+
 static PyMethodDef functions[] = {
     {"open_connector", open_connector, METH_VARARGS, NULL},
     {"parse_dsn", parse_dsn, METH_O, NULL},
+    {"complete_dsn", complete_dsn, METH_O, NULL},
     {NULL},
 };
 

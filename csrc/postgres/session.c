@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include "cancel.h"
 #include "failure.h"
 
 #include <dlfcn.h>
@@ -8,6 +9,13 @@
 enum { BINARY = 1 };
 /* A server says nothing while it writes to disk, and a slow one may write no faster than this. */
 enum { BYTES_PER_MS = 10000 };
+enum { LONGEST_CANCEL_MS = 500 };
+
+typedef struct {
+    char *settings; /* owned */
+    long long patience_ms;
+    int has_next;
+} Server;
 
 typedef struct {
     char text[sizeof "yaab_" + 10];
@@ -21,7 +29,7 @@ void session_disconnect(Session *self) {
     self->connection = NULL;
     PQclear(self->latest);
     self->latest = NULL;
-    self->is_under_way = false;
+    self->is_under_way = self->lacks_standby = false;
     while (self->prepared_count > 0) {
         PyMem_RawFree(self->prepared[--self->prepared_count]);
     }
@@ -32,22 +40,37 @@ static int wait_for(const Session *self, Call *call, short events, int64_t timeo
     return call_poll(call, &socket, 1, timeout_ms);
 }
 
-static void ignore_notice(void *Py_UNUSED(argument), const char *Py_UNUSED(message)) {}
-
-static int start_connecting(Session *self, Call *call) {
-    char *password = NULL;
-    if (self->password != NULL && call_for_text(call, self->password, &password) < 0) {
-        return -1;
+/* A commit whose wait for the synchronous standby is cancelled succeeds with only a warning. */
+static void take_notice(void *session, const PGresult *notice) {
+    const char *source = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
+    const char *severity = PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
+    if (source != NULL && strcmp(source, "SyncRepWaitForLSN") == 0 && severity != NULL &&
+        strcmp(severity, "WARNING") == 0) {
+        ((Session *)session)->lacks_standby = true;
     }
-    const char *keywords[] = {"dbname", "password", NULL};
-    const char *values[] = {self->servers[self->server], password, NULL};
-    self->connection = PQconnectStartParams(keywords, values, true);
+}
+
+static int pick_server(Session *self, Call *call, Server *server) {
+    PyEval_RestoreThread(call->thread);
+    PyObject *picked = PyObject_CallOneArg(self->pick_server, self->moves_on ? Py_True : Py_False);
+    const char *settings;
+    if (picked != NULL &&
+        PyArg_Parse(picked, "(sLp)", &settings, &server->patience_ms, &server->has_next)) {
+        server->settings = copy_text(settings);
+    }
+    Py_XDECREF(picked);
+    call->thread = PyEval_SaveThread();
+    self->moves_on = false;
+    return server->settings == NULL ? call_fail(call, FAILURE_RAISED, "no server") : 0;
+}
+
+static int start_connecting(Session *self, Call *call, const Server *server) {
+    self->connection = PQconnectStart(server->settings);
     self->pid = getpid();
-    PyMem_RawFree(password);
     if (self->connection == NULL) {
         return call_fail(call, FAILURE_MEMORY, "out of memory");
     }
-    PQsetNoticeProcessor(self->connection, ignore_notice, NULL);
+    PQsetNoticeReceiver(self->connection, take_notice, self);
     PQsetErrorVerbosity(self->connection, PQERRORS_VERBOSE);
     return 0;
 }
@@ -70,12 +93,12 @@ static bool holds_input(const Session *self) {
     return tls != NULL && self->ssl_pending(tls) > 0;
 }
 
-static int finish_connecting(Session *self, Call *call) {
+static int finish_connecting(Session *self, Call *call, const Server *server) {
     PostgresPollingStatusType status =
         PQstatus(self->connection) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
     while (status == PGRES_POLLING_READING || status == PGRES_POLLING_WRITING) {
         short events = status == PGRES_POLLING_READING ? POLLIN : POLLOUT;
-        if (wait_for(self, call, events, self->connect_ms) < 0) {
+        if (wait_for(self, call, events, server->patience_ms) < 0) {
             return -1;
         }
         status = PQconnectPoll(self->connection);
@@ -114,6 +137,15 @@ static bool is_success(const PGresult *result) {
     return PQresultStatus(result) == PGRES_TUPLES_OK || PQresultStatus(result) == PGRES_COMMAND_OK;
 }
 
+/* Left alone, each attempt would hold a server process, and might write after we have given up.
+ * A write that Ctrl-C interrupts is left to finish, since it holds finished work. */
+static void stop_if_late(const Session *self, const Call *call) {
+    if (call->failure == FAILURE_TRANSIENT && PQstatus(self->connection) == CONNECTION_OK &&
+        !self->outlives_timeout) {
+        cancel_statement(self->connection, (int)Py_MIN(self->silence_ms / 2, LONGEST_CANCEL_MS));
+    }
+}
+
 /* The commit comes after the rows and can still fail, so only the last result counts. */
 static PGresult *collect(Session *self, Call *call, size_t size) {
     PGresult *next;
@@ -129,15 +161,20 @@ static PGresult *collect(Session *self, Call *call, size_t size) {
     }
     PGresult *last = self->latest;
     self->latest = NULL;
-    if (status == 0 && is_success(last)) {
+    if (status == 0 && is_success(last) && !self->lacks_standby) {
         return last;
     }
-    bool reconnect = true;
-    if (status == 0) {
-        fail_statement(call, last, &reconnect);
+    Remedy remedy = RECONNECT;
+    if (status < 0) {
+        stop_if_late(self, call);
+    } else if (self->lacks_standby) {
+        call_fail(call, FAILURE_TRANSIENT, "no synchronous standby has confirmed the write");
+    } else {
+        fail_statement(call, last, &remedy);
     }
     PQclear(last);
-    if (reconnect || PQtransactionStatus(self->connection) != PQTRANS_IDLE) {
+    self->moves_on = remedy == MOVE_ON;
+    if (remedy != STAY || PQtransactionStatus(self->connection) != PQTRANS_IDLE) {
         session_disconnect(self);
     }
     return NULL;
@@ -168,12 +205,29 @@ static PGresult *run_plain(Session *self, Call *call, const char *sql) {
 static int look_for_pooler(Session *self, Call *call) {
     PGresult *result = run_plain(self, call, "SELECT pg_backend_pid()");
     if (result == NULL) {
-        return -1;
+        /* A pooler lets clients in before it has a server for them. */
+        return call->failure == FAILURE_PERMANENT ? fail_while_connecting(call) : -1;
     }
     self->is_direct = field_number(result, 0, 0) == PQbackendPID(self->connection);
     PQclear(result);
     /* The shortcut's plan is kept, and must still be good when a nearly empty table has grown. */
     return self->is_direct ? discard(run_plain(self, call, "SET enable_seqscan = off")) : 0;
+}
+
+/* 0, or -1, or 1 for a failure after which the host's next address is to be tried at once. */
+static int try_server(Session *self, Call *call) {
+    Server server = {0};
+    int status = pick_server(self, call, &server) < 0 || start_connecting(self, call, &server) < 0
+                     ? -1
+                     : finish_connecting(self, call, &server);
+    PyMem_RawFree(server.settings);
+    if (status == 0 && look_for_pooler(self, call) == 0) {
+        return 0;
+    }
+    bool was_refused = self->connection != NULL && PQstatus(self->connection) == CONNECTION_BAD;
+    session_disconnect(self);
+    self->moves_on = call->failure != FAILURE_RAISED;
+    return was_refused && server.has_next && call->failure == FAILURE_TRANSIENT ? 1 : -1;
 }
 
 int session_connect(Session *self, Call *call) {
@@ -184,13 +238,16 @@ int session_connect(Session *self, Call *call) {
     if (call_may_wait(call) < 0) {
         return -1;
     }
-    if (start_connecting(self, call) == 0 && finish_connecting(self, call) == 0 &&
-        look_for_pooler(self, call) == 0) {
-        return 0;
+    /* What a server said at one address tells more than that the next could not be reached. */
+    char answer[sizeof call->message] = "";
+    int status;
+    while ((status = try_server(self, call)) > 0) {
+        if (find_sqlstate(call->message) != NULL) {
+            memcpy(answer, call->message, sizeof answer);
+        }
     }
-    session_disconnect(self);
-    self->server = (self->server + 1) % self->server_count;
-    return -1;
+    bool says_less = status < 0 && call->failure == FAILURE_TRANSIENT && *answer != '\0';
+    return says_less ? call_fail(call, FAILURE_TRANSIENT, "%s", answer) : status;
 }
 
 /* Leaves `name` empty if the statement is to be sent as it is. */
@@ -257,4 +314,11 @@ int session_execute(Session *self, Call *call, const char *sql) {
         return -1;
     }
     return discard(collect_if(self, call, PQsendQuery(self->connection, sql), 0));
+}
+
+int session_launch(Session *self, Call *call, const char *sql) {
+    self->outlives_timeout = true;
+    int status = session_execute(self, call, sql);
+    self->outlives_timeout = false;
+    return status;
 }

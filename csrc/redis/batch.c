@@ -120,10 +120,15 @@ static int amend(Request *request, Call *call, Cluster *cluster) {
         request->drops_second_key = true;
         return 1;
     }
+    if (reply_has_code(error, "TRYAGAIN") && request->flags & MAY_BE_POSTPONED) {
+        return 0;
+    }
     reply_fail(call, error);
     /* A new connection may reach the new primary, or log in with a new password. */
-    if (reply_has_code(error, "READONLY") || reply_has_code(error, "MASTERDOWN") ||
-        reply_has_code(error, "CLUSTERDOWN") || reply_has_code(error, "NOAUTH")) {
+    bool is_unfit = reply_has_code(error, "READONLY") || reply_has_code(error, "MASTERDOWN") ||
+                    reply_has_code(error, "CLUSTERDOWN");
+    if (is_unfit || reply_has_code(error, "NOAUTH")) {
+        request->node->link.turn += is_unfit;
         return cluster_give_up(cluster, call, request->node);
     }
     bool expected = (call->failure == FAILURE_PERMANENT && request->flags & MAY_BE_REFUSED) ||

@@ -19,6 +19,8 @@ typedef enum {
     /* These take an error as the reply: a permanent one, and one that means corruption. */
     MAY_BE_REFUSED = 2,
     MAY_BE_DAMAGED = 4,
+    /* This takes as the reply that the slot is being migrated, and the request has to wait. */
+    MAY_BE_POSTPONED = 8,
 } RequestFlag;
 
 typedef struct {

@@ -146,11 +146,13 @@ int cluster_give_up(Cluster *cluster, Call *call, Node *node) {
     if (call->failure == FAILURE_WOULD_WAIT) {
         return -1;
     }
+    bool has_answered = node->link.has_answered;
     link_close(&node->link);
     if (call->failure == FAILURE_RAISED) {
         return -1;
     }
-    forget_certificates(cluster); /* The files may have been renewed. */
+    node->link.turn += !has_answered; /* It may have taken the connection only to stay silent. */
+    forget_certificates(cluster);     /* The files may have been renewed. */
     for (int slot = 0; cluster->owners != NULL && slot < SLOT_COUNT; slot++) {
         if (cluster->owners[slot] == node) {
             cluster->owners[slot] = NULL;

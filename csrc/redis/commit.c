@@ -9,9 +9,11 @@ static void add_name(Batch *batch, uint64_t name) {
     BATCH_ADD(batch, {bytes, sizeof bytes});
 }
 
-static int take_verdict(Call *call, const redisReply *reply, bool *accepted) {
-    *accepted = reply->type == REDIS_REPLY_INTEGER && reply->integer == 1;
-    return reply->type == REDIS_REPLY_INTEGER ? 0 : reply_fail(call, reply);
+static int take_verdict(Call *call, const redisReply *reply, Write *write) {
+    bool is_number = reply->type == REDIS_REPLY_INTEGER;
+    write->accepted = reply->type == REDIS_REPLY_ARRAY || (is_number && reply->integer == 1);
+    write->is_postponed = reply->type == REDIS_REPLY_ERROR; /* Any other fails the batch. */
+    return is_number || write->accepted || write->is_postponed ? 0 : reply_fail(call, reply);
 }
 
 /* In one word, since a request may have only 3,999 on ElastiCache Serverless. */
@@ -100,8 +102,7 @@ static int commit_independent(Redis *self, Call *call, Write *writes, size_t cou
     int status = batch_run(&self->batch, call, &self->cluster);
     for (size_t i = 0; status == 0 && i < count; i++) {
         const redisReply *reply = self->batch.requests[i].reply;
-        writes[i].accepted = reply->type == REDIS_REPLY_ARRAY;
-        status = writes[i].accepted ? 0 : take_verdict(call, reply, &writes[i].accepted);
+        status = take_verdict(call, reply, &writes[i]);
         for (size_t j = 0; j < reply_length(reply); j++) {
             doubt_entry(self, &doubts, reply_string(reply, j));
         }

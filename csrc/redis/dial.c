@@ -1,11 +1,11 @@
 #include "dial.h"
 
+#include "../store/detached.h"
+
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -70,18 +70,12 @@ static int resolve_name(Call *call, Lookup *lookup, int64_t patience_ms) {
         lookup->bell[0] = -1;
         return cannot_connect(call, errno);
     }
-    pthread_t thread;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     lookup->holders = 2;
-    int code = pthread_create(&thread, NULL, resolve_and_ring, lookup);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int code = start_detached(resolve_and_ring, lookup);
     if (code != 0) {
         lookup->holders = 1;
         return cannot_connect(call, code);
     }
-    pthread_detach(thread);
     if (wait_for(call, lookup->bell[0], POLLIN, patience_ms) < 0) {
         return -1;
     }
@@ -121,9 +115,25 @@ static int dial_path(Call *call, const char *path, int64_t patience_ms) {
     return connect_to(call, (struct sockaddr *)&address, sizeof address, patience_ms);
 }
 
-static int dial_first(Call *call, const struct addrinfo *address, int64_t patience_ms) {
+/* Counting goes round the list, which is not empty. */
+static const struct addrinfo *address_at(const struct addrinfo *first, size_t index) {
+    const struct addrinfo *address = first;
+    for (; index > 0; index--) {
+        address = address->ai_next == NULL ? first : address->ai_next;
+    }
+    return address;
+}
+
+static int dial_first(Call *call, const struct addrinfo *addresses, size_t *turn,
+                      int64_t patience_ms) {
+    size_t count = 0;
+    for (const struct addrinfo *address = addresses; address != NULL; address = address->ai_next) {
+        count++;
+    }
     int descriptor = -1;
-    for (; address != NULL; address = address->ai_next) {
+    for (size_t tried = 0; tried < count; tried++, ++*turn) {
+        *turn %= count;
+        const struct addrinfo *address = address_at(addresses, *turn);
         descriptor = connect_to(call, address->ai_addr, address->ai_addrlen, patience_ms);
         if (descriptor >= 0 || call->failure == FAILURE_RAISED) {
             break;
@@ -137,7 +147,7 @@ static int dial_first(Call *call, const struct addrinfo *address, int64_t patien
     return descriptor;
 }
 
-int dial(Call *call, const char *host, int port, int64_t patience_ms) {
+int dial(Call *call, const char *host, int port, size_t *turn, int64_t patience_ms) {
     if (port == 0) {
         return dial_path(call, host, patience_ms);
     }
@@ -152,7 +162,7 @@ int dial(Call *call, const char *host, int port, int64_t patience_ms) {
     PyOS_snprintf(lookup->service, sizeof lookup->service, "%d", port);
     resolve(lookup, AI_NUMERICHOST);
     int descriptor = lookup->code == 0 || resolve_name(call, lookup, patience_ms) == 0
-                         ? dial_first(call, lookup->addresses, patience_ms)
+                         ? dial_first(call, lookup->addresses, turn, patience_ms)
                          : -1;
     release(lookup);
     return descriptor;

@@ -4,8 +4,10 @@
 
 #include "text.h"
 
-/* A connected socket that never blocks, or -1. If `port` is 0, `host` is a Unix socket's path. */
-int dial(Call *call, const char *host, int port, int64_t patience_ms);
+/* A connected socket that never blocks, or -1. If `port` is 0, `host` is a Unix socket's path.
+ * It tries the host's addresses from number `*turn` on, and leaves there the one that it reached.
+ */
+int dial(Call *call, const char *host, int port, size_t *turn, int64_t patience_ms);
 
 /* send(2) that raises no SIGPIPE. */
 ssize_t send_quietly(int descriptor, const void *data, size_t size);

@@ -70,7 +70,7 @@ void begin_script(const Redis *self, Batch *batch, ScriptName name, Bytes thread
     batch_begin(batch, (Request){.script = script,
                                  .key_count = indexes ? 2 : 1,
                                  .slot = bucket->slot,
-                                 .flags = may_index ? SECOND_KEY_OPTIONAL : 0});
+                                 .flags = may_index ? SECOND_KEY_OPTIONAL | MAY_BE_POSTPONED : 0});
     add_thread_key(self, batch, bucket, thread_id);
     if (indexes) {
         add_index_key(self, batch, bucket);

@@ -186,7 +186,7 @@ int link_open(Link *link, Call *call, const char *host, int port, SSL_CTX *conte
     if ((link->reader = redisReaderCreate()) == NULL) {
         return out_of_memory(call);
     }
-    if ((link->descriptor = dial(call, host, port, settings->patience_ms)) < 0) {
+    if ((link->descriptor = dial(call, host, port, &link->turn, settings->patience_ms)) < 0) {
         return -1;
     }
     if (context != NULL &&
@@ -211,5 +211,5 @@ void link_close(Link *link) {
         redisReaderFree(link->reader);
     }
     text_free(&link->unsent);
-    *link = (Link){.settings = link->settings, .descriptor = -1};
+    *link = (Link){.settings = link->settings, .turn = link->turn, .descriptor = -1};
 }

@@ -11,6 +11,7 @@
 
 typedef struct {
     const Settings *settings;
+    size_t turn;    /* which of the host's addresses is in use, or is to be tried first */
     int descriptor; /* -1 while closed */
     SSL *tls;
     redisReader *reader;

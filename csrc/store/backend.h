@@ -54,6 +54,9 @@ int call_may_exchange(Call *call);
 /* poll(2) that answers Ctrl-C. It is a transient failure if nothing happens for `timeout_ms`. */
 int call_poll(Call *call, struct pollfd *sockets, nfds_t count, int64_t timeout_ms);
 
+/* This one needs the GIL, and sets an exception if it fails. Free the copy by PyMem_RawFree. */
+char *copy_text(const char *text);
+
 /* Calls a Python function that returns a str, such as a password. Free `*text` by PyMem_RawFree. */
 int call_for_text(Call *call, PyObject *function, char **text);
 
@@ -78,7 +81,9 @@ typedef struct {
     Bytes owner;
     Bytes graph;    /* the row keeps its own, if this one's data is NULL */
     bool if_lapsed; /* it is refused while the row's lease lasts */
-    bool accepted;  /* set by the backend */
+    /* The backend sets the rest. */
+    bool accepted;
+    bool is_postponed; /* its thread is locked for now, so there is no verdict yet */
 } Write;
 
 /* A thread's frames up to number `last`, from the nearest full frame on. Or, if `upstream` is set

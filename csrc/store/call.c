@@ -55,19 +55,21 @@ int call_poll(Call *call, struct pollfd *sockets, nfds_t count, int64_t timeout_
     return call_fail(call, FAILURE_TRANSIENT, "the server did not answer in time");
 }
 
+char *copy_text(const char *text) {
+    size_t size = strlen(text) + 1;
+    char *copy = PyMem_RawMalloc(size);
+    if (copy == NULL) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    return memcpy(copy, text, size);
+}
+
 int call_for_text(Call *call, PyObject *function, char **text) {
     PyEval_RestoreThread(call->thread);
     PyObject *result = PyObject_CallNoArgs(function);
     const char *utf8;
-    *text = NULL;
-    if (result != NULL && PyArg_Parse(result, "s", &utf8)) {
-        size_t size = strlen(utf8) + 1;
-        if ((*text = PyMem_RawMalloc(size)) == NULL) {
-            PyErr_NoMemory();
-        } else {
-            memcpy(*text, utf8, size);
-        }
-    }
+    *text = result != NULL && PyArg_Parse(result, "s", &utf8) ? copy_text(utf8) : NULL;
     Py_XDECREF(result);
     call->thread = PyEval_SaveThread();
     return *text == NULL ? call_fail(call, FAILURE_RAISED, "no text") : 0;

@@ -175,7 +175,8 @@ static PyObject *commit_batch(Connector *self, PyObject *sequence, Call *call) {
     PyObject *accepted = done ? PyList_New(count) : NULL;
     for (Py_ssize_t i = 0; i < count; i++) {
         if (accepted != NULL) {
-            PyList_SET_ITEM(accepted, i, PyBool_FromLong(writes[i].accepted));
+            PyObject *verdict = writes[i].accepted ? Py_True : Py_False;
+            PyList_SET_ITEM(accepted, i, Py_NewRef(writes[i].is_postponed ? Py_None : verdict));
         }
         PyMem_Free((void *)writes[i].frames);
     }

@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Thread
 
 from benchmarks.servers import HOST, Postgres, free_port, postgres_program
 from tests.waiting import PATIENCE, until
@@ -42,6 +44,7 @@ def open_transaction(dsn, script):
         print(f"BEGIN; {script}; SELECT 'held';", file=psql.stdin, flush=True)
         assert psql.stdout.readline() == "held\n"
         yield
+        print("ROLLBACK;", file=psql.stdin, flush=True)
 
 
 def until_blocked(dsn, sessions):
@@ -78,6 +81,34 @@ def pgbouncer(server):
                 yield port
             finally:
                 process.kill()
+
+
+@contextmanager
+def failing_pooler(message, lets_in):
+    """Answers XX000 to a login, or to the first statement. Gives its port, and a list of logins."""
+
+    def packet(kind, body):
+        return kind + (len(body) + 4).to_bytes(4) + body
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                with listener.accept()[0] as client:
+                    logins.append(client.recv(1000))
+                    if lets_in:
+                        client.sendall(packet(b"R", bytes(4)) + packet(b"Z", b"I"))
+                        client.recv(1000)
+                    error = packet(b"E", f"SFATAL\0CXX000\0M{message}\0\0".encode())
+                    client.sendall(error + (packet(b"Z", b"I") if lets_in else b""))
+
+    logins = []
+    with socket.create_server((HOST, 0)) as listener:
+        (thread := Thread(target=serve)).start()
+        try:
+            yield listener.getsockname()[1], logins
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
+            thread.join()
 
 
 @contextmanager

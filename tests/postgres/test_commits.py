@@ -15,10 +15,11 @@ MIB = 1 << 20
 
 
 def commit_patiently(saver, *writes):
-    """Call again after a transient failure, as the saver does."""
+    """Call again after a transient failure or while a thread is locked, as the saver does."""
     while True:
         try:
-            return database_of(saver).commit(writes)
+            if None not in (verdicts := database_of(saver).commit(writes)):
+                return verdicts
         except StorageError as error:
             if not error.transient:
                 raise
@@ -80,12 +81,14 @@ def test_while_a_write_commits_its_twin_waits_to_be_accepted_and_its_rival_to_be
         f"CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON {name}_records"
         f" INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION {name}_wait()",
     )
-    outcomes = []
-    with ThreadPoolExecutor(3) as pool, open_transaction(dsn, f"LOCK {name}_gate"):
-        for saver, sent in zip(savers, [ours, ours, frame(*before)], strict=True):
-            outcomes.append(pool.submit(commit_patiently, saver, write("t", sent)))
-            until_blocked(dsn, len(outcomes))
-    assert [outcome.result() for outcome in outcomes] == [[True], [True], [False]]
+    twin, rival = write("t", ours), write("t", frame(*before))
+    with ThreadPoolExecutor(1) as pool, open_transaction(dsn, f"LOCK {name}_gate"):
+        first = pool.submit(commit_patiently, savers[0], write("t", ours))
+        until_blocked(dsn, 1)
+        assert database_of(savers[1]).commit([twin]) == [None]
+        assert database_of(savers[2]).commit([rival]) == [None]
+    assert first.result() == commit_patiently(savers[1], twin) == [True]
+    assert commit_patiently(savers[2], rival) == [False]
     assert stored(savers[0], "t") == [*before, ours]
 
 
@@ -96,7 +99,7 @@ def test_overlapping_batches_never_deadlock_and_each_thread_has_one_winner(conne
     def race(saver):
         writes = [write(thread_id, frame(head)) for thread_id, head in heads.items()]
         random.shuffle(writes)
-        accepted = database_of(saver).commit(writes)
+        accepted = commit_patiently(saver, *writes)
         return [(w[0], w[1][0]) for w, won in zip(writes, accepted, strict=True) if won]
 
     with ThreadPoolExecutor(len(savers)) as pool:
@@ -162,15 +165,15 @@ def test_a_renewal_passes_over_a_locked_row_and_extends_the_others(dsn, name, co
 
 
 def test_renewals_never_deadlock_with_batches(connect):
-    committer, renewer = database_of(connect()), database_of(connect())
+    committer, renewer = connect(), database_of(connect())
     heads = {f"thread {n:02}": frame() for n in range(100)}
-    committer.commit([write(*item) for item in heads.items()])
+    commit_patiently(committer, *(write(*item) for item in heads.items()))
     backwards = [(thread_id, "", 60_000) for thread_id in reversed(heads)]
     with ThreadPoolExecutor(1) as pool:
         for _ in range(20):
             heads = {thread_id: frame(head) for thread_id, head in heads.items()}
             renewed = pool.submit(renewer.renew, backwards)
-            assert all(committer.commit([write(*item) for item in heads.items()]))
+            assert all(commit_patiently(committer, *(write(*item) for item in heads.items())))
             assert len(renewed.result()) == 100  # It passes over the rows that the batch holds.
     assert all(renewer.renew(backwards))
 
@@ -180,14 +183,13 @@ def test_a_takeover_that_waited_for_a_renewal_is_refused(dsn, name, connect):
     database.commit([write("t", first)])
     takeover = ("t", (frame(first),), "running", 0, 0, "rival", None, True)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with ThreadPoolExecutor(1) as pool, subprocess.Popen(psql_command(dsn), **pipes) as renewal:
+    with subprocess.Popen(psql_command(dsn), **pipes) as renewal:
         extend = f"SELECT {name}_extend('{{t}}', '{{\"\"}}', '{{60000}}')"
         print(f"BEGIN; {extend};", file=renewal.stdin, flush=True)
         assert renewal.stdout.readline() == "t\n"
-        outcome = pool.submit(database.commit, [takeover])
-        until_blocked(dsn, 1)
+        assert database.commit([takeover]) == [None]
         print("COMMIT;", file=renewal.stdin, flush=True)
-    assert outcome.result() == [False]
+    assert database.commit([takeover]) == [False]
 
 
 def test_a_takeover_too_large_for_one_statement_does_not_meet_its_own_lease(connect):

@@ -11,9 +11,10 @@ import pytest
 
 from benchmarks.servers import HOST
 from tests.graphs import Boom, Gate, Logs, chain, counter
-from tests.postgres.servers import dsn_of, pgbouncer, sql
+from tests.postgres.servers import dsn_of, failing_pooler, pgbouncer, sql
 from tests.processes import run_python
 from tests.proxy import Proxy
+from tests.waiting import PATIENCE
 from yaab.exceptions import InvalidArgumentError, StorageError
 from yaab.graph import PostgresSaver
 
@@ -189,6 +190,53 @@ def test_hosts_that_refuse_or_stay_silent_are_passed_over(
     saver = connect(dsn_of(*ports) if source == "dsn" else "user=postgres", timeout=3)
     assert saver.get("t") is None
     assert proxy.connections == 1
+
+
+def test_a_silent_host_in_a_service_file_is_passed_over(
+    server, connect, proxy, tmp_path, monkeypatch
+):
+    proxy.stall()
+    services = tmp_path / "services"
+    services.write_text(f"[app]\nhost={HOST},{HOST}\nport={proxy.port},{server.port}\n")
+    monkeypatch.setenv("PGSERVICEFILE", str(services))
+    assert connect("service=app user=postgres", timeout=3).get("t") is None
+    assert proxy.connections == 1
+
+
+@pytest.mark.parametrize("option", ["sslnegotiation=direct", "require_auth=scram-sha-256"])
+def test_an_option_that_libpq_is_too_old_for_is_named(no_store, monkeypatch, option):
+    monkeypatch.setattr("yaab._native_postgres.parse_dsn", lambda dsn: None)
+    with pytest.raises(
+        InvalidArgumentError, match=rf"{option[:12]}\w* needs libpq 1[67]"
+    ) as caught:
+        PostgresSaver(f"postgresql://me:{SECRET}@{HOST}/db?{option}")
+    assert SECRET not in everything_about(caught)
+
+
+@pytest.mark.parametrize("lets_in", [False, True])
+@pytest.mark.parametrize(
+    ("message", "passes"),
+    [
+        ("Max client connections reached", True),
+        ("Couldn't connect to compute node", True),
+        ("Unable to check out process from the pool due to timeout", True),
+        ("Tenant or user not found", False),
+        ("password authentication failed for user 'me'", False),
+        ("Your project has exceeded the compute time quota.", False),
+    ],
+)
+def test_a_hosted_poolers_errors_are_retried_if_they_pass(connect, message, passes, lets_in):
+    with (
+        failing_pooler(message, lets_in) as (port, attempts),
+        pytest.raises(StorageError) as caught,
+    ):
+        connect(
+            f"{dsn_of(port)}?sslmode=disable&gssencmode=disable",
+            timeout=PATIENCE,
+            password=lambda: SECRET if len(attempts) < 3 else None,
+        )
+    assert len(attempts) == (3 if passes else 1)
+    assert ("getting the password" if passes else message) in str(caught.value)
 
 
 def test_notices_stay_off_stderr(dsn, connect, capfd):

@@ -11,12 +11,12 @@ from tests.migrations.stores import (
     migrate_patiently,
     open_database,
 )
-from tests.postgres.frames import database_of, frame, write
+from tests.postgres.frames import database_of
 from tests.postgres.servers import dsn_of, open_transaction, pgbouncer, sql, until_blocked
 from tests.processes import release_together
 from tests.stores import Place
 from tests.waiting import PATIENCE, until
-from yaab.exceptions import CorruptCheckpointError, StorageError
+from yaab.exceptions import StorageError
 
 
 @pytest.fixture
@@ -144,9 +144,32 @@ def test_another_programs_inbox_is_not_adopted(dsn, name, place, connect):
     assert sql(dsn, f"SELECT count(*) FROM {name}_inbox") == "1"
 
 
-def test_an_id_is_never_handed_out_twice(dsn, name, connect):
-    database = database_of(connect())
-    database.commit([write("first", frame())])
-    sql(dsn, f"DELETE FROM {name}_records; ALTER TABLE {name}_threads ALTER id RESTART")
-    with pytest.raises(CorruptCheckpointError, match=f"{name}_by_id"):
-        database.commit([write("second", frame())])
+def test_new_threads_get_ids_of_their_own_when_the_sequence_is_behind(dsn, name, connect):
+    """As it is after logical replication."""
+    saver = connect()
+    for step in range(9):
+        saver.put("old", step, {"n": step})
+    saver.prune(keep_last=2)
+    for thread_id in "ab":
+        sql(dsn, f"ALTER TABLE {name}_threads ALTER id RESTART")
+        saver.put(thread_id, 0, {"id": thread_id})
+        saver.put(thread_id, 1, {"id": thread_id})
+    assert sql(dsn, f"SELECT count(DISTINCT id) FROM {name}_threads") == "3"
+    saver.delete_thread("a")
+    assert saver.history("old") == [(7, {"n": 7}), (8, {"n": 8})]
+    assert saver.get("b") == (1, {"id": "b"})
+
+
+def test_a_build_outlives_the_attempt_that_began_it(dsn, name, large, connect):
+    snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN PERFORM 1; END'"
+    database = open_database("postgres", large, timeout=1.5)
+    with open_transaction(dsn, snapshot):
+
+        def times_out_in_the_build():
+            with pytest.raises(StorageError):
+                database.migrate()
+            return indexes(dsn, name) == ["f"]
+
+        until(times_out_in_the_build)
+    until(lambda: indexes(dsn, name) == ["t"])
+    database.disconnect()

@@ -141,7 +141,7 @@ def test_a_run_that_waits_for_a_silent_server_can_be_cancelled_and_continued(con
 
     asyncio.run(cancel())
     proxy.resume()
-    until(lambda: app.checkpointer.get("t")[1]["status"] == "failed")
+    until(lambda: app.checkpointer.get("t")[1]["status"] == "cancelled")
     assert app.invoke(thread_id="t").state["n"] == 5
     assert seen == [0, 1, 2, 3, 4]
 
@@ -154,7 +154,7 @@ def test_closing_during_a_write_lets_it_finish_and_stops_the_run(dsn, name, conn
             gate.opened.set()
             until_blocked(dsn, 1)
             closing = pool.submit(saver.close)
-            until(lambda: saver.storage.connection.closed)
+            until(lambda: saver.storage.connection.is_closing)
         closing.result()
     with pytest.raises(StorageError, match="closed"):
         outcome.result()

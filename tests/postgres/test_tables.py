@@ -107,14 +107,42 @@ def test_another_programs_table_under_one_of_our_names_is_not_adopted(dsn, name,
         connect()
 
 
-def test_each_search_path_has_its_own_tables(dsn, name, connect):
-    sql(dsn, f"CREATE SCHEMA {name}")
+def test_tables_are_found_along_the_search_path_and_made_in_its_first_schema(dsn, name, connect):
     connect().put("t", 0, {"in": "public"})
-    connect(f"{dsn}?options=-csearch_path%3D{name},public").put("t", 0, {"in": name})
-    assert connect(table=f"{name}.{name}").get("t") == (0, {"in": name})
-    assert connect(table=f"public.{name}").get("t") == (0, {"in": "public"})
+    sql(dsn, f"CREATE SCHEMA {name}")
+    longer = f"{dsn}?options=-csearch_path%3D{name},public"
+    connect(longer).put("u", 0, {})
+    assert connect(longer).get("t") == (0, {"in": "public"})
+    assert connect(table=f"public.{name}").get("u") == (0, {})
+    connect(longer, table=f"{name}_new")
+    query = f"SELECT DISTINCT tablename ^@ '{name}_new' FROM pg_tables WHERE schemaname = '{name}'"
+    assert sql(dsn, query) == "t"
     with pytest.raises(StorageError, match="search_path has no schema"):
         connect(f"{dsn}?options=-csearch_path%3Dnowhere")
+
+
+def test_of_two_stores_on_the_search_path_the_first_is_used_and_migrated(dsn, name, connect):
+    connect().put("t", 0, {"in": "public"})
+    connect(table=f"{name}.{name}").put("t", 0, {"in": name})
+    sql(dsn, f"DROP FUNCTION {name}.{name}_schema, {name}.{name}_load")
+    assert connect(f"{dsn}?options=-csearch_path%3D{name},public").get("t") == (0, {"in": name})
+
+
+def test_a_store_further_along_the_search_path_is_migrated_where_it_is(dsn, name, connect):
+    connect().put("t", 0, {})
+    sql(dsn, f"CREATE SCHEMA {name}; DROP FUNCTION {name}_schema, {name}_load")
+    assert connect(f"{dsn}?options=-csearch_path%3D{name},public").get("t") == (0, {})
+    assert (
+        sql(dsn, f"SELECT count(*) FROM pg_proc WHERE pronamespace = '{name}'::regnamespace") == "0"
+    )
+
+
+def test_upstreams_table_is_found_along_the_search_path(dsn, name, connect):
+    store_as_upstream(dsn, name)
+    sql(dsn, f"CREATE SCHEMA {name}")
+    saver = connect(f"{dsn}?options=-csearch_path%3D{name},public")
+    assert read(saver, "old") == ([b"two"], 2, 0, 0)
+    assert database_of(saver).upstream_ids() == ["old"]
 
 
 def test_a_role_without_ddl_rights_works_once_the_tables_exist(server, dsn, name, connect):

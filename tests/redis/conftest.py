@@ -4,6 +4,7 @@ from uuid import uuid4
 import pytest
 
 from benchmarks import servers
+from tests.addresses import run_resolving  # noqa: F401
 from tests.processes import spawn  # noqa: F401
 from tests.proxy import Proxy
 from tests.redis.servers import Authority, redis_cluster  # noqa: F401

@@ -147,6 +147,20 @@ def test_a_change_of_status_waits_until_thread_and_index_are_together(saver, red
     assert listed(database_of(saver), "done") == []
 
 
+def test_a_slot_that_is_being_migrated_holds_up_only_its_own_threads(
+    connect, redis_cluster, prefix
+):
+    database, chain = database_of(connect(redis_cluster.url)), frames(2)
+    database.commit([write("t", chain[:1])])
+    [key] = redis_cluster.keys(f"{prefix}*thread:t")
+    batch = [write("a", chain), write("t", chain[1:], "paused"), write("z", chain)]
+    with redis_cluster.migrating(redis_cluster.slot_of(key)) as move:
+        move(key)
+        assert database.commit(batch) == [True, None, True]
+    assert database.commit(batch) == [True] * 3
+    assert listed(database, "paused") == ["t"]
+
+
 def test_a_user_who_may_not_see_the_map_follows_redirects(connect, redis_cluster, prefix):
     for node in redis_cluster.nodes:
         ask(node, "ACL", "SETUSER", prefix, "on", ">secret", "~*", "+@all", "-cluster")

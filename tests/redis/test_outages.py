@@ -168,7 +168,7 @@ def test_a_run_that_waits_on_a_stalled_server_can_be_cancelled(connect, proxy):
         asyncio.run(cancel())
     finally:
         proxy.resume()
-    until(lambda: saver.get("t")[1]["status"] == "failed")
+    until(lambda: saver.get("t")[1]["status"] == "cancelled")
     assert app.invoke(thread_id="t").state["n"] == 6
 
 

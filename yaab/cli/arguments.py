@@ -314,12 +314,16 @@ def _add_running(commands: _Commands) -> None:
     _add_run_options(parser)
 
     _add_app(commands.add("running", "draw", "print a graph as Mermaid", has_json=False))
-    commands.add(
+    parser = commands.add(
         "health",
         "doctor",
         "report the engine, the backends and what is missing",
         "It exits with 1 if the native engine is missing, or an extension does not load.",
     )
+    parser.add_argument(
+        "store", metavar="STORE", nargs="?", help="also report whether this store can lose writes"
+    )
+    _add_store_options(parser)
 
 
 def build_parser() -> ArgumentParser:

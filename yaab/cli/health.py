@@ -8,7 +8,7 @@ from contextlib import suppress
 from ctypes import CDLL, c_char_p
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import __version__
 from .terminal import Exit, say_json, say_table
@@ -34,17 +34,49 @@ def doctor(arguments: Namespace) -> Exit:
     parts = {name: _check(*part) for name, part in _PARTS.items()}
     versions = {"yaab": __version__, "python": platform.python_version(), **_libraries(parts)}
     packages = {name: _installed(name) for name in _PACKAGES}
+    store = None if arguments.store is None else _examine(arguments)
     if arguments.json:
         found = {name: part._asdict() for name, part in parts.items()}
-        say_json({**found, "platform": platform.platform(), "versions": versions | packages})
+        report = {**found, "platform": platform.platform(), "versions": versions | packages}
+        say_json(report if store is None else report | {"store": store})
     else:
         rows = [(name, ": ".join(filter(None, part))) for name, part in parts.items()]
         rows += [("", ""), ("platform", platform.platform()), *versions.items()]
         for name, version in packages.items():
             rows.append((name, version or f"not installed ({_OPTIONAL.get(name, 'required')})"))
-        say_table(rows)
+        say_table(rows if store is None else [*rows, ("", ""), *_rows_about(store)])
     is_broken = any(part.status == "broken" for part in parts.values())
     return Exit.FAILED if is_broken or parts["engine"].status != "native" else Exit.OK
+
+
+def _examine(arguments: Namespace) -> dict[str, Any]:
+    """It only reads, so it neither makes nor migrates the store."""
+    from .stores import Place
+
+    # A server is worth examining before it has a store. Looking into a missing file would make it.
+    place = Place(arguments, may_create=bool(re.match("(?i)postgres(ql)?://", arguments.store)))
+    probe = place.probe()
+    version, risks = probe.ask(lambda database: (database.version(), database.risks()))
+    latest = len(probe.database.migrations)
+    return {"kind": place.kind, "schema": version, "latest_schema": latest, "risks": risks}
+
+
+def _rows_about(store: dict[str, Any]) -> list[tuple[str, str]]:
+    version, latest = store["schema"], store["latest_schema"]
+    if version == 0:
+        schema = "none yet"
+    elif version < latest:
+        schema = f"version {version}; `yaab migrate STORE` brings it to {latest}"
+    elif version > latest:
+        schema = f"version {version}, which is newer than this yaab knows; upgrade yaab"
+    else:
+        schema = f"version {version}, up to date"
+    if store["risks"] is None:
+        findings = ["unknown: this user may not read the server's settings"]
+    else:
+        findings = [f"can lose acknowledged writes: {risk}" for risk in store["risks"]]
+    rows = [("durability", finding) for finding in findings or ["no risk found"]]
+    return [("store", store["kind"]), ("schema", schema), *rows]
 
 
 def _check(name: str, packages: str, fallback: str) -> _Part:

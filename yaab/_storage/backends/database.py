@@ -37,7 +37,7 @@ class VersionedDatabase(ABC):
         else:
             self._migrate_from(version)
 
-    def commit(self, writes: Sequence[Write], /) -> list[bool]:
+    def commit(self, writes: Sequence[Write], /) -> Sequence[bool | None]:
         return self._writing(self.connector.commit, writes)
 
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]:
@@ -53,15 +53,22 @@ class VersionedDatabase(ABC):
     def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
         return self._reading(self._threads, status, after, limit)
 
-    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
+    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool | None:
         return self._writing(self._trim, thread_id, number, checksum.to_bytes(8), base)
 
-    def delete(self, thread_id: str, head: int, /) -> bool:
+    def delete(self, thread_id: str, head: int, /) -> bool | None:
         return self._writing(self._delete, thread_id, head.to_bytes(8))
 
     def disconnect(self) -> None:
         self._may_read = self._may_write = False
         self.connector.disconnect()
+
+    def risks(self) -> list[str] | None:
+        """Each setting under which the server can lose an acknowledged write, with its remedy.
+
+        None if the user may not see the settings.
+        """
+        return []
 
     @abstractmethod
     def version(self) -> int:
@@ -82,10 +89,10 @@ class VersionedDatabase(ABC):
     def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]: ...
 
     @abstractmethod
-    def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool: ...
+    def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool | None: ...
 
     @abstractmethod
-    def _delete(self, thread_id: str, head: bytes) -> bool: ...
+    def _delete(self, thread_id: str, head: bytes) -> bool | None: ...
 
     def _migrate_from(self, version: int) -> None:
         migrate(self, self.migrations, version)

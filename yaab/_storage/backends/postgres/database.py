@@ -16,6 +16,7 @@ MIGRATION_LOCK = int.from_bytes(b"yaab.ddl")
 
 _FOLDER = os.path.dirname(__file__)
 _CONCURRENTLY = " CONCURRENTLY IF NOT EXISTS "
+_OUTLIVES_TIMEOUT = 1
 
 
 class PostgresDatabase(SqlDatabase):
@@ -34,10 +35,12 @@ class PostgresDatabase(SqlDatabase):
 
     def apply(self, migration: Migration) -> None:
         # Functions name their tables in full, so that no search path changes their meaning.
-        home = self._schema or self._value("default_schema")
-        if home is None:
-            raise StorageError("the search_path has no schema for the tables")
-        values = {"lock": str(MIGRATION_LOCK), "number": str(migration.number)}
+        home, upstreams_home = self._homes()
+        values = {
+            "lock": str(MIGRATION_LOCK),
+            "number": str(migration.number),
+            "upstream": self._names(upstreams_home)["upstream"],
+        }
         names = self._names(home, **values)
         script = without_comments(read_source(migration.path)).removesuffix(";")
         if _CONCURRENTLY in script:
@@ -49,6 +52,12 @@ class PostgresDatabase(SqlDatabase):
         else:
             script = names.fill(script)
         self._execute(names["take_turn"], script, names["mark"])
+
+    def risks(self) -> list[str]:
+        return [
+            f"{name} is off, so a crash can lose or damage the newest steps; turn it on"
+            for (name,) in self._rows("risks")
+        ]
 
     def has_upstream(self) -> bool:
         return bool(self._value("has_upstream"))
@@ -69,11 +78,20 @@ class PostgresDatabase(SqlDatabase):
     def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         return self.connector.run([(self._sql["list"], (status, after, limit))], True)
 
-    def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool:
-        return bool(self._value("trim", thread_id, number, checksum, base))
+    def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool | None:
+        return self._verdict("trim", thread_id, number, checksum, base)
 
-    def _delete(self, thread_id: str, head: bytes) -> bool:
-        return bool(self._value("delete", thread_id, int.from_bytes(head, signed=True)))
+    def _delete(self, thread_id: str, head: bytes) -> bool | None:
+        return self._verdict("delete", thread_id, int.from_bytes(head, signed=True))
+
+    def _homes(self) -> tuple[str, str]:
+        """The schemas of our tables and of upstream's."""
+        if self._schema is not None:
+            return self._schema, self._schema
+        [(ours, upstreams, default)] = self._rows("homes")
+        if (home := ours or default) is None:
+            raise StorageError("the search_path has no schema for the tables")
+        return home, upstreams or home
 
     def _index(self, names: Names, kind: str, definition: str) -> str:
         """Builds a large table's index beside its writers. Returns what is left to do."""
@@ -82,7 +100,8 @@ class PostgresDatabase(SqlDatabase):
         self._execute(names["take_turn"], names["claim_build"])
         # Even if it has nothing to do, the statement could deadlock with the next index's build.
         if self.connector.run([(f"SELECT {names['is_index_valid']}", ())]) != [(1,)]:
-            self._execute(f"{kind}{_CONCURRENTLY}{definition}")
+            # The build may take longer than any attempt, and the next one waits for it.
+            self.connector.run([(f"{kind}{_CONCURRENTLY}{definition}", None, _OUTLIVES_TIMEOUT)])
         return names["check_build"]
 
     def _names(self, schema: str | None, /, **values: str) -> Names:
@@ -93,6 +112,10 @@ class PostgresDatabase(SqlDatabase):
 
     def _value(self, name: str, *parameters: Any) -> Any:
         return self._rows(name, *parameters)[0][0]
+
+    def _verdict(self, name: str, *parameters: Any) -> bool | None:
+        verdict = self._value(name, *parameters)
+        return None if verdict is None else bool(verdict)
 
     def _execute(self, *scripts: str) -> None:
         """In one transaction, which a client that stalls or dies cannot leave open."""

@@ -21,7 +21,7 @@ class Names:
 
     `{x}` is the first of these that applies: one of `values`; a section of statements.sql; the
     schema, for `home`; upstream's table, for `upstream`; else the table or function `<table>_x`.
-    `{x_name}` is that name as a string. Without a schema, a store is in the search path's first.
+    `{x_name}` is that name as a string. Without a schema, the server looks along the search path.
     """
 
     def __init__(
@@ -48,8 +48,7 @@ class Names:
         if key in self._sections:
             return self._values.setdefault(key, self.fill(self._sections[key]))
         if key.endswith("_name"):
-            name = _literal(self[key.removesuffix("_name")])
-            return name if self._schema else f"(quote_ident(current_schema()) || '.' || {name})"
+            return _literal(self[key.removesuffix("_name")])
         home = "" if self._schema is None else _identifier(self._schema)
         if key == "home":
             return home

@@ -17,14 +17,17 @@ WITH moved AS (
         graph = nullif(coalesce($8, t.graph), ''),
         sequence = t.sequence + 1, updated_at = clock_timestamp(),
         lease_until = clock_timestamp() + $6 * interval '1 ms'
-    WHERE t.thread_id = $1 AND t.head = $2 AND ($9 = 0 OR t.lease_until <= clock_timestamp())
-        AND {is_ours}
+    WHERE {is_ours} AND t.ctid = (
+        SELECT ctid FROM {threads}
+        WHERE thread_id = $1 AND head = $2 AND ($9 = 0 OR lease_until <= clock_timestamp())
+        FOR NO KEY UPDATE SKIP LOCKED
+    )
     RETURNING t.id, t.sequence
 )
 INSERT INTO {records} SELECT id, sequence, $10 FROM moved;
 
 -- name: commit
-SELECT * FROM {append}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) WHERE {is_ours};
+SELECT * FROM {append}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) WHERE {is_ours};
 
 -- name: read
 SELECT * FROM {load}($1, $2, $3) WHERE {is_ours};
@@ -41,25 +44,40 @@ SELECT {rebase}($1, $2, $3, $4) WHERE {is_ours};
 -- name: delete
 SELECT {remove}($1, $2) WHERE {is_ours};
 
+-- name: risks
+SELECT name FROM unnest(ARRAY['fsync', 'synchronous_commit']) name
+WHERE current_setting(name) = 'off';
+
 
 -- Schema versions. The version is the body of a function, which any role may look at.
+
+-- name: schema_of_threads
+-- Without a schema in the saver's `table`, it is the first on the search path that has the table.
+(SELECT relnamespace FROM pg_catalog.pg_class WHERE oid = to_regclass({threads_name}))
 
 -- name: found_version
 -- Tables without the function are what 0.5.0 made, or were restored without their functions. So
 -- every migration after the first must be safe to apply again.
-CASE WHEN to_regclass({records_name}) IS NOT NULL AND EXISTS (
+CASE WHEN {schema_of_threads} = (
+    SELECT relnamespace FROM pg_catalog.pg_class WHERE oid = to_regclass({records_name})
+) AND EXISTS (
     SELECT FROM pg_catalog.pg_attribute
     WHERE attrelid = to_regclass({threads_name}) AND attname = 'lease_until'
 ) THEN coalesce((
     SELECT substr(prosrc, length('SELECT ') + 1)::integer
-    FROM pg_catalog.pg_proc WHERE oid = to_regproc({schema_name})
+    FROM pg_catalog.pg_proc
+    WHERE oid = to_regproc({schema_name}) AND pronamespace = {schema_of_threads}
 ), 1) ELSE 0 END
 
 -- name: version
 SELECT {found_version};
 
--- name: default_schema
-SELECT current_schema()::text;
+-- name: homes
+-- The schemas of our tables and of upstream's, where they exist, and the one for new tables.
+SELECT (SELECT nspname::text FROM pg_catalog.pg_namespace WHERE oid = {schema_of_threads}), (
+    SELECT nspname::text FROM pg_catalog.pg_class c, pg_catalog.pg_namespace n
+    WHERE c.oid = to_regclass({upstream_name}) AND n.oid = c.relnamespace
+), current_schema()::text;
 
 -- name: take_turn
 -- Starts a migration's transaction. 0.5.0 takes the same lock to make its tables. Locking a catalog

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from math import ceil
 
 from ...._native_redis import open_connector
@@ -21,6 +22,7 @@ from .requests import (
     migration_entry,
     script,
 )
+from .risks import report_once, risks_in, settings_at
 from .settings import Settings
 
 _MIGRATIONS = f"{os.path.dirname(__file__)}/migrations"
@@ -39,6 +41,8 @@ class RedisDatabase(VersionedDatabase):
         migrations = migrations_in(_MIGRATIONS)
         self._latest = len(migrations)
         self._keys = Keys(prefix)
+        self._name = settings.name_for(prefix)
+        self._knows_risks = False
         self._ttl_ms = ceil(ttl_seconds * 1000)
         self._how_to_delete = how(self._script("delete"), 2, SECOND_KEY_OPTIONAL)
         connector = open_connector(
@@ -54,6 +58,26 @@ class RedisDatabase(VersionedDatabase):
             patience_ms,
         )
         super().__init__(connector, migrations)
+
+    def connect(self) -> None:
+        super().connect()
+        # Risks concern only those who write, so the first write comes by way of `migrate`.
+        self._may_write &= self._knows_risks
+
+    def migrate(self) -> None:
+        super().migrate()
+        if not self._knows_risks:
+            with suppress(StorageError):  # The write may not need the node that is down.
+                report_once(self._name, self.risks() or [])
+                self._knows_risks = True
+
+    def risks(self) -> list[str] | None:
+        nodes = [settings_at(self.connector, 0)]
+        if nodes[0] is not None and nodes[0].get("cluster_enabled") == "1":
+            nodes = [settings_at(self.connector, slot) for slot in self._slot_of_each_node()]
+        if None in nodes:
+            return None
+        return list(dict.fromkeys(risk for node in nodes for risk in risks_in(node or {})))
 
     def version(self) -> int:
         # Every commit and read needs the clock, and here it costs no round trip of its own.
@@ -77,13 +101,11 @@ class RedisDatabase(VersionedDatabase):
 
     def upstream_ids(self) -> list[str]:
         """They are in no index, so it scans every node, and finds any key with their prefix."""
-        # SCAN is never redirected. Asking for every bucket is, and brings the map of the slots.
-        self._find_indexes()
         prefix, keys = self._keys.upstream_prefix.encode(), set()
         pattern = b"".join(b"\\%c" % byte for byte in prefix) + b"*"
-        for slot in self.connector.run(["nodes"])[0]:
+        for slot in self._slot_of_each_node():
             cursor = None
-            while slot is not None and cursor != b"0":
+            while cursor != b"0":
                 scan = (how(slot=slot), "SCAN", cursor or b"0", "COUNT", 1000, "MATCH", pattern)
                 [(cursor, found)] = self.connector.run([scan])
                 keys.update(found)
@@ -124,6 +146,11 @@ class RedisDatabase(VersionedDatabase):
         # There seldom is one, and a plain command is quicker than a script.
         if self.connector.run(((COMMAND, "EXISTS", key),)) != [0]:
             self.connector.run([(how(self._script("delete_upstream"), 1), key)])
+
+    def _slot_of_each_node(self) -> list[int]:
+        """For commands that are never redirected. Asking for every bucket brings the map."""
+        self._find_indexes()
+        return [slot for slot in self.connector.run(["nodes"])[0] if slot is not None]
 
     def _find_indexes(self) -> list[int]:
         return self.connector.run([(COMMAND, "EXISTS", index) for index in self._keys.indexes])

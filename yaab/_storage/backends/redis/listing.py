@@ -1,7 +1,8 @@
 """Lists threads by merging the buckets' indexes.
 
 An index is a sorted set with two entries for each thread: "*" and its status, each followed by NUL
-and its id. It lacks no thread, but may name one that has expired, so the thread has the last word.
+and its id. It may name a thread that has expired, so the thread has the last word. If the server
+evicts an index, each of its threads is listed again from its next write on.
 """
 
 from contextlib import suppress

@@ -48,8 +48,7 @@ class RedisSaver(DurableSaver):
         self.ttl_seconds = ttl_seconds
         new_database = partial(open_database, settings, prefix, ttl_seconds or 0)
         database = new_database(timeout)
-        name = f"RedisSaver({settings.url!r}, prefix={prefix!r})"
-        super().__init__(database, name, lease_seconds, timeout, new_database)
+        super().__init__(database, settings.name_for(prefix), lease_seconds, timeout, new_database)
 
 
 def open_database(

@@ -82,6 +82,10 @@ class Settings:
         host = f"[{host}]" if ":" in host else host
         return f"{'rediss' if self.tls else 'redis'}://{host}:{port}/{self.database}"
 
+    def name_for(self, prefix: str) -> str:
+        """What stands for a store on this server in messages."""
+        return f"RedisSaver({self.url!r}, prefix={prefix!r})"
+
 
 def from_url(url: str, password: Password) -> Settings:
     parts = None

@@ -3,7 +3,8 @@
 -- A plan is kept for long, and one made for a nearly empty table must still walk the index. That is
 -- what the planner settings are for. Frames are stored uncompressed, so `substr` fetches only the
 -- bytes that it names (see csrc/layout.h). Every writer locks a thread's row before anything else
--- of that thread.
+-- of that thread, and none waits for a row for more than a moment: the saver's other runs share
+-- its connection.
 
 CREATE OR REPLACE FUNCTION {guard}(actual integer, known integer) RETURNS boolean
 IMMUTABLE LANGUAGE plpgsql AS $$
@@ -37,29 +38,75 @@ BEGIN
     );
 END $$;
 
--- Returns the positions of the writes that it refused. Under READ COMMITTED, a write that meets a
--- transaction in progress waits for it and then sees its outcome; stricter levels raise a
--- serialization failure, and the saver calls again.
+-- For a repeated call that finds its work done. The first may have lost its connection while it
+-- waited for a synchronous standby, and only a transaction that has written waits for one.
+CREATE OR REPLACE FUNCTION {confirm}() RETURNS void SET enable_seqscan = off LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO {records} VALUES (0, pg_backend_pid(), '');
+    DELETE FROM {records} r WHERE r.thread = 0 AND r.sequence = pg_backend_pid();
+END $$;
+
+-- Returns the id of a new thread's row, or NULL if the thread exists. A row that another
+-- transaction is adding cannot be seen or passed over, so this raises lock_not_available.
+CREATE OR REPLACE FUNCTION {enlist}(
+    wanted bytea, frame_count bigint, new_head bigint, new_status text, new_step bigint,
+    new_owner text, new_graph bytea, lease bigint
+) RETURNS bigint SET lock_timeout = '5ms' LANGUAGE plpgsql AS $$
+DECLARE
+    key bigint;
+BEGIN
+    INSERT INTO {threads}
+        (thread_id, sequence, head, status, step, owner, graph, updated_at, lease_until)
+    VALUES (wanted, frame_count, new_head, new_status, new_step, new_owner, nullif(new_graph, ''),
+            clock_timestamp(), clock_timestamp() + lease * interval '1 ms')
+    ON CONFLICT DO NOTHING RETURNING id INTO key;
+    IF NOT FOUND THEN
+        -- After logical replication the sequence is behind, and moving it takes a privilege that
+        -- workers lack. It never hands out a negative id.
+        INSERT INTO {threads}
+            (id, thread_id, sequence, head, status, step, owner, graph, updated_at, lease_until)
+        OVERRIDING SYSTEM VALUE
+        VALUES (-1 - floor(random() * 2 ^ 52), wanted, frame_count, new_head, new_status, new_step,
+                new_owner, nullif(new_graph, ''), clock_timestamp(),
+                clock_timestamp() + lease * interval '1 ms')
+        ON CONFLICT (thread_id) DO NOTHING RETURNING id INTO key;
+    END IF;
+    RETURN key;
+END $$;
+
+-- Returns the positions of the writes that it did not take, and for each whether that is only
+-- because its thread is locked. Stricter levels than READ COMMITTED may raise a serialization
+-- failure, and the saver calls again.
+--
+-- `is_wary` is for a second call, after `enlist` has raised. It costs a subtransaction for each new
+-- thread, and many of those slow the whole database down.
 CREATE OR REPLACE FUNCTION {append}(
     ids bytea[], parents bigint[], heads bigint[], statuses text[], steps bigint[], leases bigint[],
-    owners text[], graphs bytea[], if_lapsed bigint[], counts bigint[], frames bytea[]
-) RETURNS SETOF integer SET enable_seqscan = off LANGUAGE plpgsql AS $$
+    owners text[], graphs bytea[], if_lapsed bigint[], counts bigint[], frames bytea[],
+    is_wary bigint
+) RETURNS TABLE (item integer, is_locked boolean)
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
+LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     key bigint;
     newest bigint;
     passed integer := 0;
+    -- It takes the rows that are free, and keeps the ids of those that exist and are not.
+    locked bytea[] := ARRAY(
+        SELECT given.wanted FROM unnest(ids) given (wanted) WHERE coalesce(
+            (SELECT false FROM {threads} t WHERE t.thread_id = given.wanted
+             FOR NO KEY UPDATE SKIP LOCKED),
+            (SELECT true FROM {threads} t WHERE t.thread_id = given.wanted)
+        )
+    );
 BEGIN
     FOR i IN 1 .. cardinality(ids) LOOP
-        IF parents[i] = 0 THEN
-            INSERT INTO {threads} AS t
-                (thread_id, sequence, head, status, step, owner, graph, updated_at, lease_until)
-            VALUES (ids[i], counts[i], heads[i], statuses[i], steps[i], owners[i],
-                    nullif(graphs[i], ''), clock_timestamp(),
-                    clock_timestamp() + leases[i] * interval '1 ms')
-            ON CONFLICT (thread_id) DO NOTHING
-            RETURNING t.id, t.sequence INTO key, newest;
-        ELSE
+        item := i;
+        newest := counts[i];
+        IF ids[i] = ANY (locked) THEN
+            key := NULL;
+        ELSIF parents[i] <> 0 THEN
             UPDATE {threads} t
             SET head = heads[i], status = statuses[i], step = steps[i], owner = owners[i],
                 graph = nullif(coalesce(graphs[i], t.graph), ''), sequence = t.sequence + counts[i],
@@ -68,13 +115,29 @@ BEGIN
             WHERE t.thread_id = ids[i] AND t.head = parents[i]
                 AND (if_lapsed[i] = 0 OR t.lease_until <= clock_timestamp())
             RETURNING t.id, t.sequence INTO key, newest;
+        ELSIF is_wary = 0 THEN
+            key := {enlist}(ids[i], counts[i], heads[i], statuses[i], steps[i], owners[i],
+                            graphs[i], leases[i]);
+        ELSE
+            BEGIN
+                key := {enlist}(ids[i], counts[i], heads[i], statuses[i], steps[i], owners[i],
+                                graphs[i], leases[i]);
+            EXCEPTION WHEN lock_not_available THEN
+                key := NULL;
+                locked := locked || ids[i];
+            END;
         END IF;
-        IF FOUND THEN
+        IF key IS NOT NULL THEN
             FOR j IN 1 .. counts[i] LOOP
                 INSERT INTO {records} VALUES (key, newest - counts[i] + j, frames[passed + j]);
             END LOOP;
-        ELSIF NOT {holds}(ids[i], parents[i], heads[i], counts[i]) THEN
-            RETURN NEXT i;
+        ELSE
+            is_locked := ids[i] = ANY (locked);
+            IF is_locked OR NOT {holds}(ids[i], parents[i], heads[i], counts[i]) THEN
+                RETURN NEXT;
+            ELSE
+                PERFORM {confirm}();
+            END IF;
         END IF;
         passed := passed + counts[i];
     END LOOP;
@@ -179,8 +242,9 @@ BEGIN
     END IF;
 END $$;
 
+-- This and `remove` return NULL, and change nothing, if something of the thread is locked.
 CREATE OR REPLACE FUNCTION {rebase}(wanted bytea, number bigint, checksum bytea, base bytea)
-RETURNS boolean SET enable_seqscan = off LANGUAGE plpgsql AS $$
+RETURNS boolean SET enable_seqscan = off SET lock_timeout = '20ms' LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     key bigint;
@@ -194,10 +258,13 @@ BEGIN
     END IF;
     DELETE FROM {records} r WHERE r.thread = key AND r.sequence < number;
     RETURN true;
+EXCEPTION WHEN lock_not_available THEN
+    RETURN NULL;
 END $$;
 
 CREATE OR REPLACE FUNCTION {remove}(wanted bytea, expected bigint) RETURNS boolean
-SET enable_seqscan = off SET enable_sort = off SET jit = off LANGUAGE plpgsql AS $$
+SET enable_seqscan = off SET enable_sort = off SET jit = off SET lock_timeout = '20ms'
+LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     doomed bigint;
@@ -213,6 +280,8 @@ BEGIN
         DELETE FROM {inbox} i WHERE i.thread = doomed;
         DELETE FROM {labels} l WHERE l.thread = doomed;
         DELETE FROM {threads} t WHERE t.thread_id = wanted;
+    ELSE
+        PERFORM {confirm}();
     END IF;
     IF to_regclass({upstream_name}) IS NOT NULL THEN
         old_id := {up_id}(wanted);
@@ -221,4 +290,6 @@ BEGIN
         DELETE FROM {upstream} u WHERE u.thread_id = old_id;
     END IF;
     RETURN true;
+EXCEPTION WHEN lock_not_available THEN
+    RETURN NULL;
 END $$;

@@ -35,11 +35,14 @@ if options and old[1] and options:sub(1, 1) == '?' then
 end
 
 local ttl = term ~= '' and term:match('%d+')
-local relists, id = old[3] ~= status or old[4] ~= term
+local id = thread:match('}thread:(.*)')
+local entry = '[' .. status .. '\0' .. id
+-- A server may evict the index and keep the thread.
+local relists = old[3] ~= status or old[4] ~= term
+  or index and not call('ZRANGEBYLEX', index, entry, entry)[1]
 if relists then
   if not index then return redis.error_reply('TRYAGAIN the slot is being migrated') end
   -- include: check_schema
-  id = thread:match('}thread:(.*)')
   local left = ttl and call('PTTL', index)
   call('ZADD', index, '0', '*\0' .. id, '0', status .. '\0' .. id)
   if ttl then
