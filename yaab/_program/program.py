@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from copy import copy
 from typing import Any
 
+from .._values.catalog import Catalog
+from .._values.owning import catalog_for
 from .callables import is_runnable
 from .channels import Channels
 from .commands import START
@@ -50,6 +52,12 @@ class Program(Channels):
         self.for_async_callers: Program | None = None
         functions = [body for name, body in graph.nodes.items() if name not in subgraphs]
         functions += [branch.router for branch in graph.conditional.values()]
+        #: Says which class a stored name stands for.
+        self.catalog: Catalog = catalog_for(
+            (graph.input_schema, graph.output_schema, graph.state_schema),
+            functions,
+            [inner.catalog for inner in subgraphs.values()],
+        )
         if any(map(is_runnable, functions)) or any(p.for_async_callers for p in subgraphs.values()):
             twin = self.for_async_callers = copy(self)
             twin.subgraphs = {name: p.for_async_callers or p for name, p in subgraphs.items()}

@@ -1,6 +1,7 @@
 """Changes a thread from outside a run: edits and forks."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from os import urandom
 from time import time_ns
 
@@ -26,11 +27,14 @@ def find(storage: Storage, thread_id: str, step: int | None) -> Checkpoint:
     return checkpoint
 
 
-def view(program: Program, checkpoint: Checkpoint, *, is_newest: bool) -> StateSnapshot:
+def view(
+    program: Program, storage: Storage, checkpoint: Checkpoint, *, is_newest: bool
+) -> StateSnapshot:
     """Only the newest checkpoint has a runner that can be gone."""
     status = checkpoint.current_status() if is_newest else None
-    snapshot = checkpoint.graph_snapshot()
-    return view_of(program, checkpoint.step, snapshot, checkpoint.created_at, status)
+    with _classes_of(program, storage):
+        snapshot = checkpoint.graph_snapshot()
+        return view_of(program, checkpoint.step, snapshot, checkpoint.created_at, status)
 
 
 def history(
@@ -42,7 +46,7 @@ def history(
             now = storage.load(thread_id)  # Only this read has the lease.
             is_newest = now is not None and now.head == checkpoint.head
             checkpoint = now if now is not None and is_newest else checkpoint
-        yield view(program, checkpoint, is_newest=is_newest)
+        yield view(program, storage, checkpoint, is_newest=is_newest)
         is_newest = False
 
 
@@ -51,20 +55,21 @@ def update_state(program: Program, storage: Storage, thread_id: str, edit: State
         lifecycle.decide(thread_id, lifecycle.Situation.UNKNOWN, lifecycle.Call.EDIT)
     assert stored is not None
     decide(stored, found := stored.current_status(), lifecycle.Call.EDIT, program.name)
-    tracker = stored.tracker(program.engine.Tracker)
-    stored.state_in(snapshot := tracker.snapshot)
-    if format2.is_format_2(snapshot):
-        format2.upgrade(snapshot)
-        replay_subgraphs(program, snapshot, thread_id)
-    apply_edit(program, snapshot, program.engine.copy_value(edit))
-    mark_edited(snapshot.get("tasks", {}))
+    with _classes_of(program, storage):
+        tracker = stored.tracker(program.engine.Tracker)
+        stored.state_in(snapshot := tracker.snapshot)
+        if format2.is_format_2(snapshot):
+            format2.upgrade(snapshot)
+            replay_subgraphs(program, snapshot, thread_id)
+        apply_edit(program, snapshot, program.engine.copy_value(edit))
+        mark_edited(snapshot.get("tasks", {}))
 
-    step, now = lifecycle.edit(snapshot, stored.step, urandom(16).hex()), time_ns() // 1000
-    status = snapshot["status"]
-    if not storage.append(thread_id, stored, tracker.record(step, now), status, step):
-        raise thread_taken(thread_id)
-    # It is not read back, as it may be pruned by then.
-    return view_of(program, step, tracker.snapshot, moment_at(now), found)
+        step, now = lifecycle.edit(snapshot, stored.step, urandom(16).hex()), time_ns() // 1000
+        status = snapshot["status"]
+        if not storage.append(thread_id, stored, tracker.record(step, now), status, step):
+            raise thread_taken(thread_id)
+        # It is not read back, as it may be pruned by then.
+        return view_of(program, step, tracker.snapshot, moment_at(now), found)
 
 
 def fork(
@@ -72,12 +77,17 @@ def fork(
 ) -> StateSnapshot:
     """The step keeps its number."""
     source = find(storage, thread_id, step)
-    lifecycle.fork(snapshot := source.graph_snapshot())
-    now = time_ns() // 1000
-    frame = program.engine.first_frame(to, source.step, now, snapshot)
-    status = lifecycle.status_of(snapshot)
-    if not storage.append(to, None, frame, status, source.step, snapshot.get("graph")):
-        raise ThreadStateError(
-            f"thread {to!r} exists already; fork to a new id, or delete it first"
-        )
-    return view_of(program, source.step, snapshot, moment_at(now))
+    with _classes_of(program, storage):
+        lifecycle.fork(snapshot := source.graph_snapshot())
+        now = time_ns() // 1000
+        frame = program.engine.first_frame(to, source.step, now, snapshot)
+        status = lifecycle.status_of(snapshot)
+        if not storage.append(to, None, frame, status, source.step, snapshot.get("graph")):
+            raise ThreadStateError(
+                f"thread {to!r} exists already; fork to a new id, or delete it first"
+            )
+        return view_of(program, source.step, snapshot, moment_at(now))
+
+
+def _classes_of(program: Program, storage: Storage) -> AbstractContextManager[None]:
+    return program.catalog.for_saver(storage.registered_only).in_use()

@@ -40,9 +40,13 @@ class Runtime:
             journal = self.default_storage.unnamed_journal(
                 request.thread_id, request.call is _RESTART
             )
+        catalog = self.program.catalog
+        if self.storage.registered_only:
+            catalog = catalog.for_saver(registered_only=True)
         if self.tracer is None:
-            return run_call(self.program, request, journal, events)
+            return catalog.during(run_call(self.program, request, journal, events))
         from .tracing import Spans
 
         spans = Spans(self.tracer, request.thread_id)
-        return spans.run(self.program.name, run_call(self.program, request, journal, events, spans))
+        work = catalog.during(run_call(self.program, request, journal, events, spans))
+        return spans.run(self.program.name, work)

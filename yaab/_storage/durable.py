@@ -130,12 +130,15 @@ class DurableSaver(Saver):
         open_another: Callable[[float], Database] | None = None,
         *,
         is_server: bool = True,
+        registered_only: bool = False,
     ) -> None:
         check_seconds("lease_seconds", lease_seconds, _LONGEST_LEASE_SECONDS)
         check_seconds("timeout", timeout)
         self._name = name
         dialer = Dialer(name, timeout, open_another or (lambda _: database), is_server)
-        super().__init__(DurableStorage(database, dialer, lease_seconds))
+        super().__init__(
+            DurableStorage(database, dialer, lease_seconds), registered_only=registered_only
+        )
 
     def __repr__(self) -> str:
         return self._name

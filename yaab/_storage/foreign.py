@@ -32,6 +32,8 @@ class _ForeignStorage(Storage):
     def __init__(self, checkpointer: Checkpointer) -> None:
         super().__init__(_ForeignStore(checkpointer))
         self._checkpointer = checkpointer
+        if isinstance(checkpointer, Saver):
+            self.registered_only = checkpointer.storage.registered_only
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:
         return _ForeignJournal(_ForeignStore(self._checkpointer), thread_id)

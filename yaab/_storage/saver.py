@@ -1,11 +1,13 @@
 """What users call on a saver, and what a checkpointer of their own must offer."""
 
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import islice
 from types import TracebackType
 from typing import Any, Protocol, Self, runtime_checkable
 
 from .._stores import FILTERS
+from .._values import CATALOG
 from ..exceptions import InvalidArgumentError
 from .history import load_history
 from .listing import ThreadInfo
@@ -39,6 +41,9 @@ class Saver:
     One saver serves any number of graphs, and sync and async callers on any OS thread. Use it in
     a `with` block, or call `close`, to release its connection.
 
+    With `registered_only=True`, a saver saves and loads only the classes that were given to
+    `register_type`, or that a graph's schema names. It then imports no module of an SDK's or yours.
+
     Every method raises `InvalidArgumentError` for a bad argument, and `StorageError` if the store
     fails. Those that read raise `CorruptCheckpointError` for a damaged thread.
 
@@ -46,7 +51,12 @@ class Saver:
         storage: The interface that the rest of this package uses. It may change in any release.
     """
 
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, *, registered_only: bool = False) -> None:
+        if type(registered_only) is not bool:
+            raise InvalidArgumentError(
+                f"registered_only is True or False, not {registered_only!r:.40}"
+            )
+        storage.registered_only = registered_only
         self.storage = storage
         self._snapshots = SnapshotWriter(storage)
 
@@ -65,7 +75,8 @@ class Saver:
         step = check_step(step)
         if not isinstance(state, dict):
             raise InvalidArgumentError(f"put takes a dict, not {type(state).__name__}")
-        self._snapshots.put(thread_id, step, state)
+        with self._classes():
+            self._snapshots.put(thread_id, step, state)
 
     def get(self, thread_id: ThreadId) -> tuple[int, dict[str, Any]] | None:
         """Return the step and the snapshot that were written last, or None for an unknown thread.
@@ -73,14 +84,16 @@ class Saver:
         The snapshot is the caller's own copy. In a graph's, the state is under the key "state".
         """
         checkpoint = self.storage.load(check_thread_id(thread_id))
-        return None if checkpoint is None else (checkpoint.step, checkpoint.snapshot())
+        with self._classes():
+            return None if checkpoint is None else (checkpoint.step, checkpoint.snapshot())
 
     def history(self, thread_id: ThreadId) -> list[tuple[int, dict[str, Any]]]:
         """Return every step and its snapshot, oldest first. An unknown thread has none.
 
         All of them are loaded at once. `CompiledGraph.history` loads one step at a time.
         """
-        return load_history(self.storage.store, check_thread_id(thread_id))
+        with self._classes():
+            return load_history(self.storage.store, check_thread_id(thread_id))
 
     def delete_thread(self, thread_id: ThreadId) -> None:
         """Remove the thread with all its steps, if there is one.
@@ -210,6 +223,10 @@ class Saver:
         traceback: TracebackType | None,
     ) -> None:
         await self.aclose()
+
+    def _classes(self) -> AbstractContextManager[None]:
+        """A graph that works through `put` and `get` keeps its own."""
+        return CATALOG.get().for_saver(self.storage.registered_only).in_use()
 
     def __enter__(self) -> Self:
         return self

@@ -28,6 +28,8 @@ class Storage(ABC):
     def __init__(self, store: Store) -> None:
         #: For code that works on single records: pruning, and finding damage.
         self.store = store
+        #: Whether only registered classes may be saved and loaded.
+        self.registered_only = False
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:
         """For one run."""

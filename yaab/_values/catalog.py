@@ -41,7 +41,7 @@ class Catalog:
     """`own` has classes by name, and `namespaces` are where a graph's nodes find theirs."""
 
     __slots__ = (
-        *("__weakref__", "_is_provisional", "_known"),
+        *("__weakref__", "_is_provisional", "_known", "_twin"),
         *("namespaces", "own", "registered_only", "shapes"),
     )
 
@@ -60,10 +60,17 @@ class Catalog:
         self.shapes: dict[type | Tag, Shape] = {}
         # Whether they rest on what a module holds, which may be another class by the next call.
         self._is_provisional = False
+        self._twin: Catalog | None = None
         _catalogs.add(self)
 
-    def restricted(self) -> "Catalog":
-        return Catalog(self.own, self.namespaces, registered_only=True)
+    def for_saver(self, registered_only: bool) -> "Catalog":
+        """The catalog that has these classes, and that saver's option."""
+        if registered_only == self.registered_only:
+            return self
+        if self._twin is None:
+            twin = self._twin = Catalog(self.own, self.namespaces, registered_only=registered_only)
+            twin._twin = self
+        return self._twin
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

@@ -13,10 +13,12 @@ from .modules import Namespace, is_class, note_compile
 from .structures import kind_of
 
 
-def catalog_for(schema: Any, callables: Iterable[Any], subgraphs: Iterable[Catalog]) -> Catalog:
-    """For a graph that is being compiled. The classes in its schema are registered."""
+def catalog_for(
+    schemas: Iterable[Any], callables: Iterable[Any], subgraphs: Iterable[Catalog]
+) -> Catalog:
+    """For a graph that is being compiled. The classes in its schemas are registered."""
     note_compile()
-    in_schema = register_annotations(schema)
+    in_schema = [cls for schema in filter(None, schemas) for cls in register_annotations(schema)]
     in_reach: list[type] = []
     namespaces: dict[int, Namespace] = {}
     for function in filter(None, map(_function_of, callables)):

@@ -11,10 +11,11 @@ _NAMES = {
     ".state": (
         *("END", "START", "Channel", "CompiledGraph", "GraphContext", "StateGraph", "interrupt"),
         *("Event", "GraphResult", "Question", "StateSnapshot", "SubgraphState"),
-        *("Command", "Overwrite", "RemoveMessage", "Send", "add_messages", "register_type"),
+        *("Command", "Overwrite", "RemoveMessage", "Send", "add_messages"),
         *("RemoteRetryPolicy", "RetryJitter", "RetryPolicy"),
         "REMOVE_ALL_MESSAGES",
     ),
+    ".._values": ("SavedException", "allow_imports", "register_type"),
     ".._storage.saver": ("Checkpointer", "Saver"),
     ".._storage.listing": ("ThreadInfo",),
     ".._storage.backends.memory": ("MemorySaver",),

@@ -219,7 +219,9 @@ class CompiledGraph(Generic[Deps, SaverT]):
         """
         step = None if step is None else check_step(step)
         checkpoint = editing.find(self.runtime.storage, check_thread_id(thread_id), step)
-        return editing.view(self.runtime.program, checkpoint, is_newest=step is None)
+        return editing.view(
+            self.runtime.program, self.runtime.storage, checkpoint, is_newest=step is None
+        )
 
     def history(
         self, thread_id: ThreadId, limit: int | None = None, before: int | None = None

@@ -8,7 +8,7 @@ from .._run.context import GraphContext, interrupt
 from .._run.events import Event
 from .._thread.subgraph_views import SubgraphState
 from .._thread.views import GraphResult, Question, StateSnapshot
-from .._values import Overwrite, RemoveMessage, register_type
+from .._values import Overwrite, RemoveMessage, SavedException, allow_imports, register_type
 from .builder import StateGraph
 from .compiled import CompiledGraph
 
@@ -28,11 +28,13 @@ __all__ = [
     "RemoveMessage",
     "RetryJitter",
     "RetryPolicy",
+    "SavedException",
     "Send",
     "StateGraph",
     "StateSnapshot",
     "SubgraphState",
     "add_messages",
+    "allow_imports",
     "interrupt",
     "register_type",
 ]

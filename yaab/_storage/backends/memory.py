@@ -20,8 +20,8 @@ class MemorySaver(Saver):
 
     storage: "MemoryStorage"
 
-    def __init__(self) -> None:
-        super().__init__(MemoryStorage())
+    def __init__(self, *, registered_only: bool = False) -> None:
+        super().__init__(MemoryStorage(), registered_only=registered_only)
 
     def __repr__(self) -> str:
         return "MemorySaver()"

@@ -21,7 +21,9 @@ class SQLiteSaver(DurableSaver):
 
     def __new__(cls, path: Any = None, *arguments: Any, **options: Any) -> Any:
         # A database in memory would be lost whenever its connection is, as at a fork.
-        return MemorySaver() if path == ":memory:" else super().__new__(cls)
+        if path == ":memory:":
+            return MemorySaver(registered_only=options.get("registered_only", False))
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -29,6 +31,7 @@ class SQLiteSaver(DurableSaver):
         *,
         lease_seconds: float = 30.0,
         timeout: float = 30.0,
+        registered_only: bool = False,
     ) -> None:
         if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
             raise InvalidArgumentError(f"SQLiteSaver takes the path of a file, not {path!r}")
@@ -42,6 +45,7 @@ class SQLiteSaver(DurableSaver):
             timeout,
             lambda _: open_database(file),
             is_server=False,
+            registered_only=registered_only,
         )
         self.storage.connect()
 
