@@ -93,7 +93,7 @@ def _expire(storage: Storage, thread_id: str, cutoff: datetime, dry_run: bool) -
     fields = stored.fields()
     if status_of(fields) not in _ENDED or has_open_wait(fields):
         return False
-    return dry_run or storage.store.delete(thread_id, stored.head)
+    return dry_run or storage.delete(thread_id, stored.head)
 
 
 def _trim(

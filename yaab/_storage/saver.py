@@ -102,7 +102,7 @@ class Saver:
         """
         thread_id = check_thread_id(thread_id)
         self._snapshots.forget(thread_id)
-        self.storage.store.delete(thread_id)
+        self.storage.delete(thread_id)
 
     def threads(
         self, status: str | None = None, limit: int = 100, after: ThreadId | None = None

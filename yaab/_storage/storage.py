@@ -10,14 +10,21 @@ There are four layers, and each knows only the next:
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._stores import Segment, Store, ThreadRow
+from ..exceptions import InvalidArgumentError
 from .history import read_whole
 from .journal import Durability, Journal
 from .listing import ThreadInfo, list_threads
 from .loading import Checkpoint, newest
 from .records import RecordReader
+
+if TYPE_CHECKING:
+    from .clock import Clock
+    from .mailbox import Mailbox
+    from .signals import Signals
 
 T = TypeVar("T")
 
@@ -30,6 +37,41 @@ class Storage(ABC):
         self.store = store
         #: Whether only registered classes may be saved and loaded.
         self.registered_only = False
+
+    # These are made and imported at first use, as most graphs need none of them.
+
+    @cached_property
+    def signals(self) -> "Signals":
+        return self.keep_first("signals", self.open_signals())
+
+    @cached_property
+    def clock(self) -> "Clock":
+        return self.keep_first("clock", self.open_clock())
+
+    @cached_property
+    def mailbox(self) -> "Mailbox":
+        return self.keep_first("mailbox", self.open_mailbox())
+
+    def keep_first(self, name: str, part: T) -> T:
+        """Two OS threads may make a cached property at once, and must get the same one."""
+        first: T = vars(self).setdefault(name, part)
+        return first
+
+    def open_signals(self) -> "Signals":
+        from .signals import Signals
+
+        return Signals()
+
+    def open_clock(self) -> "Clock":
+        from .clock import Clock
+
+        return Clock(self.signals)
+
+    def open_mailbox(self) -> "Mailbox":
+        raise InvalidArgumentError(
+            "timers, messages and background runs need one of the savers, with its own put and "
+            "get: compile the graph with a MemorySaver, SQLiteSaver, PostgresSaver or RedisSaver"
+        )
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:
         """For one run."""
@@ -64,6 +106,13 @@ class Storage(ABC):
         the thread must be unknown. `graph` is a name for its row. Returns whether it was added.
         """
         return self.store.append(thread_id, frame, status, step)
+
+    def delete(self, thread_id: str, head: int = 0) -> bool:
+        """Remove the thread with all that belongs to it. Returns whether it is gone.
+
+        Given a `head`, it stays if that is not its head, or if its inbox holds more than messages.
+        """
+        return self.store.delete(thread_id, head)
 
     @abstractmethod
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:

@@ -1,15 +1,24 @@
 """The saver that keeps threads in this process."""
 
+from datetime import timedelta
+from math import inf
+from typing import TYPE_CHECKING
+
 from ..._core import engine
 from ..._stores import ThreadRow
 from ..._thread.lifecycle import status_of
+from ...exceptions import InvalidArgumentError
 from ..frames import stamp_of
 from ..journal import Journal
 from ..loading import replay
+from ..owner import current_status
 from ..saver import Saver
 from ..storage import Storage
 from ..unnamed import UnnamedJournal
 from .memory_index import MemoryIndex
+
+if TYPE_CHECKING:
+    from .memory_mailbox import MemoryMailbox
 
 
 class MemorySaver(Saver):
@@ -23,12 +32,30 @@ class MemorySaver(Saver):
     def __init__(self, *, registered_only: bool = False) -> None:
         super().__init__(MemoryStorage(), registered_only=registered_only)
 
+    def advance_clock(self, by: float | timedelta) -> None:
+        """Move this saver's clock forward, so that a test need not wait for timers and deadlines.
+
+        Workers on this saver wake up, and continue the threads that have become due.
+
+        Args:
+            by: A number of seconds, or a timedelta. It cannot be negative.
+        """
+        seconds = by.total_seconds() if isinstance(by, timedelta) else by
+        is_number = isinstance(seconds, int | float) and not isinstance(seconds, bool)
+        if not is_number or not 0 <= seconds < inf:
+            raise InvalidArgumentError(
+                f"advance_clock takes seconds or a timedelta, and cannot go back: not {by!r}"
+            )
+        self.storage.clock.advance(round(seconds * 1000))
+
     def __repr__(self) -> str:
         return "MemorySaver()"
 
 
 class MemoryStorage(Storage):
     """Nothing here waits, and no lease lapses."""
+
+    mailbox: "MemoryMailbox"
 
     def __init__(self) -> None:
         self._memory = engine.MemoryStore()
@@ -38,6 +65,14 @@ class MemoryStorage(Storage):
     def unnamed_journal(self, thread_id: str, is_restart: bool) -> Journal:
         """For a run on a thread that nobody named, which may overlap with others like it."""
         return UnnamedJournal(self._memory, thread_id, is_restart)
+
+    def open_mailbox(self) -> "MemoryMailbox":
+        from .memory_mailbox import MemoryMailbox
+
+        return MemoryMailbox(self._memory, self._status_of)
+
+    def delete(self, thread_id: str, head: int = 0) -> bool:
+        return self.mailbox.delete_thread(thread_id, head)
 
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         rows: list[ThreadRow] = []
@@ -49,6 +84,14 @@ class MemoryStorage(Storage):
                 break
             rows = [row for thread in page if (row := self._row(*thread))]
         return rows
+
+    def _status_of(self, thread_id: str) -> str | None:
+        with self._index.lock:
+            self._index.update(*self._memory.changes())
+            status = self._index.status_of(thread_id)
+        if status == "running" and (row := self._row(thread_id, status)):
+            return current_status(row[1], row[2], 0)
+        return status
 
     def _row(self, thread_id: str, status: str) -> ThreadRow | None:
         """Only a running thread's is replayed, so only that has an owner and a graph's name."""

@@ -33,6 +33,9 @@ class MemoryIndex:
             for thread_id in self._sorted[None]:
                 self._sorted[self._statuses[thread_id]].append(thread_id)
 
+    def status_of(self, thread_id: str) -> str | None:
+        return self._statuses.get(thread_id)
+
     def page(self, status: str | None, after: str | None, limit: int) -> list[tuple[str, str]]:
         ids = self._sorted[status]
         start = 0 if after is None else bisect_right(ids, after)
