@@ -21,11 +21,9 @@ from yaab.graph import (
     Send,
     StateGraph,
     add_messages,
-    register_type,
 )
 
 pytestmark = pytest.mark.slow
-register_type(RemoveMessage)
 
 Messages = Annotated[list[AnyMessage], add_messages]
 
