@@ -143,15 +143,40 @@ def test_a_handoff_outlasts_a_crash(place, spawn):
     assert state == {"log": ["leave", "sibling", "other"], "owner": "b"}
 
 
-def test_the_messages_that_a_handoff_passes_on_are_not_repeated(engine):
+def test_a_chats_next_turn_has_the_update_of_a_handoff_that_was_cut_short():
+    agent = siblings(leave=hand_off(END, owner="b"), flaky=Logs("flaky", failures=1))
+    graph = unwired(agent=agent).add_conditional_edges(START, lambda state: state["to"])
+    app = graph.compile(multi_turn=True)
+    with pytest.raises(Boom):
+        app.invoke({"to": "agent"}, thread_id="t")
+    assert app.invoke({"to": END}, thread_id="t").state["owner"] == "b"
+
+
+@pytest.mark.parametrize("second", [hand_off(owner="b"), lambda state: {"owner": "b"}])
+def test_a_handoff_that_would_undo_a_siblings_write_waits_for_a_channel(saver, second):
+    graph = team(siblings(first=hand_off(owner="a"), second=second))
+    with pytest.raises(InvalidUpdateError, match=r"'agent/first' and node 'agent/second'.*'owner'"):
+        graph.compile(saver).invoke({}, thread_id="t")
+    graph.add_channel("owner", Channel("append"))
+    assert sorted(graph.compile(saver).invoke(thread_id="t").state["owner"]) == ["a", "b"]
+
+
+class Chat(BaseModel):
+    messages: Annotated[list[dict], add_messages] = []
+
+
+@pytest.mark.parametrize("schema", [None, Chat])
+@pytest.mark.parametrize("key", ["id", "text"])
+def test_the_messages_that_a_handoff_passes_on_are_not_repeated(engine, schema, key):
     def leave(state):
-        messages = [*state["messages"], {"id": 3}]
+        messages = [*dict(state)["messages"], {key: 3}]
         return Command(update={"messages": messages}, goto=END, graph=Command.PARENT)
 
     channels = {"messages": Channel(add_messages)}
-    agent = chain(channels, say=lambda state: {"messages": {"id": 2}}, leave=leave)
-    state = team(agent, channels).compile(engine=engine).invoke({"messages": [{"id": 1}]}).state
-    assert state == {"messages": [{"id": 1}, {"id": 2}, {"id": 3}]}
+    agent = StateGraph(schema, channels=channels).add_node(leave).add_edge("say", "leave")
+    agent.add_node("say", lambda state: {"messages": [{key: 2}]}).set_entry_point("say")
+    state = team(agent, channels).compile(engine=engine).invoke({"messages": [{key: 1}]}).state
+    assert state == {"messages": [{key: 1}, {key: 2}, {key: 3}]}
 
 
 def test_a_stream_shows_the_update_as_the_subgraphs():

@@ -1,9 +1,11 @@
 """Refuses siblings' updates where folding them would drop all but one in silence."""
 
 from itertools import chain, filterfalse
+from operator import itemgetter
 
 from .._program.commands import Update
 from .._program.program import Program
+from .._program.states import CONVERTED
 from .._thread.sameness import is_same
 from .._values import Overwrite
 from ..exceptions import InvalidUpdateError
@@ -12,7 +14,8 @@ from .scope import Scope
 
 def refuse_conflicts(scope: Scope) -> None:
     """No task is discarded, so the stored updates can be folded once the key has a reducer."""
-    if conflict := find_conflict(scope.program, scope.updates, scope.authors):
+    conflict = find_conflict(scope.program, scope.updates, scope.authors)
+    if conflict := conflict or _conflict_in_parent(scope):
         key, *tasks = conflict
         first, second = (_describe(scope, task) for task in tasks)
         raise InvalidUpdateError(
@@ -47,6 +50,17 @@ def find_conflict(
             if other is not value and not is_same(program.engine, value, other):
                 return key, first, task
     return None
+
+
+def _conflict_in_parent(scope: Scope) -> tuple[str, int, int] | None:
+    """Hand-offs reach the parent as part of one task's result, so it cannot tell them apart."""
+    if not scope.handoffs or scope.outer is None or scope.authors is None:
+        return None
+    carried = [(task, u) for task, handoff in scope.handoffs.items() for u in handoff["updates"]]
+    keys = {key for _, update in carried for key in update} - {CONVERTED}
+    written = sorted([*zip(scope.authors, scope.updates, strict=True), *carried], key=itemgetter(0))
+    updates: list[Update] = [u and {key: u[key] for key in u if key in keys} for _, u in written]
+    return find_conflict(scope.outer.program, updates, [task for task, _ in written])
 
 
 def _describe(scope: Scope, task: int) -> str:

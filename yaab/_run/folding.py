@@ -28,7 +28,9 @@ def gather(scope: Scope, results: list[Any]) -> None:
     scope.updates, scope.authors, scope.shown = updates, authors, None
     scope.goto, scope.deleted = goto or None, deleted or None
     if scope.outer is not None:
-        scope.handoffs = [r.handoff for r in results if type(r) is Outcome and r.handoff]
+        scope.handoffs = {
+            i: r.handoff for i, r in enumerate(results) if type(r) is Outcome and r.handoff
+        }
     if scope.frontier.lone is not None:
         scope.shown = outcome.shown
 
@@ -68,7 +70,7 @@ def fold(scope: Scope) -> None:
         writes.after_fold(tracker.snapshot, reduced, writing or Writing(None))
         tracker.snapshot["steps"] = scope.step + 1
         if scope.handoffs:
-            keep_handoffs(tracker.snapshot, scope.handoffs)
+            keep_handoffs(tracker.snapshot, scope.handoffs.values())
 
 
 def _drop_handed_back(scope: Scope) -> None:

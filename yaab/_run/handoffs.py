@@ -4,6 +4,8 @@ The hand-off is stored with its task's result, and from the fold on in the subgr
 Routing then schedules nothing, and the subgraph's own result carries the hand-off out.
 """
 
+from collections.abc import Collection
+
 from .._program.commands import Command, Handoff, Outcome, Update
 from .._program.nodes import Node
 from .._program.states import CONVERTED, State, without_marks
@@ -31,7 +33,8 @@ def handing_off(scope: Scope, node: Node, command: Command, update: Update) -> O
     shared: State = {}
     carried: State = {}
     marks = {CONVERTED: update[CONVERTED]} if update and CONVERTED in update else {}
-    for key, value in (without_marks(parent.by_name(update)) or {}).items():
+    update = parent.without_handed_back(parent.by_name(update), scope.tracker.state)
+    for key, value in (without_marks(update) or {}).items():
         if not parent.has_key(key):
             raise InvalidUpdateError(
                 f"{culprit} cannot update key {key!r}: the parent graph has no such field"
@@ -46,11 +49,11 @@ def handing_off(scope: Scope, node: Node, command: Command, update: Update) -> O
     return Outcome([shared | marks if scope.program.typed else shared], handoff=handoff)
 
 
-def keep_handoffs(snapshot: SubgraphSnapshot, handoffs: list[Handoff]) -> None:
+def keep_handoffs(snapshot: SubgraphSnapshot, handoffs: Collection[Handoff]) -> None:
     """Put those of a superstep that has been folded into its subgraph's snapshot."""
     updates = [update for handoff in handoffs for update in handoff["updates"] if update]
     goto = [entry for handoff in handoffs for entry in handoff["goto"]]
     snapshot["handoff"] = {"updates": updates, "goto": goto}
-    marks = snapshot["writes"]
+    marks = snapshot.get("writes", {})
     for key in {key for update in updates for key in update if marks.get(key) == "last"}:
         del marks[key]

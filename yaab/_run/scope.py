@@ -84,7 +84,7 @@ class Scope:
     authors: list[int] | None = None
     goto: list[Entry] | None = None
     deleted: list[str] | None = None
-    handoffs: list[Handoff] | None = None
+    handoffs: dict[int, Handoff] | None = None
     shown: list[Update] | None = None
 
     def __init__(

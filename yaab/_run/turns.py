@@ -16,6 +16,7 @@ from .._thread.snapshot import TaskProgress, task_key
 from .._thread.writes import Writes
 from ..exceptions import InvalidUpdateError, ThreadStateError
 from .conflicts import find_conflict
+from .handoffs import keep_handoffs
 
 log = logging.getLogger("yaab.graph")
 
@@ -60,7 +61,14 @@ class _Folder:
                 )
                 self.fold_finished(inner, task["graph"], key, own)
                 outcomes[index] = outcome_of(task)
+        self._fold_all(program, graph, outcomes, writes)
+        if handoffs := [outcome.handoff for outcome in outcomes.values() if outcome.handoff]:
+            keep_handoffs(graph, handoffs)
 
+    def _fold_all(
+        self, program: Program, graph: Any, outcomes: dict[int, Outcome], writes: Writes | None
+    ) -> None:
+        frontier = graph.get("frontier") or ()
         updates = [update for outcome in outcomes.values() for update in outcome.updates]
         authors = [index for index, outcome in outcomes.items() for _ in outcome.updates]
         if conflict := find_conflict(program, updates, authors):
