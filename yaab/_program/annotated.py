@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, ForwardRef, Union, get_args, get_origin
 
+from .._values.hints import Unknown, aliased_by
 from .channel import Channel
-from .hints import Unknown, may_hide_marks
 from .messages import add_messages
 
 _EMPTY_VALUES = (list, dict, set, tuple, str, int, float)
@@ -55,13 +55,17 @@ def why_unreadable(annotation: Any) -> str | None:
     for mark in reversed(marks):
         if isinstance(mark, Channel) or _is_reducer(mark):
             return None
-        if isinstance(mark, Unknown):
-            return f"names {mark.__name__!r}, which is not defined at module level"
+        if isinstance(mark, Unknown | ForwardRef):
+            name = mark.__name__ if isinstance(mark, Unknown) else mark.__forward_arg__
+            return f"names {name!r}, which is not defined at module level"
         if str(getattr(mark, "__module__", "")).startswith("langgraph.channels"):
             return "names one of LangGraph's channels"
     for member in get_args(kind) if _is_union(kind) else [kind]:
-        if isinstance(member, Unknown) and may_hide_marks(member):
-            return f"names {member.__name__!r}, which is not defined at module level"
+        if isinstance(member, Unknown):
+            from .alias_search import may_hide_marks  # Few programs need its imports.
+
+            if may_hide_marks(member):
+                return f"names {member.__name__!r}, which is not defined at module level"
     return None
 
 
@@ -112,7 +116,7 @@ def _unwrap(annotation: Any) -> tuple[Any, list[Any], bool]:
         elif getattr(origin, "_name", None) in _QUALIFIERS:
             annotation = arguments[0]
         elif type(origin or annotation).__name__ == "TypeAliasType":
-            annotation = annotation.__value__
+            annotation = aliased_by(annotation)
         elif _is_union(annotation):
             members = [argument for argument in arguments if argument is not NoneType]
             is_optional |= len(members) < len(arguments)

@@ -8,8 +8,8 @@ from pydantic.dataclasses import is_pydantic_dataclass, rebuild_dataclass
 from pydantic.fields import FieldInfo
 from pydantic_core import ArgsKwargs
 
+from .._values.hints import has_unknown, hints_of
 from ..exceptions import GraphBuildError
-from .hints import has_unknown, hints_of
 from .hooks import Hook
 from .instance_schema import InstanceSchema
 from .states import State, is_same

@@ -8,10 +8,10 @@ from typing import Any, Final
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 
+from .._values.hints import has_unknown
 from .annotated import collection_of
 from .converter import Converter
 from .core_schemas import AFTER, BEFORE, CoreSchema, function_of, opened
-from .hints import has_unknown
 from .states import State
 
 _ABSENT: Final = object()
@@ -111,7 +111,7 @@ class Layout:
             if has_unknown(annotation):
                 continue
             # A dataclass may use a type that pydantic cannot check, such as `typing.TypedDict`.
-            with suppress(PydanticUserError):
+            with suppress(PydanticUserError, NameError):
                 adapter = TypeAdapter(single[annotation], config=config)
                 context, root = opened(adapter.core_schema, None)
                 self.converters[name] = Converter(

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+from .._values.hints import hints_of
 from ..exceptions import GraphBuildError
 from .annotated import admits_none, declared_by, why_unreadable
-from .hints import hints_of
 from .states import State
 from .violations import SchemaViolation
 

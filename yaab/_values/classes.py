@@ -1,15 +1,14 @@
 """The classes that were registered, and the names that classes are saved under."""
 
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from enum import Enum
 from functools import partial
-from typing import Any, ForwardRef, TypeVar, get_args, get_origin, get_type_hints, overload
+from typing import Any, TypeVar, get_args, get_origin, overload
 from weakref import WeakKeyDictionary
 
 from ..exceptions import SerializationError
 from .generics import origin_of
+from .hints import aliased_by, hints_of
 from .modules import SCRIPT_MODULES
 from .standard import Form, standard_form
 from .structures import is_model_class, kind_of
@@ -93,19 +92,6 @@ def register_annotations(annotation: Any) -> list[type]:
     return found
 
 
-def annotations_of(cls: type) -> dict[str, Any]:
-    """The annotations of `cls` and its bases, less those that name something out of reach."""
-    found: dict[str, Any] = {}
-    for base in reversed(cls.__mro__):
-        for name, annotation in getattr(base, "__annotations__", {}).items():
-            module = annotation.__forward_module__ if type(annotation) is ForwardRef else None
-            holder = type("Holder", (), {"__annotations__": {name: annotation}})
-            scope = getattr(sys.modules.get(module or base.__module__), "__dict__", {})
-            with suppress(NameError, AttributeError, TypeError):
-                found |= get_type_hints(holder, scope, {cls.__name__: cls}, include_extras=True)
-    return found
-
-
 def natural_name(cls: type) -> str:
     is_ours = str(cls.__module__).startswith(_OUR_MODULES)
     return f"{_OUR_STORED_MODULE if is_ours else cls.__module__}:{cls.__qualname__}"
@@ -186,9 +172,9 @@ def _register(annotation: Any, seen: dict[int, Any], found: list[type]) -> None:
                 found.append(annotation)
             _register_fields(annotation, seen, found)
         # Type aliases, NewTypes and TypeVars.
-        for attribute in ("__value__", "__supertype__", "__bound__"):
-            if target := getattr(annotation, attribute, None):
-                _register(target, seen, found)
+        bounds = (getattr(annotation, name, None) for name in ("__supertype__", "__bound__"))
+        for target in filter(None, (aliased_by(annotation), *bounds)):
+            _register(target, seen, found)
 
 
 def _register_fields(cls: type, seen: dict[int, Any], found: list[type]) -> None:
@@ -196,7 +182,7 @@ def _register_fields(cls: type, seen: dict[int, Any], found: list[type]) -> None
         annotations = [field.annotation for field in cls.__pydantic_fields__.values()]
         annotations.append(origin_of(cls))
     else:
-        annotations = list(annotations_of(cls).values())
+        annotations = list(hints_of(cls).values())
     for annotation in annotations:
         _register(annotation, seen, found)
 
