@@ -25,7 +25,7 @@ def _unknown(name: str, module: str) -> Unknown:
 
 def hints_of(cls: type) -> dict[str, Any]:
     """The annotations of `cls` and its bases, with an Unknown for whatever cannot be evaluated."""
-    hints = {}
+    hints: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
         if own := _own_annotations(base):
             inner = {name: member for name, member in vars(base).items() if name not in own}
@@ -45,8 +45,7 @@ def aliased_by(alias: Any) -> Any:
 
             value = call_evaluate_function(alias.evaluate_value, Format.FORWARDREF, owner=alias)
             return _evaluated(value, alias.__module__, {})
-        else:
-            return _unknown(alias.__name__, alias.__module__)
+        return _unknown(alias.__name__, alias.__module__)
 
 
 def has_unknown(hint: Any) -> bool:
