@@ -14,6 +14,7 @@ class NodeOptions(NamedTuple):
     timeout: float | None = None
     on_error: Callable[..., Any] | None = None
     defer: bool = False
+    inline: bool | None = None
 
 
 NO_OPTIONS: Final = NodeOptions()

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from .callables import as_node, function_of, is_async
 from .definition import Branch, Join, NodeOptions
+from .placement import ANYWHERE, placement_for
 
 
 class Node:
@@ -15,6 +16,7 @@ class Node:
         "defer",
         "fn",
         "fn_for_send",
+        "inline",
         "is_async",
         "is_plain",
         "is_subgraph",
@@ -22,7 +24,10 @@ class Node:
         "name",
         "on_error",
         "on_error_for_send",
+        "on_error_placement",
+        "placement",
         "retry",
+        "router_placement",
         "successors",
         "takes_context",
         "timeout",
@@ -36,7 +41,10 @@ class Node:
 
     def __init__(self, name: str, options: NodeOptions, adapt: Callable[[Any], Any]) -> None:
         self.name = name
-        self.retry, self.timeout, self.on_error_for_send, self.defer = options
+        self.retry, self.timeout, self.on_error_for_send, self.defer, self.inline = options
+        self.placement = self.router_placement = self.on_error_placement = ANYWHERE
+        if options.on_error is not None and not is_async(options.on_error):
+            self.on_error_placement = placement_for(self.inline)
         self.on_error = None if options.on_error is None else adapt(options.on_error)
         self.fn = self.fn_for_send = None
         self.is_subgraph = True
@@ -55,4 +63,5 @@ class Node:
         self.fn_for_send, self.takes_context = as_node(self.name, fn)
         self.fn = adapt(self.fn_for_send)
         self.is_async, self.is_plain, self.is_subgraph = is_async(fn), not self.takes_context, False
+        self.placement = ANYWHERE if self.is_async else placement_for(self.inline)
         return self

@@ -33,11 +33,13 @@ class Program(Channels):
         interrupt_after: Iterable[str],
         max_supersteps: int | None,
         max_concurrency: int | None,
+        is_inline: bool,
     ) -> None:
         super().__init__(graph, engine)
         self.subgraphs = subgraphs
         self.name = name
         self.multi_turn = multi_turn
+        self.is_inline = is_inline
         self.max_supersteps, self.max_concurrency = max_supersteps, max_concurrency
         routers = {START: graph.conditional[START].router} if START in graph.conditional else {}
         inner_rosters = {name: inner.roster for name, inner in subgraphs.items()}

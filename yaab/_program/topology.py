@@ -5,10 +5,11 @@ from typing import Any, Final
 
 from ..exceptions import GraphBuildError, InvalidUpdateError
 from .bytecode import only_compares
-from .callables import check_router, function_of
+from .callables import check_router, function_of, is_async
 from .commands import END, START, Entry, Send, name_of
 from .definition import NO_OPTIONS, Branch, Definition
 from .nodes import Node
+from .placement import placement_for
 
 # Routers that return lists can make exponentially many different frontiers.
 _MAX_CACHED_FRONTIERS: Final = 1024
@@ -103,6 +104,8 @@ class Topology:
             router = function_of(branch.router, prefer_async=is_awaited)
             check_router(source, router)
             node.branch = Branch(adapt(router), dict(branch.mapping))
+            if not (is_async(router) or only_compares(router)):
+                node.router_placement = placement_for(node.inline)
 
     def _source(self, name: str) -> Node:
         if name not in self._sources:

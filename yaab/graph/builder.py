@@ -93,6 +93,7 @@ class StateGraph(Definition, Generic[State, Deps]):
         timeout: float | None = None,
         on_error: Callable[..., Any] | None = None,
         defer: bool = False,
+        inline: bool | None = None,
     ) -> Self:
         """Add a node. `fn` takes the state, and perhaps a GraphContext, and returns an update.
 
@@ -103,6 +104,9 @@ class StateGraph(Definition, Generic[State, Deps]):
         `retry` says which failures are tried again. `timeout` limits each attempt of an async node,
         in seconds. Once the attempts are spent, `on_error(state, error)` gives the update. With
         `defer`, the node waits until nothing else is left to run.
+
+        Under `ainvoke` a sync node runs off the event loop. `inline=True` keeps it on the loop,
+        with its router and its `on_error`, and `inline=False` overrides `compile(inline=True)`.
         """
         if fn is None and not isinstance(name, str):
             name, fn = _name_for(name), name
@@ -126,7 +130,8 @@ class StateGraph(Definition, Generic[State, Deps]):
         elif isinstance(retry, RemoteRetryPolicy):
             timeout = retry.request_timeout
         self.nodes[name] = body
-        self.options[name] = NodeOptions(retry, timeout, on_error, defer)
+        inline = None if inline is None else bool(inline)
+        self.options[name] = NodeOptions(retry, timeout, on_error, defer, inline)
         return self
 
     def add_edge(self, src: str | list[str] | tuple[str, ...], dst: str) -> Self:
@@ -188,6 +193,7 @@ class StateGraph(Definition, Generic[State, Deps]):
         tracer: Any = None,
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
+        inline: bool = False,
     ) -> CompiledGraph[Deps, SaverT]:
         """Check the graph as a whole and make it runnable. Later changes to it have no effect.
 
@@ -198,7 +204,8 @@ class StateGraph(Definition, Generic[State, Deps]):
         The run pauses before the nodes in `interrupt_before`, and after those in `interrupt_after`.
         `name` marks the graph's threads, so that graphs can share a store. `engine` is "auto",
         "native" or "python". `tracer` is True or an OpenTelemetry tracer. `max_supersteps` and
-        `max_concurrency` are for the calls that do not give their own.
+        `max_concurrency` are for the calls that do not give their own. With `inline`, sync nodes,
+        routers and handlers stay on an async caller's event loop, so they must never wait.
         """
         if self.state_schema is None and hasattr(self, "__orig_class__"):
             # `StateGraph[State]()` would otherwise lose the schema's reducers in silence.
@@ -215,6 +222,7 @@ class StateGraph(Definition, Generic[State, Deps]):
             tracer=tracer,
             max_supersteps=max_supersteps,
             max_concurrency=max_concurrency,
+            inline=inline,
         )
 
 

@@ -73,6 +73,7 @@ class CompiledGraph(Generic[Deps, SaverT]):
         tracer: Any = None,
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
+        inline: bool = False,
     ) -> None:
         if durability not in get_args(Durability):
             raise GraphBuildError(
@@ -103,6 +104,7 @@ class CompiledGraph(Generic[Deps, SaverT]):
             interrupt_after=interrupt_after or (),
             max_supersteps=max_supersteps,
             max_concurrency=max_concurrency,
+            is_inline=bool(inline),
         )
         default = MemorySaver()
         #: The package's own interface to this graph, for workers and the command line.
