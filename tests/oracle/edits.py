@@ -14,6 +14,13 @@ def edit(run, key, update):
             task.writes = _outranked(run, task.writes, key, update)
 
 
+def loosen_questions(task):
+    """Its only open question may be worded anew. Whoever has answered did not know of the edit."""
+    opened = [question for question in task.asked if question.is_open]
+    for question in task.asked:
+        question.is_loose = question.is_open and (question.is_loose or len(opened) == 1)
+
+
 def _edit_subgraph(run, task, key, update):
     child = task.subgraph
     pending = [inner.writes + inner.finished_writes() for inner in child.under_way()]

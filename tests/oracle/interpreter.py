@@ -5,9 +5,8 @@ It has no store, and runs siblings one by one. Objects that stay alive are all i
 
 from collections import Counter
 from copy import deepcopy
-from dataclasses import dataclass
-from types import SimpleNamespace
 
+from tests.oracle.attempts import Context, Paused, Question
 from tests.oracle.plans import END, MAX_ATTEMPTS, START
 from tests.oracle.reducers import DELETE, Unspecified, fold, reduces
 from tests.oracle.world import Failure, Replace, Target
@@ -15,11 +14,11 @@ from tests.oracle.world import Failure, Replace, Target
 MAX_CALLS = 120
 
 
-class Paused(Exception):
-    pass
-
-
 class InvalidUpdateError(Exception):
+    """Siblings wrote different values to a key with no channel. It has the run and the key."""
+
+
+class StepLimitError(Exception):
     pass
 
 
@@ -27,42 +26,20 @@ class ThreadStateError(Exception):
     pass
 
 
-@dataclass(eq=False)
-class Question:
-    node: str
-    value: object
-    is_open: bool = True
-    answer: object = None
-
-
 class Task:
     def __init__(self, run, target):
         self.node, self.arg = run.graph.nodes[target.name], target.arg
         self.path = run.path + target.name
-        self.before = [Question(self.path, None)] if "before" in self.node.traits else []
-        self.asked, self.once, self.subgraph = [], {}, None
+        self.before, self.asked, self.once, self.subgraph = [], [], {}, None
         #: `writes` is None until the task has finished.
         self.writes, self.goto = None, []
-
-    def context(self, attempt):
-        positions = iter(range(MAX_CALLS))
-
-        def interrupt(value):
-            if (position := next(positions)) == len(self.asked):
-                self.asked.append(Question(self.path, value))
-                raise Paused
-            return deepcopy(self.asked[position].answer)
-
-        def once(name, fn):
-            if name not in self.once:
-                self.once[name] = fn()
-            return deepcopy(self.once[name])
-
-        return SimpleNamespace(
-            interrupt=interrupt, once=once, attempt=attempt, idempotency_key=self
-        )
+        self.has_failed = False
+        #: It runs although it has open questions, as only its node can check an answer's type.
+        self.checks_answers = False
 
     def questions(self):
+        if self.writes is not None:
+            return []
         own = [question for question in self.before + self.asked if question.is_open]
         return own + (self.subgraph.questions() if self.subgraph else [])
 
@@ -73,22 +50,33 @@ class Run:
     def __init__(self, graph, inputs, world, parent=None, task=None):
         self.graph, self.world, self.parent, self.task = graph, world, parent, task
         self.path = f"{task.path}/" if task else ""
+        self.root = parent.root if parent else self
+        #: Whether a node has refused an answer in this call.
+        self.has_refused = False
         self.retries = parent.retries if parent else Counter()
         defaults = {key: default for key, (_, default) in graph.channels.items()}
         self.state = deepcopy(defaults | inputs)
         self.steps, self.tasks, self.deferred, self.after = 0, [], [], []
+        #: The supersteps that count towards the call's limit.
+        self.spent = 0
         self.arrived = [set() for _ in graph.joins]
         #: The tasks that are folded but not routed, and all that was ever folded.
         self.unrouted, self.writes = [Task(self, Target(START))], []
 
-    def advance(self):
+    def advance(self, limit):
+        self.limit = limit
         while self.unrouted or self.tasks:
             if self.unrouted:
                 if any(question.is_open for question in self.after):
                     raise Paused
                 self._route()
+            if self.tasks and self.spent == limit:
+                raise StepLimitError
             for task in self.tasks:
-                if task.writes is None and (task.subgraph or not task.questions()):
+                if "before" in task.node.traits and not task.before:
+                    task.before.append(Question(task.path, None))
+                may_run = task.subgraph or task.checks_answers or not task.questions()
+                if task.writes is None and may_run:
                     self._run(task)
             if any(task.writes is None for task in self.tasks):
                 raise Paused
@@ -111,10 +99,30 @@ class Run:
     def finished_writes(self):
         return [write for task in self.tasks for write in task.writes or []]
 
+    def turn_state(self):
+        """What a chat's next turn starts from: all finished work, at any depth."""
+        for child in reversed(self.under_way()[1:]):
+            child.state, child.writes = (
+                child.visible_state(),
+                child.writes + child.finished_writes(),
+            )
+            child.parent._finish_subgraph(child.task)
+        return self.visible_state()
+
+    def _check_conflicts(self):
+        values = {}
+        for task in self.tasks:
+            for key, update in dict(task.writes).items():
+                value = update.value if isinstance(update, Replace) else update
+                if key not in self.graph.channels and values.setdefault(key, value) != value:
+                    raise InvalidUpdateError(self, key)
+
     def _fold(self):
+        self._check_conflicts()
         self.state = self.visible_state()
         self.writes += self.finished_writes()
         self.steps += bool(self.tasks)
+        self.spent += bool(self.tasks)
         paths = [task.path for task in self.tasks if "after" in task.node.traits]
         self.after = [Question(path, None) for path in dict.fromkeys(paths)]
         self.unrouted, self.tasks = self.tasks, []
@@ -142,11 +150,13 @@ class Run:
 
     def _run(self, task):
         traits, given = task.node.traits, task.arg or self.state
+        task.has_failed = False
         for attempt in range(1, MAX_ATTEMPTS + 1):
             try:
                 run_once = self._run_subgraph if task.node.graph else self._run_function
                 return run_once(task, deepcopy(given), attempt)
             except Paused:
+                task.checks_answers = False
                 return None
             except Exception as error:
                 if traits & {"retried", "handled"} and not isinstance(error, Failure):
@@ -158,16 +168,18 @@ class Run:
                     task.subgraph = None
                     return None
                 else:
+                    task.has_failed = True
                     raise
         raise AssertionError("the last attempt returns or raises")
 
     def _run_function(self, task, given, attempt):
-        if len(self.world.keys) > MAX_CALLS:
+        if self.world.calls.total() > MAX_CALLS:
             raise Unspecified("nothing, but this may never end")
-        before = deepcopy(given)
+        before, context = deepcopy(given), Context(task, attempt)
         try:
-            update, goto = self.world.run(task.node, task.path, given, task.context(attempt))
+            update, goto = self.world.run(task.node, task.path, given, context)
         finally:
+            self.root.has_refused |= context.has_refused
             changes = [(key, DELETE) for key in before if key not in given]
             changes += [(k, Replace(v)) for k, v in given.items() if (k, v) not in before.items()]
             if changes and (task.arg or len(self.tasks) > 1):
@@ -193,7 +205,10 @@ class Run:
         if any(question.is_open for question in task.before):
             raise Paused
         task.subgraph = task.subgraph or Run(task.node.graph, given, self.world, self, task)
-        task.subgraph.advance()
+        task.subgraph.advance(self.limit)
+        self._finish_subgraph(task)
+
+    def _finish_subgraph(self, task):
         writes, state, channels = task.subgraph.writes, task.subgraph.state, self.graph.channels
         last = {key: Replace(state[key]) if key in state else DELETE for key, _ in writes}
         if any(not reduces(channels, key) and self._is_reduced_above(key) for key in last):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 START, END = "start", "end"
 MAX_ATTEMPTS = 3
 
-#: Key to (reducer, default). Any other key, such as "last" or "doc", has no channel.
+#: Key to (reducer, default). Any other key, such as "doc", has no channel.
 CHANNELS = {
     "log": ("append", []),
     "count": ("add", 0),
@@ -14,6 +14,7 @@ CHANNELS = {
     "recent": ("window", []),
     "merged": ("merge", {}),
     "chat": ("add_messages", []),
+    "last": ("last_value", None),
 }
 #: What a graph may put in place of those. None is no channel.
 OTHER_CHANNELS = {
@@ -28,14 +29,24 @@ OTHER_CHANNELS = {
 TRAITS = {"defer": 0.1, "before": 0.08, "after": 0.08, "retried": 0.15, "handled": 0.12}
 FUNCTION_TRAITS = {
     "async": 0.3,
-    "asks": 0.25,
+    "asks": 0.3,
+    "asks at once": 0.3,
+    "asks the same": 0.2,
+    "by key": 0.25,
+    "expects": 0.25,
+    "drifts": 0.25,
     "once": 0.2,
-    "fails once": 0.12,
+    "reads its key": 0.6,
+    "fails once": 0.15,
+    "cancelled once": 0.05,
+    "exits once": 0.07,
     "overwrites": 0.12,
     "silent": 0.05,
     "changes": 0.2,
     "deletes": 0.15,
 }
+#: What these do depends on timing if siblings overlap.
+IN_ORDER_TRAITS = {"drifts", "expects", "cancelled once", "exits once"}
 
 
 @dataclass
@@ -84,6 +95,7 @@ def random_graph(random, depth=3, *, in_order=True, is_root=True):
             traits -= {"fails once"} if traits & {"retried", "handled"} else set()
             traits -= set() if is_narrow or random.random() < 0.1 else {"changes", "deletes"}
             traits -= set() if is_root or in_order else {"deletes"}
+            traits -= set() if in_order else IN_ORDER_TRAITS
             node.goto = _route(random, later, [], is_narrow) if random.random() < 0.15 else None
         node.traits = traits
     joins = []
@@ -98,7 +110,7 @@ def _draw(random, chances):
 
 
 def _channels(random):
-    channels = dict(CHANNELS)
+    channels = CHANNELS | ({"last": None} if random.random() < 0.4 else {})
     if random.random() < 0.3:
         for key in random.sample(list(OTHER_CHANNELS), 2):
             channels[key] = random.choice(OTHER_CHANNELS[key])

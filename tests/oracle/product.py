@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from tests.entry_points import ENTRY_POINTS
 from tests.oracle import plans
 from tests.oracle.reducers import USERS
-from tests.oracle.scenarios import Thread
-from tests.oracle.world import Failure, Remove, Replace, digest, text_of
-from yaab.exceptions import ThreadStateError
+from tests.oracle.threads import Thread
+from tests.oracle.world import STOPS, Failure, Remove, Replace, digest, text_of
+from yaab.exceptions import InvalidAnswerError, InvalidUpdateError, StepLimitError, ThreadStateError
 from yaab.graph import (
     END,
     START,
@@ -24,6 +24,7 @@ from yaab.graph import (
 
 RETRY = RetryPolicy(max_attempts=plans.MAX_ATTEMPTS, backoff=0)
 NAMES = {plans.START: START, plans.END: END}
+ERRORS = (InvalidAnswerError, InvalidUpdateError, StepLimitError, ThreadStateError)
 REDUCERS = USERS | {"add_messages": add_messages}
 
 
@@ -120,8 +121,8 @@ class ProductThread(Thread):
     """Each call compiles anew, on what `open_saver()` gives, and picks its own way to be made."""
 
     def __init__(self, scenario, open_saver, random, engines, entry_points=ENTRY_POINTS):
-        super().__init__(scenario.in_order)
-        self._scenario = scenario
+        super().__init__(scenario.graph, scenario.in_order)
+        self._multi_turn = scenario.multi_turn
         self._open_saver = open_saver
         self._random = random
         self._engines = engines
@@ -131,47 +132,85 @@ class ProductThread(Thread):
     def start(self, inputs):
         return self._run(inputs)
 
-    def proceed(self):
-        return self._run()
+    def restart(self, inputs):
+        return self._run(inputs, restart=True)
 
-    def answer(self, by_position):
-        if len(self._questions) == 1 and self._random.random() < 0.5:
-            return self._run(resume=by_position[0])
-        return self._run(answers={self._questions[at].id: it for at, it in by_position.items()})
+    def proceed(self, limit=None):
+        return self._run(limit=limit)
+
+    def recover(self):
+        def call(app):
+            is_sync = self._random.random() < 0.5
+            endings = app.recover_abandoned() if is_sync else asyncio.run(app.arecover_abandoned())
+            if isinstance(ending := endings.get(self._id), Exception):
+                raise ending
+            return ending
+
+        return self._outcome(call)
+
+    def answer(self, by_position, inputs=None, limit=None):
+        questions, is_paused = self._last.interrupts, self._last.status == "paused"
+        if is_paused and len(questions) == 1 and self._random.random() < 0.5:
+            return self._run(inputs, limit, resume=by_position[0])
+        answers = {questions[position].id: answer for position, answer in by_position.items()}
+        return self._run(inputs, limit, answers=answers)
+
+    def answer_again(self, number, answer):
+        return self._run(answers={self.shown[number]: answer})
+
+    def resume_with_ids(self):
+        return self._run(resume={self._last.interrupts[0].id: False})
 
     def edit(self, values):
         with self._app() as app:
             snapshot = app.update_state(self._id, _update(values))
             assert snapshot == app.get_state(self._id)
-        return self._view(snapshot) if snapshot.status != "failed" else {"status": "failed"}
+        return self._view(snapshot)
 
     def compile(self, **options):
-        return build(self._scenario.graph, self.world, **options)
+        return build(self.graph, self.world, **options)
 
     @contextmanager
     def _app(self):
-        durability = self._random.choice(["sync", "sync", "async", "exit"])
-        engine = self._random.choice(self._engines)
+        options = {
+            "durability": self._random.choice(["sync", "sync", "async", "exit"]),
+            "engine": self._random.choice(self._engines),
+            "multi_turn": self._multi_turn,
+            "name": self._id,
+        }
         with self._open_saver() as saver:
-            yield self.compile(checkpointer=saver, engine=engine, durability=durability)
+            yield self.compile(checkpointer=saver, **options)
 
-    def _run(self, *inputs, **options):
+    def _run(self, inputs=None, limit=None, **options):
         call = self._random.choice(self._entry_points)
         options["max_concurrency"] = 1 if self.in_order else self._random.choice([None, None, 3])
+        options |= {"max_supersteps": limit} if limit else {}
+        return self._outcome(lambda app: call(app, inputs, thread_id=self._id, **options))
+
+    def _outcome(self, call):
         with self._app() as app:
+            before = repr(app.checkpointer.get(self._id))
             try:
-                result = call(app, *inputs, thread_id=self._id, **options)
-            except (Failure, ThreadStateError) as error:
-                return {"error": type(error).__name__, "status": app.get_state(self._id).status}
+                result = call(app)
+            except (*STOPS.values(), *ERRORS) as error:
+                view = self._view(app.get_state(self._id))
+                is_refusal = isinstance(error, ThreadStateError)
+                if is_refusal and repr(app.checkpointer.get(self._id)) == before:
+                    return view | {"refused": True}
+                return view | {"error": type(error).__name__}
             stored = app.get_state(self._id)
+        if result is None:
+            return self._view(stored)
         assert text_of(stored.state) == text_of(result.state)
-        assert stored.interrupts == result.interrupts
+        assert (stored.status, stored.interrupts) == (result.status, result.interrupts)
         assert result.interrupted == (stored.status == "paused")
         return self._view(stored) | {"steps": result.steps, "retries": result.retries}
 
     def _view(self, snapshot):
-        self._questions = snapshot.interrupts
-        questions = [(question.id, question.node, question.value) for question in self._questions]
+        self._last = snapshot
+        questions = [
+            (question.id, question.node, question.value) for question in snapshot.interrupts
+        ]
         return self.view(snapshot.status, snapshot.state, questions)
 
 

@@ -1,19 +1,19 @@
 """Random calls on one thread, each with the outcome that the oracle expects."""
 
-from collections import Counter
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from random import Random
 
 from tests.oracle.edits import edit
-from tests.oracle.interpreter import Paused, Run, ThreadStateError
 from tests.oracle.plans import Graph, random_graph
 from tests.oracle.reducers import Unspecified
-from tests.oracle.world import VALUES, Failure, Replace, World, text_of
+from tests.oracle.threads import STOPPED, OracleThread
+from tests.oracle.world import VALUES, Replace
 
 MAX_LENGTH = 25
 INPUTS = {"doc": {"pages": [[1.5]]}, "chat": [{"id": 0}], "log": ["input"], "last": "input"}
+OTHER_INPUTS = [INPUTS, INPUTS | {"last": 1}, INPUTS | {"last": 2, "log": ["more"]}]
 EDITS = [
     ("last", "edited"),
     ("doc", {"pages": [["edited"]]}),
@@ -35,90 +35,47 @@ class Scenario:
     graph: Graph
     #: If not, siblings overlap, and a failed call is continued before anything is compared.
     in_order: bool
+    multi_turn: bool
     #: Pairs of a call and its outcome. A call is the name of a thread's method, and its arguments.
     calls: list
 
 
-class Thread:
-    """What the oracle's thread and the product's share: how an outcome is told."""
-
-    def __init__(self, in_order):
-        self.world = World()
-        self.in_order = in_order
-        self._numbers = {}
-
-    def call(self, name, *arguments):
-        outcome = getattr(self, name)(*deepcopy(arguments))
-        while outcome.get("error") == "Failure" and not self.in_order:
-            outcome = self.proceed()
-        if "error" in outcome and not self.in_order:
-            return {"error": outcome["error"]}
-        if self.in_order:
-            return outcome | {
-                "log": self.world.log[:],
-                "keys": [*map(self.number, self.world.keys)],
-            }
-        # After a failure it depends on timing who had started, and whose retries were counted.
-        outcome.pop("retries", None)
-        return outcome | {"log": Counter(entry for entry in self.world.log if entry[0] != "called")}
-
-    def number(self, identity):
-        """Ids and keys are the product's to choose. What counts is which of them are equal."""
-        return self._numbers.setdefault(identity, len(self._numbers))
-
-    def view(self, status, state, questions):
-        questions = [(self.number(identity), node, value) for identity, node, value in questions]
-        return {"status": status, "state": text_of(state), "questions": questions}
-
-
-class OracleThread(Thread):
-    def __init__(self, graph, in_order):
-        super().__init__(in_order)
-        self._graph = graph
-
-    def start(self, inputs):
-        self.run = Run(self._graph, inputs, self.world)
-        return self.proceed()
-
-    def proceed(self):
-        if any(run.graph.channels.keys() - run.state.keys() for run in self.run.under_way()):
-            raise Unspecified("whether a channel that was deleted comes back at its default")
-        try:
-            self.run.advance()
-            self.status = "done"
-        except Paused:
-            self.status = "paused"
-        except (Failure, ThreadStateError) as error:
-            self.status = "failed"
-            return {"error": type(error).__name__, "status": "failed"}
-        return self._view() | {"steps": self.run.steps, "retries": dict(self.run.retries)}
-
-    def answer(self, by_position):
-        questions = self.run.questions()
-        for position, answer in by_position.items():
-            questions[position].answer, questions[position].is_open = answer, False
-        return self.proceed()
-
-    def edit(self, values):
-        for key, update in values.items():
-            edit(self.run, key, update)
-        return self._view() if self.status != "failed" else {"status": "failed"}
-
-    def _view(self):
-        questions = [(question, question.node, question.value) for question in self.run.questions()]
-        return self.view(self.status, self.run.visible_state(), questions)
-
-
 def next_call(random, thread):
-    if random.random() < 0.3:
+    if thread.status == "done":
+        return "start", random.choice(OTHER_INPUTS)
+    if thread.conflict and random.random() < 0.6:
+        return "declare", *thread.conflict
+    if random.random() < 0.25:
         edits = [pair for pair in random.sample(EDITS, 2) if _is_specified(thread.run, *pair)]
         if edits:
             return "edit", dict(edits)
-    if thread.status == "failed" or random.random() < 0.05:
-        return ("proceed",)
-    positions = range(len(thread.run.questions()))
-    chosen = positions if random.random() < 0.5 else [random.choice(positions)]
-    return "answer", {position: random.choice(VALUES) for position in chosen}
+    questions, is_stopped = thread.run.questions(), thread.status in STOPPED
+    answered = [number for number, question in enumerate(thread.shown) if not question.is_open]
+    limit = random.choice([None, None, None, None, 1, 2]) if thread.in_order else None
+    calls = [
+        (1, ("start", thread.inputs)),
+        (1, ("start", random.choice(OTHER_INPUTS))),
+        (0.4, ("restart", random.choice(OTHER_INPUTS))),
+        (4 if is_stopped else 0.5, ("proceed", limit)),
+        (6 if thread.status == "abandoned" else 0.3, ("recover",)),
+    ]
+    if questions:
+        positions = range(len(questions))
+        chosen = positions if random.random() < 0.5 else [random.choice(positions)]
+        answers = {position: _answer_to(random, questions[position]) for position in chosen}
+        inputs = random.choice([None] * 6 + [thread.inputs, *OTHER_INPUTS[-1:]])
+        calls += [(3 if is_stopped else 15, ("answer", answers, inputs, limit))]
+        calls += [(0.3, ("resume_with_ids",))]
+    if answered:
+        number = random.choice(answered[-2:])
+        question = thread.shown[number]
+        answer = random.choice([question.answer, _answer_to(random, question)])
+        calls += [(4 if is_stopped else 0.7, ("answer_again", number, answer))]
+    return random.choices([call for _, call in calls], [weight for weight, _ in calls])[0]
+
+
+def _answer_to(random, question):
+    return random.choice([2, 3, 4, "many", None] if question.expects else VALUES)
 
 
 def _is_specified(run, key, update):
@@ -130,17 +87,19 @@ def _is_specified(run, key, update):
 
 def random_scenario(seed):
     random = Random(seed)
-    in_order = random.random() < 0.6
+    in_order, multi_turn = random.random() < 0.7, random.random() < 0.4
     graph = random_graph(random, random.randint(0, 3), in_order=in_order)
-    thread, call, calls = OracleThread(graph, in_order), ("start", INPUTS), []
+    thread, call, calls = OracleThread(graph, in_order, multi_turn), ("start", INPUTS), []
     with suppress(Unspecified):
         while len(calls) < MAX_LENGTH:
             outcome = thread.call(*call)
             calls.append((call, outcome))
-            if thread.status == "done" or outcome.get("error") == "ThreadStateError":
+            if "error" in outcome and (outcome["error"] == "ThreadStateError" or not in_order):
+                break
+            if thread.status == "done" and random.random() < 0.7:
                 break
             call = next_call(random, thread)
-    return Scenario(seed, graph, in_order, calls)
+    return Scenario(seed, graph, in_order, multi_turn, calls)
 
 
 def scenarios(name, count):

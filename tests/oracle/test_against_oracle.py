@@ -2,14 +2,16 @@
 
 from collections import Counter
 from contextlib import nullcontext
+from itertools import product
 from random import Random
 
 import pytest
 
 from tests.entry_points import ENTRY_POINTS
 from tests.oracle.plans import FUNCTION_TRAITS, TRAITS
-from tests.oracle.product import REDUCERS, ProductThread, check
+from tests.oracle.product import ERRORS, REDUCERS, ProductThread, check
 from tests.oracle.scenarios import scenarios
+from tests.oracle.world import STOPS
 from tests.processes import run_python
 from tests.torture.sizes import SEED, size
 from yaab.graph import MemorySaver
@@ -52,6 +54,7 @@ def features_of(scenario):
     for (name, *_), outcome in scenario.calls:
         yield name
         yield outcome.get("error") or outcome["status"]
+        yield f"{name} {'refused' if 'refused' in outcome else 'taken'}"
     logs = [outcome["log"] for _, outcome in scenario.calls if "log" in outcome]
     for path in {path for log in logs[-1:] for _, path, _ in log}:
         graph = scenario.graph
@@ -62,7 +65,11 @@ def features_of(scenario):
 
 
 def test_the_scenarios_reach_every_feature():
-    counts = Counter(f for scenario in scenarios("reach", 100) for f in set(features_of(scenario)))
-    calls = ["answer", "edit", "proceed", "done", "paused", "Failure", "ThreadStateError"]
-    wanted = [*TRAITS, *FUNCTION_TRAITS, *calls, "depth 1", "depth 2", "depth 3"]
+    counts = Counter(f for scenario in scenarios("reach", 150) for f in set(features_of(scenario)))
+    wanted = [
+        *(*TRAITS, *FUNCTION_TRAITS, "depth 1", "depth 2", "depth 3"),
+        *("edit", "proceed", "restart", "recover", "declare", "resume_with_ids"),
+        *map(" ".join, product(["start", "answer", "answer_again"], ["taken", "refused"])),
+        *("done", "paused", *(error.__name__ for error in (*STOPS.values(), *ERRORS))),
+    ]
     assert [feature for feature in wanted if counts[feature] < 2] == []

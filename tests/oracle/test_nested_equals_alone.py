@@ -9,12 +9,14 @@ from tests.graphs import chain
 from tests.oracle.interpreter import MAX_CALLS
 from tests.oracle.product import ProductThread, build, channels_of
 from tests.oracle.scenarios import EDITS, INPUTS, MAX_LENGTH, scenarios
+from tests.oracle.threads import STOPPED
 from tests.oracle.world import VALUES, World
 from tests.torture.sizes import SEED, size
-from yaab.exceptions import InvalidUpdateError
 from yaab.graph import MemorySaver
 
 pytestmark = pytest.mark.timeout(size(300, 7200))
+
+LASTING_ERRORS = ("InvalidUpdateError", "ThreadStateError")
 
 
 class Endless(BaseException):
@@ -23,7 +25,7 @@ class Endless(BaseException):
 
 class BoundedWorld(World):
     def run(self, *arguments):
-        if len(self.keys) > 2 * MAX_CALLS:
+        if self.calls.total() > 2 * MAX_CALLS:
             raise Endless
         return super().run(*arguments)
 
@@ -40,16 +42,15 @@ class NestedThread(ProductThread):
     def compile(self, **options):
         if not self._depth:
             return super().compile(**options)
-        plan = self._scenario.graph
+        plan = self.graph
         graph = build(plan, self.world)
         for _ in range(self._depth):
             graph = chain(channels_of(plan), child=graph)
         return graph.compile(**options)
 
     def call(self, *call):
-        try:
-            outcome = super().call(*call)
-        except InvalidUpdateError:
+        outcome = super().call(*call)
+        if outcome.get("error") == "InvalidUpdateError":
             return {"error": "InvalidUpdateError"}
         outcome.pop("steps", None)
         if outcome.get("status") != "done":
@@ -71,11 +72,11 @@ def any_calls(random, outcomes):
     yield "start", INPUTS
     while len(outcomes) < MAX_LENGTH:
         last = outcomes[-1]
-        if last.get("status") == "done" or last.get("error", "Failure") != "Failure":
+        if last.get("status") == "done" or last.get("error") in LASTING_ERRORS:
             return
         if random.random() < 0.35:
             yield "edit", dict(random.sample(EDITS, 2))
-        elif last["status"] == "failed":
+        elif last["status"] in STOPPED:
             yield ("proceed",)
         else:
             positions = range(len(last["questions"]))

@@ -3,6 +3,7 @@
 Each writes a digest of all that it saw, so a wrong view at any point changes the end state.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from threading import Lock
 from zlib import crc32
@@ -12,6 +13,17 @@ VALUES = [None, True, 1, 1.0, "é", b"\0", (1, [2]), {3}, {"k": {4: []}}, 2**70]
 
 class Failure(Exception):
     """What a node or a router raises."""
+
+
+class CtrlC(KeyboardInterrupt):
+    """Cancels a run. Unlike a real one, it does not end the tests."""
+
+
+class Exit(SystemExit):
+    """Hands a run over."""
+
+
+STOPS = {"fails once": Failure, "cancelled once": CtrlC, "exits once": Exit}
 
 
 @dataclass
@@ -50,8 +62,9 @@ class World:
 
     def __init__(self):
         self.log = []
-        #: The idempotency key of each call of a node, in order.
+        #: Each idempotency key that a node has read, in order.
         self.keys = []
+        self.calls = Counter()
         self._outages = set()
         self._lock = Lock()
 
@@ -59,13 +72,17 @@ class World:
         """Gives the node's update, and the targets of its Command."""
         traits, seen = node.traits, digest(path, state)
         self.log.append(("called", path, seen))
-        self.keys.append(ctx.idempotency_key)
+        self.calls[path, seen] += 1
         _change_in_place(traits, state, seen)
         entry = [path, seen]
         if "once" in traits:
             entry.append(ctx.once("effect", lambda: self._effect(path, seen)))
-        for number in range(1 + seen % 3 if "asks" in traits else 0):
-            entry.append(ctx.interrupt((seen, number)))
+        if "asks" in traits:
+            entry += self._ask(traits, path, seen, ctx)
+        if "reads its key" in traits:
+            self.keys.append(ctx.idempotency_key)
+        if "once" in traits and seen % 2:
+            entry.append(ctx.once("late effect", lambda: self._effect(path, seen)))
         self._fail_once(traits, path, seen)
         if "handled" in traits and seen % 2:
             raise Failure(path)
@@ -83,15 +100,33 @@ class World:
         self._fail_once(route.traits, f"router of {path}", seen)
         return [Target(route.back_to)] if route.back_to and seen % 5 < 2 else _choose(route, seen)
 
+    def _ask(self, traits, path, seen, ctx):
+        answers, pauses = [], []
+        drift = min(self.calls[path, seen], 3) if "drifts" in traits else 0
+        for number in range(1 + seen % 3):
+            subject = 0 if "asks the same" in traits else number
+            options = {"key": f"key {subject}"} if "by key" in traits else {}
+            options |= {"expects": int} if "expects" in traits else {}
+            try:
+                answers.append(ctx.interrupt((seen, subject, drift), **options))
+            except Exception as pause:
+                if "asks at once" not in traits:
+                    raise
+                pauses.append(pause)
+        if pauses:
+            raise pauses[0]
+        return answers
+
     def _effect(self, path, seen):
         self.log.append(("effect", path, seen))
         return ["receipt", seen]
 
     def _fail_once(self, traits, path, seen):
         with self._lock:
-            if "fails once" in traits and (path, seen) not in self._outages:
-                self._outages.add((path, seen))
-                raise Failure(path)
+            for trait, error in STOPS.items():
+                if trait in traits and (trait, path, seen) not in self._outages:
+                    self._outages.add((trait, path, seen))
+                    raise error(path)
 
 
 def _choose(route, seen):
