@@ -83,7 +83,7 @@ def test_memory_lists_what_changed_since_it_was_last_asked(open_kind, kind, adde
 
 
 @pytest.mark.parametrize(
-    "bad", [{"status": "crashed"}, {"limit": -1}, {"limit": "5"}, {"after": 5}, {"after": "\0"}]
+    "bad", [{"status": "crashed"}, {"limit": -1}, {"limit": "5"}, {"after": 1.5}, {"after": "\0"}]
 )
 def test_a_bad_argument_is_refused(bad):
     with pytest.raises(InvalidArgumentError):

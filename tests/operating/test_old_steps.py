@@ -145,6 +145,7 @@ def test_a_run_from_a_step_put_again_replaces_the_steps_after_it():
     for step in random.Random(0).choices(range(25), k=5):
         snapshot = dict(saver.history("t"))[step]
         snapshot["state"]["rewound to"] = step
+        saver.put("t", step, {})  # A graph's thread would refuse to go back.
         saver.put("t", step, snapshot)
         app.invoke(thread_id="t")
         views = list(app.history("t"))

@@ -1,8 +1,8 @@
 """A store that keeps each thread's frames in a list."""
 
 from dataclasses import dataclass
-from threading import Lock
 
+from .._locks import brief
 from .._stores import Segment
 from .frame import is_full, name_of, parent_of
 
@@ -19,10 +19,9 @@ class MemoryStore:
     def __init__(self) -> None:
         self._logs: dict[str, _Log] = {}
         self._changes: dict[str, str | None] | None = None
-        self._lock = Lock()
 
     def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
-        with self._lock:
+        with brief:
             log = self._logs.get(thread_id) or _Log([], status)
             if parent_of(frame) != (name_of(log.frames[-1]) if log.frames else 0):
                 return False
@@ -32,7 +31,7 @@ class MemoryStore:
             return True
 
     def read(self, thread_id: str, last: int | None = None, /) -> Segment | None:
-        with self._lock:
+        with brief:
             if (log := self._logs.get(thread_id)) is None:
                 return None
             frames = log.frames
@@ -44,7 +43,7 @@ class MemoryStore:
         """Upstream never stored anything here."""
 
     def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool:
-        with self._lock:
+        with brief:
             log = self._logs.get(thread_id) or _Log([], "")
             count = number - log.trimmed
             ending = checksum.to_bytes(8, "big")
@@ -54,7 +53,7 @@ class MemoryStore:
             return True
 
     def delete(self, thread_id: str, head: int = 0, /) -> bool:
-        with self._lock:
+        with brief:
             if log := self._logs.get(thread_id):
                 if head not in (0, name_of(log.frames[-1])):
                     return False
@@ -70,7 +69,7 @@ class MemoryStore:
 
         False if the thread here is unfinished and its head is not `head`. It then stays.
         """
-        with self._lock:
+        with brief:
             if log := other._logs.get(thread_id):
                 own = self._logs.get(thread_id)
                 if own and own.status != "done" and name_of(own.frames[-1]) != head:
@@ -83,10 +82,10 @@ class MemoryStore:
 
         None stands for a thread that was deleted.
         """
-        with self._lock:
+        with brief:
             changes, self._changes = self._changes, {}
             if changes is None:
-                return True, {thread_id: log.status for thread_id, log in self._logs.items()}
+                return True, {thread_id: log.status for thread_id, log in self._logs.copy().items()}
             return False, changes
 
     def _set(self, thread_id: str, log: _Log | None) -> None:

@@ -12,7 +12,8 @@ Locks are taken in this order, and never the other way round:
 1. The lock in forking.py, while a connection is registered and across a fork.
 2. `SharedConnection._lock`, across each call to the database. Only a fork holds those of several
    connections, so the lease keeper's and the shared one never wait for each other.
-3. `Writer._lifecycle`, to start or end the writer thread. Nothing else is taken under it.
+3. `Writer._lifecycle`, to start or end the writer thread, or `brief` in _locks.py. Nothing else is
+   taken under these.
 
 All are reentrant, because a signal handler or a finalizer may end a run at any point. The queues
 need no lock: each change to one is a single operation on a dict.

@@ -57,13 +57,23 @@ class DurableStorage(Storage):
         status: str,
         step: int,
         graph: str | None = None,
+        note: bytes = b"",
     ) -> bool:
         # The fence alone would let a first record hide a thread of upstream's.
         if after is None and self.store.read(thread_id) is not None:
             return False
         if_lapsed = after is not None and is_lapsed(after.lease_left_ms)
         name = None if graph is None else name_for_row(graph)
-        write = (thread_id, (frame,), status, step, 0, "", name, if_lapsed)
+        write = (
+            thread_id,
+            (frame, note) if note else (frame,),
+            status,
+            step,
+            0,
+            "",
+            name,
+            if_lapsed,
+        )
         return bool(self.connection.run(StoreRequest("commit", write)))
 
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:

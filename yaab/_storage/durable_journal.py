@@ -32,11 +32,11 @@ class DurableJournal(Journal):
         "_add_waiting",
         "_buffer",
         "_commit",
+        "_hand_over_note",
         "_home",
         "_max_unstored",
         "_step_commit",
         "_writer",
-        "hand_over_note",
         "has_background",
         "keeps_progress",
     )
@@ -54,17 +54,17 @@ class DurableJournal(Journal):
         self._add_waiting: Callable[[], None] | None = None
         self._home = threading.get_ident()
         #: What ends the run if it does not get to end itself.
-        self.hand_over_note: dict[str, Any] = _HAND_OVER
+        self._hand_over_note: dict[str, Any] = _HAND_OVER
 
     def read(self) -> Need:
         self._writer.connection.refuse_if_interrupted()
         return _Read(self._writer, self)
 
-    def begin(self, graph: str | None, stored: Checkpoint | None) -> str:
+    def begin(self, graph: str | None, stored: Checkpoint | None, owner: str = "") -> str:
         buffer = self._buffer
         buffer.graph = name_for_row(graph)
         buffer.if_lapsed = stored is not None and is_lapsed(stored.lease_left_ms)
-        buffer.owner = super().begin(graph, stored)
+        buffer.owner = super().begin(graph, stored, owner)
         return buffer.owner
 
     def add(self, frame: bytes, status: str, step: int) -> None:
@@ -98,6 +98,9 @@ class DurableJournal(Journal):
             self._writer.connection.enqueue(buffer)
         return None
 
+    def stop_if_closing(self) -> None:
+        _stop_if_closing(self._writer, self._buffer)
+
     def flush(self) -> Need:
         return self._commit
 
@@ -114,6 +117,9 @@ class DurableJournal(Journal):
 
     def before_hand_over(self, add_waiting: Callable[[], None]) -> None:
         self._add_waiting = add_waiting
+
+    def hand_over_with(self, note: dict[str, Any]) -> None:
+        self._hand_over_note = note
 
     def after_interruption(self) -> None:
         super().after_interruption()
@@ -159,7 +165,7 @@ class DurableJournal(Journal):
     def add_hand_over(self) -> None:
         if self.is_open():
             tracker = Tracker(self.thread_id, checksum_of(self.last_frame))
-            self.add(tracker.note(self.step, self.hand_over_note), "abandoned", self.step)
+            self.add(tracker.note(self.step, self._hand_over_note), "abandoned", self.step)
 
     def catch_up(self, everything: bool = False) -> None:
         """Called by the writer, a tick after `soon`, and for `everything` at exit."""

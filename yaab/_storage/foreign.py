@@ -1,28 +1,35 @@
 """Lets a graph run on a checkpointer that has only `put`, `get` and `history`."""
 
+import os
+import threading
+import time
 from collections.abc import Callable, Iterator
-from threading import RLock, get_ident
+from contextlib import contextmanager
 from typing import Any
 
 from .._core import engine
 from .._layout import checksum_of
-from .._stores import Segment, Store, ThreadRow
+from .._needs import Need
+from .._stores import Segment, ThreadRow
 from ..exceptions import InvalidArgumentError
 from .frames import is_progress
 from .journal import Durability, Journal
 from .loading import Checkpoint, newest, replay
-from .saver import Checkpointer, Saver
+from .relay import Relay
+from .saver import Checkpointer, Saver, overrides
 from .storage import Storage
 
-# Without a conditional write, claims can be put in order only within this process.
-_claiming = RLock()
+# Without a conditional write, claims can be put in order only within this process. This has the
+# thread ids that are being claimed, each with the OS thread that is doing so.
+_claiming: dict[str, int] = {}
+os.register_at_fork(after_in_child=_claiming.clear)
+_CLAIM_POLL_SECONDS = 0.001
 
 
 def storage_of(checkpointer: Checkpointer) -> Storage:
     """A saver's own storage is used directly, unless `put` or `get` was overridden."""
-    if isinstance(checkpointer, Saver) and all(
-        getattr(getattr(checkpointer, name), "__func__", None) is getattr(Saver, name)
-        for name in ("put", "get")
+    if isinstance(checkpointer, Saver) and not (
+        overrides(checkpointer, "put") or overrides(checkpointer, "get")
     ):
         return checkpointer.storage
     return _ForeignStorage(checkpointer)
@@ -30,17 +37,17 @@ def storage_of(checkpointer: Checkpointer) -> Storage:
 
 class _ForeignStorage(Storage):
     def __init__(self, checkpointer: Checkpointer) -> None:
-        super().__init__(_ForeignStore(checkpointer))
+        super().__init__(_ForeignStore(checkpointer, Relay(is_run=False)))
         self._checkpointer = checkpointer
         if isinstance(checkpointer, Saver):
             self.registered_only = checkpointer.storage.registered_only
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:
-        return _ForeignJournal(_ForeignStore(self._checkpointer), thread_id)
+        return _ForeignJournal(self._checkpointer, thread_id)
 
     def load(self, thread_id: str, step: int | None = None) -> Checkpoint | None:
         if step is None:
-            return newest(thread_id, _ForeignStore(self._checkpointer).read(thread_id))
+            return newest(thread_id, self._store_for(thread_id).read(thread_id))
         found = next(self.backwards(thread_id, step), None)
         return found if found is not None and found.step == step else None
 
@@ -59,8 +66,9 @@ class _ForeignStorage(Storage):
         status: str,
         step: int,
         graph: str | None = None,
+        note: bytes = b"",
     ) -> bool:
-        store = _ForeignStore(self._checkpointer)
+        store = self._store_for(thread_id)
         store.read(thread_id)  # The frame has to follow what this finds.
         return store.append(thread_id, frame, status, step)
 
@@ -69,6 +77,9 @@ class _ForeignStorage(Storage):
             raise InvalidArgumentError("this checkpointer cannot list its threads")
         return self._checkpointer.storage.rows(status, after, limit)
 
+    def _store_for(self, thread_id: str) -> "_ForeignStore":
+        return _ForeignStore(self._checkpointer, Relay(is_run=False))
+
 
 class _ForeignJournal(Journal):
     """Keeps to the run's own OS thread, to which the checkpointer may be tied.
@@ -76,25 +87,50 @@ class _ForeignJournal(Journal):
     The exception is `ctx.once` on another thread, whose result cannot wait.
     """
 
-    __slots__ = ("_add_waiting", "_home")
+    __slots__ = ("_add_waiting", "_home", "_relay")
 
     is_in_memory = False
     keeps_progress = needs_polling = True
 
-    def __init__(self, store: Store, thread_id: str) -> None:
-        super().__init__(store, thread_id)
+    def __init__(self, checkpointer: Checkpointer, thread_id: str) -> None:
+        self._relay = Relay(is_run=True)
+        super().__init__(_ForeignStore(checkpointer, self._relay), thread_id)
         self._home = 0
         self._add_waiting: Callable[[], None] | None = None
 
     def add(self, frame: bytes, status: str, step: int) -> None:
         # A run may move to another OS thread. It is the one that records a step, or the claim.
         if not is_progress(frame):
-            self._home = get_ident()
+            self._home = threading.get_ident()
         super().add(frame, status, step)
+
+    def stop_if_closing(self) -> None:
+        for journal in self._relay.journals():
+            journal.stop_if_closing()
+
+    def after_record(self) -> Need | None:
+        if self.is_open():
+            self.stop_if_closing()
+        return None
+
+    def is_behind(self) -> bool:
+        self.stop_if_closing()
+        return False
+
+    def must_hand_over(self, error: BaseException) -> bool:
+        return any(journal.must_hand_over(error) for journal in self._relay.journals())
+
+    def can_write(self) -> bool:
+        return all(journal.can_write() for journal in self._relay.journals())
+
+    def close(self) -> None:
+        for journal in self._relay.journals():
+            journal.close()
+        super().close()
 
     def soon(self, add_waiting: Callable[[], None]) -> None:
         self._add_waiting = add_waiting
-        if get_ident() == self._home:
+        if threading.get_ident() == self._home:
             self.poll()
 
     def poll(self) -> None:
@@ -106,8 +142,9 @@ class _ForeignJournal(Journal):
 class _ForeignStore:
     """Turns one run's frames back into whole snapshots."""
 
-    def __init__(self, checkpointer: Checkpointer) -> None:
+    def __init__(self, checkpointer: Checkpointer, relay: Relay) -> None:
         self._checkpointer = checkpointer
+        self._relay = relay
         self._chain = engine.MemoryStore()
         self._seen: Any = None
         self._claimed = False
@@ -117,16 +154,18 @@ class _ForeignStore:
         if frame is None:
             return None
         self._chain.append(thread_id, frame, "", 0)
-        return [frame], 1, checksum_of(frame), None
+        return [frame], 1, checksum_of(frame), self._relay.lease_left_ms()
 
     def append(self, thread_id: str, frame: bytes, status: str, step: int, /) -> bool:
         if self._claimed:
             return self._put(thread_id, frame, status, step)
-        with _claiming:
+        with _one_claim_at_a_time(thread_id):
             if self._stored_frame(thread_id) != self._seen:
                 return False
             self._claimed = True
-            return self._put(thread_id, frame, status, step)
+            accepted = self._put(thread_id, frame, status, step)
+        self._check_was_relayed(thread_id, step)
+        return accepted
 
     def read_upstream(self, thread_id: str, last_step: int | None, /) -> None:
         """Upstream never stored anything here."""
@@ -141,12 +180,36 @@ class _ForeignStore:
         accepted = self._chain.append(thread_id, frame, status, step)
         checkpoint = newest(thread_id, self._chain.read(thread_id))
         if accepted and checkpoint is not None:
-            self._checkpointer.put(thread_id, step, checkpoint.snapshot())
+            self._relay.put(self._checkpointer.put, thread_id, step, checkpoint.snapshot())
         return accepted
 
+    def _check_was_relayed(self, thread_id: str, step: int) -> None:
+        saver = self._checkpointer
+        if isinstance(saver, Saver) and not self._relay.has_written():
+            stored = saver.storage.load(thread_id)
+            if stored is not None and stored.step == step:
+                raise InvalidArgumentError(
+                    f"{type(saver).__name__}.put reaches the saver from another OS thread, where "
+                    "it cannot keep a run's claim or its status; call super().put directly, or in "
+                    "contextvars.copy_context().run"
+                )
+
     def _stored_frame(self, thread_id: str) -> bytes | None:
-        stored = self._checkpointer.get(thread_id)
+        stored = self._relay.get(self._checkpointer.get, thread_id)
         return None if stored is None else _as_frame(thread_id, *stored)
+
+
+@contextmanager
+def _one_claim_at_a_time(thread_id: str) -> Iterator[None]:
+    """Not a lock, since the user's code runs under it, and a fork must not inherit it."""
+    claimer = threading.get_ident()
+    try:
+        while _claiming.setdefault(thread_id, claimer) != claimer:
+            time.sleep(_CLAIM_POLL_SECONDS)
+        yield
+    finally:
+        if _claiming.get(thread_id) == claimer:
+            del _claiming[thread_id]
 
 
 def _as_frame(thread_id: str, step: int, snapshot: dict[str, Any]) -> bytes:

@@ -5,7 +5,7 @@ fork waits for each connection and disconnects it. Both sides connect again when
 """
 
 import os
-from threading import RLock
+from _thread import RLock
 from time import monotonic
 from typing import Protocol
 from weakref import WeakSet

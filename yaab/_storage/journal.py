@@ -2,7 +2,7 @@
 
 from _thread import RLock  # `threading` wraps it in a function, and every run makes one.
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from .._locks import release_if_held
 from .._needs import Need
@@ -56,12 +56,12 @@ class Journal:
     def read(self) -> Segment | Need | None:
         return self.store.read(self.thread_id)
 
-    def begin(self, graph: str | None, stored: Checkpoint | None) -> str:
+    def begin(self, graph: str | None, stored: Checkpoint | None, owner: str = "") -> str:
         """Start a run, whose first record claims the thread as it was `stored`.
 
-        Returns the owner, which is at work until `close`.
+        Returns the owner, which is at work until `close`. It is a new one, unless one is given.
         """
-        self.owner = new_owner()
+        self.owner = owner or new_owner()
         return self.owner
 
     def add(self, frame: bytes, status: str, step: int) -> None:
@@ -81,6 +81,9 @@ class Journal:
         """What the run's durability has it wait for, when a superstep has been recorded."""
         return None
 
+    def stop_if_closing(self) -> None:
+        """Raises if the saver has been closed, so that the run must start nothing more."""
+
     def flush(self) -> Need | None:
         """To wait until all records so far are stored."""
         return None
@@ -94,6 +97,9 @@ class Journal:
 
     def before_hand_over(self, add_waiting: Callable[[], None]) -> None:
         """Have `add_waiting` called if the run is handed over without getting to end itself."""
+
+    def hand_over_with(self, note: dict[str, Any]) -> None:
+        """End such a run with `note`, and not with the usual one."""
 
     def poll(self) -> None:
         """See `needs_polling`."""

@@ -101,6 +101,7 @@ class Checkpoint(NamedTuple):
             }
             for note in self.notes:
                 merge_note(fields, note)
+                fields.update(note.get("outline", ()))
         return fields
 
     def current_status(self) -> str:
@@ -147,9 +148,12 @@ class Checkpoint(NamedTuple):
 def merge_note(snapshot: dict[Any, Any], note: dict[str, Any]) -> None:
     """A dict in a note updates the snapshot's, None removing an entry. Other values replace.
 
-    "timings" is for whoever reads the history, and is no part of a snapshot.
+    "timings" is for whoever reads the history, and "outline" for the savers (see outlines.py).
+    Neither is part of a snapshot.
     """
     for field, value in note.items():
+        if field in ("timings", "outline"):
+            continue
         if type(value) is dict:
             section = snapshot.setdefault(field, {})
             for key, entry in value.items():
@@ -157,7 +161,7 @@ def merge_note(snapshot: dict[Any, Any], note: dict[str, Any]) -> None:
                     section.pop(key, None)
                 else:
                     section[key] = entry
-        elif field != "timings":
+        else:
             snapshot[field] = value
 
 

@@ -1,16 +1,18 @@
 """Removes old steps and old threads, one thread at a time, beside runs that are live."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from .._layout import checksum_of
 from .._stores import Store
-from .._thread.lifecycle import has_open_wait, status_of
+from .._thread.lifecycle import status_of
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from .frames import base_for, is_progress, stamp_of
-from .loading import EPOCH, moment_at, replay
+from .loading import EPOCH, damage_in, moment_at, replay
+from .outlines import is_a_graphs, is_waiting
 from .records import RecordReader, ThreadGone
 from .storage import Storage
 
@@ -20,6 +22,7 @@ log = logging.getLogger("yaab.savers")
 _ENDED = ("done", "failed", "cancelled")
 
 Age = timedelta | datetime | float
+Get = Callable[[str], tuple[int, dict[str, Any]] | None]
 
 
 @dataclass
@@ -55,15 +58,16 @@ def prune_threads(
     keep_last: int | None,
     cutoff: datetime | None,
     dry_run: bool,
+    own_get: Get | None = None,
 ) -> Pruned:
-    """Prune the thread `only`, or all. See `Saver.prune`."""
+    """Prune the thread `only`, or all. See `Saver.prune`. `own_get` is a subclass's."""
     pruned = Pruned()
     for thread_id in threads_to_prune(storage, keep_last, cutoff) if only is None else [only]:
         try:
             if keep_last is not None:
                 if _trim(storage.store, thread_id, keep_last, cutoff, dry_run):
                     pruned.trimmed.append(thread_id)
-            elif cutoff is not None and _expire(storage, thread_id, cutoff, dry_run):
+            elif cutoff is not None and _expire(storage, thread_id, cutoff, dry_run, own_get):
                 pruned.deleted.append(thread_id)
         except CorruptCheckpointError as error:
             if only is not None:
@@ -85,13 +89,22 @@ def threads_to_prune(
             yield from (thread.thread_id for thread in threads if thread.updated_at < cutoff)
 
 
-def _expire(storage: Storage, thread_id: str, cutoff: datetime, dry_run: bool) -> bool:
+def _expire(
+    storage: Storage, thread_id: str, cutoff: datetime, dry_run: bool, own_get: Get | None
+) -> bool:
     """Deleting at the head that was read leaves alone a thread that has just come to life."""
     stored = storage.load(thread_id)
     if stored is None or stored.created_at is None or stored.created_at >= cutoff:
         return False
     fields = stored.fields()
-    if status_of(fields) not in _ENDED or has_open_wait(fields):
+    if own_get is not None and not is_a_graphs(fields):  # Release 0.5.0 stored no outlines.
+        try:
+            _, fields = own_get(thread_id) or (0, fields)
+        except Exception as error:
+            raise damage_in(
+                thread_id, f"the saver's own get raised {type(error).__name__}"
+            ) from error
+    if status_of(fields) not in _ENDED or is_waiting(fields):
         return False
     return dry_run or storage.delete(thread_id, stored.head)
 

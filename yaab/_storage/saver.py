@@ -12,7 +12,8 @@ from ..exceptions import InvalidArgumentError
 from .history import load_history
 from .listing import ThreadInfo
 from .loading import ThreadId, check_count, check_step, check_thread_id
-from .putting import SnapshotWriter
+from .putting import SnapshotWriter, showing_the_original
+from .relay import current_relay
 from .retention import Age, Pruned, cutoff_for, prune_threads
 from .storage import Storage
 
@@ -60,8 +61,16 @@ class Saver:
         self.storage = storage
         self._snapshots = SnapshotWriter(storage)
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.put is not Saver.put:
+            cls.put = showing_the_original(cls.put)  # type: ignore[method-assign]
+
     def put(self, thread_id: ThreadId, step: int, state: dict[str, Any]) -> None:
         """Make `state` the thread's newest snapshot, and create the thread if it is unknown.
+
+        A graph's thread takes an edit of its newest snapshot, but not of an older one. If `step` is
+        a later one, the field "skipped" of `state` is raised to match, in the caller's dict too.
 
         Args:
             thread_id: Up to 1,024 bytes of text. A UUID or an int stands for its text.
@@ -70,20 +79,26 @@ class Saver:
 
         Raises:
             SerializationError: A value cannot be saved. Nothing is written.
+            ThreadStateError: The thread is a graph's, and has moved past this snapshot.
+            ThreadBusyError: The thread is being run, and this is a graph's snapshot.
         """
         thread_id = check_thread_id(thread_id)
         step = check_step(step)
         if not isinstance(state, dict):
             raise InvalidArgumentError(f"put takes a dict, not {type(state).__name__}")
+        relay = current_relay.get()
         with self._classes():
-            self._snapshots.put(thread_id, step, state)
+            if relay is None or not relay.on_put(self.storage, thread_id, step, state):
+                self._snapshots.put(thread_id, step, state)
 
     def get(self, thread_id: ThreadId) -> tuple[int, dict[str, Any]] | None:
         """Return the step and the snapshot that were written last, or None for an unknown thread.
 
         The snapshot is the caller's own copy. In a graph's, the state is under the key "state".
         """
-        checkpoint = self.storage.load(check_thread_id(thread_id))
+        checkpoint = self.storage.load(thread_id := check_thread_id(thread_id))
+        if (relay := current_relay.get()) is not None:
+            relay.on_get(self.storage, thread_id, checkpoint)
         with self._classes():
             return None if checkpoint is None else (checkpoint.step, checkpoint.snapshot())
 
@@ -154,7 +169,8 @@ class Saver:
             check_count("keep_last", keep_last)
         cutoff = None if older_than is None else cutoff_for(older_than)
         thread_id = None if thread_id is None else check_thread_id(thread_id)
-        pruned = prune_threads(self.storage, thread_id, keep_last, cutoff, dry_run)
+        own_get = self.get if overrides(self, "get") else None
+        pruned = prune_threads(self.storage, thread_id, keep_last, cutoff, dry_run, own_get)
         for deleted in pruned.deleted:
             self._snapshots.forget(deleted)
         return pruned
@@ -238,3 +254,8 @@ class Saver:
         traceback: TracebackType | None,
     ) -> None:
         self.close()
+
+
+def overrides(saver: Saver, method: str) -> bool:
+    """Whether its class, or the object itself, has another method of that name than `Saver`."""
+    return getattr(getattr(saver, method), "__func__", None) is not getattr(Saver, method)

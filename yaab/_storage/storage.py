@@ -99,13 +99,16 @@ class Storage(ABC):
         status: str,
         step: int,
         graph: str | None = None,
+        note: bytes = b"",
     ) -> bool:
         """Add one record from outside a run, if the thread is still as `load` gave it in `after`.
 
         That includes its lease: if it had lapsed, it must not have been renewed since. With None,
-        the thread must be unknown. `graph` is a name for its row. Returns whether it was added.
+        the thread must be unknown. `graph` is a name for its row, and `note` a frame that
+        follows the record. Returns whether it was added.
         """
-        return self.store.append(thread_id, frame, status, step)
+        frames = filter(None, (frame, note))
+        return all(self.store.append(thread_id, each, status, step) for each in frames)
 
     def delete(self, thread_id: str, head: int = 0) -> bool:
         """Remove the thread with all that belongs to it. Returns whether it is gone.

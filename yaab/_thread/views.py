@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
-from threading import Lock
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
+from .._locks import brief
 from .._program.instances import model_holding
 from .._program.program import Program
 from .._program.states import State
@@ -86,13 +86,10 @@ class StateSnapshot:
     subgraphs: list[SubgraphState] = field(default_factory=list)
 
 
-_building = Lock()
-
-
 @cache
 def _build_models() -> None:
     """Before 2.14, pydantic cannot dump an instance of an unbuilt class inside another value."""
-    with _building:
+    with brief:
         Question.model_rebuild()
         GraphResult.model_rebuild()
 

@@ -59,7 +59,7 @@ class MemoryStorage(Storage):
 
     def __init__(self) -> None:
         self._memory = engine.MemoryStore()
-        self._index = MemoryIndex()
+        self._index = MemoryIndex(self._memory.changes)
         super().__init__(self._memory)
 
     def unnamed_journal(self, thread_id: str, is_restart: bool) -> Journal:
@@ -77,18 +77,14 @@ class MemoryStorage(Storage):
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         rows: list[ThreadRow] = []
         while not rows:
-            with self._index.lock:
-                self._index.update(*self._memory.changes())
-                page = self._index.page(status, after, limit)
+            page = self._index.page(status, after, limit)
             if not page:
                 break
             rows = [row for thread in page if (row := self._row(*thread))]
         return rows
 
     def _status_of(self, thread_id: str) -> str | None:
-        with self._index.lock:
-            self._index.update(*self._memory.changes())
-            status = self._index.status_of(thread_id)
+        status = self._index.status_of(thread_id)
         if status == "running" and (row := self._row(thread_id, status)):
             return current_status(row[1], row[2], 0)
         return status

@@ -2,21 +2,47 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from threading import Lock
+from collections.abc import Callable
+
+from ..._locks import brief
+from ...exceptions import StorageError
+from ..storage import T
 
 # Past this many changes, sorting anew is quicker than placing each.
 _FEW_CHANGES = 1000
 
 
 class MemoryIndex:
-    def __init__(self) -> None:
-        self.lock = Lock()
+    """`changes` is the store's."""
+
+    def __init__(self, changes: Callable[[], tuple[bool, dict[str, str | None]]]) -> None:
+        self._changes = changes
+        self._is_in_use = False
         self._statuses: dict[str, str] = {}
         #: The ids that have each status, and under None all of them.
         self._sorted: defaultdict[str | None, list[str]] = defaultdict(list)
 
-    def update(self, is_everything: bool, changes: dict[str, str | None]) -> None:
-        """Takes what `MemoryStore.changes` gives."""
+    def page(self, status: str | None, after: str | None, limit: int) -> list[tuple[str, str]]:
+        return self._look(lambda: self._page(status, after, limit))
+
+    def status_of(self, thread_id: str) -> str | None:
+        return self._look(lambda: self._statuses.get(thread_id))
+
+    def _look(self, look: Callable[[], T]) -> T:
+        with brief:
+            if self._is_in_use:
+                raise StorageError(
+                    "MemorySaver(): a signal handler cannot list threads while it interrupts "
+                    "another listing; set a flag, and call after the handler"
+                )
+            try:
+                self._is_in_use = True
+                self._update(*self._changes())
+                return look()
+            finally:
+                self._is_in_use = False
+
+    def _update(self, is_everything: bool, changes: dict[str, str | None]) -> None:
         one_by_one = not is_everything and len(changes) <= _FEW_CHANGES
         if is_everything:
             self._statuses.clear()
@@ -33,10 +59,7 @@ class MemoryIndex:
             for thread_id in self._sorted[None]:
                 self._sorted[self._statuses[thread_id]].append(thread_id)
 
-    def status_of(self, thread_id: str) -> str | None:
-        return self._statuses.get(thread_id)
-
-    def page(self, status: str | None, after: str | None, limit: int) -> list[tuple[str, str]]:
+    def _page(self, status: str | None, after: str | None, limit: int) -> list[tuple[str, str]]:
         ids = self._sorted[status]
         start = 0 if after is None else bisect_right(ids, after)
         return [(thread_id, self._statuses[thread_id]) for thread_id in ids[start : start + limit]]
