@@ -7,7 +7,7 @@ to one writer.
 """
 
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 
 #: What threads can be listed by. A store indexes whatever status a write names.
 FILTERS = ("queued", "running", "paused", "waiting", "done", "failed", "cancelled", "abandoned")
@@ -34,6 +34,24 @@ Lease: TypeAlias = tuple[str, str, int]
 #: (thread id, status, owner, step, milliseconds from the epoch to its last write, milliseconds
 #: left on its lease, the graph's name or None)
 ThreadRow: TypeAlias = tuple[str, str, str, int, int, int, str | None]
+
+#: What an operation gives for an item whose thread is locked. The item is soon sent again.
+POSTPONED: Final = object()
+
+
+class Operation(NamedTuple):
+    """Something that a feature does in a database. docs/architecture.md says how to add one.
+
+    Each backend's folder has a module named `feature`. Its function `name` takes the Database and
+    a list of items, and returns a result for each. It must be safe to repeat after a lost reply.
+    """
+
+    feature: str
+    name: str
+    #: False if a store that does not exist yet need not be made for it.
+    writes: bool = True
+    #: Whether it is served while the saver closes, for the runs that are still under way.
+    is_for_runs: bool = False
 
 
 class Store(Protocol):
@@ -81,6 +99,9 @@ class Database(Protocol):
         its way: it is the socket for the answer, or -1. The next call, of either kind, then takes
         it from there if it is for that very object alone. Any other call costs the connection.
         """
+
+    def perform(self, requests: Sequence[tuple[Operation, Any]], /) -> list[Any]:
+        """Each is an operation and an item for it. All have the same operation."""
 
     def renew(self, leases: Sequence[Lease], /) -> list[bool]:
         """Extend each lease whose thread is running under that owner, and say which those are.

@@ -25,7 +25,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from math import inf
 from threading import RLock
@@ -33,7 +33,7 @@ from time import monotonic
 from typing import Any
 
 from .._locks import release_if_held
-from .._stores import Database, Segment, ThreadRow
+from .._stores import POSTPONED, Database, Operation, Segment, ThreadRow
 from ..exceptions import StorageError, YaabError
 from . import forking
 from .dialing import BATCHED, LOCKED, Dialer, HugeWrites, call, is_locked
@@ -323,7 +323,8 @@ class SharedConnection:
         now = monotonic()
         taken = [request for request in queue.copy() if request.not_before <= now]
         del taken[_MAX_BATCH if operation in BATCHED else 1 :]
-        self._send(operation, taken)
+        for batch in _by_operation(taken) if operation == "perform" else (taken,):
+            self._send(operation, batch)
         for request in taken:
             # In this order, so that what another thread asks meanwhile is never left unqueued.
             queue.pop(request, None)
@@ -358,7 +359,7 @@ class SharedConnection:
             self._pause = 0.0
             log.info("%s answers again", self.dialer.name)
         for request, result in zip(batch, results, strict=True):
-            if result is None and is_locked(operation, result):
+            if (result is None or result is POSTPONED) and is_locked(operation, result):
                 self.dialer.put_off(request, LOCKED)
             else:
                 request.succeed(result)
@@ -390,3 +391,11 @@ class SharedConnection:
             for request in queue.copy():
                 if request.not_before != inf:
                     dialer.expire_if_late(request, outage)
+
+
+def _by_operation(requests: list[StoreRequest]) -> Iterable[list[StoreRequest]]:
+    """The operations of all features share one queue."""
+    batches: dict[Operation, list[StoreRequest]] = {}
+    for request in requests:
+        batches.setdefault(request.argument[0], []).append(request)
+    return batches.values()

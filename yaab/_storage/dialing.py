@@ -7,13 +7,13 @@ from math import inf
 from time import monotonic
 from typing import Any, Final
 
-from .._stores import Database
+from .._stores import POSTPONED, Database
 from ..exceptions import StorageError, YaabError
 from .pool import Pool
 from .requests import StoreRequest
 
 #: The operations that take many requests in one call.
-BATCHED: Final = ("commit", "read")
+BATCHED: Final = ("commit", "read", "perform")
 LOCKED: Final = "the thread is locked by another transaction, or is moving between servers"
 
 
@@ -71,7 +71,7 @@ def call(database: Database, operation: str, arguments: list[Any]) -> list[Any]:
 
 
 def is_locked(operation: str, result: Any) -> bool:
-    return result is None and operation in ("commit", "trim", "delete")
+    return result is POSTPONED or (result is None and operation in ("commit", "trim", "delete"))
 
 
 class HugeWrites:

@@ -8,7 +8,8 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from .._stores import Database, Segment, ThreadRow, Write
+from .._needs import Need
+from .._stores import Database, Operation, Segment, ThreadRow, Write
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from . import exiting  # noqa: F401  # It registers itself.
 from .connection import SharedConnection
@@ -17,6 +18,7 @@ from .durable_journal import DurableJournal
 from .journal import Durability, Journal
 from .listing import name_for_row
 from .loading import Checkpoint, is_lapsed
+from .operations import OperationRequest, Performing
 from .owner import identify
 from .pool import Pool
 from .requests import StoreRequest
@@ -44,10 +46,22 @@ class DurableStorage(Storage):
         self.connection.run(StoreRequest("connect", ()))
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:
-        if self._writer.was_forked():
-            identify()
-            self._writer = Writer(self.connection, self._lease_seconds)
-        return DurableJournal(self._writer, thread_id, durability)
+        return DurableJournal(self._own_writer(), thread_id, durability)
+
+    def request(self, operation: Operation, item: Any) -> Need:
+        """Its outcome is the item's result. Items from many callers share a trip."""
+        return Performing(self._own_writer(), operation, item)
+
+    def perform(self, operation: Operation, items: Sequence[Any]) -> list[Any]:
+        """Blocks for many items at once."""
+        requests = [OperationRequest(operation, item) for item in items]
+        try:
+            for request in requests:
+                self.connection.enqueue(request)
+            return [self.connection.run(request) for request in requests]
+        finally:
+            for request in requests:
+                self.connection.withdraw(request)
 
     def append(
         self,
@@ -108,6 +122,12 @@ class DurableStorage(Storage):
 
     def close(self) -> None:
         self._writer.close()
+
+    def _own_writer(self) -> Writer:
+        if self._writer.was_forked():
+            identify()
+            self._writer = Writer(self.connection, self._lease_seconds)
+        return self._writer
 
     def _in_one_batch(self, operation: str, arguments: Sequence[Any]) -> list[Any]:
         requests = [StoreRequest(operation, argument) for argument in arguments]

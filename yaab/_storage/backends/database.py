@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
-from ..._stores import Connector, Lease, Read, Segment, ThreadRow, Write
+from ..._stores import Connector, Lease, Operation, Read, Segment, ThreadRow, Write
 from ...exceptions import StorageError
 from ..migrations import Migration, migrate
 
@@ -18,6 +20,8 @@ class VersionedDatabase(ABC):
     error. In between, the store itself refuses our writes once a newer yaab has migrated it.
     """
 
+    #: The backend's package, which has a module for each feature's operations.
+    package: str
     #: Whether connecting or reading makes the store if there is none. A write always does.
     reading_creates = True
 
@@ -46,6 +50,11 @@ class VersionedDatabase(ABC):
     def try_nonblocking(self, operation: str, item: Write | Read, /) -> list[Any] | int | None:
         is_ready = self._may_write or (self._may_read and operation == "read")
         return self.connector.try_nonblocking(operation, item) if is_ready else None
+
+    def perform(self, requests: Sequence[tuple[Operation, Any]], /) -> list[Any]:
+        operation = requests[0][0]
+        guarded = self._writing if operation.writes else self._reading
+        return guarded(_function(self.package, operation), self, [item for _, item in requests])
 
     def renew(self, leases: Sequence[Lease], /) -> list[bool]:
         return self._writing(self._renew, leases) if leases else []
@@ -132,3 +141,10 @@ class SqlDatabase(VersionedDatabase):
     @abstractmethod
     def read_upstream(self, thread_id: str, last: int) -> Segment | None:
         """The blob with the highest step up to `last`. The table must exist."""
+
+
+@cache
+def _function(package: str, operation: Operation) -> Callable[..., list[Any]]:
+    module = import_module(f"{package}.{operation.feature}")
+    function: Callable[..., list[Any]] = getattr(module, operation.name)
+    return function

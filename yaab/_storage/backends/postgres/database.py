@@ -22,11 +22,14 @@ _OUTLIVES_TIMEOUT = 1
 class PostgresDatabase(SqlDatabase):
     """`open_connector` takes the statements commit_one, commit and read."""
 
+    package = str(__package__)
+
     def __init__(self, open_connector: Callable[[str, str, str], Connector], table: str) -> None:
         migrations = migrations_in(f"{_FOLDER}/migrations")
         self._schema, self._table = parse_table(table)
         self._sections = named_sql(f"{_FOLDER}/statements.sql")
         self._sql = self._names(self._schema, latest=str(len(migrations)))
+        self._filled: dict[str, str] = {}
         connector = open_connector(self._sql["commit_one"], self._sql["commit"], self._sql["read"])
         super().__init__(connector, migrations)
 
@@ -56,23 +59,31 @@ class PostgresDatabase(SqlDatabase):
     def risks(self) -> list[str]:
         return [
             f"{name} is off, so a crash can lose or damage the newest steps; turn it on"
-            for (name,) in self._rows("risks")
+            for (name,) in self.rows("risks")
         ]
 
     def has_upstream(self) -> bool:
         return bool(self._value("has_upstream"))
 
     def upstream_ids(self) -> list[str]:
-        rows = self._rows("upstream_ids") if self.has_upstream() else []
+        rows = self.rows("upstream_ids") if self.has_upstream() else []
         return sorted(thread_id for (thread_id,) in rows)
 
     def read_upstream(self, thread_id: str, last: int) -> Segment | None:
-        rows = self._rows("read_upstream", thread_id, last)
+        rows = self.rows("read_upstream", thread_id, last)
         return ([rows[0][1]], rows[0][0], 0, 0) if rows else None
+
+    def rows(self, name: str, *parameters: Any) -> list[Any]:
+        """Runs a section of statements.sql, or for "feature.name" one of that feature's file."""
+        if (sql := self._filled.get(name)) is None:
+            file, _, section = name.rpartition(".")
+            own = named_sql(f"{_FOLDER}/{file or 'statements'}.sql")
+            sql = self._filled[name] = self._sql.fill(own[section])
+        return self.connector.run([(sql, parameters)])
 
     def _renew(self, leases: Sequence[Lease]) -> list[bool]:
         ids, owners, lengths = zip(*leases, strict=True)
-        rows = self._rows("renew", tuple(map(str.encode, ids)), owners, lengths)
+        rows = self.rows("renew", tuple(map(str.encode, ids)), owners, lengths)
         return [bool(is_extended) for (is_extended,) in rows]
 
     def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
@@ -88,7 +99,7 @@ class PostgresDatabase(SqlDatabase):
         """The schemas of our tables and of upstream's."""
         if self._schema is not None:
             return self._schema, self._schema
-        [(ours, upstreams, default)] = self._rows("homes")
+        [(ours, upstreams, default)] = self.rows("homes")
         if (home := ours or default) is None:
             raise StorageError("the search_path has no schema for the tables")
         return home, upstreams or home
@@ -107,11 +118,8 @@ class PostgresDatabase(SqlDatabase):
     def _names(self, schema: str | None, /, **values: str) -> Names:
         return Names(schema, self._table, self._sections, values)
 
-    def _rows(self, name: str, *parameters: Any) -> list[Any]:
-        return self.connector.run([(self._sql[name], parameters)])
-
     def _value(self, name: str, *parameters: Any) -> Any:
-        return self._rows(name, *parameters)[0][0]
+        return self.rows(name, *parameters)[0][0]
 
     def _verdict(self, name: str, *parameters: Any) -> bool | None:
         verdict = self._value(name, *parameters)

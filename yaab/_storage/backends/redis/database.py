@@ -32,6 +32,7 @@ _ANY_HEAD = bytes(8)
 
 
 class RedisDatabase(VersionedDatabase):
+    package = str(__package__)
     # Redis cannot tell a mistyped prefix from a new one, so only a write makes a store.
     reading_creates = False
 
@@ -40,21 +41,21 @@ class RedisDatabase(VersionedDatabase):
     ) -> None:
         migrations = migrations_in(_MIGRATIONS)
         self._latest = len(migrations)
-        self._keys = Keys(prefix)
+        self.keys = Keys(prefix)
         self._name = settings.name_for(prefix)
         self._knows_risks = False
-        self._ttl_ms = ceil(ttl_seconds * 1000)
-        self._how_to_delete = how(self._script("delete"), 2, SECOND_KEY_OPTIONAL)
+        self.ttl_ms = ceil(ttl_seconds * 1000)
+        self._how_to_delete = how(self.script("delete"), 2, SECOND_KEY_OPTIONAL)
         connector = open_connector(
             settings.seeds,
             settings.database,
             settings.client_name,
             settings.tls,
             settings.login,
-            tuple(map(self._script, _CONNECTOR_SCRIPTS)),
-            self._keys.prefix.encode(),
-            self._keys.upstream_prefix.encode(),
-            self._ttl_ms,
+            tuple(map(self.script, _CONNECTOR_SCRIPTS)),
+            self.keys.prefix.encode(),
+            self.keys.upstream_prefix.encode(),
+            self.ttl_ms,
             patience_ms,
         )
         super().__init__(connector, migrations)
@@ -82,7 +83,7 @@ class RedisDatabase(VersionedDatabase):
     def version(self) -> int:
         # Every commit and read needs the clock, and here it costs no round trip of its own.
         _, mark = self.connector.run(
-            ["clock", (COMMAND, "HGET", self._keys.schema, "version")], True
+            ["clock", (COMMAND, "HGET", self.keys.schema, "version")], True
         )
         if mark is None:
             return int(any(self._find_indexes()))
@@ -94,14 +95,14 @@ class RedisDatabase(VersionedDatabase):
         if code := code_in(migration.path):
             each = how(script("migrate_bucket", self._latest, code), 1)
             entry = migration_entry(migration.number)
-            self.connector.run([(each, index, entry) for index in self._keys.indexes])
-        mark = (how(self._script("mark"), 1), self._keys.schema, migration.number)
+            self.connector.run([(each, index, entry) for index in self.keys.indexes])
+        mark = (how(self.script("mark"), 1), self.keys.schema, migration.number)
         if self.connector.run([mark]) == [0]:
             raise StorageError("another process has applied this migration")
 
     def upstream_ids(self) -> list[str]:
         """They are in no index, so it scans every node, and finds any key with their prefix."""
-        prefix, keys = self._keys.upstream_prefix.encode(), set()
+        prefix, keys = self.keys.upstream_prefix.encode(), set()
         pattern = b"".join(b"\\%c" % byte for byte in prefix) + b"*"
         for slot in self._slot_of_each_node():
             cursor = None
@@ -113,21 +114,19 @@ class RedisDatabase(VersionedDatabase):
 
     def _renew(self, leases: Sequence[Lease]) -> list[bool]:
         [now] = self.connector.run(["clock"])
-        renew = how(self._script("renew"), 2, SECOND_KEY_OPTIONAL | MAY_BE_DAMAGED)
+        renew = how(self.script("renew"), 2, SECOND_KEY_OPTIONAL | MAY_BE_DAMAGED)
         requests = [
-            (renew, *self._keys.of_thread(thread_id), owner, now, lease_ms, self._ttl_ms)
+            (renew, *self.keys.of_thread(thread_id), owner, now, lease_ms, self.ttl_ms)
             for thread_id, owner, lease_ms in leases
         ]
         return [verdict == 1 for verdict in self.connector.run(requests)]
 
     def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
-        return list_threads(
-            self.connector, self._keys, self._script("unlist"), status, after, limit
-        )
+        return list_threads(self.connector, self.keys, self.script("unlist"), status, after, limit)
 
     def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool:
-        trim = how(self._script("trim"), 2, SECOND_KEY_OPTIONAL)
-        keys = self._keys.of_thread(thread_id)
+        trim = how(self.script("trim"), 2, SECOND_KEY_OPTIONAL)
+        keys = self.keys.of_thread(thread_id)
         return self.connector.run([(trim, *keys, number, checksum, base)]) == [1]
 
     def _delete(self, thread_id: str, head: bytes) -> bool:
@@ -135,17 +134,17 @@ class RedisDatabase(VersionedDatabase):
         # no fence can object: left by a crash, it would bring the thread back at an old step.
         if head == _ANY_HEAD:
             self._delete_upstream(thread_id)
-        request = (self._how_to_delete, *self._keys.of_thread(thread_id), head)
+        request = (self._how_to_delete, *self.keys.of_thread(thread_id), head)
         is_gone = self.connector.run((request,)) == [1]
         if is_gone and head != _ANY_HEAD:
             self._delete_upstream(thread_id)
         return is_gone
 
     def _delete_upstream(self, thread_id: str) -> None:
-        key = self._keys.upstream_prefix + thread_id
+        key = self.keys.upstream_prefix + thread_id
         # There seldom is one, and a plain command is quicker than a script.
         if self.connector.run(((COMMAND, "EXISTS", key),)) != [0]:
-            self.connector.run([(how(self._script("delete_upstream"), 1), key)])
+            self.connector.run([(how(self.script("delete_upstream"), 1), key)])
 
     def _slot_of_each_node(self) -> list[int]:
         """For commands that are never redirected. Asking for every bucket brings the map."""
@@ -153,7 +152,8 @@ class RedisDatabase(VersionedDatabase):
         return [slot for slot in self.connector.run(["nodes"])[0] if slot is not None]
 
     def _find_indexes(self) -> list[int]:
-        return self.connector.run([(COMMAND, "EXISTS", index) for index in self._keys.indexes])
+        return self.connector.run([(COMMAND, "EXISTS", index) for index in self.keys.indexes])
 
-    def _script(self, name: str) -> Script:
+    def script(self, name: str) -> Script:
+        """A file of the folder `scripts`, such as "trim" or "feature/name"."""
         return script(name, self._latest)
