@@ -24,6 +24,7 @@ def loosen_questions(task):
 def _edit_subgraph(run, task, key, update):
     child = task.subgraph
     pending = [inner.writes + inner.finished_writes() for inner in child.under_way()]
+    pending += [task.carried for inner in child.under_way() for task in inner.handoffs()]
     has_written = any(name == key for writes in pending for name, _ in writes)
     if task.arg:
         if has_written:
@@ -34,6 +35,8 @@ def _edit_subgraph(run, task, key, update):
     edit(child, key, update)
     if _replaces(run, key, update):
         child.writes = _outranked(run, child.writes, key, update)
+        for inner in child.handoffs():
+            inner.carried = _outranked(run, inner.carried, key, update)
     elif has_written and not child.is_alone():
         raise Unspecified("the order of an edit, a subgraph's writes and its siblings'")
     elif has_written:

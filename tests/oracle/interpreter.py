@@ -8,7 +8,7 @@ from copy import deepcopy
 
 from tests.oracle.attempts import Context, Paused, Question
 from tests.oracle.plans import END, MAX_ATTEMPTS, START
-from tests.oracle.reducers import DELETE, Unspecified, fold, reduces
+from tests.oracle.reducers import DELETE, Unspecified, fold, reducer_of, reduces
 from tests.oracle.world import Failure, Replace, Target
 
 MAX_CALLS = 120
@@ -33,6 +33,8 @@ class Task:
         self.before, self.asked, self.once, self.subgraph = [], [], {}, None
         #: `writes` is None until the task has finished.
         self.writes, self.goto = None, []
+        #: If it has handed off, its writes to the keys that the parent does not reduce alike.
+        self.carried = None
         self.has_failed = False
         #: It runs although it has open questions, as only its node can check an answer's type.
         self.checks_answers = False
@@ -62,6 +64,8 @@ class Run:
         self.arrived = [set() for _ in graph.joins]
         #: The tasks that are folded but not routed, and all that was ever folded.
         self.unrouted, self.writes = [Task(self, Target(START))], []
+        #: The tasks that have handed off and are folded.
+        self.handed_off = []
 
     def advance(self, limit):
         self.limit = limit
@@ -117,8 +121,19 @@ class Run:
                 if key not in self.graph.channels and values.setdefault(key, value) != value:
                     raise InvalidUpdateError(self, key)
 
+    def handoffs(self):
+        return self.handed_off + [task for task in self.tasks if task.carried is not None]
+
+    def _check_handoffs(self):
+        keys = [key for task in self.tasks for key in dict(task.writes + (task.carried or []))]
+        for key, _ in (write for task in self.handoffs() for write in task.carried):
+            if key not in self.parent.graph.channels and keys.count(key) > 1:
+                raise Unspecified("which graph needs a channel where hand-offs conflict")
+
     def _fold(self):
         self._check_conflicts()
+        self._check_handoffs()
+        self.handed_off = self.handoffs()
         self.state = self.visible_state()
         self.writes += self.finished_writes()
         self.steps += bool(self.tasks)
@@ -128,6 +143,9 @@ class Run:
         self.unrouted, self.tasks = self.tasks, []
 
     def _route(self):
+        if self.handed_off:
+            self.unrouted, self.arrived = [], []
+            return
         nodes, targets = {task.node.name: task.node for task in self.unrouted}, []
         for name, node in nodes.items():
             targets += map(Target, node.edges)
@@ -187,6 +205,13 @@ class Run:
         for key, _ in changes:
             self._check_change_in_place(key)
         task.writes, task.goto = changes + list(update.items()), goto
+        if "hands off" in task.node.traits:
+            task.carried = [write for write in update.items() if not self._reduces_alike(write[0])]
+            task.writes = changes + [w for w in update.items() if self._reduces_alike(w[0])]
+
+    def _reduces_alike(self, key):
+        own, parents = self.graph.channels, self.parent.graph.channels
+        return reduces(own, key) and reducer_of(own, key) == reducer_of(parents, key)
 
     def _check_change_in_place(self, key):
         if self.parent:
@@ -211,10 +236,15 @@ class Run:
     def _finish_subgraph(self, task):
         writes, state, channels = task.subgraph.writes, task.subgraph.state, self.graph.channels
         last = {key: Replace(state[key]) if key in state else DELETE for key, _ in writes}
-        if any(not reduces(channels, key) and self._is_reduced_above(key) for key in last):
+        handoffs = task.subgraph.handoffs()
+        carried = [write for inner in handoffs for write in inner.carried]
+        written = [*last, *dict(carried)]
+        if any(not reduces(channels, key) and self._is_reduced_above(key) for key in written):
             raise Unspecified("whether a last value is reduced again further up")
         task.writes = [(key, update) for key, update in writes if reduces(channels, key)]
         # A Send's argument is no part of the parent's state, so what is deleted there stays.
         last = {key: it for key, it in last.items() if it is not DELETE or not task.arg}
         task.writes += [(key, update) for key, update in last.items() if not reduces(channels, key)]
+        task.writes += carried
+        task.goto = [target for inner in handoffs for target in inner.goto]
         task.subgraph = None

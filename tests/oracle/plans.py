@@ -44,6 +44,7 @@ FUNCTION_TRAITS = {
     "silent": 0.05,
     "changes": 0.2,
     "deletes": 0.15,
+    "hands off": 0.15,
 }
 #: What these do depends on timing if siblings overlap.
 IN_ORDER_TRAITS = {"drifts", "expects", "cancelled once", "exits once"}
@@ -76,8 +77,12 @@ class Graph:
     joins: list = field(default_factory=list)
 
 
-def random_graph(random, depth=3, *, in_order=True, is_root=True):
-    """Unless siblings run `in_order`, it has nothing whose result depends on their timing."""
+def random_graph(random, depth=3, *, in_order=True, exits=()):
+    """Unless siblings run `in_order`, it has nothing whose result depends on their timing.
+
+    `exits` are the nodes of its parent that a subgraph may hand off to.
+    """
+    is_root = not exits
     names = list("abcde"[: random.randint(1 + is_root, 3 + 2 * is_root)])
     is_narrow = random.random() < 0.4
     nodes = {START: _wired(random, START, names[:1] if is_narrow else names, [], is_narrow)}
@@ -88,7 +93,7 @@ def random_graph(random, depth=3, *, in_order=True, is_root=True):
         if any("defer" in other.traits for other in nodes.values()):
             traits -= {"defer"}
         if depth and random.random() < 0.3:
-            node.graph = random_graph(random, depth - 1, in_order=in_order, is_root=False)
+            node.graph = random_graph(random, depth - 1, in_order=in_order, exits=later)
             traits -= set() if in_order else {"retried", "handled"}
         else:
             traits |= _draw(random, FUNCTION_TRAITS)
@@ -97,6 +102,8 @@ def random_graph(random, depth=3, *, in_order=True, is_root=True):
             traits -= set() if is_root or in_order else {"deletes"}
             traits -= set() if in_order else IN_ORDER_TRAITS
             node.goto = _route(random, later, [], is_narrow) if random.random() < 0.15 else None
+            traits -= {"hands off"} if is_root else set()
+            node.goto = _route(random, exits, [], False) if "hands off" in traits else node.goto
         node.traits = traits
     joins = []
     if len(names) > 2 and random.random() < 0.3:

@@ -87,6 +87,8 @@ async def _dawdle(path, state):
 def _function(node, path, world):
     def run(state, ctx):
         update, goto = world.run(node, path, state, ctx)
+        if "hands off" in node.traits:
+            return Command(_update(update), _targets(goto), Command.PARENT)
         return Command(_update(update), _targets(goto)) if goto else _update(update) or None
 
     async def run_async(state, ctx):

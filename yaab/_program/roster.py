@@ -5,6 +5,8 @@ from functools import cached_property, partial
 from typing import Any
 from zlib import crc32
 
+from .callables import own_name
+
 
 class Roster:
     """`functions` is by node. A subgraph has its own roster there."""
@@ -41,11 +43,11 @@ def _name_of(fn: Any) -> str:
     """Without its module, which is `__main__` in one process and has a name in the next."""
     while isinstance(fn, partial):
         fn = fn.func
-    name = getattr(fn, "__name__", None)
+    name = own_name(fn)
     if name == "<lambda>" and (code := getattr(fn, "__code__", None)):
         # It has no name, so it goes by the words in it. They stay the same in another Python.
         return repr(sorted({*code.co_names, *code.co_freevars, *_strings_in(code.co_consts)}))
-    return name if isinstance(name, str) else type(fn).__name__
+    return name
 
 
 def _strings_in(constants: tuple[Any, ...]) -> Iterator[str]:
