@@ -18,6 +18,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from typing_extensions import TypedDict
 
 from tests.graphs import noop
 from tests.workflows.shapes import typed, wired
@@ -55,6 +56,23 @@ def test_what_a_node_hands_back_is_not_converted_again(engine):
     assert (state["text"], state["lines"], state["blob"]) == (ONCE, [ONCE] * 3, b"test")
 
 
+def test_a_number_that_a_node_hands_back_is_not_converted_again(engine):
+    class Price(BaseModel):
+        cents: Annotated[int, AfterValidator(lambda euros: euros * 100)]
+
+    assert run(Price, {"cents": 5}, lambda s: s.model_dump(), engine=engine) == {"cents": 500}
+
+
+def test_replacing_one_field_of_a_pydantic_dataclass_writes_only_that():
+    @pydantic.dataclasses.dataclass
+    class State:
+        log: Annotated[list[Safe], operator.add]
+        n: int = 0
+
+    state = run(State, {"log": ["a&b"]}, lambda s: dataclasses.replace(s, n=1))
+    assert state == {"log": [ONCE], "n": 1}
+
+
 def test_a_change_in_place_converts_only_what_is_new(engine):
     def change(s):
         s.lines.insert(0, "<")
@@ -64,6 +82,38 @@ def test_a_change_in_place_converts_only_what_is_new(engine):
     state = run(Page, inputs, change, engine=engine)
     assert state["lines"] == ["&lt;", ONCE]
     assert (state["text"], state["groups"], state["parsed"]) == (ONCE, {"x": [ONCE, "&lt;"]}, [1])
+
+
+def test_a_change_deep_inside_a_value_leaves_the_rest_of_it_alone():
+    class Row(TypedDict):
+        text: Safe
+        lines: list[Safe]
+
+    class Shout(BaseModel):
+        text: str
+        n: int = 0
+
+        @model_validator(mode="after")
+        def _shout(self):
+            self.text += "!"
+            return self
+
+    class State(BaseModel):
+        rows: list[Row]
+        best: Row
+        shout: Shout
+
+    def change(s):
+        s.rows[0]["lines"].append("a&b")
+        s.shout.n = 1
+
+    row = {"text": "a&b", "lines": ["a&b"]}
+    inputs = {"rows": [row], "best": row, "shout": {"text": "a"}}
+    state = run(State, inputs, change, lambda s: {"best": s.best | {"lines": []}})
+    assert state["rows"] == [{"text": ONCE, "lines": [ONCE] * 2}]
+    assert (state["best"], state["shout"]) == ({"text": ONCE, "lines": []}, Shout(text="a", n=1))
+    with pytest.raises(InvalidUpdateError, match="'best'"):
+        run(State, inputs, lambda s: s.best.update(text=7))
 
 
 def test_an_assignment_that_pydantic_validates_is_not_converted_again():

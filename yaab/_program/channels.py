@@ -39,6 +39,8 @@ class Channels:
         edges = [edge for edge in (self._inputs, outputs) if edge is not None]
         beside = {key for edge in edges for key in edge.fields}
         schema = self.schema = _schema_for(graph.state_schema, graph.channels, beside)
+        #: Whether any key may come in.
+        self.takes_all = schema is None and self._inputs is None
         self._output_keys = None if outputs is None else frozenset(outputs.fields)
         self._hidden = schema.hidden if schema else frozenset()
         #: Whether callers get less than the whole state.
@@ -78,10 +80,6 @@ class Channels:
     def takes(self, key: str) -> bool:
         """Whether the graph starts with this key of its parent's."""
         return self.has_key(key) if self._inputs is None else self._inputs.has(key)
-
-    @property
-    def takes_all(self) -> bool:
-        return self.schema is None and self._inputs is None
 
     def shares(self, key: str, other: "Channels") -> bool:
         """Whether the key means anything to `other`, which a private attribute may not."""
@@ -184,12 +182,14 @@ class Channels:
         `source` is the structure or the parent graph that they come from, if any. With `is_turn`,
         they are folded into the defaults, which they otherwise replace.
         """
-        is_plain = self.takes_all and not is_turn and not self.chats
-        if is_plain and Overwrite not in map(type, inputs.values()):
+        is_bare = not is_turn and not self.chats and Overwrite not in map(type, inputs.values())
+        if is_bare and self.takes_all:
             return self.defaults | inputs
         try:
-            inputs, origin = self._admitted(inputs, source, with_defaults=True)
-            if not isinstance(source, Channels):
+            origin = None
+            if self._inputs is not None or type(source) is not dict:
+                inputs, origin = self._admitted(inputs, source, with_defaults=True)
+            if not is_bare and not isinstance(source, Channels):
                 inputs = self._reduced(inputs, is_turn)
             if self.typed is not None:
                 return self.typed.initial(inputs, self.defaults, origin, source)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from itertools import filterfalse
 from operator import is_
 from typing import Any, Final
 
@@ -20,8 +21,9 @@ from .core_schemas import (
     transformers,
     wrapped,
 )
-from .states import State, is_same
+from .states import State, is_same, is_structure
 
+_CACHED_INTS: Final = range(-5, 257)
 _LIMITS: Final = ("min_length", "max_length")
 _CONTAINERS: Final = {"list": list, "dict": dict, "set": set, "frozenset": frozenset}
 
@@ -46,6 +48,8 @@ class Converter:
         self._schema = schema["schema"] if schema["type"] == "default" else schema
         self._layers, self._core = context.peeled(self._schema, "nullable")
         self.collection = collection
+        #: For a TypedDict, by the keys whose values they take as they are.
+        self._without_members: dict[frozenset[str], Validate] = {}
         own = list(context.parts(self._schema, into_instances=False))
         #: Empty if validating a valid value again changes nothing.
         self.transformers = transformers(iter(own))
@@ -80,7 +84,7 @@ class Converter:
         """
         if not self.transformers or type(value) is not type(old) or _may_be_shared(value):
             return self.whole(value, state)
-        if value is old or (is_copy and is_same(value, old)):
+        if value is old or (is_copy and not isinstance(value, int | float) and is_same(value, old)):
             return value
         if any(layer["type"] in (BEFORE, WRAP) for layer in self._layers):
             return self.whole(value, state)
@@ -101,17 +105,23 @@ class Converter:
         `has_had` is False if the new items are converted, and True if they have met the rules too.
         """
         kind = type(value)
+        if has_had is None and kind is type(old) and value is not old:
+            if kind is dict and self._core["type"] == "typed-dict":
+                return self._changed_members(value, old, state, is_copy, is_derived)
+            if is_derived and is_structure(value) and not self._is_settled(old, state):
+                return value  # Pydantic does not look at a change inside an instance.
         if kind is not self.collection or (type(old) is not kind and has_had is None):
             return value if has_had is not None or value is old else self.whole(value, state)
         old = old if type(old) is kind else kind()
         places = _new_places(value, old, is_copy, is_derived)
-        if kind is dict and has_had is None and (inner := self._values) is not None:
-            grown = {
-                key: inner.changed(value[key], old[key], state, is_copy=is_copy)
-                for key in places
-                if key in old and is_derived
-            }
-            value, places = value | grown, [key for key in places if key not in grown]
+        is_aligned = kind is dict or (kind is list and is_copy and len(value) == len(old))
+        if has_had is None and is_derived and is_aligned and (item := self._item) is not None:
+            inside = [
+                p for p in places if (kind is list or p in old) and _may_grow(old[p], value[p])
+            ]
+            value, places = value.copy(), [*filterfalse({*inside}.__contains__, places)]
+            for place in inside:
+                value[place] = item.changed(value[place], old[place], state, is_copy=is_copy)
         if len(places) == len(value) and has_had is None:
             return self.whole(value, state)
 
@@ -152,14 +162,45 @@ class Converter:
         return self._validator({"type": kind, **limits, **(anything if kind == "tuple" else {})})
 
     @cached_property
-    def _values(self) -> "Converter | None":
-        """Of a dict whose values are collections."""
-        if (schema := self._core.get("values_schema")) is None:
-            return None
-        collection = _CONTAINERS.get(self._context.peeled(schema, "nullable")[1]["type"])
-        if collection is None:
-            return None
+    def _item(self) -> "Converter | None":
+        """Of a list's items or a dict's values."""
+        schema = self._core.get("values_schema") or self._core.get("items_schema")
+        return self._part(schema) if type(schema) is dict else None
+
+    @cached_property
+    def _members(self) -> "dict[str, Converter]":
+        """Of a TypedDict's."""
+        return {key: self._part(field["schema"]) for key, field in self._core["fields"].items()}
+
+    def _part(self, schema: CoreSchema) -> "Converter":
+        inner = self._context.peeled(schema, "nullable", "default")[1]
+        collection = _CONTAINERS.get(inner["type"])
         return Converter(self._context, schema, self._name, self._earlier, collection)
+
+    def _changed_members(
+        self, value: State, old: State, state: State, is_copy: bool, is_derived: bool
+    ) -> Any:
+        if not self.transformers:
+            return self.whole(value, state)
+        new, done = _new_places(value, old, is_copy, is_derived), {}
+        for key in value.keys() & old.keys() & self._members.keys():
+            if key not in new:
+                done[key] = value[key]
+            elif _may_grow(old[key], value[key]):
+                done[key] = self._members[key].changed(
+                    value[key], old[key], state, is_copy=is_copy, is_derived=is_derived
+                )
+        if (keys := frozenset(done)) not in self._without_members:
+            as_it_is = {
+                key: {"type": "typed-dict-field", "schema": {"type": "any"}} for key in keys
+            }
+            core = {key: part for key, part in self._core.items() if key != "ref"}
+            core["fields"] = core["fields"] | as_it_is
+            self._without_members[keys] = self._validator(wrapped(self._layers, core))
+        return self._without_members[keys](value | done, state)
+
+    def _is_settled(self, old: Any, state: State) -> bool:
+        return not self.transformers or leaves_alone(self.whole, old, state)
 
     def _validator(self, schema: CoreSchema) -> Validate:
         return self._context.validator(schema, self._name, self._earlier)
@@ -172,9 +213,16 @@ def leaves_alone(validate: Validate, value: Any, state: State) -> bool:
     return False
 
 
+def _may_grow(old: Any, value: Any) -> bool:
+    """Whether `value` may be `old` with a change inside it."""
+    return type(value) is type(old) and (type(value) in _CONTAINERS.values() or is_structure(value))
+
+
 def _may_be_shared(value: Any) -> bool:
     """Whether Python may make it the same object as an equal one that was written elsewhere."""
-    return isinstance(value, int | float | None) or (type(value) in (str, bytes) and len(value) < 2)
+    if type(value) in (str, bytes):
+        return len(value) < 2
+    return value is None or (isinstance(value, int) and value in _CACHED_INTS)
 
 
 def _new_places(value: Any, old: Any, is_copy: bool, is_derived: bool) -> list[Any]:

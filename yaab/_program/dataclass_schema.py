@@ -1,6 +1,7 @@
 """A dataclass as a state schema, be it plain or pydantic's."""
 
 import dataclasses
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +11,10 @@ from pydantic_core import ArgsKwargs
 
 from .._values.hints import has_unknown, hints_of
 from ..exceptions import GraphBuildError
-from .hooks import Hook
+from .hooks import Hook, copy_of
 from .instance_schema import InstanceSchema
 from .states import State, is_same
+from .violations import SchemaViolation
 
 
 class DataclassSchema(InstanceSchema):
@@ -32,13 +34,20 @@ class DataclassSchema(InstanceSchema):
         return {
             key: value
             for key, value in self.attributes(instance).items()
-            if self.has(key) and not is_same({key: value}, self._as_before(key, state))
+            if self.has(key) and not self._is_as_before(key, value, state)
         }
 
-    def _as_before(self, key: str, state: State | None) -> State:
+    def _is_as_before(self, key: str, value: Any, state: State | None) -> bool:
         if state is None:
-            return self.default_of(key, {})
-        return {key: state[key]} if key in state else {}
+            return is_same({key: value}, self.default_of(key, {}))
+        if key not in state or is_same(value, state[key]):
+            return key in state
+        # `dataclasses.replace` has pydantic validate the fields that it only copies.
+        converter = self.converters.get(key)
+        if converter and converter.transformers and is_pydantic_dataclass(self.cls):
+            with suppress(SchemaViolation):
+                return is_same(value, self.converted(key, copy_of({key: state[key]})[key], state))
+        return False
 
     def default_of(self, key: str, state: State) -> State:
         if key not in self._defaulted:

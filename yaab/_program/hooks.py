@@ -27,7 +27,7 @@ class Hook(NamedTuple):
 
     run: Run
     function: Any
-    #: Whether a value that it makes up afresh each time, such as an id, is meant to be made once.
+    #: Whether a value that it would change each time, such as a new id, is meant to be made once.
     initialises: bool = False
     #: The field whose validator it is, if it looks at other fields.
     field: str | None = None

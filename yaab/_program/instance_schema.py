@@ -31,11 +31,17 @@ class InstanceSchema(Schema):
         self.layout = layout = Layout(cls, self.fields)
         self.converters = layout.converters
         self.has_info = any(converter.takes_info for converter in self.converters.values())
+        #: The fields for which validating a value is all that converting it takes.
+        self.simple = {
+            key: converter
+            for key, converter in self.converters.items()
+            if not converter.transformers and not self.is_left_out(key, None)
+        }
         #: The hooks that get the data, and those that get the converted state, as they run.
         self.before = [Hook(partial(self._prepare, f), function_of(f)) for f in layout.before]
         self.after = [
             *(
-                Hook(partial(self._validate_again, key), None, field=key)
+                Hook(partial(self._validate_again, key), None, initialises=True, field=key)
                 for key, converter in self.converters.items()
                 if converter.reads_other_fields
             ),
@@ -103,8 +109,8 @@ class InstanceSchema(Schema):
         """The state of a new run. `origin` has made the values, if they are not raw data."""
         named = self.by_name(given) if origin is None else given
         data = given if origin is None else self.layout.by_alias(given)
-        starting = deepcopy(self.starting_values(defaults))
-        starting = {key: value for key, value in starting.items() if key not in named}
+        starting = self.starting_values(defaults) if defaults or self.defaults else {}
+        starting = {key: deepcopy(value) for key, value in starting.items() if key not in named}
         if not named.keys() <= self.keys:
             self.check_keys(self.without_read_keys(named, self._prepared, data))
         named, data = starting | named, self.layout.by_alias(starting) | data
@@ -114,16 +120,15 @@ class InstanceSchema(Schema):
         ):
             return self._assembled(named, origin, given.keys())
 
-        beside = {k: v for k, v in named.items() if k in self.keys and k not in self._arguments}
-        left_out = [key for key, value in named.items() if self.is_left_out(key, value)]
+        beside = {k: named[k] for k in self._not_arguments if k in named}
+        left_out = [key for key in self._none_by_default if named.get(key, key) is None]
         if beside or left_out:
             dropped = {*beside, *(name for key in left_out for name in self.layout.spellings(key))}
             data = {key: value for key, value in data.items() if key not in dropped}
         try:
             state = self.attributes(self._construct(data))
-            for key, converter in self.converters.items():
-                if converter.is_lazy and key in state:
-                    state[key] = without_iterators(state[key])
+            for key in self._lazy:
+                state[key] = without_iterators(state[key])
         except SchemaViolation:
             raise
         except ValidationError as error:
@@ -132,7 +137,9 @@ class InstanceSchema(Schema):
             raise SchemaViolation(next(iter([*names, *place]), None), explain(error)) from error
         except Exception as error:
             raise SchemaViolation(None, f"{self.cls.__name__} raised {error!r}") from error
-        return state | {key: self.converted(key, value, state) for key, value in beside.items()}
+        for key, value in beside.items():
+            state[key] = self.converted(key, value, state)
+        return state
 
     def starting_values(self, declared: State) -> State:
         """A channel's default of None only says that it has none, so the field's type decides."""
@@ -216,7 +223,7 @@ class InstanceSchema(Schema):
                 changed = {k for k in given if k in made and not is_same(made[k], state.get(k))}
                 spoilt = spoilt_by(hook, made, changed) if changed else ()
                 state |= {key: value for key, value in made.items() if key not in spoilt}
-            elif hook.field is None and not hook.initialises:
+            elif not hook.initialises:
                 state |= self._run(hook, state)
         return state
 
@@ -280,6 +287,22 @@ class InstanceSchema(Schema):
     def _validates_assignments(self) -> bool:
         config = getattr(self.cls, "model_config", getattr(self.cls, "__pydantic_config__", {}))
         return bool(config.get("validate_assignment"))
+
+    @cached_property
+    def _not_arguments(self) -> list[str]:
+        return sorted(self.keys - self._arguments)
+
+    @cached_property
+    def _none_by_default(self) -> list[str]:
+        return [key for key in self.fields if self.is_left_out(key, None)]
+
+    @cached_property
+    def _lazy(self) -> list[str]:
+        return [
+            key
+            for key in self._arguments
+            if key in self.converters and self.converters[key].is_lazy
+        ]
 
     @cached_property
     def _required(self) -> frozenset[str]:

@@ -71,6 +71,8 @@ def without_handed_back(current: Any, update: Any) -> Any:
     incoming, size = as_list(update), len(current)
     if len(incoming) >= size and (update is current or _continues(current, incoming)):
         return incoming[size:]
+    if len(incoming) == 1 and id_of(incoming[0]) is not None:
+        return update
     unnamed = [m for m in incoming if id_of(m) is None and not isinstance(m, _CONSTANTS)]
     if not unnamed or any(is_removal(m) and m.id == REMOVE_ALL_MESSAGES for m in incoming):
         return update

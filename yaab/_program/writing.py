@@ -83,17 +83,20 @@ class ConvertingWriting(Writing):
             for hook in schema.before:
                 update = self._prepared(hook, update)
             update = schema.layout.by_name(update, names_first=True) | kept
-        schema.check_keys(update)
+        if not update.keys() <= schema.keys:
+            schema.check_keys(update)
 
-        converted = dict(update)
-        for key in self._in_order(update):
-            has_had = None if marks is None else marks.get(key)
-            self._converted[key] = bool(has_had)
-            if (converter := schema.converter_for(key)) is not None:
-                try:
-                    converted[key] = self._convert(key, converter, update[key], has_had)
-                except Exception as error:
-                    raise schema.refusal(key, error) from error
+        converted, simple, reducers = dict(update), schema.simple, self._reducers
+        for key in self._in_order(update) if schema.has_info else update:
+            value, has_had = update[key], None if marks is None else marks.get(key)
+            self._converted[key] = has_had is True
+            try:
+                if key in simple and key not in reducers and type(value) is not Overwrite:
+                    converted[key] = self._replaced[key] = simple[key].whole(value, self._state)
+                elif (converter := schema.converter_for(key)) is not None:
+                    converted[key] = self._convert(key, converter, value, has_had)
+            except Exception as error:
+                raise schema.refusal(key, error) from error
         return converted
 
     def before_fold(self, updates: list[Any]) -> None:
@@ -101,7 +104,7 @@ class ConvertingWriting(Writing):
             return
         # They may share values with the state, which a hook may be about to change.
         updates[:] = [update and copy_of(update) for update in updates]
-        hooks = [hook for hook in self._schema.after if self._is_due(hook)]
+        hooks = [hook for hook in self._schema.after if hook.field not in self._converted]
         self._trials = [(hook, self._trial(hook.run, hook, self._old)) for hook in hooks]
         # A fold changes the state, and the lists in it.
         self._old = {k: copy(v) if k in self._converted else v for k, v in self._old.items()}
@@ -124,9 +127,7 @@ class ConvertingWriting(Writing):
             self.checked = written
 
     def _in_order(self, update: State) -> Any:
-        """That of the fields, if a validator may look at the earlier ones."""
-        if not self._schema.has_info:
-            return update
+        """That of the fields, since a validator may look at the earlier ones."""
         return dict.fromkeys(filter(update.__contains__, self._schema.fields)) | update
 
     def _convert(self, key: str, converter: Converter, value: Any, has_had: bool | None) -> Any:
@@ -217,9 +218,6 @@ class ConvertingWriting(Writing):
         # Where the validator changes nothing, what the node handed back stays recognisable.
         made = {k: named[k] if k in named and is_same(v, named[k]) else v for k, v in made.items()}
         return {k: Overwrite(v) if k in overwrites else v for k, v in (made | beside).items()}
-
-    def _is_due(self, hook: Hook) -> bool:
-        return hook.field not in self._converted
 
     def _trial(self, run: Callable[[State], State], hook: Hook, state: State) -> Trial:
         """Run a hook without letting it change `state`, which holds the live state's values."""
