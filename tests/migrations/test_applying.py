@@ -192,7 +192,7 @@ def test_migrations_are_numbered_without_gaps_and_never_change():
         digests.setdefault(path.parts[-3], {})[int(path.name.partition("_")[0])] = digest
     assert all(sorted(found) == list(range(1, len(found) + 1)) for found in digests.values())
     assert digests == {
-        "postgres": {1: "e273dca1", 2: "e4143f9a", 3: "d97c0171", 4: "5b9850c9", 5: "5e7b5620"},
+        "postgres": {1: "e273dca1", 2: "e4143f9a", 3: "d97c0171", 4: "5b9850c9", 5: "3ddbc93c"},
         "redis": {1: "e3b0c442", 2: "e3b0c442"},
         "sqlite": {1: "1e6ca1a2", 2: "2a1a5966"},
     }

@@ -116,6 +116,16 @@ def test_nothing_is_left_after_the_ttl(connect, redis_server, keys):
     assert saver.history("t") == [(1, {})]
 
 
+def test_a_thread_does_not_expire_during_a_long_node(connect, redis_server, keys):
+    def outlast_a_renewal(state):
+        [key] = keys("*thread:t")
+        row = ask(redis_server, "HGET", key, "row")
+        until(lambda: ask(redis_server, "HGET", key, "row") != row)
+
+    saver = connect(redis_server.url, ttl_seconds=3, lease_seconds=1000)
+    assert counter(1, outlast_a_renewal).compile(saver).invoke({}, thread_id="t").state["n"] == 1
+
+
 def test_a_saver_without_a_ttl_makes_a_thread_last(connect, saver, redis_server, keys):
     expiring = connect(redis_server.url, ttl_seconds=100)
     expiring.put("t", 1, {})

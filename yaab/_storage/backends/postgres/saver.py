@@ -22,6 +22,7 @@ class PostgresSaver(DurableSaver):
     or migrated as it connects. `password` overrides the DSN's; a function is called for each new
     connection. A run's claim on its thread lapses `lease_seconds` after its process last showed
     life. While the server is out of reach a call, this one too, tries for `timeout` seconds.
+    With `registered_only`, it loads only the classes that were registered.
     """
 
     def __init__(
@@ -32,11 +33,14 @@ class PostgresSaver(DurableSaver):
         password: Password = None,
         lease_seconds: float = 30.0,
         timeout: float = 30.0,
+        registered_only: bool = False,
     ) -> None:
         new_database = partial(open_database, dsn, table, password)
         database = new_database(timeout)
         name = f"PostgresSaver({described(parse(dsn))!r}, table={table!r})"
-        super().__init__(database, name, lease_seconds, timeout, new_database)
+        super().__init__(
+            database, name, lease_seconds, timeout, new_database, registered_only=registered_only
+        )
         self.table = table
         self.storage.connect()
 

@@ -25,6 +25,7 @@ class RedisSaver(DurableSaver):
     With `ttl_seconds`, a thread expires that long after its last write. A run's claim on its
     thread lapses `lease_seconds` after its process last showed life. During an outage, a call
     keeps trying for `timeout` seconds.
+    With `registered_only`, it loads only the classes that were registered.
     """
 
     def __init__(
@@ -37,18 +38,29 @@ class RedisSaver(DurableSaver):
         password: Password = None,
         lease_seconds: float = 30.0,
         timeout: float = 30.0,
+        registered_only: bool = False,
     ) -> None:
         if isinstance(ttl_seconds, timedelta):
             ttl_seconds = ttl_seconds.total_seconds()
         if ttl_seconds is not None:
             check_seconds("ttl_seconds", ttl_seconds, _LONGEST_SECONDS)
+            check_seconds("lease_seconds", lease_seconds)
+            # Renewals keep a running thread from expiring, and their pace follows the lease.
+            lease_seconds = min(lease_seconds, ttl_seconds)
         check_seconds("timeout", timeout)
         settings = from_url(url, password) if client is None else from_client(client, password)
         self.prefix = prefix
         self.ttl_seconds = ttl_seconds
         new_database = partial(open_database, settings, prefix, ttl_seconds or 0)
         database = new_database(timeout)
-        super().__init__(database, settings.name_for(prefix), lease_seconds, timeout, new_database)
+        super().__init__(
+            database,
+            settings.name_for(prefix),
+            lease_seconds,
+            timeout,
+            new_database,
+            registered_only=registered_only,
+        )
 
 
 def open_database(
