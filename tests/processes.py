@@ -17,7 +17,7 @@ from tests.waiting import PATIENCE
 # Children of a fork server inherit no saver and no thread, and skip the cost of the imports.
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    [__name__, "tests.graphs", *(f"yaab._native_{store}" for store in DURABLE)]
+    [__name__, "tests.graphs", "redis", *(f"yaab._native_{store}" for store in DURABLE)]
 )
 
 

@@ -1,4 +1,5 @@
 import json
+import sysconfig
 import zipfile
 
 import pytest
@@ -17,6 +18,15 @@ def hiding(folder, *headers):
 
 
 @pytest.fixture
+def unoptimized(tmp_path):
+    """Variables for a quick build. The wheel's tests run the optimized code."""
+    compiler = tmp_path / "quick-cc"
+    compiler.write_text(f'#!/bin/sh\nexec {sysconfig.get_config_var("CC")} "$@" -O0 -g0 -fno-lto\n')
+    compiler.chmod(0o755)
+    return {"CC": compiler}
+
+
+@pytest.fixture
 def source(sdist, tmp_path):
     """The sdist, unpacked."""
     run("tar", "xf", sdist, cwd=tmp_path)
@@ -24,9 +34,9 @@ def source(sdist, tmp_path):
     return folder
 
 
-def test_an_install_from_git_runs_the_demo_natively(tmp_path):
+def test_an_install_from_git_runs_the_demo_natively(tmp_path, unoptimized):
     environment = Environment(tmp_path / "venv")
-    environment.install(f"git+{ROOT.as_uri()}")
+    environment.install(f"git+{ROOT.as_uri()}", **unoptimized)
     assert environment.extensions().keys() == EXTENSIONS
     environment.demo("native")
 
@@ -56,9 +66,11 @@ def test_without_a_compiler_the_install_runs_on_the_reference_layer(environment,
     assert "apt-get install gcc python3-dev libmsgpack-dev" in environment.demo("python")
 
 
-def test_only_the_extensions_whose_headers_are_absent_are_left_out(environment, source, tmp_path):
+def test_only_the_extensions_whose_headers_are_absent_are_left_out(
+    environment, source, tmp_path, unoptimized
+):
     absent = hiding(tmp_path / "include", "xxhash.h", "libpq-fe.h", "hiredis/hiredis.h")
-    printed = environment.install(source, **absent)
+    printed = environment.install(source, **absent, **unoptimized)
     assert environment.extensions().keys() == {"_native_sqlite"}
     assert "libmsgpack-dev libxxhash-dev" in environment.demo("python")
     advice = environment.yaab("doctor", succeeds=False)
