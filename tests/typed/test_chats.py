@@ -114,6 +114,14 @@ def test_messages_that_a_node_hands_back_are_not_repeated(schema, place, node, a
     assert texts(graph.compile().invoke(inputs)) == "aa" + added
 
 
+def test_a_subgraph_that_writes_whole_chats_does_not_repeat_them():
+    def reply(s):
+        return {"messages": [*history(s), ai("r")]}
+
+    app = typed(Keys, child=typed(None, a=reply, b=lambda s: s, c=reply)).compile()
+    assert texts(app.invoke({"messages": human("a")})) == "arr"
+
+
 def test_sent_tasks_that_hand_back_the_history_do_not_repeat_it():
     graph = StateGraph(Keys).add_node("a", lambda s: {"messages": [*history(s), ai("r")]})
     graph.add_conditional_edges(START, lambda s: [Send("a", s), Send("a", s)])

@@ -75,6 +75,13 @@ def test_sent_tasks_may_each_return_an_instance(schema):
 
 
 @pytest.mark.parametrize("schema", [State, Dataclass])
+def test_the_state_itself_may_be_sent(schema, engine):
+    graph = StateGraph(schema).add_node("work", lambda sent: {"log": [sent.question]})
+    graph.add_conditional_edges(START, lambda s: [Send("work", s)])
+    assert graph.compile(engine=engine).invoke(INPUTS).state["log"] == ["a", "q"]
+
+
+@pytest.mark.parametrize("schema", [State, Dataclass])
 def test_an_instance_as_a_turn_or_an_edit_leaves_the_other_fields_alone(schema):
     app = typed(schema, a=noop).compile(multi_turn=True)
     app.invoke(schema(**INPUTS), thread_id="t")

@@ -22,8 +22,8 @@ from .states import CONVERTED, State, is_structure, set_fields_of
 from .violations import SchemaViolation
 
 if TYPE_CHECKING:
-    from .layout import Layout
-    from .typed import Typed
+    from .validation.layout import Layout
+    from .validation.typed import Typed
 
 log = logging.getLogger("yaab.graph")
 
@@ -231,7 +231,7 @@ class Channels:
         if isinstance(source, Channels):
             origin = source.typed.layout if source.typed else None
         elif is_structure(source) and (self.typed is not None or (edge and edge.converts)):
-            from .layout import layout_of
+            from .validation.layout import layout_of
 
             origin = layout_of(source)
         if edge is None:
@@ -245,7 +245,7 @@ class Channels:
         if not edge.converts:
             edge.check_keys(inputs)
             return inputs, origin
-        from .typed import validated_inputs
+        from .validation.typed import validated_inputs
 
         return validated_inputs(edge, inputs, origin, with_defaults=with_defaults)
 
@@ -278,7 +278,7 @@ class Channels:
 def _typed(schema: Schema | None, reducers: State, *, may_be_incomplete: bool) -> "Typed | None":
     if schema is None or not schema.converts:
         return None
-    from .typed import Typed
+    from .validation.typed import Typed
 
     return Typed(schema, reducers, may_be_incomplete=may_be_incomplete)
 
@@ -305,11 +305,11 @@ def _schema_for(cls: Any, channels: Iterable[str], beside: Iterable[str]) -> Sch
     kind: type[Schema] = Schema if hasattr(cls, "__required_keys__") else OpenSchema
     # Here, because these load more of pydantic than other graphs need.
     if issubclass(cls, BaseModel):
-        from .model_schema import ModelSchema
+        from .validation.model_schema import ModelSchema
 
         kind = ModelSchema
     elif dataclasses.is_dataclass(cls):
-        from .dataclass_schema import DataclassSchema
+        from .validation.dataclass_schema import DataclassSchema
 
         kind = DataclassSchema
     schema = kind(cls, channels)

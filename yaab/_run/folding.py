@@ -37,13 +37,14 @@ def gather(scope: Scope, results: list[Any]) -> None:
 
 def fold(scope: Scope) -> None:
     tracker, program, writes = scope.tracker, scope.program, scope.writes
-    if scope.frontier.has_sends and program.chats:
+    if program.chats and (scope.frontier.has_sends or program.subgraphs):
         _drop_handed_back(scope)
     schema, updates, writing = program.schema, scope.updates, None
     for key in scope.deleted or ():
         tracker.state.pop(key, None)
     if program.typed is not None:
-        writing = program.typed.writing(tracker.state, tracker, scope.frontier.lone is None)
+        lone = scope.frontier.lone
+        writing = program.typed.writing(tracker.state, tracker, lone is None or lone.is_subgraph)
     if writing is not None or writes is not None:
         may_be_changed = scope.frontier.lone is not None or scope.deleted is not None
         if may_be_changed and tracker.changed():
@@ -74,11 +75,22 @@ def fold(scope: Scope) -> None:
 
 
 def _drop_handed_back(scope: Scope) -> None:
-    """A Send's task is not given the state, so its update is only now compared with that."""
+    """A Send's task and a subgraph work on a copy, so only here can that be told from the state."""
+    program, state = scope.program, scope.tracker.state
+    chats: dict[tuple[int, str], list[Any]] = {}
     for place, update in enumerate(scope.updates):
         index = _author(scope, place)
-        if scope.is_send(index) and not scope.frontier.nodes[index].is_subgraph:
-            scope.updates[place] = scope.program.without_handed_back(update, scope.tracker.state)
+        if (inner := program.subgraphs.get(scope.frontier.nodes[index].name)) is None:
+            if scope.is_send(index):
+                scope.updates[place] = program.without_handed_back(update, state)
+            continue
+        # A subgraph that has no reducer for the key writes its whole chat each time.
+        for key in program.chats:
+            if update and type(update.get(key)) is list and key not in inner.reducers:
+                known = chats.get((index, key), state.get(key) or [])
+                chats[index, key] = written = update[key]
+                if written[: len(known)] == known:
+                    update = scope.updates[place] = update | {key: written[len(known) :]}
 
 
 def _converted(scope: Scope, writing: Writing) -> list[Update]:

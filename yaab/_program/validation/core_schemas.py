@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 from pydantic_core import SchemaValidator, core_schema
 
-from .states import State
+from ..states import State
 
 CoreSchema: TypeAlias = dict[str, Any]
 #: Takes a value, and the state whose earlier fields a validator may look at.

@@ -8,8 +8,9 @@ from itertools import filterfalse
 from operator import is_
 from typing import Any, Final
 
-from .._core import encode_checkpoint, engine
-from ..exceptions import SerializationError
+from ..._core import encode_checkpoint, engine
+from ...exceptions import SerializationError
+from ..states import State, is_same, is_structure
 from .core_schemas import (
     AFTER,
     BEFORE,
@@ -21,7 +22,6 @@ from .core_schemas import (
     transformers,
     wrapped,
 )
-from .states import State, is_same, is_structure
 
 _CACHED_INTS: Final = range(-5, 257)
 _LIMITS: Final = ("min_length", "max_length")

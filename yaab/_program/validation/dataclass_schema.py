@@ -9,12 +9,12 @@ from pydantic.dataclasses import is_pydantic_dataclass, rebuild_dataclass
 from pydantic.fields import FieldInfo
 from pydantic_core import ArgsKwargs
 
-from .._values.hints import has_unknown, hints_of
-from ..exceptions import GraphBuildError
+from ..._values.hints import has_unknown, hints_of
+from ...exceptions import GraphBuildError
+from ..states import State, is_same
+from ..violations import SchemaViolation
 from .hooks import Hook, copy_of
 from .instance_schema import InstanceSchema
-from .states import State, is_same
-from .violations import SchemaViolation
 
 
 class DataclassSchema(InstanceSchema):

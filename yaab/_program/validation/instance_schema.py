@@ -9,14 +9,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from .annotated import empty_value
+from ..annotated import empty_value
+from ..schema import Schema
+from ..states import CONVERTED, State, is_same
+from ..violations import SchemaViolation, explain
 from .converter import Converter
 from .core_schemas import CoreSchema, function_of, without_iterators
 from .hooks import Hook, call_after, call_before, copy_of, is_read_by, refusal_by, spoilt_by
 from .layout import Layout
-from .schema import Schema
-from .states import CONVERTED, State, is_same
-from .violations import SchemaViolation, explain
 
 
 class InstanceSchema(Schema):

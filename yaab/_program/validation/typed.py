@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from .._core import Tracker
-from .._values import Overwrite
+from ..._core import Tracker
+from ..._values import Overwrite
+from ..schema import Schema
+from ..states import State, is_same, marked
+from ..violations import SchemaViolation
 from .hooks import copy_of
 from .instance_schema import InstanceSchema
 from .layout import Layout, layout_of
 from .model_schema import ModelSchema
-from .schema import Schema
-from .states import State, is_same, marked
-from .violations import SchemaViolation
 from .writing import ConvertingWriting, adds_items
 
 

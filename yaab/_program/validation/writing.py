@@ -5,15 +5,15 @@ from copy import copy
 from operator import add, or_
 from typing import Any, NamedTuple
 
-from .._core import Tracker, engine
-from .._values import Overwrite
-from .annotated import FromNone
+from ..._core import Tracker, engine
+from ..._values import Overwrite
+from ..annotated import FromNone
+from ..messages import add_messages, as_list, is_removal
+from ..schema import Writing
+from ..states import CONVERTED, State, is_same
 from .converter import Converter, leaves_alone
 from .hooks import Hook, Trial, caused_by_write, copy_of, refusal_by, spoilt_by
 from .instance_schema import InstanceSchema
-from .messages import add_messages, as_list, is_removal
-from .schema import Writing
-from .states import CONVERTED, State, is_same
 
 
 class _Reduced(NamedTuple):

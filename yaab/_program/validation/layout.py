@@ -8,11 +8,11 @@ from typing import Any, Final
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 
-from .._values.hints import has_unknown
-from .annotated import collection_of
+from ..._values.hints import has_unknown
+from ..annotated import collection_of
+from ..states import State
 from .converter import Converter
 from .core_schemas import AFTER, BEFORE, CoreSchema, function_of, opened
-from .states import State
 
 _ABSENT: Final = object()
 

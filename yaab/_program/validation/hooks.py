@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pydantic import ValidationError
 
-from .._core import engine
-from ..exceptions import SerializationError
+from ..._core import engine
+from ...exceptions import SerializationError
+from ..states import State, is_same
+from ..violations import SchemaViolation, explain
 from .core_schemas import WRAP, CoreSchema
-from .states import State, is_same
-from .violations import SchemaViolation, explain
 
 Run: TypeAlias = Callable[[State], State]
 
