@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +26,7 @@ def test_the_default_file_is_in_the_directory_where_it_was_opened(tmp_path, monk
 @pytest.mark.parametrize("name", ["with space.db", "données🙂.db", "a?mode=ro#b%20", "file:x"])
 def test_any_file_name_works(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    with SQLiteSaver(name) as saver:
+    with SQLiteSaver(Path(name)) as saver:
         saver.put("t", 0, {})
     assert (tmp_path / name).stat().st_size > 0
 

@@ -8,10 +8,11 @@ from ..exceptions import InvalidArgumentError
 from .backends.memory import MemorySaver
 from .backends.postgres.saver import PostgresSaver
 from .backends.redis.saver import RedisSaver
+from .backends.sqlite.addresses import address_of, is_address
 from .backends.sqlite.saver import SQLiteSaver
 from .saver import Saver
 
-_SCHEME = re.compile(r"(sqlite|memory):|([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
+_SCHEME = re.compile(r"memory:|[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _SERVER_ADDRESS = re.compile(
     r"(^|\s)(host|dbname|password)\s*=|:[^/]*@|^(postgres(ql)?|rediss?)(\+\w+)?:", re.IGNORECASE
 )
@@ -24,11 +25,11 @@ def open_saver(url: str | os.PathLike[str], **options: Any) -> Saver:
         with open_saver(os.environ["STORE"], lease_seconds=60) as saver:
             app = graph.compile(saver)
 
-    `url` is a SQLite file's path, or starts with `sqlite:`, `postgresql://`, `redis://`,
-    `rediss://` or `memory:`. `options` go to the saver's class.
+    `url` is a SQLite file's path, or starts with `sqlite:`, `file:`, `postgresql://`,
+    `redis://`, `rediss://` or `memory:`. `options` go to the saver's class.
     """
-    if (path := sqlite_path(url)) is not None:
-        return SQLiteSaver(path, **options)
+    if sqlite_path(url) is not None:
+        return SQLiteSaver(url, **options)
     scheme, _, rest = str(url).partition(":")
     # SQLAlchemy's URLs name a driver, as in postgresql+psycopg.
     match scheme := scheme.lower().partition("+")[0]:
@@ -47,22 +48,13 @@ def open_saver(url: str | os.PathLike[str], **options: Any) -> Saver:
 
 def sqlite_path(url: str | os.PathLike[str]) -> str | None:
     """The file that `url` means, or None if it means another kind of store."""
-    if isinstance(url, os.PathLike):
-        return os.fspath(url)
-    if not isinstance(url, str):
+    if not isinstance(url, str | os.PathLike):
         raise InvalidArgumentError(f"a store is a path or a URL, not {type(url).__name__}")
-    scheme = _SCHEME.match(url)
-    if scheme is None:
+    if isinstance(url, str) and not is_address(url):
+        if _SCHEME.match(url):
+            return None
         if _SERVER_ADDRESS.search(url):
             raise InvalidArgumentError(
                 "that looks like a server's address; write it as a URL, such as postgresql://host/db"
             )
-        return url
-    if (scheme[1] or scheme[2]).lower().partition("+")[0] != "sqlite":
-        return None
-    path = url.partition(":")[2]
-    if not path.startswith("///"):
-        return path.removeprefix("//")
-    # Three slashes start a relative path for SQLAlchemy, and an absolute one for most others.
-    relative = path[3:]
-    return relative if os.path.isdir(os.path.dirname(relative) or ".") else path[2:]
+    return address_of(url).path

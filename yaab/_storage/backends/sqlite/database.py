@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from ...._stores import Connector, Lease, Segment, ThreadRow
+from ...._stores import Connector, Lease, Segment, ThreadRow, Write
+from ....exceptions import StorageError
 from ...migrations import Migration, migrations_in
 from ..database import SqlDatabase
 from ..sources import named_sql, read_source, without_comments
@@ -22,7 +24,23 @@ class SqliteDatabase(SqlDatabase):
     def __init__(self, open_connector: OpenConnector, path: str) -> None:
         migrations = migrations_in(f"{_FOLDER}/migrations")
         self._sql = _statements(len(migrations))
+        self._is_in_wal = False
+        self._is_utf16: bool | None = None
         super().__init__(open_connector(path, tuple(self._sql.items())), migrations)
+
+    def connect(self) -> None:
+        super().connect()
+        with suppress(StorageError):  # A file that is locked or read-only can still be read.
+            self._return_to_wal()
+
+    def commit(self, writes: Sequence[Write], /) -> Sequence[bool | None]:
+        if not self._is_in_wal:
+            self._return_to_wal()
+        return super().commit(writes)
+
+    def disconnect(self) -> None:
+        self._is_in_wal, self._is_utf16 = False, None
+        super().disconnect()
 
     def tables(self) -> set[str]:
         """Ours and all others in the file."""
@@ -57,6 +75,12 @@ class SqliteDatabase(SqlDatabase):
         rows = self.query("read_upstream", thread_id=thread_id, last=last)
         return ([rows[0][1]], rows[0][0], 0, 0) if rows else None
 
+    def _return_to_wal(self) -> None:
+        """A copy that was made by VACUUM INTO, or from a dump, has a rollback journal."""
+        if self.query("journal_mode") != [("wal",)]:
+            self.query("use_wal")
+        self._is_in_wal = True
+
     def _renew(self, leases: Sequence[Lease]) -> list[bool]:
         requests = []
         for thread_id, owner, lease_ms in leases:
@@ -65,6 +89,9 @@ class SqliteDatabase(SqlDatabase):
 
     def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         name = "threads" if status is None else "threads_by_status"
+        if self._is_utf16 is None:
+            self._is_utf16 = self.query("encoding") != [("UTF-8",)]
+        name = "threads_in_utf16" if self._is_utf16 else name
         return self.query(name, status=status, after=after, limit=limit)
 
     def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool:

@@ -6,22 +6,26 @@ from functools import cache
 from typing import Any
 
 from ...._core import extension
-from ....exceptions import InvalidArgumentError
+from ....exceptions import InvalidArgumentError, StorageError
 from ...durable import DurableSaver
 from ..memory import MemorySaver
+from .addresses import IN_MEMORY, address_of
 from .database import SqliteDatabase
+
+_DEFAULT_SECONDS = 30.0
 
 
 class SQLiteSaver(DurableSaver):
     """Syncs each commit to disk. Any number of processes on one host can share the file.
 
-    A run's claim on its thread lapses `lease_seconds` after its process last showed life. While
-    the file is locked by others, a call waits up to `timeout` seconds.
+    `path` may also be a `sqlite:` URL or a `file:` URI. A run's claim on its thread lapses
+    `lease_seconds` after its process last showed life. While the file is locked by others, a call
+    waits up to `timeout` seconds. Each is 30, unless it is given here or in the URL's query.
     """
 
     def __new__(cls, path: Any = None, *arguments: Any, **options: Any) -> Any:
         # A database in memory would be lost whenever its connection is, as at a fork.
-        if path == ":memory:":
+        if cls is SQLiteSaver and path is not None and address_of(path).path == IN_MEMORY:
             return MemorySaver(registered_only=options.get("registered_only", False))
         return super().__new__(cls)
 
@@ -29,15 +33,23 @@ class SQLiteSaver(DurableSaver):
         self,
         path: str | os.PathLike[str] = "yaab_checkpoints.db",
         *,
-        lease_seconds: float = 30.0,
-        timeout: float = 30.0,
+        lease_seconds: float = _DEFAULT_SECONDS,
+        timeout: float = _DEFAULT_SECONDS,
         registered_only: bool = False,
     ) -> None:
-        if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
-            raise InvalidArgumentError(f"SQLiteSaver takes the path of a file, not {path!r}")
-        self.path = os.fspath(path)
+        self.path, seconds, must_exist = address_of(path)
+        if self.path == IN_MEMORY:
+            raise InvalidArgumentError(
+                f"{type(self).__name__} needs a file; for threads in memory, subclass MemorySaver"
+            )
+        if lease_seconds is _DEFAULT_SECONDS:
+            lease_seconds = seconds.get("lease_seconds", lease_seconds)
+        if timeout is _DEFAULT_SECONDS:
+            timeout = seconds.get("timeout", timeout)
         # Resolved now, so that a later chdir changes nothing.
-        file, name = os.path.realpath(os.path.expanduser(path)), f"SQLiteSaver({self.path!r})"
+        file, name = os.path.realpath(os.path.expanduser(self.path)), f"SQLiteSaver({self.path!r})"
+        if must_exist and not os.path.exists(file):
+            raise StorageError(f"{name}: there is no such file, and mode=rw does not make one")
         super().__init__(
             open_database(file),
             name,

@@ -34,6 +34,12 @@ SELECT name FROM sqlite_master WHERE type = 'table';
 -- name: version
 SELECT ifnull(max(version), 1) FROM yaab_schema;
 
+-- name: journal_mode
+SELECT journal_mode FROM pragma_journal_mode;
+
+-- name: encoding
+SELECT encoding FROM pragma_encoding;
+
 -- name: use_wal
 PRAGMA journal_mode = WAL;
 
@@ -107,17 +113,27 @@ UPDATE yaab_threads SET lease_until = {now} + :lease_ms
 WHERE thread_id = :thread_id AND status = 'running' AND owner = :owner;
 SELECT changes();
 
--- name: rows_after
+-- name: rows
 -- The casts keep one damaged row from hiding all the others.
 SELECT CAST(thread_id AS TEXT), CAST(status AS TEXT), CAST(owner AS TEXT), CAST(step AS INTEGER),
     CAST(updated_at AS INTEGER), {lease_left}, graph
-FROM yaab_threads WHERE thread_id >= ifnull(:after, '') AND thread_id IS NOT :after
+FROM yaab_threads
+
+-- name: rows_after
+{rows} WHERE thread_id >= ifnull(:after, '') AND thread_id IS NOT :after
 
 -- name: threads
 {rows_after} ORDER BY thread_id LIMIT :limit;
 
 -- name: threads_by_status
 {rows_after} AND status = :status ORDER BY thread_id LIMIT :limit;
+
+-- name: threads_in_utf16
+-- There the index is not in the order of the code points. SQLite has RTRIM only for UTF-8, so it
+-- converts what it compares. The last character keeps it from ignoring spaces at the end.
+{rows} WHERE status = ifnull(:status, status)
+    AND (:after IS NULL OR (thread_id || char(1)) COLLATE RTRIM > :after || char(1))
+ORDER BY (thread_id || char(1)) COLLATE RTRIM LIMIT :limit;
 
 -- name: first_key
 ((SELECT id FROM yaab_threads WHERE thread_id = :thread_id) << 32)
