@@ -10,6 +10,7 @@ from ..exceptions import SerializationError
 from .generics import origin_of
 from .hints import aliased_by, hints_of
 from .modules import SCRIPT_MODULES
+from .randomised import SteadyCodec
 from .standard import Form, standard_form
 from .structures import is_model_class, kind_of
 from .tags import Code
@@ -188,17 +189,19 @@ def _register_fields(cls: type, seen: dict[int, Any], found: list[type]) -> None
 
 
 def _custom_form(cls: type, encode: Callable[[Any], Any], decode: Callable[[Any], Any]) -> Form:
+    codec = SteadyCodec(encode, decode)
+
     def split(value: Any) -> tuple[Any]:
         if type(value) is not cls and type(decode(encode(value))) is not type(value):
             raise SerializationError(
                 f"a {type(value).__qualname__} would come back as another class; "
                 "give it its own register_type(encode=, decode=)"
             )
-        return (encode(value),)
+        return (codec.encode(value),)
 
     def join(data: Any) -> Any:
         try:
-            return decode(data)
+            return codec.decode(data)
         except MemoryError:
             raise
         except Exception as error:
