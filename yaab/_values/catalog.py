@@ -41,7 +41,7 @@ class Catalog:
     """`own` has classes by name, and `namespaces` are where a graph's nodes find theirs."""
 
     __slots__ = (
-        *("__weakref__", "_is_provisional", "_known", "_twin"),
+        *("__weakref__", "_grounds", "_known", "_twin"),
         *("namespaces", "own", "registered_only", "shapes"),
     )
 
@@ -58,8 +58,8 @@ class Catalog:
         # Both by class and by Tag, as they are asked for.
         self._known: dict[type | Tag, Known] = {}
         self.shapes: dict[type | Tag, Shape] = {}
-        # Whether they rest on what a module holds, which may be another class by the next call.
-        self._is_provisional = False
+        # What they rest on: a dict, a key, and what was there. It may differ by the next call.
+        self._grounds: dict[tuple[int, str], tuple[Namespace, str, Any]] = {}
         self._twin: Catalog | None = None
         _catalogs.add(self)
 
@@ -74,8 +74,7 @@ class Catalog:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        if self._is_provisional:
-            self.forget()
+        self._check_grounds()
         token = CATALOG.set(self)
         try:
             yield
@@ -84,12 +83,12 @@ class Catalog:
 
     def during(self, work: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
         """The same work, with this catalog in use whenever it is stepped."""
-        if self._is_provisional:
-            self.forget()
+        if self._grounds:
+            self._check_grounds()
         return work if self is COMMON is CATALOG.get() else self._stepping(work)
 
     def forget(self) -> None:
-        self._is_provisional = False
+        self._grounds.clear()
         self._known.clear()
         self.shapes.clear()
 
@@ -116,6 +115,9 @@ class Catalog:
             self._remember(cls, cls, known)
         return known
 
+    def is_namesake_of_own(self, cls: type) -> bool:
+        return self.own.get(classes.name_of(cls), cls) is not cls
+
     def why_not_saved(self, cls: type) -> str:
         """For a class that needs no encoder."""
         if self.registered_only:
@@ -123,6 +125,21 @@ class Catalog:
         if has_finalizer(cls):
             return "it has a __del__, which loading could set off"
         return f"it is not at the top level of {cls.__module__}, so loading could not find it"
+
+    def _check_grounds(self) -> None:
+        for holder, key, found in list(self._grounds.values()):
+            if holder.get(key) is not found:
+                return self.forget()
+        return None
+
+    def _note_grounds(self, name: str) -> None:
+        module, _, qualified = name.partition(":")
+        if not qualified or name in self.own or modules.is_in_an_sdk(module):
+            return
+        outermost = qualified.partition("[")[0].partition(".")[0]
+        namespaces = filter(None, (modules.namespace_of(module), *self.namespaces))
+        for holder, key in [(sys.modules, module), *((one, outermost) for one in namespaces)]:
+            self._grounds.setdefault((id(holder), key), (holder, key, holder.get(key)))
 
     def _stepping(self, work: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
         # Each step may be taken in another context, as when a server's threads share a stream.
@@ -149,12 +166,10 @@ class Catalog:
                 resume, outcome = work.throw, error
 
     def _remember(self, key: type | Tag, cls: type, known: Known) -> Known:
-        self._is_provisional |= self.own.get(known.tag.name) is not cls and ":" in known.tag.name
         self._known[key] = known
         if (fields := known.form.fields) is not None:
             has_private = bool(getattr(cls, "__private_attributes__", None))
-            if key is cls or key is known.tag:
-                self.shapes[key] = Shape(cls, known.tag, fields, tuple(sorted(fields)), has_private)
+            self.shapes[key] = Shape(cls, known.tag, fields, tuple(sorted(fields)), has_private)
         return known
 
     def _form_of(self, cls: type) -> Form | None:
@@ -188,8 +203,8 @@ class Catalog:
             return name, cls
         found = self._find(name, kind_of(cls))
         # Another class by that name is a newer definition, unless the name is a coincidence.
-        is_redefined = found and (cls.__module__ in SCRIPT_MODULES or same_fields(cls, found))
-        return (name, cls) if found is cls or is_redefined else None
+        is_same = found is cls or cls.__module__ in SCRIPT_MODULES or same_fields(cls, found)
+        return (name, cls) if found is not None and is_same else None
 
     def _name_if_saved(self, cls: type) -> str | None:
         saved = self._saved_as(cls)
@@ -198,8 +213,11 @@ class Catalog:
     def _find(self, name: str, code: int | None = None) -> type | None:
         """The first class by that name that may be made, and is of that kind if one is given."""
         for cls in self._candidates(name):
-            is_of_kind = cls and (Code.CUSTOM if classes.encoded_form(cls) else kind_of(cls))
-            if cls and is_of_kind and code in (None, is_of_kind) and self._form_of(cls):
+            if cls is None:
+                continue
+            kind = Code.CUSTOM if classes.encoded_form(cls) else kind_of(cls)
+            if kind and code in (None, kind) and self._form_of(cls):
+                self._note_grounds(name)
                 return cls
         return None
 
@@ -235,7 +253,7 @@ class Catalog:
         if module in SCRIPT_MODULES:
             for namespace in self.namespaces:
                 cls = modules.class_in(namespace, qualified)
-                if cls and kind_of(cls) and cls.__module__ == namespace.get("__name__"):
+                if cls is not None and kind_of(cls) and cls.__module__ == namespace.get("__name__"):
                     yield cls
 
     def _not_found(self, tag: Tag) -> SerializationError:

@@ -20,11 +20,13 @@ SCRIPT_MODULES = ("__main__", "__mp_main__")
 
 #: Their libraries import these on first use, so a program cannot be expected to have done so.
 SDK_PACKAGES = (
+    "anthropic.lib.streaming",
     "anthropic.types",
     "langchain_core.documents",
     "langchain_core.messages",
     "langchain_core.outputs",
     "langchain_core.prompt_values",
+    "openai.lib.streaming",
     "openai.types",
     "pydantic.networks",
     "pydantic.types",

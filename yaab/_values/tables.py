@@ -1,7 +1,7 @@
 """Flat forms of pandas' values. Imported only once such a value turns up.
 
-Columns go through Arrow, except those of Python objects, which Arrow would change or refuse. Those,
-and all labels, are saved as any other value is.
+Columns go through Arrow, except for categories, times in a zone and Python objects, which Arrow
+would change or refuse. Those, and all labels, are saved as any other value is.
 """
 
 from collections.abc import Callable
@@ -97,9 +97,16 @@ def _with_frequency(index: Any, frequency: str) -> Any:
         return index
 
 
-def _split_columns(columns: list[Any]) -> tuple[bytes | None, dict[int, list[Any]]]:
+def _split_columns(columns: list[Any]) -> tuple[bytes | None, dict[int, Any]]:
     """An Arrow stream, and by position the columns that are not in it."""
-    objects = {at: column.tolist() for at, column in enumerate(columns) if column.dtype == object}
+    objects: dict[int, Any] = {}
+    for at, column in enumerate(columns):
+        if isinstance(column.dtype, pandas.CategoricalDtype):
+            objects[at] = column.array.codes.copy(), column.dtype.categories, column.dtype.ordered
+        elif isinstance(column.dtype, pandas.DatetimeTZDtype):
+            objects[at] = column.array.tz_convert(None).to_numpy(), column.dtype.tz
+        elif column.dtype == object:
+            objects[at] = column.tolist()
     typed = [column for at, column in enumerate(columns) if at not in objects]
     if not typed:
         return None, objects
@@ -121,10 +128,17 @@ def _split_columns(columns: list[Any]) -> tuple[bytes | None, dict[int, list[Any
     return data, objects
 
 
-def _join_columns(data: bytes | None, objects: dict[int, list[Any]]) -> list[Any]:
+def _join_columns(data: bytes | None, objects: dict[int, Any]) -> list[Any]:
     columns = [] if data is None else _from_arrow(data)
     for at, cells in sorted(objects.items()):
-        columns.insert(at, pandas.Series(numpy.fromiter(cells, object, len(cells)), dtype=object))
+        match cells:
+            case list():
+                array = numpy.fromiter(cells, object, len(cells))
+            case moments, tzinfo() as zone:
+                array = pandas.DatetimeIndex(moments, tz="UTC").tz_convert(zone).array
+            case _:
+                array = pandas.Categorical.from_codes(*cells)
+        columns.insert(at, pandas.Series(array, dtype=array.dtype))
     return columns
 
 

@@ -8,6 +8,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 from pydantic_core import SchemaValidator, core_schema
 
 from ..states import State
+from .redefined import validated
 
 CoreSchema: TypeAlias = dict[str, Any]
 #: Takes a value, and the state whose earlier fields a validator may look at.
@@ -84,13 +85,13 @@ class Context(NamedTuple):
             )
         if self.definitions:
             root = core_schema.definitions_schema(root, [*self.definitions.values()])
-        validate = SchemaValidator(root, self.config).validate_python
+        validate = partial(SchemaValidator(root, self.config).validate_python, by_name=True)
 
         def run(value: Any, state: State) -> Any:
             if takes_info:
-                value = validate(state | {name: value}, by_name=True)[name]
+                value = validated(lambda one: validate(state | {name: one}), value)[name]
             else:
-                value = validate(value, by_name=True)
+                value = validated(validate, value)
             return without_iterators(value) if is_lazy else value
 
         return run

@@ -17,6 +17,7 @@ from .converter import Converter
 from .core_schemas import CoreSchema, function_of, without_iterators
 from .hooks import Hook, call_after, call_before, copy_of, is_read_by, refusal_by, spoilt_by
 from .layout import Layout
+from .redefined import validated
 
 
 class InstanceSchema(Schema):
@@ -126,7 +127,7 @@ class InstanceSchema(Schema):
             dropped = {*beside, *(name for key in left_out for name in self.layout.spellings(key))}
             data = {key: value for key, value in data.items() if key not in dropped}
         try:
-            state = self.attributes(self._construct(data))
+            state = self.attributes(validated(self._construct, data))
             for key in self._lazy:
                 state[key] = without_iterators(state[key])
         except SchemaViolation:
