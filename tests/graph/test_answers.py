@@ -151,6 +151,17 @@ class TestAfterAnEdit:
         app.update_state("t", {"amount": 1000})
         assert asked(app.invoke(thread_id="t")) == [1000]
 
+    def test_a_bad_answer_does_not_slip_into_a_question_that_expects_nothing(self):
+        def pay(state, ctx):
+            if state["amount"] > 100:
+                ctx.interrupt("Really?")
+            return {"ok": ctx.interrupt("Pay?", expects=bool)}
+
+        app = chain(pay=pay).compile()
+        app.invoke({"amount": 100}, thread_id="t")
+        app.update_state("t", {"amount": 1000})
+        assert asked(app.invoke(thread_id="t", resume="perhaps")) == ["Really?"]
+
     def test_an_earlier_question_does_not_take_it(self):
         def pay(state, ctx):
             return {"log": [ctx.interrupt(state["amount"]), ctx.interrupt("Notify?")]}

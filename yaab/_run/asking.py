@@ -40,7 +40,7 @@ class Questions:
             validator_for(expects)
         with scope.run.recorder.lock:
             position, self._asked = self._asked, self._asked + 1
-            if (at := self._match(value, key, position)) is None:
+            if (at := self._match(value, key, position, is_typed=expects is not None)) is None:
                 self._add(value, key, position, is_typed=expects is not None)
                 return UNSET
             wait = self._unclaimed.pop(at)
@@ -71,7 +71,7 @@ class Questions:
     def _waits(self) -> list[Wait]:
         return self._scope.progress_of(self._task).get("waits", [])
 
-    def _match(self, value: Any, key: str | None, position: int) -> int | None:
+    def _match(self, value: Any, key: str | None, position: int, *, is_typed: bool) -> int | None:
         for at, wait in self._unclaimed.items():
             is_in_place = wait.get("position", 0) == position
             if "value" not in wait:
@@ -79,9 +79,10 @@ class Questions:
             elif key is not None or "key" in wait:
                 is_match = wait.get("key") == key
             else:
-                is_match = (is_in_place and "is_edited" in wait) or is_same(
-                    self._scope.run.engine, wait["value"], value
-                )
+                # A call that would not check a typed question's answer is another question.
+                may_differ = is_in_place and "is_edited" in wait
+                may_differ = may_differ and (is_typed or "is_typed" not in wait)
+                is_match = may_differ or is_same(self._scope.run.engine, wait["value"], value)
             if is_match:
                 return at
         return None
