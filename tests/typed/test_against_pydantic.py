@@ -15,8 +15,8 @@ from tests.typed.random_models import Maker, made_by_pydantic, spelled
 from tests.workflows.shapes import typed
 from yaab.graph import START, Command, Overwrite, Send, StateGraph
 
-SEEDS = int(os.environ.get("YAAB_TYPED_SEEDS", "160"))
-GROUPS = 4
+SEEDS = int(os.environ.get("YAAB_TYPED_SEEDS", "120"))
+GROUPS = 12
 IN_A_NODE = ["dict", "command", "overwrite", "in place", "instance", "copy"]
 PLACES = ["alone", "alone", "subgraph", "nested subgraph", "send", "beside a pause"]
 

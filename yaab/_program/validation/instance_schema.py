@@ -115,10 +115,10 @@ class InstanceSchema(Schema):
         if not named.keys() <= self.keys:
             self.check_keys(self.without_read_keys(named, self._prepared, data))
         named, data = starting | named, self.layout.by_alias(starting) | data
-        if not self.is_complete(named) or (
-            origin is not None
-            and (origin.hooks & self.layout.hooks or self.converted_by(origin, given))
-        ):
+        is_partly_done = origin is not None and (
+            origin.hooks & self.layout.hooks or self.converted_by(origin, given)
+        )
+        if is_partly_done or not self.is_complete(named) or self.layout.may_lose_names(data):
             return self._assembled(named, origin, given.keys())
 
         beside = {k: named[k] for k in self._not_arguments if k in named}

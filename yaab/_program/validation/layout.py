@@ -12,7 +12,7 @@ from ..._values.hints import has_unknown
 from ..annotated import collection_of
 from ..states import State
 from .converter import Converter
-from .core_schemas import AFTER, BEFORE, CoreSchema, function_of, opened
+from .core_schemas import AFTER, BEFORE, WRAP, CoreSchema, function_of, opened
 
 _ABSENT: Final = object()
 
@@ -73,6 +73,11 @@ class Layout:
         if not self.aliases or self.config.get("validate_by_name"):
             return dict(state)
         return {self.spellings(key)[0]: value for key, value in state.items()}
+
+    def may_lose_names(self, data: State) -> bool:
+        """Behind a wrap validator, pydantic 2.11 forgets to take fields by name."""
+        is_by_name = bool(self.aliases) and not data.keys().isdisjoint(self.aliases)
+        return is_by_name and any(layer["type"] == WRAP for layer in self.before)
 
     def spellings(self, name: str) -> list[str]:
         """The keys that stand for the field, the best first."""
