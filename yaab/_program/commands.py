@@ -7,12 +7,14 @@ from typing import (
     ClassVar,
     Concatenate,
     Final,
+    Generic,
     NamedTuple,
     ParamSpec,
     TypeAlias,
     TypedDict,
-    TypeVar,
 )
+
+from typing_extensions import TypeVar
 
 #: As the source of an edge or a router, the start of a run.
 START: Final = "__start__"
@@ -21,6 +23,7 @@ END: Final = "__end__"
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Targets = TypeVar("Targets", covariant=True, default=Any)
 
 Update: TypeAlias = dict[str, Any] | None
 
@@ -52,7 +55,7 @@ class Send:
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
+class Command(Generic[Targets]):
     """What a node returns to update the state and to choose what runs next.
 
     `update` is what the node would otherwise return. `goto` is a node's name, a Send, or a list of
@@ -60,6 +63,8 @@ class Command:
 
     With `graph=Command.PARENT`, a node of a subgraph hands off: the subgraph ends after this
     superstep, and `update` and `goto` are for its parent.
+
+    An annotation may list the targets for its readers, as `Command[Literal["pay", "mail"]]`.
     """
 
     PARENT: ClassVar[str] = "__parent__"

@@ -1,13 +1,16 @@
 """What callers are shown of the subgraphs that are under way."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from .._program.commands import name_of
 from .._program.program import Program
 from .._program.states import State
+from ..exceptions import YaabError
 from .outcomes import is_finished, unfinished_in
+from .replaying import replay_subgraphs
 from .snapshot import TaskProgress, task_key
 
 #: Gives the state to show for a graph, from its program, its snapshot and its own tasks by index.
@@ -46,6 +49,11 @@ def subgraphs_in(
             yield SubgraphState(prefix + name, state, [*unfinished_in(own, by_index).values()])
             yield from inside(inner, own, key, f"{prefix}{name}/")
 
+    if any("replay" in task for task in tasks.values()):
+        tasks = {key: task.copy() for key, task in tasks.items()}
+        # What keeps the thread from going on must not keep it from being shown.
+        with suppress(YaabError):
+            replay_subgraphs(program, snapshot | {"tasks": tasks}, "")
     return list(inside(program, snapshot, "", ""))
 
 

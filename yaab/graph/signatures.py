@@ -73,3 +73,4 @@ class NodeKeywords(TypedDict, total=False):
     timeout: float | None
     on_error: Callable[..., Result] | None
     defer: bool
+    inline: bool | None

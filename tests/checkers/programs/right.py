@@ -1,7 +1,7 @@
 """Correct programs. Neither checker may object to a line."""
 
 from functools import partial
-from typing import Any, assert_type
+from typing import Any, Literal, assert_type
 
 from tests.checkers.programs.shop import Amount, Bank, CentralBank, Chat, Job, Order, Page
 from yaab.graph import (
@@ -36,6 +36,10 @@ def pay(order: Order, ctx: GraphContext[Bank]) -> None:
 
 async def any_deps(order: Order, ctx: GraphContext) -> Command:
     return Command(update=order, goto=END)
+
+
+def listed(order: Order) -> Command[Literal["pay"]]:
+    return Command(goto="pay")
 
 
 def by_name(order: Order, retries: int = 3, *, ctx: GraphContext[Bank]) -> Order | None:
@@ -73,7 +77,7 @@ class Agent:
 
 graph = StateGraph[Order, CentralBank](Order)
 graph.add_node(partial_update).add_node(part_of_the_state).add_node(pay).add_node(any_deps)
-graph.add_node(by_name).add_node(plain).add_node(unannotated)
+graph.add_node(listed).add_node(by_name).add_node(plain).add_node(unannotated)
 graph.add_node("partial", partial(by_name, retries=1))
 graph.add_node("one", lambda order: {"amount": order["amount"] + 1})
 graph.add_node("two", lambda order, ctx: {"amount": ctx.interrupt(order["amount"])})

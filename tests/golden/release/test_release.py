@@ -10,7 +10,7 @@ import pytest
 
 from tests.golden.dumps import restore
 from tests.golden.release import record
-from tests.golden.release.threads import THREADS
+from tests.golden.release.threads import THREADS, Caller
 from tests.golden.release.transcripts import ARCHIVE, recorded, transcript
 from tests.postgres.servers import sql
 from tests.stores import DURABLE
@@ -41,6 +41,17 @@ def restored(request, folder, postgres_server, redis_server):
 def test_a_thread_shows_and_does_what_it_did_in_the_release(restored, thread_id):
     saver, engine, expected = restored
     assert transcript(THREADS[thread_id], saver, engine) == expected[thread_id]
+
+
+def test_the_subgraphs_that_the_release_left_are_shown(folder, new_place):
+    restore(place := new_place("sqlite"), folder)
+    [thread] = [it for it in THREADS.values() if it.id.startswith("paused") and "lone 2" in it.id]
+    with place.open() as saver:
+        app = Caller(thread, saver, "native").app
+        shown = app.get_state(thread.id)
+        assert [each.node.count("/") for each in shown.subgraphs[:2]] == [0, 1]
+        # An edit stores the thread in today's format.
+        assert app.update_state(thread.id, {}).subgraphs == shown.subgraphs
 
 
 @pytest.mark.parametrize("kind", DURABLE)
