@@ -102,7 +102,8 @@ class HugeWrites:
     def _send(self, request: StoreRequest, argument: Any) -> None:
         dialer, is_connected = self._dialer, False
         try:
-            with dialer.connected(dialer.timeout) as database:
+            # The server is silent while socket buffers drain, and while it stores so much.
+            with dialer.connected(2.5 * dialer.timeout) as database:
                 database.connect()
                 is_connected = True
                 [accepted] = database.commit([argument])
