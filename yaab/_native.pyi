@@ -36,7 +36,9 @@ def take_plain_steps(
     step: int,
     last_step: int,
     turn_at: float,
-    result: Any = ...,
+    barred: int,
+    stopped: list[BaseException],
+    update: Any = ...,
     /,
 ) -> Any: ...
 

@@ -5,11 +5,13 @@ result or the exception. A driver (see _run/drivers.py) blocks for it or suspend
 whichever suits the caller. So one piece of logic serves `invoke` and `ainvoke`.
 """
 
-from asyncio import CancelledError
+import sys
+from asyncio import CancelledError, _get_running_loop
 from collections.abc import Awaitable, Generator
-from threading import Event
 from types import coroutine
 from typing import Any, Final, Protocol, TypeAlias, TypeVar
+
+from .exceptions import InvalidArgumentError
 
 T = TypeVar("T")
 
@@ -26,14 +28,12 @@ class HandOver(CancelledError):
 class Waiter(Protocol):
     """What a need may ask of its driver."""
 
-    #: Stands in for cancellation, on an OS thread that cannot be cancelled.
-    stop: Event | None
+    @property
+    def stop(self) -> object:
+        """Stands in for cancellation, on an OS thread that cannot be cancelled. It may be None."""
 
     def check(self) -> None:
         """Raises CancelledError if `stop` is set."""
-
-    async def finish(self, work: Work[T], need: Any = None) -> T:
-        """Run other work on the same event loop. `need` is what it has yielded already."""
 
 
 class Need:
@@ -41,8 +41,6 @@ class Need:
 
     #: False if it can be met only on an event loop.
     can_block = True
-    #: True if it is met sooner by blocking, where nobody else depends on the event loop.
-    prefers_to_block = False
     #: True if it stands for the user's own waiting, during which siblings should start.
     is_concurrent = False
 
@@ -51,6 +49,16 @@ class Need:
 
     def suspend(self, driver: Waiter) -> Awaitable[Any]:
         raise NotImplementedError
+
+
+def require_asyncio() -> None:
+    if _get_running_loop() is None:
+        if "trio" not in sys.modules:
+            raise InvalidArgumentError("the async methods need a running asyncio event loop")
+        raise InvalidArgumentError(
+            "Trio is not supported, as the async methods need asyncio; under trio, call the sync "
+            "ones with `await trio.to_thread.run_sync(app.invoke, inputs)`"
+        )
 
 
 @coroutine

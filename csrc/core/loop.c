@@ -4,7 +4,7 @@
 
 #include "tracker.h"
 
-typedef enum { BEGUN, FOLDED, ROUTED, SAVED } Phase;
+typedef enum { BEGUN, FOLDED, ROUTED, SAVED, AWAITING } Phase;
 
 /* The items of the hooks. Those that a run has no use for are None. */
 enum {
@@ -18,9 +18,13 @@ enum {
     HOOK_THREAD_ID,
     HOOK_JOURNAL,
     HOOK_RECORDER,
-    HOOK_LEAVE,      /* called with the snapshot and "done", when the graph ends */
-    HOOK_CLOSING,    /* the operations that drop the progress from the stored snapshot */
-    HOOK_IS_WATCHED, /* whether Python has to hear of each step */
+    HOOK_LEAVE,        /* called with the snapshot and "done", when the graph ends */
+    HOOK_CLOSING,      /* the operations that drop the progress from the stored snapshot */
+    HOOK_IS_WATCHED,   /* whether Python has to hear of each step */
+    HOOK_STOPPED,      /* a list, which is not empty after `Run.stop` */
+    HOOK_RUNNING,      /* the context variable that says which attempt is running */
+    HOOK_FIRST_INDEX,  /* 0 */
+    HOOK_FIRST_NUMBER, /* 1 */
     HOOK_COUNT,
 };
 
@@ -33,21 +37,38 @@ enum {
     PLAIN_ROUTES,
     PLAIN_UNROUTED,    /* None if the router cannot be slow, and so needs no offer */
     PLAIN_ONLY_AWAITS, /* the node has no policy, so a coroutine from it only has to be awaited */
+    PLAIN_PLACEMENT,
+    PLAIN_ROUTER_PLACEMENT,
     PLAIN_COUNT,
+};
+
+/* The items of an attempt, as yaab/_run/current.py describes them. */
+enum {
+    RUNNING_SCOPE,
+    RUNNING_NODE,
+    RUNNING_INDEX,
+    RUNNING_NUMBER,
+    RUNNING_CONTEXT,
+    RUNNING_FRAME,
+    RUNNING_STEP,
+    RUNNING_FRONTIER,
+    RUNNING_COUNT,
 };
 
 /* `publish` writes what has moved back into the scope and the journal. */
 typedef struct {
     Core *core;
-    PyObject *scope; /* borrowed */
-    PyObject *hooks; /* borrowed */
+    PyObject *scope;   /* borrowed */
+    PyObject *hooks;   /* borrowed */
+    PyObject *stopped; /* borrowed */
     PyObject *frontier;
     PyObject *plain;
-    PyObject *updates; /* of the last fold, or NULL if they are published */
-    PyObject *frame;   /* the last one appended, or NULL if it is published */
+    PyObject *updates;      /* of the last fold, or NULL if they are published */
+    PyObject *frame;        /* the last one appended, or NULL if it is published */
+    PyObject *frame_number; /* its step, if there is one */
+    long long barred;
     long long step;
     long long published_step;
-    long long frame_step;
     long long last_step;
     double turn_at;
     bool has_ended; /* as of `frame` */
@@ -96,12 +117,16 @@ static PyObject *plain_of(const Core *core, PyObject *frontier) {
 static int open_loop(Loop *loop, PyObject *const *arguments) {
     loop->scope = arguments[LOOP_SCOPE];
     loop->hooks = arguments[LOOP_HOOKS];
-    if (!is_tuple_of(loop->hooks, HOOK_COUNT) || !is_tracker(hook(loop, HOOK_TRACKER))) {
+    if (!is_tuple_of(loop->hooks, HOOK_COUNT) || !is_tracker(hook(loop, HOOK_TRACKER)) ||
+        !PyList_CheckExact(hook(loop, HOOK_STOPPED)) ||
+        !PyList_CheckExact(arguments[LOOP_STOPPED])) {
         PyErr_SetString(PyExc_TypeError, "the hooks are not those of a native run");
         return -1;
     }
+    loop->stopped = arguments[LOOP_STOPPED];
     loop->frontier = Py_NewRef(arguments[LOOP_FRONTIER]);
     if ((loop->plain = plain_of(loop->core, loop->frontier)) == NULL ||
+        read_count(arguments[LOOP_BARRED], &loop->barred) < 0 ||
         read_count(arguments[LOOP_STEP], &loop->step) < 0 ||
         read_count(arguments[LOOP_LAST_STEP], &loop->last_step) < 0) {
         return -1;
@@ -118,7 +143,7 @@ static int publish(Loop *loop) {
         (PyObject_SetAttr(journal, core->last_frame_name, loop->frame) < 0 ||
          (loop->has_ended && PyObject_SetAttr(journal, core->status_name, core->done_name) < 0) ||
          PyObject_SetAttr(loop->scope, core->frontier_name, loop->frontier) < 0 ||
-         set_count(journal, core->step_name, loop->frame_step) < 0)) {
+         PyObject_SetAttr(journal, core->step_name, loop->frame_number) < 0)) {
         return -1;
     }
     if ((loop->updates != NULL &&
@@ -150,6 +175,26 @@ static PyObject *call_with_state(const Loop *loop, int which) {
     return result;
 }
 
+/* Calls the node or the router in `variables`, with `running` as the attempt unless it is NULL. */
+static PyObject *call_in(const Loop *loop, int which, PyObject *variables, PyObject *running) {
+    if (PyContext_Enter(variables) < 0) {
+        return NULL;
+    }
+    PyObject *token =
+        running == NULL ? Py_NewRef(Py_None) : PyContextVar_Set(hook(loop, HOOK_RUNNING), running);
+    PyObject *result = token == NULL ? NULL : call_with_state(loop, which);
+    Py_XDECREF(token);
+    if (PyContext_Exit(variables) < 0) {
+        Py_CLEAR(result);
+    }
+    return result;
+}
+
+/* A placement is a small int, so reading it cannot fail. */
+static bool is_barred(const Loop *loop, int which) {
+    return loop->barred != 0 && (PyLong_AsLongLong(plain(loop, which)) & loop->barred) != 0;
+}
+
 /* Takes over `value`, which is NULL after a failure. */
 static PyObject *reached(Phase phase, PyObject *value) {
     PyObject *number = value == NULL ? NULL : PyLong_FromLong(phase);
@@ -159,11 +204,11 @@ static PyObject *reached(Phase phase, PyObject *value) {
     return pair;
 }
 
-/* A call as (result, exception, no context), for Python to deal with. Takes over `result`. */
-static PyObject *called(PyObject *result) {
+/* A call as an Attempt of tasks.py, for Python to deal with. Takes over `result`. */
+static PyObject *called(PyObject *result, PyObject *running, PyObject *variables) {
     PyObject *error = result == NULL ? PyErr_GetRaisedException() : NULL;
-    PyObject *call = PyTuple_Pack(3, result == NULL ? Py_None : result,
-                                  error == NULL ? Py_None : error, Py_None);
+    PyObject *call = PyTuple_Pack(4, result == NULL ? Py_None : result,
+                                  error == NULL ? Py_None : error, running, variables);
     Py_XDECREF(result);
     Py_XDECREF(error);
     return call;
@@ -207,23 +252,35 @@ static PyObject *route(Loop *loop, PyObject **stop) {
         }
         return Py_XNewRef(following);
     }
+    if (is_barred(loop, PLAIN_ROUTER_PLACEMENT)) {
+        *stop = reached(FOLDED, Py_NewRef(Py_None));
+        return NULL;
+    }
     if (hook(loop, HOOK_OFFER) != Py_None && plain(loop, PLAIN_UNROUTED) != Py_None &&
         offer(loop) < 0) {
         return NULL;
     }
-    PyObject *choice = call_with_state(loop, PLAIN_ROUTER), *following = NULL;
+    /* A router that only compares can set no context variable. */
+    bool only_compares = plain(loop, PLAIN_UNROUTED) == Py_None;
+    PyObject *variables = only_compares ? Py_NewRef(Py_None) : PyContext_CopyCurrent();
+    if (variables == NULL) {
+        return NULL;
+    }
+    PyObject *choice = only_compares ? call_with_state(loop, PLAIN_ROUTER)
+                                     : call_in(loop, PLAIN_ROUTER, variables, NULL);
+    PyObject *following = NULL;
     if (choice != NULL && PyUnicode_CheckExact(choice)) {
-        following = PyDict_GetItemWithError(routes, choice);
+        following = Py_XNewRef(PyDict_GetItemWithError(routes, choice));
     }
     if (following == NULL) {
         if (PyErr_Occurred()) {
             Py_CLEAR(choice);
         }
-        *stop = reached(FOLDED, called(choice));
-        return NULL;
+        *stop = reached(FOLDED, called(choice, Py_None, variables));
+    } else {
+        Py_DECREF(choice);
     }
-    Py_INCREF(following);
-    Py_DECREF(choice);
+    Py_DECREF(variables);
     return following;
 }
 
@@ -270,7 +327,7 @@ static int save(Loop *loop, bool ends) {
     }
     if (accepted == Py_True) {
         Py_XSETREF(loop->frame, Py_NewRef(frame));
-        loop->frame_step = loop->step;
+        Py_XSETREF(loop->frame_number, Py_NewRef(step));
         loop->has_ended = ends;
         loop->may_have_progress = false;
         if (has_progress &&
@@ -294,28 +351,75 @@ static bool is_update(PyObject *result) {
     return result != NULL && (result == Py_None || PyDict_CheckExact(result));
 }
 
+static PyObject *new_attempt(const Loop *loop) {
+    bool has_frame = loop->frame != NULL;
+    PyObject *items[RUNNING_COUNT] = {
+        [RUNNING_SCOPE] = loop->scope,
+        [RUNNING_NODE] = plain(loop, PLAIN_NODE),
+        [RUNNING_INDEX] = hook(loop, HOOK_FIRST_INDEX),
+        [RUNNING_NUMBER] = hook(loop, HOOK_FIRST_NUMBER),
+        [RUNNING_CONTEXT] = Py_None,
+        [RUNNING_FRAME] = has_frame ? loop->frame : Py_None,
+        [RUNNING_STEP] = has_frame ? loop->frame_number : Py_None,
+        [RUNNING_FRONTIER] = loop->frontier,
+    };
+    PyObject *running = PyList_New(RUNNING_COUNT);
+    for (int at = 0; running != NULL && at < RUNNING_COUNT; at++) {
+        PyList_SET_ITEM(running, at, Py_NewRef(items[at]));
+    }
+    return running;
+}
+
+static PyObject *call_plain_node(Loop *loop, PyObject **stop) {
+    PyObject *update = NULL, *running = new_attempt(loop);
+    PyObject *variables = running == NULL ? NULL : PyContext_CopyCurrent();
+    if (variables == NULL) {
+        goto cleanup;
+    }
+    PyObject *result = call_in(loop, PLAIN_FUNCTION, variables, running);
+    if (PyList_GET_SIZE(running) != RUNNING_COUNT) {
+        PyErr_SetString(PyExc_TypeError, "a node has changed its attempt");
+        Py_XDECREF(result);
+        goto cleanup;
+    }
+    if (PyList_GET_ITEM(running, RUNNING_CONTEXT) != Py_None) {
+        /* Making the context has published it, and the node may have added others since. */
+        Py_CLEAR(loop->frame);
+    } else if (is_update(result)) {
+        PyList_SetItem(running, RUNNING_SCOPE, Py_NewRef(Py_None));
+        update = result;
+        goto cleanup;
+    }
+    PyList_SetItem(running, RUNNING_FRAME, Py_NewRef(Py_None));
+    bool only_awaits =
+        result != NULL && PyCoro_CheckExact(result) && plain(loop, PLAIN_ONLY_AWAITS) == Py_True;
+    *stop = reached(only_awaits ? AWAITING : BEGUN, called(result, running, variables));
+cleanup:
+    Py_XDECREF(variables);
+    Py_XDECREF(running);
+    return update;
+}
+
 /* The node's update. If there is more to its task than that, NULL with `*stop` set. */
 static PyObject *call_node(Loop *loop, PyObject **stop) {
-    PyObject *result = NULL;
-    if (plain(loop, PLAIN_FUNCTION) == Py_None) {
-        loop->may_have_progress = true;
-        if (publish(loop) == 0) {
-            result = PyObject_CallFunction(hook(loop, HOOK_CALL_NODE), "OOi", loop->scope,
-                                           plain(loop, PLAIN_NODE), 0);
-        }
-        if (is_update(result)) {
-            return result;
-        }
-        *stop = reached(BEGUN, result);
+    if (is_barred(loop, PLAIN_PLACEMENT) || PyList_GET_SIZE(loop->stopped) != 0 ||
+        PyList_GET_SIZE(hook(loop, HOOK_STOPPED)) != 0) {
+        *stop = reached(BEGUN, Py_NewRef(Py_None));
         return NULL;
     }
-    result = call_with_state(loop, PLAIN_FUNCTION);
+    if (plain(loop, PLAIN_FUNCTION) != Py_None) {
+        return call_plain_node(loop, stop);
+    }
+    PyObject *result = NULL;
+    loop->may_have_progress = true;
+    if (publish(loop) == 0) {
+        result = PyObject_CallFunction(hook(loop, HOOK_CALL_NODE), "OOi", loop->scope,
+                                       plain(loop, PLAIN_NODE), 0);
+    }
     if (is_update(result)) {
         return result;
     }
-    bool only_awaits =
-        result != NULL && PyCoro_CheckExact(result) && plain(loop, PLAIN_ONLY_AWAITS) == Py_True;
-    *stop = only_awaits ? result : reached(BEGUN, called(result));
+    *stop = reached(BEGUN, result);
     return NULL;
 }
 
@@ -359,7 +463,8 @@ static PyObject *take_steps(Loop *loop, PyObject *result) {
         return reached(BEGUN, Py_NewRef(Py_None));
     }
     if (result != NULL && !is_update(result)) {
-        return reached(BEGUN, called(Py_NewRef(result)));
+        PyErr_SetString(PyExc_TypeError, "the loop takes a dict or None as an update");
+        return NULL;
     }
     PyObject *stop = NULL;
     PyObject *update = result == NULL ? call_node(loop, &stop) : Py_NewRef(result);
@@ -373,13 +478,13 @@ static PyObject *take_steps(Loop *loop, PyObject *result) {
 }
 
 PyObject *take_plain_steps(Core *core, PyObject *const *arguments, Py_ssize_t count) {
-    if (check_argument_count("take_plain_steps", count, LOOP_RESULT, LOOP_RESULT + 1) < 0) {
+    if (check_argument_count("take_plain_steps", count, LOOP_UPDATE, LOOP_UPDATE + 1) < 0) {
         return NULL;
     }
     Loop loop = {.core = core, .may_have_progress = true};
     PyObject *stop = NULL;
     if (open_loop(&loop, arguments) == 0) {
-        stop = take_steps(&loop, count > LOOP_RESULT ? arguments[LOOP_RESULT] : NULL);
+        stop = take_steps(&loop, count > LOOP_UPDATE ? arguments[LOOP_UPDATE] : NULL);
         PyObject *error = stop == NULL ? PyErr_GetRaisedException() : NULL;
         if (publish(&loop) < 0) {
             Py_CLEAR(stop);
@@ -392,5 +497,6 @@ PyObject *take_plain_steps(Core *core, PyObject *const *arguments, Py_ssize_t co
     Py_XDECREF(loop.plain);
     Py_XDECREF(loop.updates);
     Py_XDECREF(loop.frame);
+    Py_XDECREF(loop.frame_number);
     return stop;
 }

@@ -13,12 +13,13 @@ enum {
     LOOP_STEP,
     LOOP_LAST_STEP,
     LOOP_TURN_AT,
-    LOOP_RESULT
+    LOOP_BARRED,  /* the placements that may not be called on this OS thread */
+    LOOP_STOPPED, /* a list, which is not empty once the run is to stop */
+    LOOP_UPDATE
 };
 
-/* Advances a Scope as far as it can. Returns (phase, value) as step.py describes them, or a node's
- * coroutine. The caller awaits that, and calls again with its result, which is otherwise left out.
- */
+/* Advances a Scope as far as it can. Returns (phase, value) as step.py describes them. After
+ * AWAITING, the caller calls again with the node's update, which is otherwise left out. */
 PyObject *take_plain_steps(Core *core, PyObject *const *arguments, Py_ssize_t count);
 
 #endif

@@ -18,6 +18,8 @@ MODULES = {
 EXEMPT = {
     *("_asdict", "_field_defaults", "_fields", "_replace"),  # NamedTuple's public interface
     "_name_",  # Enum's public interface
+    *("_enter_task", "_leave_task", "_set_running_loop"),  # asyncio exports these too.
+    *("_current_frames", "_getframe"),  # `sys` documents them.
     "_get_running_loop",  # asyncio exports it. It gives None where the other would raise.
     "_name",  # It names a qualifier such as Required, of typing or of typing_extensions.
     "_signal",  # The functions of signal, without their slow conversion to enums.

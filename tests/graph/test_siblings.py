@@ -76,11 +76,13 @@ def test_pooled_siblings_overlap_and_fold_in_scheduled_order(engine, invoke):
 
 
 @pytest.mark.parametrize("limit", [None, 1])
-def test_sync_siblings_run_in_order_on_the_callers_thread(invoke, limit):
+def test_sync_siblings_run_in_order_and_off_an_async_callers_thread(invoke, limit):
     ran = []
     nodes = {name: lambda s, name=name: ran.append((name, threading.get_ident())) for name in "cab"}
     invoke(siblings(**nodes).compile(), {}, max_concurrency=limit)
-    assert ran == [(name, threading.get_ident()) for name in "cab"]
+    names, threads = zip(*ran, strict=True)
+    assert names == tuple("cab")
+    assert {thread == threading.get_ident() for thread in threads} == {invoke.__name__ == "invoke"}
 
 
 @pytest.mark.parametrize("limit", [1, 3])

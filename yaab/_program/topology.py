@@ -48,12 +48,15 @@ class Frontier:
         #: has a router, and under each result of the router of a lone node.
         self.routes: dict[str | None, Frontier] = {}
         #: What the native loop needs to know. csrc/core/loop.c names the items.
-        self.plain: tuple[Any, ...] = entries, None, None, None, None, None, None
+        self.plain: tuple[Any, ...] = entries, *[None] * 8
         if lone is not None and not lone.waits_after:
             fn, router = lone.fn if lone.is_plain else None, lone.branch and lone.branch.router
             has_policy = lone.retry or lone.timeout or lone.on_error
             offered = self.unrouted if self.may_route_slowly else None
-            self.plain = entries, lone, fn, router, self.routes, offered, not has_policy
+            self.plain = (
+                *(entries, lone, fn, router, self.routes, offered, not has_policy),
+                *(lone.placement, lone.router_placement),
+            )
 
 
 class Topology:

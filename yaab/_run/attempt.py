@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from inspect import isawaitable
 from typing import Any, TypeVar
@@ -12,9 +13,10 @@ from .._thread.waits import UNSET
 from ..exceptions import Interrupt, InvalidArgumentError, SerializationError, ThreadStateError
 from .asking import Questions
 from .context import GraphContext
-from .drivers import FOR_ASYNC_CALLERS, FOR_SYNC_CALLERS
+from .current import CONTEXT, FRAME, RUNNING, SCOPE
 from .effects import Effect, Effects
 from .scope import Scope
+from .storing import astore_progress, store_progress
 
 T = TypeVar("T")
 
@@ -31,6 +33,7 @@ class AttemptContext(GraphContext):
         "_questions",
         "_scope",
         "_step",
+        "_unstored",
         "may_repeat",
         "pause",
     )
@@ -43,6 +46,7 @@ class AttemptContext(GraphContext):
         self._questions: Questions | None = None
         self._effects: Effects | None = None
         self._has_ended = False
+        self._unstored: Future[None] | None = None
         #: What is wrong with a question. It fails the task, which must not go on unanswered.
         self._misuse: Exception | None = None
         #: Kept here as well as raised, so that a node that swallows it still pauses.
@@ -80,6 +84,8 @@ class AttemptContext(GraphContext):
             events.emit(step + 1, scope.prefix + self._node.name, data)
 
     def once(self, name: str, fn: Callable[[], T]) -> T:
+        if self._unstored is not None:  # No effect follows one that is not yet on record.
+            self._unstored.result()
         if under_way := self._begin(name):
             with under_way:
                 result = fn()
@@ -89,16 +95,16 @@ class AttemptContext(GraphContext):
                         "once takes a sync function; use `await ctx.aonce(...)`"
                     )
                 self._remember(name, result)
-            if stored := self._scope.run.recorder.flush():
-                stored.block(FOR_SYNC_CALLERS)
+            self._unstored = store_progress(self._scope.run.recorder)
         value: T = self._recall(name)
         return value
 
     async def aonce(self, name: str, fn: Callable[[], Any]) -> Any:
+        if self._unstored is not None:
+            await asyncio.wrap_future(self._unstored)
         if under_way := self._begin(name):
             await under_way.perform(fn, partial(self._remember, name), self._is_pausing)
-            if stored := self._scope.run.recorder.flush():
-                await stored.suspend(FOR_ASYNC_CALLERS)
+            await astore_progress(self._scope.run.recorder)
         return self._recall(name)
 
     def end_plainly(self) -> bool:
@@ -175,3 +181,37 @@ class AttemptContext(GraphContext):
         recorder = self._scope.run.recorder
         with recorder.lock:
             recorder.changing().remember(self._key, str.__str__(name), result)
+
+
+def current_context() -> GraphContext[Any]:
+    """Return the GraphContext of the task that the calling code is a part of, at any depth.
+
+        def refund(amount):
+            if current_context().interrupt(f"Refund {amount}?"):
+                ...
+
+    The node need not take a context itself. It follows context variables, so it works in asyncio
+    tasks and in `asyncio.to_thread`. For an OS thread of your own, use `copy_context().run`.
+
+    Raises InvalidArgumentError outside a node, and CancelledError once the task has ended.
+    """
+    if (running := RUNNING.get()) is None:
+        raise InvalidArgumentError(
+            "current_context() was called outside a node. Routers have no context, and an OS "
+            "thread gets its node's only through contextvars.copy_context().run"
+        )
+    has_frame = len(running) > FRAME
+    # The node may end on another OS thread. That cannot come between lines that make no call.
+    if running[CONTEXT] is None and (scope := running[SCOPE]) is not None:
+        if has_frame and running[FRAME] is not None:
+            journal = scope.run.recorder.journal
+            journal.last_frame, journal.step, scope.frontier = running[FRAME:]
+            scope.step, running[FRAME] = journal.step, None
+        node, index, number = running[SCOPE + 1 : CONTEXT]
+        made = AttemptContext(scope, node, scope.key_of(index), number)
+        if running[CONTEXT] is None and running[SCOPE] is not None:
+            running[CONTEXT] = made
+    if running[CONTEXT] is None:
+        raise asyncio.CancelledError("the task that this code was started by has ended")
+    context: GraphContext[Any] = running[CONTEXT]
+    return context

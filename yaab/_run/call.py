@@ -2,7 +2,7 @@
 
 from .._needs import Need, Work
 from .._program.program import Program
-from .._storage.journal import Journal
+from .._storage.journal import Journal, thread_taken
 from .._storage.loading import newest
 from .._thread import lifecycle
 from .._thread.views import GraphResult, result_of
@@ -13,7 +13,9 @@ from .recorder import Recorder
 from .request import Request
 from .scope import Run, Save, Scope, Tracing
 from .step import advance
+from .streamed import CLAIMED, taking_over
 from .subgraph import run_subgraph
+from .threads import Stopped
 
 
 def run_call(
@@ -27,6 +29,14 @@ def run_call(
     if isinstance(segment, Need):
         segment = yield segment
     stored = segment and newest(request.thread_id, segment)
+    if request.head is not None:
+        if not stored or stored.head != request.head:
+            raise thread_taken(request.thread_id)
+    elif CLAIMED and (let_go := taking_over(stored)):
+        yield let_go
+        if isinstance(segment := journal.read(), Need):
+            segment = yield segment
+        stored = segment and newest(request.thread_id, segment)
     admitted = admit(program, request, stored)
     tracker, step, progress = admitted.tracker, admitted.step, admitted.progress
 
@@ -41,6 +51,8 @@ def run_call(
         del segment, stored, admitted, progress
         try:
             lifecycle.claim(tracker.snapshot, owner)
+            if events is not None and events.on_claim is not None:
+                events.on_claim(journal, run.stopper)
             if tracing is not None:
                 record = tracing.saving(record)
             if need := record(step, "running"):
@@ -49,7 +61,11 @@ def run_call(
         except GeneratorExit:
             raise
         except BaseException as error:
-            yield from end_run(recorder, error, is_recovery=request.call is lifecycle.Call.RECOVER)
+            reason = run.stop_reason if type(error) is Stopped else None
+            is_recovery = request.call is lifecycle.Call.RECOVER
+            yield from end_run(recorder, reason or error, is_recovery=is_recovery)
+            if reason is not None:
+                raise reason from None
             raise
         finally:
             try:

@@ -17,6 +17,8 @@ from .._thread.views import StateSnapshot, view_of
 from .._thread.waits import mark_edited
 from ..exceptions import ThreadStateError
 from .admission import decide
+from .drivers import FOR_ASYNC_CALLERS, FOR_SYNC_CALLERS
+from .streamed import CLAIMED, taking_over
 
 
 def find(storage: Storage, thread_id: str, step: int | None) -> Checkpoint:
@@ -50,7 +52,15 @@ def history(
         is_newest = False
 
 
+async def make_way(storage: Storage, thread_id: str) -> None:
+    """Take over from a stream that was left, which may need this event loop in order to stop."""
+    if CLAIMED and (need := taking_over(await storage.off_loop(storage.load, thread_id))):
+        await need.suspend(FOR_ASYNC_CALLERS)
+
+
 def update_state(program: Program, storage: Storage, thread_id: str, edit: State) -> StateSnapshot:
+    if CLAIMED and (need := taking_over(storage.load(thread_id))):
+        need.block(FOR_SYNC_CALLERS)
     if (stored := storage.load(thread_id)) is None:
         lifecycle.decide(thread_id, lifecycle.Situation.UNKNOWN, lifecycle.Call.EDIT)
     assert stored is not None

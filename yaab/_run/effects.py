@@ -6,12 +6,13 @@ while one is under way, as it is when one of several tools asks a question while
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from inspect import isawaitable
 from typing import Any
 
 from .._needs import Need, Waiter
+from .loops import Latch
 
 
 class Effects:
@@ -91,28 +92,20 @@ class Effect:
 class _AllEnded(Need):
     """A cancellation is passed on to the effects, and raised once they have ended."""
 
+    can_block = False
     is_concurrent = True
 
     def __init__(self, effects: list[Effect], is_cancelled: bool) -> None:
         self._effects = effects
-        # Blocking would stop the very loop that an async effect needs.
-        self.can_block = asyncio._get_running_loop() is None
         if is_cancelled:
             self._cancel()
 
-    def block(self, driver: Waiter) -> None:
-        wait([effect.ended for effect in self._effects])
-
     async def suspend(self, driver: Waiter) -> None:
-        endings = [asyncio.wrap_future(effect.ended) for effect in self._effects]
         cancellation = None
-        while not all(ending.done() for ending in endings):
-            try:
-                await asyncio.wait(endings)
-            except asyncio.CancelledError as error:
-                if cancellation is None:
-                    self._cancel()
-                cancellation = error
+        for effect in self._effects:
+            has_ended = Latch(None if cancellation else self._cancel)
+            effect.ended.add_done_callback(has_ended.open)
+            cancellation = await has_ended.wait() or cancellation
         if cancellation is not None:
             raise cancellation
 

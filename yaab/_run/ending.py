@@ -5,7 +5,9 @@ from traceback import format_exception_only
 from typing import Final
 
 from .._needs import HandOver, Work
+from .._storage.journal import Journal
 from .._thread import lifecycle
+from .needs import Shielded
 from .recorder import Recorder
 
 _LONGEST_ERROR: Final = 2000
@@ -24,11 +26,23 @@ def end_run(recorder: Recorder, error: BaseException, *, is_recovery: bool) -> W
             if not isinstance(error, Exception):
                 journal.after_interruption()
             recorder.end(note | {"retries": recorder.tracker.snapshot["retries"]})
-            if need := journal.finish(error):
-                yield need
+            yield from _last_write(journal, error)
     except Exception as second:
         if type(second) is not type(error):
             error.add_note(f"the thread could not be marked as {status}: {second}")
+
+
+def _last_write(journal: Journal, error: BaseException) -> Work[None]:
+    """After a cancellation the wait is short, and no further one cuts it shorter."""
+    if need := journal.finish(error):
+        if not isinstance(error, Exception):
+            yield Shielded(need)
+            return
+        try:
+            yield need
+        except CancelledError as cancellation:
+            yield from _last_write(journal, cancellation)
+            raise
 
 
 def status_after(error: BaseException) -> str:

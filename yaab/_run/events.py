@@ -5,10 +5,11 @@ iterating stops the run there.
 """
 
 import asyncio
-from collections.abc import Awaitable, Iterable
-from concurrent.futures import Future, wait
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import partial
 from operator import add
-from threading import Event as Flag
 from typing import Any, Final, NamedTuple
 
 from .._core import engine
@@ -16,16 +17,19 @@ from .._needs import Need, Waiter
 from .._program.commands import Update
 from .._program.messages import add_messages, as_list
 from .._program.states import without_marks
+from .._storage.journal import Journal
 from .._thread.views import GraphResult
 from .._values import Overwrite
 from ..exceptions import InvalidArgumentError, SerializationError
+from .loops import call_on
+from .needs import PARK, TURN
+from .threads import Stop, Stopped, new_bell
 
 DEFAULT_KINDS: Final = frozenset({"update", "custom", "retry", "interrupt", "result"})
 _KINDS: Final = DEFAULT_KINDS | {"values"}
 
 # How far a run may get ahead of its reader within one superstep.
 _MAX_BACKLOG: Final = 4096
-_CLOSE_CHECK_SECONDS: Final = 0.05
 
 
 class Event(NamedTuple):
@@ -55,33 +59,58 @@ def check_kinds(kinds: Iterable[str] | None) -> frozenset[str]:
 
 
 class EventQueue:
-    """It holds events, marks for the reader to resolve in passing, and at last None."""
+    """It holds events, and after those of each superstep a note of how the run stands."""
 
-    def __init__(self, kinds: frozenset[str]) -> None:
+    #: Whether the reader is stepping the run, and so gets nothing until that is parked.
+    is_inline = False
+    #: That of an async reader.
+    loop: asyncio.AbstractEventLoop | None = None
+
+    def __init__(
+        self, kinds: frozenset[str], stop: Stop, on_claim: Callable[[Journal, Stop], None]
+    ) -> None:
         self.kinds = kinds
-        self.closed = Flag()
-        #: How many events were put since the last mark.
-        self.unread = 0
+        self.items: deque[Any] = deque()
+        self.stopped = stop.reasons
+        #: To be called once the run has begun to claim its thread, with what `Run.stop` sets.
+        self.on_claim: Callable[[Journal, Stop], None] | None = on_claim
+        self._has_news = False
+        # What wakes the reader, and those who wait for room.
+        self._readers: list[Callable[[], None]] = []
+        self._writers: list[Callable[[], None]] = []
+        stop.listeners[partial(_wake, self._writers)] = None
 
     def push(self, item: Any) -> None:
-        raise NotImplementedError
+        self.items.append(item)
+        if self._readers:
+            _wake(self._readers)
+
+    def await_item(self, wake: Callable[[], None]) -> bool:
+        """For a reader that has taken everything. False if there is an item after all."""
+        self._readers.append(wake)
+        _wake(self._writers)
+        return not self.items
 
     def put(self, kind: str, step: int, node: str | None, data: Any) -> None:
         if kind in self.kinds:
-            self.unread += 1
+            self._has_news = True
             self.push(_new_event(Event, (kind, step, node, data)))
 
     def emit(self, step: int, node: str, data: Any) -> None:
-        if self.closed.is_set():
+        if self.stopped:
+            if type(self.stopped[0]) is Stopped:  # That lets sync nodes finish.
+                return
             raise asyncio.CancelledError
         if "custom" in self.kinds:
-            # Not through `put`: tokens come by the thousand, and the call would cost a fifth.
+            # Not through `put`: tokens come by the thousand, and the calls would cost a third.
             if type(data) is not str and type(data) is not int:
                 data = _detached(data)
-            self.unread += 1
-            self.push(_new_event(Event, ("custom", step, node, data)))
-            if self.unread > _MAX_BACKLOG and not self.shares_this_thread():
-                self.block_until_read()
+            self._has_news = True
+            self.items.append(_new_event(Event, ("custom", step, node, data)))
+            if self._readers:
+                _wake(self._readers)
+            if len(self.items) > _MAX_BACKLOG and self._may_block():
+                self.block_for_room()
 
     def put_updates(
         self, step: int, node: str, updates: list[Update], reducers: dict[str, Any]
@@ -89,7 +118,7 @@ class EventQueue:
         if "update" in self.kinds:
             updates = list(map(without_marks, updates))
             for update in updates if len(updates) == 1 else _merged(updates, reducers):
-                self.unread += 1
+                self._has_news = True
                 self.push(_new_event(Event, ("update", step, node, _detached(update))))
 
     def put_result(self, step: int, result: GraphResult) -> None:
@@ -99,46 +128,61 @@ class EventQueue:
 
     def after_step(self) -> Need | None:
         """To wait until every event so far has been taken, and the next one is asked for."""
-        if self.closed.is_set():
-            raise asyncio.CancelledError
-        return _Read(self) if self.unread else None
+        if self.stopped:
+            return TURN
+        has_news, self._has_news = self._has_news, False
+        return PARK if has_news else None
 
     def within_step(self) -> Need | None:
         """To give the reader a chance."""
-        return self.after_step() if self.unread > _MAX_BACKLOG or self.closed.is_set() else None
+        if self.is_inline or self.stopped:
+            return self.after_step()
+        if self.is_full():
+            return _Room(self)
+        shares_loop = self.loop is not None and self.loop is asyncio._get_running_loop()
+        return TURN if shares_loop and self.items else None
 
-    def shares_this_thread(self) -> bool:
-        """Whether the reader needs this very OS thread, to hear what a node emits."""
-        return False
+    def is_full(self) -> bool:
+        return len(self.items) > _MAX_BACKLOG and not self.stopped
 
-    def block_until_read(self) -> None:
-        mark = self._mark()
-        while not self.closed.is_set() and not wait([mark], _CLOSE_CHECK_SECONDS).done:
-            pass
+    def block_for_room(self) -> None:
+        bell = new_bell()
+        while self._await_room(bell.ring):
+            bell.wait()
 
-    def until_read(self) -> Awaitable[None]:
-        return asyncio.wrap_future(self._mark())
+    async def room(self) -> None:
+        has_room = asyncio.Event()
+        if self._await_room(partial(call_on, asyncio.get_running_loop(), has_room.set)):
+            await has_room.wait()
 
-    def _mark(self) -> Future[None]:
-        mark: Future[None] = Future()
-        self.unread = 0
-        self.push(mark)
-        return mark
+    def _await_room(self, wake: Callable[[], None]) -> bool:
+        self._writers.append(wake)
+        return self.is_full()
+
+    def _may_block(self) -> bool:
+        """An async node waits at its next `await`. Only one that has none holds its loop up."""
+        if asyncio._get_running_loop() is None:
+            return not self.is_inline
+        return self.loop is None and not self.is_inline and len(self.items) > 2 * _MAX_BACKLOG
 
 
-class _Read(Need):
+def _wake(sleepers: list[Callable[[], None]]) -> None:
+    with suppress(IndexError):  # Another OS thread took the last one.
+        while sleepers:
+            sleepers.pop()()
+
+
+class _Room(Need):
     __slots__ = ("_events",)
 
     def __init__(self, events: EventQueue) -> None:
         self._events = events
 
     def block(self, driver: Waiter) -> None:
-        self._events.block_until_read()
-        if self._events.closed.is_set():
-            raise asyncio.CancelledError
+        self._events.block_for_room()
 
     def suspend(self, driver: Waiter) -> Awaitable[None]:
-        return self._events.until_read()
+        return self._events.room()
 
 
 def _merged(updates: list[Update], reducers: dict[str, Any]) -> list[Update]:

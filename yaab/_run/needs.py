@@ -1,34 +1,21 @@
 """What a run can wait for, besides its store and its stream."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextvars import copy_context
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from threading import Event
-from types import CoroutineType
+from functools import partial
 from typing import Any, Final
 
 from .._needs import Need, Waiter, Work, other_tasks
 from ..exceptions import NodeTimeoutError
-from .drivers import Driver, drive
-
-_POLL_SECONDS: Final = 0.01
-
-
-def result_of(awaitable: Any) -> Work[Any]:
-    """Awaits something of the user's."""
-    try:
-        return (yield awaitable)
-    except BaseException:
-        if type(awaitable) is CoroutineType:
-            awaitable.close()  # If it was never awaited, that is nothing to warn about.
-        raise
+from .errands import POLL_SECONDS
+from .loops import Latch, Stoppable
+from .threads import Stop, Stopped, sleep_unless
 
 
 class _Turn(Need):
-    """A moment for the event loop's other tasks, and for a cancellation to arrive."""
+    """A moment on the event loop, for its other tasks and for a cancellation to arrive."""
 
     __slots__ = ()
 
@@ -40,43 +27,55 @@ class _Turn(Need):
         driver.check()
 
 
+class _ForTheDriver(Need):
+    __slots__ = ()
+
+    can_block = False
+
+
 TURN: Final = _Turn()
+#: To go on off the event loop, until the next need.
+LEAVE_LOOP: Final = _ForTheDriver()
+#: To be left alone until a stream's reader asks for more.
+PARK: Final = _ForTheDriver()
 
 
 class Sleep(Need):
     """A wait between two attempts. `custom` is a policy's own way to sleep."""
 
-    def __init__(self, seconds: float, custom: Callable[[], Awaitable[None]] | None) -> None:
+    def __init__(
+        self, seconds: float, custom: Callable[[], Awaitable[None]] | None, stop: Stop
+    ) -> None:
         self._seconds = seconds
         self._custom = custom
+        self._stop = stop
         # Users' tests replace the async sleep, and expect sync graphs to use it too.
         self.can_block = custom is None and asyncio.sleep is asyncio.tasks.sleep
 
-    def block(self, driver: Waiter) -> None:
-        if self._seconds > 0:
-            (time.sleep if driver.stop is None else driver.stop.wait)(self._seconds)
-        driver.check()
+    def block(self, driver: Any) -> None:
+        sleep_unless([self._stop, driver.stop] if driver.stop else [self._stop], self._seconds)
 
     async def suspend(self, driver: Waiter) -> None:
-        if self._custom is not None:
-            await self._custom()
-        elif self._seconds > 0:
-            await asyncio.sleep(self._seconds)
+        with Stoppable(self._stop):
+            if self._custom is not None:
+                await self._custom()
+            elif self._seconds > 0:
+                await asyncio.sleep(self._seconds)
         driver.check()
 
 
 @dataclass
 class Within(Need):
-    """The work of a node that has a timeout."""
+    """Work that has a timeout. `what` names it in the error."""
 
     can_block = False
     is_concurrent = True
 
     seconds: float
-    node: str
+    what: str
     work: Work[Any]
 
-    async def suspend(self, driver: Waiter) -> Any:
+    async def suspend(self, driver: Any) -> Any:
         limit = asyncio.timeout(self.seconds)
         try:
             async with limit:
@@ -84,123 +83,97 @@ class Within(Need):
         except TimeoutError as error:
             if not limit.expired():
                 raise
-            problem = f"node {self.node!r} took more than {self.seconds:g} s"
-            raise NodeTimeoutError(problem) from error
+            raise NodeTimeoutError(f"{self.what} took more than {self.seconds:g} s") from error
+
+
+@dataclass
+class Shielded(Need):
+    """A short wait that is seen through, however many cancellations arrive."""
+
+    need: Need
+
+    def block(self, driver: Waiter) -> None:
+        self.need.block(driver)
+
+    async def suspend(self, driver: Waiter) -> None:
+        is_over, waiting = Latch(), asyncio.ensure_future(self.need.suspend(driver))
+        waiting.add_done_callback(is_over.open)
+        await is_over.wait()
+        waiting.result()
 
 
 @dataclass
 class Together(Need):
-    """Workers that run side by side on the event loop. `on_abort` hears of a cancellation first."""
+    """Workers that run side by side. If one raises, or a cancellation comes, all are stopped.
+
+    It is not over until they have stopped, since a run must keep its claim while they work.
+    """
 
     can_block = False
     is_concurrent = True
 
-    first: Work[None]
-    #: What `first` has yielded, if it has started.
-    need: Any
-    others: list[Work[None]]
+    workers: list[Work[None]]
+    #: Hears first why they are stopped.
     on_abort: Callable[[BaseException], None]
+    #: To be called now and then, on the caller's OS thread.
+    poll: Callable[[], None] | None
+    #: What the first worker is waiting for, if it has started.
+    need: Any = None
+    #: Whether their sync functions may run at the same time.
+    are_parallel: bool = False
+    #: Whether a sync caller can do without an event loop.
+    is_all_sync: bool = False
 
-    async def suspend(self, driver: Waiter) -> None:
-        helpers = [asyncio.create_task(driver.finish(work)) for work in self.others]
-        try:
-            await driver.finish(self.first, self.need)
-            await asyncio.wait(helpers)
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            self.on_abort(error)
-            for helper in helpers:
-                helper.cancel()
-            await asyncio.gather(*helpers, return_exceptions=True)
-            raise
+    def polling(self, driver: Any) -> Callable[[], None] | None:
+        if self.poll is None or driver.home is None:
+            return self.poll
+        return partial(driver.home, self.poll)
 
+    async def suspend(self, driver: Any) -> None:
+        driver = driver.for_siblings(are_parallel=self.are_parallel)
+        errors: list[BaseException] = []
+        unfinished: dict[asyncio.Task[None], Work[None]] = {}
 
-class InThreads(Need):
-    """Workers that run on a pool's OS threads. `poll` is called now and then on the waiting one.
+        def abort(error: BaseException) -> None:
+            if not errors:
+                errors.append(error)
+                self.on_abort(error)
+                if type(error) is not Stopped:  # Each hears of that by itself.
+                    for task in unfinished:
+                        task.cancel()
 
-    Threads cannot be cancelled, and a run must not give up its claim while they work. So a
-    cancellation asks them to stop, and waits until they have.
-    """
+        async def finish(work: Work[None], need: Any) -> None:
+            try:
+                await driver.finish(work, need)
+            except BaseException as error:  # SystemExit would otherwise stop the whole loop.
+                abort(error)
 
-    def __init__(
-        self,
-        pool: ThreadPoolExecutor,
-        workers: list[Work[None]],
-        on_abort: Callable[[BaseException], None],
-        poll: Callable[[], None] | None,
-    ) -> None:
-        self._pool = pool
-        self._workers = workers
-        self._on_abort = on_abort
-        self._poll = poll
-        self._stop = Event()
-        self._running: list[Future[None]] = []
+        def leave(task: asyncio.Task[None]) -> None:
+            work = unfinished.pop(task)
+            if task.cancelled():  # It never started, or was on its way out.
+                abort(asyncio.CancelledError())
+                with suppress(BaseException):
+                    work.throw(errors[0])
+            if not unfinished:
+                have_stopped.open()
 
-    def block(self, driver: Waiter) -> None:
-        try:
-            self._start()
-            while wait(self._running, _POLL_SECONDS).not_done:
-                driver.check()
-                if self._poll is not None:
-                    self._poll()
-        except BaseException as error:
-            self._abort(error)
-            wait(self._running)
-            raise
-
-    async def suspend(self, driver: Waiter) -> None:
-        try:
-            self._start()
-            running = set(map(asyncio.wrap_future, self._running))
-            while running:
-                _, running = await asyncio.wait(running, timeout=self._poll and _POLL_SECONDS)
-                if self._poll is not None:
-                    self._poll()
-        except BaseException as error:
-            self._abort(error)
-            if not isinstance(error, GeneratorExit):
-                await asyncio.gather(*map(asyncio.wrap_future, self._running))
-            raise
-
-    def _start(self) -> None:
-        driver = Driver(may_block=True, stop=self._stop)
-        for work in self._workers:
-            self._running.append(self._pool.submit(copy_context().run, drive, work, driver))
-
-    def _abort(self, error: BaseException) -> None:
-        self._stop.set()
-        self._on_abort(error)
+        have_stopped = Latch(lambda: abort(asyncio.CancelledError()))
+        for index, work in enumerate(self.workers):
+            task = asyncio.create_task(finish(work, None if index else self.need))
+            task.add_done_callback(leave)
+            unfinished[task] = work
+        if (poll := self.polling(driver)) is not None:
+            _repeat(poll, lambda: bool(unfinished))
+        if (cancellation := await have_stopped.wait()) is not None:
+            raise cancellation
+        if errors:
+            raise errors.pop()
 
 
-class OnThread(Need):
-    """A call on an OS thread of its own, which a cancellation waits for."""
-
-    can_block = False
-
-    def __init__(self, fn: Callable[..., Any], *arguments: Any) -> None:
-        self._fn = fn
-        self._arguments = arguments
-
-    def suspend(self, driver: Waiter) -> Coroutine[Any, Any, Any]:
-        pool = ThreadPoolExecutor(1, "yaab-node")
-        running = asyncio.wrap_future(pool.submit(copy_context().run, self._call))
-        pool.shutdown(wait=False)
-        return _to_its_end(running)
-
-    def _call(self) -> Any:
-        try:
-            return self._fn(*self._arguments)
-        except StopIteration as error:  # A future cannot carry it.
-            raise RuntimeError("the node raised StopIteration") from error
-
-
-async def _to_its_end(running: asyncio.Future[Any]) -> Any:
-    try:
-        return await asyncio.shield(running)
-    except asyncio.CancelledError:
-        await asyncio.gather(running, return_exceptions=True)
-        raise
+def _repeat(call: Callable[[], None], is_wanted: Callable[[], bool]) -> None:
+    if is_wanted():
+        call()
+        asyncio.get_running_loop().call_later(POLL_SECONDS, _repeat, call, is_wanted)
 
 
 def until_concurrent(work: Work[None]) -> Work[Any]:

@@ -21,6 +21,7 @@ class Request:
         "call",
         "deps",
         "given",
+        "head",
         "inputs",
         "is_named",
         "max_concurrency",
@@ -52,6 +53,8 @@ class Request:
         self.resume = resume
         self.answers = None if answers is None else as_dict("answers", answers)
         self.deps = deps
+        #: For a stream that goes on: the head that it left the thread with.
+        self.head: int | None = None
         #: A limit that is None here is filled in when the call is admitted.
         self.max_supersteps: Any = max_supersteps
         self.max_concurrency = max_concurrency
@@ -71,6 +74,13 @@ class Request:
             self.call = _UNNAMED
         else:
             self.call = _CONTINUE if inputs is None else _START
+
+    def continuing(self, head: int | None) -> "Request":
+        """The rest of this call, provided that nobody else has written to the thread."""
+        rest = Request(thread_id=self.thread_id, deps=self.deps)
+        rest.max_supersteps, rest.max_concurrency = self.max_supersteps, self.max_concurrency
+        rest.head = head
+        return rest
 
     def _check_answer(self, restart: bool) -> None:
         if self.resume is not UNSET and self.answers is not None:

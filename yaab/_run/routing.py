@@ -1,5 +1,6 @@
 """Works out which tasks follow a superstep."""
 
+from contextvars import copy_context
 from inspect import isawaitable
 from typing import Any, TypeAlias
 
@@ -9,11 +10,11 @@ from .._program.joins import Scheduled, hold_back
 from .._program.nodes import Node
 from .._program.topology import Frontier
 from .._thread.snapshot import GraphSnapshot
-from .needs import result_of
+from .calling import call_after, call_alone, need_before, result_of
 from .scope import Scope
 
-#: What a call of a router returned, and what it raised.
-Called: TypeAlias = tuple[Any, BaseException | None, None]
+#: A call of a router, in the form of an Attempt (see tasks.py).
+Called: TypeAlias = tuple[Any, ...]
 
 
 def route(scope: Scope, called: Called | None) -> Work[tuple[Frontier, Scheduled | None]]:
@@ -55,11 +56,17 @@ def route(scope: Scope, called: Called | None) -> Work[tuple[Frontier, Scheduled
 def _choice_of(scope: Scope, node: Node, called: Called | None) -> Work[Any]:
     assert node.branch is not None
     try:
-        choice, error, _ = called or (node.branch.router(scope.tracker.state), None, None)
+        if called is None:
+            arguments = None, node.branch.router, scope.tracker.state
+            if node.router_placement and (need := need_before(scope, node.router_placement)):
+                called = yield from call_after(need, scope, call_alone, *arguments)
+            else:
+                called = call_alone(*arguments)
+        choice, error, _, variables = called
         if error is not None:
             raise error
         if type(choice) is not str and isawaitable(choice):
-            choice = yield from result_of(choice)
+            choice = yield from result_of(scope, choice, variables or copy_context())
     except Exception as raised:
         raised.add_note(scope.whereabouts("the router of", node, is_folded=True))
         raise

@@ -18,6 +18,7 @@ from ..exceptions import InvalidAnswerError, SerializationError
 from .events import EventQueue
 from .recorder import Recorder
 from .request import Request
+from .threads import Stop, Stopped
 
 _NO_PROGRESS: Final[TaskProgress] = {}
 
@@ -45,6 +46,8 @@ class Run:
 
     #: What the call raises once it has paused, if a node has refused an answer.
     invalid_answer: InvalidAnswerError | None = None
+    #: What `stop` was first given.
+    stop_reason: Exception | None = None
 
     def __init__(
         self,
@@ -62,6 +65,15 @@ class Run:
         self.tracing = tracing
         #: Given here, because a step runs tasks, and this task runs steps.
         self.run_subgraph = run_subgraph
+        self.stopper = Stop()
+
+    def stop(self, reason: Exception) -> None:
+        """Have the call raise `reason`. Any OS thread may call this, and it does not wait.
+
+        Async nodes are cancelled, sync ones finish, and no more start.
+        """
+        if vars(self).setdefault("stop_reason", reason) is reason:
+            self.stopper.set(Stopped())
 
 
 class Scope:
@@ -96,6 +108,7 @@ class Scope:
         #: The step whose state the nodes see. It moves on with each fold.
         self.step = step
         self.frontier = frontier
+        self.is_inline = program.is_inline
         self.is_traced = run.tracing is not None
         self.updates = []
         self.max_supersteps = allowed = run.request.max_supersteps

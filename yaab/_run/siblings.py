@@ -1,11 +1,11 @@
 """Runs the tasks of a superstep that has several, and keeps what each has finished.
 
 Workers take tasks from one queue. There is a single worker until a node has something to await, or
-until a thread pool is asked for.
+unless `max_concurrency` asks for more.
 """
 
+from asyncio import CancelledError
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from time import monotonic, time
 from typing import Any, TypeAlias
 
@@ -15,9 +15,11 @@ from .._program.nodes import Node
 from .._thread.outcomes import is_finished, outcome_of
 from .._thread.snapshot import TASK_DEPTH
 from .._thread.waits import is_waiting
+from .._values import CATALOG
 from ..exceptions import SerializationError
-from .drivers import is_on_a_loop
-from .needs import TURN, InThreads, Together, until_concurrent
+from .calling import need_before
+from .drivers import DRIVER, FOR_SYNC_CALLERS
+from .needs import TURN, Together, until_concurrent
 from .scope import Scope
 from .tasks import PAUSED, Task, call_node, changed_in_place
 
@@ -49,9 +51,11 @@ class Siblings:
         if width <= 1:
             yield from self._work(queue)
         elif limit is None:
-            yield from self._spread_when_waiting(queue, width)
+            yield from self._spread_when_waiting(queue)
         else:
-            yield from self._with_pool(queue, width, any(node.is_async for node in nodes))
+            workers = [CATALOG.get().during(self._work(queue)) for _ in range(width)]
+            is_all_sync = not any(node.is_async for node in nodes)
+            yield self._together(workers, are_parallel=True, is_all_sync=is_all_sync)
         if self._error is not None:
             raise self._error
         if self._timings and scope.outer is None and not self.is_paused:
@@ -69,39 +73,30 @@ class Siblings:
                 pending.append((index, node))
         return pending
 
-    def _spread_when_waiting(self, queue: Queue, width: int) -> Work[None]:
-        first = self._work(queue)
+    def _spread_when_waiting(self, queue: Queue) -> Work[None]:
+        during = CATALOG.get().during
+        first = during(self._work(queue))
         try:
             if (need := (yield from until_concurrent(first))) is not None:
-                others = [self._help(queue) for _ in range(width - 1)]
-                yield Together(first, need, others, self._abort)
+                # One task each, so that sync nodes ask for their turn in order.
+                others = [during(self._work(iter([task]))) for task in queue]
+                yield self._together([first, *others], need=need)
         finally:
             first.close()
 
-    def _with_pool(self, queue: Queue, width: int, has_async_nodes: bool) -> Work[None]:
-        pool = ThreadPoolExecutor(width, "yaab-node")
-        try:
-            if has_async_nodes:
-                others = [self._help(queue, pool) for _ in range(width - 1)]
-                yield Together(self._work(queue, pool), None, others, self._abort)
-            else:
-                yield self._in_threads(pool, [queue] * width)
-        finally:
-            pool.shutdown(wait=False)
-
-    def _in_threads(self, pool: ThreadPoolExecutor, queues: list[Queue]) -> InThreads:
+    def _together(self, workers: list[Work[None]], **options: Any) -> Together:
         poll = self._poll if self._scope.run.recorder.journal.needs_polling else None
-        return InThreads(pool, list(map(self._help, queues)), self._abort, poll)
+        return Together(workers, self._abort, poll, **options)
 
-    def _work(self, queue: Queue, pool: ThreadPoolExecutor | None = None) -> Work[None]:
-        """With a `pool`, sync nodes are passed on to it."""
+    def _work(self, queue: Queue) -> Work[None]:
         scope, results, unsaved = self._scope, self.results, self._unsaved
         run, journal, has_sends = scope.run, scope.run.recorder.journal, scope.frontier.has_sends
         copy, changed = run.engine.copy_value, scope.tracker.changed
+        stopped = run.stopper.reasons
         is_watched = journal.keeps_progress or run.events is not None
         # Otherwise nobody else needs this OS thread, and nothing can ask the run to stop.
-        takes_turns = is_watched or scope.max_concurrency is not None or is_on_a_loop()
-        turn_at, started = monotonic() + TIME_SLICE, 0.0
+        takes_turns = is_watched or DRIVER.get() is not FOR_SYNC_CALLERS
+        turn_at, started, move = monotonic() + TIME_SLICE, 0.0, None
         for index, node in queue:
             try:
                 if takes_turns:
@@ -113,17 +108,20 @@ class Siblings:
                     if monotonic() > turn_at:
                         yield TURN
                         turn_at = monotonic() + TIME_SLICE
+                    if move := need_before(scope, node.placement):
+                        yield move
                     started = time() if is_watched else 0.0
                 if self._error is not None:
                     return
-                if pool is not None and not node.is_async:
-                    yield self._in_threads(pool, [iter([(index, node)])])
-                    continue
+                if stopped:
+                    raise stopped[0]
 
                 result: Any = call_node(scope, node, index)
+                if move and journal.needs_polling:  # Its checkpointer is tied to the caller.
+                    yield TURN
                 if type(result) is tuple:
                     result = yield from Task(scope, node, index, result).run()
-                    takes_turns = takes_turns or is_on_a_loop()
+                    takes_turns = takes_turns or DRIVER.get() is not FOR_SYNC_CALLERS
                     if result is PAUSED:
                         self.is_paused = True
                         continue
@@ -161,12 +159,6 @@ class Siblings:
             name = scope.prefix + node.name
             events.put_updates(scope.thread_step + 1, name, updates, scope.program.reducers)
 
-    def _help(self, queue: Queue, pool: ThreadPoolExecutor | None = None) -> Work[None]:
-        try:
-            yield from self._work(queue, pool)
-        except BaseException as error:
-            self._fail(error)
-
     def _poll(self) -> None:
         try:
             self._scope.run.recorder.journal.poll()
@@ -179,4 +171,5 @@ class Siblings:
 
     def _abort(self, error: BaseException) -> None:
         self._error = error
-        self._scope.run.recorder.journal.after_interruption()
+        if not isinstance(error, CancelledError):
+            self._scope.run.recorder.journal.after_interruption()

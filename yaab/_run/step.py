@@ -5,8 +5,8 @@ far as it can, and says which phase it has reached. The step here takes it from 
 loop's reference, and all that the Python engine has.
 """
 
+from asyncio import CancelledError
 from time import monotonic
-from types import CoroutineType
 from typing import Any, Final
 
 from .._core import NATIVE, engine
@@ -17,7 +17,10 @@ from .._thread import lifecycle
 from .._thread.waits import is_waiting
 from ..exceptions import InvalidUpdateError, SerializationError, StepLimitError
 from . import saving
+from .calling import awaited_in, call_after, need_before
 from .conflicts import refuse_conflicts
+from .current import CONTEXT, RUNNING, SCOPE
+from .drivers import DRIVER
 from .folding import blame_reducer, blame_value, fold, gather
 from .needs import TURN
 from .recorder import CLOSING
@@ -31,6 +34,7 @@ BEGUN: Final = 0  # the lone node's first attempt, if it has been made
 FOLDED: Final = 1  # the lone router's call, if it has been made
 ROUTED: Final = 2  # the next frontier
 SAVED: Final = 3  # nothing
+AWAITING: Final = 4  # the first attempt of a lone node that has no policy, with its coroutine
 
 _NATIVE: Final = engine if NATIVE else None
 
@@ -50,10 +54,9 @@ def advance(scope: Scope) -> Work[bool]:
         phase = FOLDED if is_stored else BEGUN
         value: Any = None
         if hooks is not None and ran.lone is not None and not is_stored:
-            reached = _take_plain_steps(scope, hooks)
-            if type(reached) is CoroutineType:
-                reached = yield from _await_plain_nodes(scope, hooks, reached)
-            phase, value = reached
+            phase, value = _take_plain_steps(scope, hooks)
+            if phase == AWAITING:
+                phase, value = yield from _await_plain_nodes(scope, hooks, value)
 
         if phase == BEGUN:
             if scope.step >= scope.last_step:
@@ -74,14 +77,19 @@ def advance(scope: Scope) -> Work[bool]:
                 value, held = yield from route(scope, value)
             except GeneratorExit:
                 raise
-            except BaseException:
+            except BaseException as error:
                 saving.keep_folded_step(scope)
+                _report_if_cancelled(scope, None if is_stored else ran, error)
                 raise
 
         if phase <= ROUTED:
             save = saving.traced_save if scope.is_traced and scope.outer is None else saving.save
             if need := save(scope, value, held):
-                yield need
+                try:
+                    yield need
+                except BaseException as error:
+                    _report_if_cancelled(scope, None if is_stored else ran, error)
+                    raise
 
         if run.events is not None and (read := _report(scope, None if is_stored else ran)):
             yield (need := read)
@@ -103,7 +111,12 @@ def _run_tasks(scope: Scope, first: Attempt | None) -> Work[bool]:
             return False
         results, are_plain = siblings.results, siblings.are_plain
     else:
-        result: Any = call_node(scope, node, 0) if first is None else first
+        result: Any = first
+        if first is None:
+            if need := need_before(scope, node.placement):
+                result = yield from call_after(need, scope, call_node, scope, node, 0)
+            else:
+                result = call_node(scope, node, 0)
         if type(result) is tuple:
             result = yield from Task(scope, node, 0, result).run()
         if result is PAUSED:
@@ -137,6 +150,7 @@ def _is_held(scope: Scope, is_stored: bool) -> bool:
 
 
 def _pause(scope: Scope, folded: Frontier | None = None) -> Work[bool]:
+    scope.run.stopper.check()
     if need := saving.pause(scope):
         yield need
     if folded is not None and scope.run.events is not None and (need := _report(scope, folded)):
@@ -159,6 +173,12 @@ def _report(scope: Scope, ran: Frontier | None) -> Need | None:
     if is_subgraph:
         return events.within_step()
     return events.after_step() if scope.run.recorder.journal.status == "running" else None
+
+
+def _report_if_cancelled(scope: Scope, ran: Frontier | None, error: BaseException) -> None:
+    """The step is kept, so a reader who comes back would otherwise never hear of it."""
+    if scope.run.events is not None and isinstance(error, CancelledError):
+        _report(scope, ran)
 
 
 def _step_limit(scope: Scope) -> StepLimitError:
@@ -187,16 +207,23 @@ def _native_hooks(scope: Scope) -> tuple[Any, ...]:
         lifecycle.leave,
         CLOSING,
         scope.run.events is not None,
+        scope.run.stopper.reasons,
+        RUNNING,
+        0,
+        1,
     )
 
 
-def _take_plain_steps(scope: Scope, hooks: tuple[Any, ...], *result: Any) -> Any:
-    """A phase and its value, or the coroutine of an async node. `result` is what that gave."""
-    loop, frontier, step = engine.take_plain_steps, scope.frontier, scope.step
+def _take_plain_steps(scope: Scope, hooks: tuple[Any, ...], *update: Any) -> Any:
+    """A phase and its value. `update` is that of the node that was awaited, if one was."""
+    loop, frontier, step, driver = engine.take_plain_steps, scope.frontier, scope.step, DRIVER.get()
+    last, turn_at, barred = scope.last_step, scope.turn_at, driver.barred[scope.is_inline]
     try:
-        if result:
-            return loop(scope, hooks, frontier, step, scope.last_step, scope.turn_at, result[0])
-        return loop(scope, hooks, frontier, step, scope.last_step, scope.turn_at)
+        if update:
+            return loop(
+                scope, hooks, frontier, step, last, turn_at, barred, driver.stopped, *update
+            )
+        return loop(scope, hooks, frontier, step, last, turn_at, barred, driver.stopped)
     except InvalidUpdateError as error:
         blame_reducer(scope, error)
         raise
@@ -205,12 +232,18 @@ def _take_plain_steps(scope: Scope, hooks: tuple[Any, ...], *result: Any) -> Any
         raise
 
 
-def _await_plain_nodes(scope: Scope, hooks: tuple[Any, ...], reached: Any) -> Work[Any]:
-    while type(reached) is CoroutineType:
+def _await_plain_nodes(scope: Scope, hooks: tuple[Any, ...], value: Any) -> Work[Any]:
+    phase = AWAITING
+    while phase == AWAITING:
+        coroutine, _, running, variables = value
         try:
-            result = yield reached
+            result = yield awaited_in(variables, coroutine, scope)
         except BaseException as error:
-            reached.close()
-            return BEGUN, (None, error, None)
-        reached = _take_plain_steps(scope, hooks, result)
-    return reached
+            coroutine.close()
+            return BEGUN, (None, error, running, variables)
+        if type(result) is dict or result is None:
+            running[SCOPE] = None
+        if running[SCOPE] is not None or running[CONTEXT] is not None:
+            return BEGUN, (result, None, running, variables)
+        phase, value = _take_plain_steps(scope, hooks, result)
+    return phase, value

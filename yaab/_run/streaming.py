@@ -1,185 +1,135 @@
-"""Runs a call for whoever iterates over `stream` or `astream`."""
+"""Gives a run's events to whoever iterates over `stream` or `astream`."""
 
 import asyncio
 import sys
-from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from concurrent.futures import Future
-from contextlib import suppress
-from contextvars import copy_context
-from queue import SimpleQueue
-from threading import Lock, Thread
-from typing import Any, Final, TypeAlias
+from collections.abc import AsyncGenerator, Callable, Generator
+from functools import partial
+from typing import Any
+from weakref import ref
 
-from .._needs import Need, Work
-from .._thread.views import GraphResult
-from .drivers import FOR_ASYNC_CALLERS, Driver, abandon
-from .events import Event, EventQueue
-from .loops import on_new_loop
-from .needs import TURN
+from .._needs import require_asyncio
+from .events import Event
+from .loops import call_on
+from .request import Request
+from .runtime import Runtime
+from .streamed import PARKED, StreamedRun
+from .threads import new_bell
 
-Start: TypeAlias = Callable[[EventQueue], Work[GraphResult]]
+_any_node_can_emit = False
 
 
-class _HandOver(Need):
-    """The reader is the one who steps the run, and has events to take."""
-
-    can_block = False
-
-
-_HAND_OVER: Final = _HandOver()
+def expect_events_from_any_node() -> None:
+    """A program that has `current_context` can emit from nodes that take no context."""
+    global _any_node_can_emit
+    _any_node_can_emit = True
 
 
-class _SyncQueue(EventQueue):
-    """The run is stepped by the reader for as long as it can be, and then moves to a thread."""
+class _Stream:
+    """One call, which takes another run each time that its reader comes back late."""
 
-    def __init__(self, kinds: frozenset[str]) -> None:
-        super().__init__(kinds)
-        self.items: SimpleQueue[Any] = SimpleQueue()
-        self.is_inline = False
-        self.push = self.items.put  # type: ignore[method-assign]
+    run: StreamedRun | None = None
+    #: Whether the iterator is garbage. Python says so before it finalizes a generator.
+    is_dropped = False
+    _iterator: Callable[[], object]
 
-    def after_step(self) -> Need | None:
-        if not self.is_inline:
-            return super().after_step()
-        unread, self.unread = self.unread, 0
-        return _HAND_OVER if unread else None
+    def __init__(self, runtime: Runtime, request: Request, kinds: frozenset[str]) -> None:
+        self._runtime, self._request, self._kinds = runtime, request, kinds
 
-    def within_step(self) -> Need | None:
-        return self.after_step() if self.is_inline else super().within_step()
+    def read_through(self, iterator: Any, is_running: str) -> None:
+        """`is_running` names the attribute that is true while somebody waits for an event."""
+        self._iterator, self._is_running = ref(iterator, self._drop), is_running
+
+    def next_run(self) -> StreamedRun | None:
+        """None if the last one has ended the call. Raises what that raised."""
+        runtime, request = self._runtime, self._request
+        if (last := self.run) is not None:
+            error, last.error = last.error, None
+            if error is None:
+                return None
+            if not (last.was_let_go and isinstance(error, asyncio.CancelledError)):
+                raise error
+            request = request.continuing(last.head)
+        is_private = not request.is_named and runtime.storage is runtime.default_storage
+        start = partial(runtime.start, request)
+        self.run = StreamedRun(start, self._kinds, self._is_asked_for, is_private=is_private)
+        return self.run
+
+    def forget(self) -> None:
+        self.run, self._iterator = None, type(None)
+
+    def _is_asked_for(self) -> bool:
+        return getattr(self._iterator(), self._is_running, False)
+
+    def _drop(self, _: object) -> None:
+        self.is_dropped = True
+        if self.run is not None:
+            self.run.drop()
 
 
-def stream(start: Start, kinds: frozenset[str], needs_thread: bool) -> Generator[Event, None, None]:
-    """`needs_thread` if events can arise while the run is inside a node."""
-    events = _SyncQueue(kinds)
-    work, items, need = start(events), events.items, None
-    driver = Driver(may_block=True, stop=events.closed)
-    events.is_inline = not needs_thread
-    # Taken by the OS thread that is to end the run. Ctrl-C can come while the other is starting.
-    duty = Lock()
-    try:
-        while events.is_inline:
-            events.is_inline = (need := driver.block(work)) is _HAND_OVER
-            while events.is_inline and not items.empty():
-                yield items.get()
-        yield from _from_thread(driver, work, need, events, duty)
-    except BaseException as ending:
-        events.closed.set()
-        if duty.acquire(blocking=False) and not abandon(work, asyncio.CancelledError()):
-            while not items.empty():
-                yield items.get()
-        if not isinstance(ending, StopIteration):
-            raise
-
-
-def _from_thread(
-    driver: Driver, work: Work[GraphResult], need: Any, events: _SyncQueue, duty: Lock
+def stream(
+    runtime: Runtime, request: Request, kinds: frozenset[str]
 ) -> Generator[Event, None, None]:
-    """`need` is what the work has yielded, if it has started."""
-    endings: list[BaseException | None] = []
-    cancellers: list[Callable[[], None]] = []
+    # What a node emits is to arrive while it runs, so it cannot have the reader's OS thread.
+    can_emit = _any_node_can_emit or runtime.program.topology.can_emit
+    call = _Stream(runtime, request, kinds)
+    iterator = _read(call, is_inline=not (can_emit and "custom" in kinds))
+    call.read_through(iterator, "gi_running")
+    return iterator
 
-    def run() -> None:
-        if not duty.acquire(blocking=False):
-            return
-        try:
-            first = driver.block(work) if need is None else need
-            finish, cancel = on_new_loop(driver.finish(work, first))
-            cancellers.append(cancel)
-            if events.closed.is_set():
-                cancel()
-            finish()
-            endings.append(None)
-        except StopIteration:
-            endings.append(None)
-        except BaseException as error:
-            abandon(work, error)
-            endings.append(error)
-        events.items.put(None)
 
+def astream(
+    runtime: Runtime, request: Request, kinds: frozenset[str]
+) -> AsyncGenerator[Event, None]:
+    call = _Stream(runtime, request, kinds)
+    iterator = _read_async(call)
+    call.read_through(iterator, "ag_running")
+    return iterator
+
+
+def _read(call: _Stream, *, is_inline: bool) -> Generator[Event, None, None]:
     try:
-        # A daemon, because a reader may keep a half-read stream until the program ends.
-        Thread(target=copy_context().run, args=(run,), name="yaab-stream", daemon=True).start()
-        while (item := events.items.get()) is not None:
-            if type(item) is Event:
-                yield item
-            else:
-                _acknowledge(item)
-    finally:
-        events.closed.set()
-        for cancel in cancellers:
-            cancel()
-        if duty.acquire(blocking=False):
-            abandon(work, asyncio.CancelledError())
-        else:
-            while not endings and not sys.is_finalizing():
-                if isinstance(item := events.items.get(), Future):
-                    _acknowledge(item)
-    if endings[0] is not None:
-        raise endings[0]
-
-
-class _AsyncQueue(EventQueue):
-    def __init__(self, kinds: frozenset[str]) -> None:
-        super().__init__(kinds)
-        self.items: deque[Any] = deque()
-        self._loop = asyncio.get_running_loop()
-        self._sleeper: asyncio.Future[None] | None = None
-
-    def shares_this_thread(self) -> bool:
-        return "custom" in self.kinds and asyncio._get_running_loop() is self._loop
-
-    def within_step(self) -> Need | None:
-        return super().within_step() or (TURN if self._sleeper is None and self.items else None)
-
-    async def arrival(self) -> None:
-        sleeper = self._sleeper = self._loop.create_future()
-        if not self.items:
-            await sleeper
-
-    def push(self, item: Any) -> None:
-        self.items.append(item)
-        if (sleeper := self._sleeper) is not None:
-            self._sleeper = None
-            if asyncio._get_running_loop() is self._loop:
-                _acknowledge(sleeper)
-            else:
-                with suppress(RuntimeError):  # The loop has closed.
-                    self._loop.call_soon_threadsafe(_acknowledge, sleeper)
-
-    def until_read(self) -> Awaitable[None]:
-        if asyncio._get_running_loop() is not self._loop:
-            return super().until_read()
-        mark = self._loop.create_future()
-        self.unread = 0
-        self.push(mark)
-        return mark
-
-
-async def astream(start: Start, kinds: frozenset[str]) -> AsyncGenerator[Event, None]:
-    events = _AsyncQueue(kinds)
-    items = events.items
-    task = asyncio.create_task(FOR_ASYNC_CALLERS.finish(start(events)))
-    task.add_done_callback(lambda _: events.push(None))
-    try:
-        while True:
-            while not items:
-                await events.arrival()
-            item = items.popleft()
-            if type(item) is Event:
-                yield item
-            elif item is None:
-                break
-            else:
-                _acknowledge(item)
+        while (run := call.next_run()) is not None:
+            events, items, item = run.events, run.events.items, PARKED
+            while item is PARKED:
+                run.step_here() if is_inline else run.step_on_thread()
+                while True:
+                    while not items:
+                        bell = new_bell()
+                        if events.await_item(bell.ring):
+                            bell.wait()
+                    if type(item := items.popleft()) is not Event:
+                        break
+                    run.was_read = True
+                    yield item
     except BaseException:
-        events.closed.set()
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+        if call.run is not None and not call.is_dropped and not sys.is_finalizing():
+            call.run.close()
         raise
-    task.result()
+    finally:
+        call.forget()
 
 
-def _acknowledge(mark: Future[None] | asyncio.Future[None]) -> None:
-    with suppress(Exception):  # The run has stopped waiting for it.
-        mark.set_result(None)
+async def _read_async(call: _Stream) -> AsyncGenerator[Event, None]:
+    require_asyncio()
+    try:
+        while (run := call.next_run()) is not None:
+            events, items, item = run.events, run.events.items, PARKED
+            while item is PARKED:
+                run.step_on_loop()
+                while True:
+                    while not items:
+                        has_come = asyncio.Event()
+                        if events.await_item(
+                            partial(call_on, asyncio.get_running_loop(), has_come.set)
+                        ):
+                            await has_come.wait()
+                    if type(item := items.popleft()) is not Event:
+                        break
+                    run.was_read = True
+                    yield item
+    except BaseException:
+        if call.run is not None and not call.is_dropped:
+            await call.run.aclose()
+        raise
+    finally:
+        call.forget()

@@ -53,6 +53,7 @@ def run_subgraph(outer: Scope, node: Node, index: int, key: str) -> Work[Outcome
 
     scope = Scope(run, program, tracker, tracker.snapshot["steps"], frontier)
     scope.enter(outer, key, prefix)
+    scope.is_inline |= outer.is_inline if node.inline is None else node.inline
     scope.writes, scope.is_lone = writes, is_lone
     if recorder.journal.is_in_memory and run.request.is_named and not is_send:
         # Not for a Send, since a fan-out would take a third longer.

@@ -1,6 +1,7 @@
 """Runs one node to its result, through as many attempts as its policy allows."""
 
 import logging
+from contextvars import Context, copy_context
 from enum import Enum
 from functools import partial
 from inspect import isawaitable
@@ -11,6 +12,8 @@ from .._program.commands import Command, Outcome, Update
 from .._program.nodes import Node
 from .._program.retry import AnyRetryPolicy, RetryPolicy
 from .._program.states import changed_keys
+from .._thread.waits import is_waiting
+from .._values import CATALOG
 from ..exceptions import (
     Interrupt,
     InvalidUpdateError,
@@ -20,14 +23,17 @@ from ..exceptions import (
     ThreadBusyError,
 )
 from .attempt import AttemptContext
-from .drivers import cancellations
+from .calling import call_after, call_alone, need_before, result_of
+from .current import CONTEXT, RUNNING, SCOPE, Running
+from .drivers import DRIVER
 from .handoffs import handing_off
-from .needs import OnThread, Sleep, Within, result_of
+from .needs import TURN, Sleep, Within
 from .scope import Scope
 
 log = logging.getLogger("yaab.graph")
 
 _STOCK_SLEEP: Final = RetryPolicy.sleep
+_SET_RUNNING: Final = RUNNING.set
 
 
 class Paused(Enum):
@@ -41,8 +47,9 @@ PAUSED: Final = Paused.PAUSED
 Result: TypeAlias = Update | Outcome | Paused
 
 
-#: One attempt: what the node returned, what it raised, and its context. Empty if it is yet to come.
-Attempt: TypeAlias = tuple[Any, BaseException | None, AttemptContext | None] | tuple[()]
+#: A call of a function of the user's: what it returned, what it raised, which attempt it was a part
+#: of, and the context variables that it ran in. Empty if it is yet to come.
+Attempt: TypeAlias = tuple[Any, BaseException | None, Running, Context] | tuple[()]
 
 
 def call_node(scope: Scope, node: Node, index: int, number: int = 0) -> Update | Attempt:
@@ -50,7 +57,9 @@ def call_node(scope: Scope, node: Node, index: int, number: int = 0) -> Update |
 
     `number` counts a Task's attempts. It is 0 for the first attempt of a node that has no Task.
     """
-    context, fn = None, node.fn
+    running: Running = [scope, node, index, number or 1, None]
+    context, fn, variables = None, node.fn, copy_context()
+    variables.run(_SET_RUNNING, running)
     try:
         if scope.frontier.has_sends and scope.is_send(index):
             fn = node.fn_for_send
@@ -64,21 +73,22 @@ def call_node(scope: Scope, node: Node, index: int, number: int = 0) -> Update |
             if run.tracing is not None:
                 fn = run.tracing.attempt(key, fn)
             if node.takes_context:
-                context = AttemptContext(scope, node, key, number or 1)
-                if run.events is not None and not node.is_async and run.events.shares_this_thread():
-                    fn = partial(OnThread, fn)
-        result = fn(given) if context is None else fn(given, context)
-    except Exception as error:
-        return None, error, context
-    if (type(result) is dict or result is None) and (context is None or context.end_plainly()):
-        return result
-    return result, None, context
+                context = running[CONTEXT] = AttemptContext(scope, node, key, number or 1)
+        result = variables.run(fn, given) if context is None else variables.run(fn, given, context)
+    except BaseException as error:
+        return None, error, running, variables
+    if type(result) is dict or result is None:
+        running[SCOPE] = None
+        if running[CONTEXT] is None or running[CONTEXT].end_plainly():
+            update: Update = result
+            return update
+    return result, None, running, variables
 
 
 class Task:
     """One node's turn in a superstep, from its `first` attempt on."""
 
-    __slots__ = ("_context", "_first", "_index", "_key", "_node", "_number", "_scope")
+    __slots__ = ("_context", "_first", "_index", "_key", "_node", "_number", "_running", "_scope")
 
     def __init__(self, scope: Scope, node: Node, index: int, first: Attempt) -> None:
         self._scope = scope
@@ -87,6 +97,7 @@ class Task:
         self._key = scope.key_of(index)
         self._first = first
         self._number = 1
+        self._running: Running | None = None
         self._context: AttemptContext | None = None
 
     def run(self) -> Work[Result]:
@@ -105,32 +116,22 @@ class Task:
         scope, node = self._scope, self._node
         if node.waits_before and "waits" not in scope.progress_of(self._key):
             return self._break(None)
-        cancelled_before = cancellations() if node.retry or node.on_error else 0
+        cancelled_before = DRIVER.get().cancellations() if node.retry or node.on_error else 0
         while True:
-            result = error = None
-            try:
-                result = yield from self._run_subgraph() if node.is_subgraph else self._attempt()
-            except Exception as raised:
-                error = raised
-            except GeneratorExit:
-                raise
-            except BaseException:
-                if self._context is not None:
-                    yield from self._context.end(is_cancelled=True)
-                raise
-            if (context := self._context) is not None:
-                yield from context.end()
-                if context.pause is not None:
-                    context.open_questions()
-                    self._undo()
-                    return PAUSED
+            result, error = yield from self._to_its_end(
+                self._run_subgraph() if node.is_subgraph else self._attempt()
+            )
+            if result is PAUSED and self._is_wait_over():
+                continue
             if error is None:
                 return result if type(result) in (dict, Outcome) else self._checked(result)
-            if isinstance(error, Interrupt):
-                return self._break(error.value)
 
             # A client may turn a cancellation into an error of its own.
-            is_final = self._is_final(error) or cancellations() > cancelled_before
+            driver = DRIVER.get()
+            scope.run.stopper.check()
+            if driver.stopped:
+                yield TURN
+            is_final = self._is_final(error) or driver.cancellations() > cancelled_before
             if not is_final and (policy := self._policy_for(error)) is not None:
                 yield from self._back_off(policy, error)
             elif not is_final and node.on_error is not None:
@@ -140,30 +141,68 @@ class Task:
                     error.add_note(scope.whereabouts("node", node))
                 raise error
 
+    def _to_its_end(self, work: Work[Any]) -> Work[tuple[Any, Exception | None]]:
+        """The result or the error of an attempt or a handler, whose context ends with it."""
+        result = error = None
+        try:
+            result = yield from work
+        except Exception as raised:
+            error = raised
+        except GeneratorExit:
+            raise
+        except BaseException:
+            if (context := self._leave()) is not None:
+                yield from context.end(is_cancelled=True)
+            raise
+        if (context := self._leave()) is not None:
+            yield from context.end()
+            if context.pause is not None:
+                context.open_questions()
+                self._undo()
+                return PAUSED, None
+        return (self._break(error.value), None) if isinstance(error, Interrupt) else (result, error)
+
+    def _is_wait_over(self) -> bool:
+        """As that for a timer may be, as soon as it is opened."""
+        return self._context is not None and not is_waiting(self._scope.progress_of(self._key))
+
+    def _leave(self) -> AttemptContext | None:
+        running, self._running, self._context = self._running, None, None
+        if running is not None:
+            running[SCOPE] = None
+            self._context = running[CONTEXT]
+        return self._context
+
     def _attempt(self) -> Work[Any]:
-        attempt, self._first = self._first, ()
-        made = attempt or call_node(self._scope, self._node, self._index, self._number)
-        if not isinstance(made, tuple):
-            self._context = None
-            return made
-        assert made
-        result, error, self._context = made
-        if error is not None and (self._context is None or error is not self._context.pause):
+        scope, node = self._scope, self._node
+        made: Any
+        made, self._first = self._first, ()
+        if not made:
+            arguments = scope, node, self._index, self._number
+            if need := need_before(scope, node.placement):
+                made = yield from call_after(need, scope, call_node, *arguments)
+            else:
+                made = call_node(*arguments)
+        return (yield from self._result_of(made, "node")) if type(made) is tuple else made
+
+    def _result_of(self, made: Any, role: str) -> Work[Any]:
+        result, error, running, variables = made
+        self._running = running
+        if error is not None:
+            if running[CONTEXT] is not None and error is running[CONTEXT].pause:
+                return None
             raise error
-        if type(result) is OnThread:
-            result = yield result
         if result is None or type(result) is dict or not isawaitable(result):
             return result
-        if self._node.timeout is None:
-            return (yield from result_of(result))
-        return (yield Within(self._node.timeout, self._name, result_of(result)))
+        what = f"{role} {self._name!r}"
+        return (yield from result_of(self._scope, result, variables, self._node.timeout, what))
 
     def _run_subgraph(self) -> Work[Outcome | Paused]:
         scope, node = self._scope, self._node
         work = scope.run.run_subgraph(scope, node, self._index, self._key)
         outcome: Outcome | None
         if node.timeout is not None and node.is_async:
-            outcome = yield Within(node.timeout, self._name, work)
+            outcome = yield Within(node.timeout, f"node {self._name!r}", CATALOG.get().during(work))
         else:
             outcome = yield from work
         return PAUSED if outcome is None else outcome
@@ -202,26 +241,29 @@ class Task:
         custom = None
         if isinstance(policy, RetryPolicy) and type(policy).sleep is not _STOCK_SLEEP:
             custom = partial(policy.sleep, failures)
-        yield Sleep(delay, custom)
+        yield Sleep(delay, custom, scope.run.stopper)
         scope.run.recorder.count_retry(name)
         self._number += 1
 
     def _handle(self, error: Exception) -> Work[Result]:
-        scope, node = self._scope, self._node
         self._undo()
-        handler: Any = node.on_error_for_send if scope.is_send(self._index) else node.on_error
-        try:
-            result = handler(scope.input_for(self._index), error)
-            if isawaitable(result):
-                result = yield from result_of(result)
-        except Interrupt as interrupt:
-            return self._break(interrupt.value)
-        except Exception as raised:
-            if raised is not error and raised.__context__ is None:
-                raised.__context__ = error
-            raised.add_note(scope.whereabouts("on_error of node", node))
-            raise
-        return self._checked(result)
+        result, raised = yield from self._to_its_end(self._run_handler(error))
+        if raised is None:
+            return self._checked(result)
+        if raised is not error and raised.__context__ is None:
+            raised.__context__ = error
+        raised.add_note(self._scope.whereabouts("on_error of node", self._node))
+        raise raised
+
+    def _run_handler(self, error: Exception) -> Work[Any]:
+        scope, node, index = self._scope, self._node, self._index
+        handler = node.on_error_for_send if scope.is_send(index) else node.on_error
+        running = [scope, node, index, self._number, None]
+        need = need_before(scope, node.on_error_placement)
+        made = yield from call_after(
+            need, scope, call_alone, running, handler, scope.input_for(index), error
+        )
+        return (yield from self._result_of(made, "on_error of node"))
 
     def _checked(self, result: Any) -> Result:
         if result is None or result is PAUSED or type(result) is dict:

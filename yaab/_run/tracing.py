@@ -87,8 +87,6 @@ class Spans:
 class _Spanned(Need):
     """A commit, after which a span ends."""
 
-    prefers_to_block = True
-
     def __init__(self, need: Need, ending: ExitStack) -> None:
         self._need = need
         self._ending = ending

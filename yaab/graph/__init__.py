@@ -16,6 +16,7 @@ _NAMES = {
         "REMOVE_ALL_MESSAGES",
     ),
     ".._values": ("SavedException", "allow_imports", "register_type"),
+    ".current": ("current_context",),
     ".._storage.saver": ("Checkpointer", "Saver"),
     ".._storage.listing": ("ThreadInfo",),
     ".._storage.backends.memory": ("MemorySaver",),
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from . import checkpoint as checkpoint
     from . import state as state
     from .checkpoint import *  # noqa: F403
+    from .current import *  # noqa: F403
     from .state import *  # noqa: F403
 else:
     __all__ = sorted(_HOMES)

@@ -1,7 +1,7 @@
 """A graph that can be run. It checks its callers' arguments, and leaves the rest to others."""
 
 from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import Any, Generic, TypedDict, Unpack, cast, get_args
 
@@ -191,13 +191,11 @@ class CompiledGraph(Generic[Deps, SaverT]):
 
         `kinds` picks among "update", "custom", "retry", "interrupt", "result" and "values". All but
         the last are given by default. The run waits after each superstep until its events have been
-        taken. Closing the iterator cancels the run.
+        taken. Closing the iterator cancels the run. One that is left unread gives its thread up to
+        the next call, or after a few seconds, and goes on later if the thread has not moved.
         """
         request, chosen = Request(inputs, **options), check_kinds(kinds)
-        needs_thread = (request.max_concurrency or 1) > 1 or (
-            "custom" in chosen and self.runtime.program.topology.can_emit
-        )
-        return streaming.stream(partial(self.runtime.start, request), chosen, needs_thread)
+        return streaming.stream(self.runtime, request, chosen)
 
     def astream(
         self,
@@ -212,7 +210,7 @@ class CompiledGraph(Generic[Deps, SaverT]):
         `aclose`, which cancels the run.
         """
         request, runtime = Request(inputs, **options), self.runtime.for_async_callers()
-        return streaming.astream(partial(runtime.start, request), check_kinds(kinds))
+        return streaming.astream(runtime, request, check_kinds(kinds))
 
     def get_state(self, thread_id: ThreadId, step: int | None = None) -> StateSnapshot:
         """Return the thread as it is now, or as it was at `step`. Nothing is run or changed.
@@ -292,6 +290,7 @@ class CompiledGraph(Generic[Deps, SaverT]):
 
     async def aupdate_state(self, thread_id: ThreadId, values: Mapping[str, Any]) -> StateSnapshot:
         """Edit the state as `update_state` does, without blocking the event loop."""
+        await editing.make_way(self.runtime.storage, check_thread_id(thread_id))
         return await self.runtime.storage.off_loop(self.update_state, thread_id, values)
 
     async def afork(
