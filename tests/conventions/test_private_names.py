@@ -20,6 +20,8 @@ EXEMPT = {
     "_name_",  # Enum's public interface
     *("_enter_task", "_leave_task", "_set_running_loop"),  # asyncio exports these too.
     *("_current_frames", "_getframe"),  # `sys` documents them.
+    "_socket",  # The functions of socket, where gevent does not replace them.
+    "_queue",  # The same for queue.
     "_get_running_loop",  # asyncio exports it. It gives None where the other would raise.
     "_name",  # It names a qualifier such as Required, of typing or of typing_extensions.
     "_signal",  # The functions of signal, without their slow conversion to enums.

@@ -23,9 +23,10 @@ def test_a_name_is_the_same_object_in_both_its_modules(module, name):
     assert getattr(import_module(module), name) is getattr(yaab.graph, name)
 
 
-def test_the_package_has_the_names_of_both_modules_and_no_others():
+def test_the_package_has_the_names_of_its_modules_and_no_others():
     state, checkpoint = yaab.graph.state, yaab.graph.checkpoint
     names = {name: getattr(home, name) for home in (state, checkpoint) for name in home.__all__}
+    names["current_context"] = import_module("yaab.graph.current").current_context
     assert {name: getattr(yaab.graph, name) for name in yaab.graph.__all__} == names
     assert not hasattr(yaab.graph, "Stategraph")
 
