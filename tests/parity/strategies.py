@@ -1,11 +1,14 @@
 """Hypothesis strategies for every kind of value."""
 
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from datetime import UTC
+from functools import partial
 from pathlib import PurePosixPath
+from types import MappingProxyType
 
 import numpy
 from hypothesis import strategies as st
+from pydantic import Secret
 
 from tests.values.samples import (
     PARIS,
@@ -18,7 +21,13 @@ from tests.values.samples import (
     Role,
     Slotted,
     Task,
+    Unregistered,
 )
+
+
+class Text(str):
+    pass
+
 
 texts = st.text(st.characters(), max_size=40) | st.sampled_from(["a", "b", "\ud800", "é" * 300])
 leaves = st.one_of(
@@ -52,13 +61,15 @@ keys = st.recursive(
 
 def containers(inner):
     lists = st.lists(inner, max_size=4)
+    mappings = [OrderedDict, Counter, MappingProxyType, partial(defaultdict, set)]
     dicts = st.dictionaries(keys, inner, max_size=3)
     return st.one_of(
         lists,
         st.dictionaries(texts | st.integers(), inner, max_size=4),
         dicts,
         st.builds(lambda kind, items: kind(items), st.sampled_from([tuple, deque]), lists),
-        st.builds(lambda kind, items: kind(items), st.sampled_from([OrderedDict, Counter]), dicts),
+        st.builds(lambda kind, items: kind(items), st.sampled_from(mappings), dicts),
+        st.builds(lambda kind, held: kind(held), st.sampled_from([Secret, Unregistered]), inner),
         st.sets(keys, max_size=4),
         st.builds(
             lambda kind, a, b: kind(a, b), st.sampled_from([Pair, Task, Slotted, Box]), inner, inner
@@ -71,5 +82,7 @@ def containers(inner):
 buffers = st.binary(max_size=8).map(bytearray) | st.lists(st.floats(), max_size=3).map(numpy.array)
 values = st.recursive(leaves | scalars | buffers, containers, max_leaves=12)
 values_or_not = st.recursive(
-    leaves | st.sampled_from([1j, len, range(1)]), containers, max_leaves=8
+    leaves | texts.map(Text) | st.builds(KeyError, texts) | st.sampled_from([1j, len, range(1)]),
+    containers,
+    max_leaves=8,
 )

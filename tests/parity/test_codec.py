@@ -1,9 +1,11 @@
 from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.parity.effort import examples
 from tests.parity.outcomes import ENGINES, load, outcome
-from tests.parity.strategies import values, values_or_not
+from tests.parity.strategies import Text, texts, values, values_or_not
 from tests.values.exact import exact
+from tests.values.samples import Role
 
 
 @examples(400)
@@ -40,3 +42,11 @@ def test_a_value_that_cannot_be_saved_gives_the_same_error(value):
     for function in ("encode_checkpoint", "copy_value"):
         native, reference = (outcome(getattr(engine, function), value) for engine in ENGINES)
         assert native == reference
+
+
+@examples(100)
+@given(st.dictionaries(texts.map(Text) | st.sampled_from([1, None, *Role]), texts.map(Text)))
+def test_keys_of_a_subclass_of_str_are_stored_as_their_text(value):
+    plain = {str(key) if type(key) is Text else key: str(text) for key, text in value.items()}
+    for engine in ENGINES:
+        assert engine.encode_checkpoint(value) == engine.encode_checkpoint(plain)

@@ -4,6 +4,7 @@ import struct
 from collections import deque
 from dataclasses import fields, is_dataclass
 from datetime import datetime, time
+from types import MappingProxyType
 
 import numpy
 from pydantic import BaseModel
@@ -31,8 +32,11 @@ def exact(value):
         return value
     if cls is float:
         details = struct.pack(">d", value)
-    elif isinstance(value, dict):
+    elif isinstance(value, dict | MappingProxyType):
         details = [(exact(key), exact(item)) for key, item in value.items()]
+        details.append(getattr(value, "default_factory", None))
+    elif hasattr(cls, "get_secret_value"):
+        details = exact(value.get_secret_value())
     elif isinstance(value, list | tuple | deque):
         details = getattr(value, "maxlen", None), [exact(item) for item in value]
     elif isinstance(value, set | frozenset):

@@ -1,22 +1,26 @@
 """Registered classes of every kind, and a value of every supported type."""
 
 import struct
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, Flag, IntEnum, StrEnum
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy
 import pydantic.dataclasses
+import pydantic_core
+import pytz
+from dateutil import tz
 from pydantic import BaseModel, ConfigDict, PrivateAttr, RootModel, TypeAdapter
 
-from yaab.graph import register_type
+from yaab.graph import SavedException, register_type
 
 T = TypeVar("T")
 
@@ -116,8 +120,9 @@ class Page(BaseModel, Generic[T]):
     items: list[T]
 
 
-# A process can load a parametrized model only once it has made that class.
-register_type(Page[int])
+@dataclass
+class Unregistered:
+    data: Any
 
 
 class Box:
@@ -198,6 +203,23 @@ def samples():
         "subclass": UrgentTask("a", due=date(2024, 1, 1)),
         "models": [Message(title="a"), Message(title="a", data=[Message(title=1)], role="tool")],
         "odd models": [loose, Loose(), Tags([1, [2]]), Page[int](items=[1])],
+        "unregistered": [Unregistered([1]), Page[list[Unregistered]](items=[[Unregistered(1)]])],
+        "other mappings": [defaultdict(list, a=[1]), defaultdict(), MappingProxyType({1: [2]})],
+        "other zones": [
+            *(tz.UTC, tz.gettz("Europe/Paris"), tz.tzoffset(None, -60), tz.tzstr("EST5EDT")),
+            *(
+                pytz.utc,
+                pytz.FixedOffset(5),
+                pytz.timezone("Asia/Tokyo").localize(datetime.min.replace(2024)),
+            ),
+        ],
+        "URLs": [
+            pydantic.AnyUrl("http://localhost"),
+            pydantic.PostgresDsn("postgresql://one,two/db"),
+            pydantic_core.Url("http://localhost"),
+        ],
+        "secrets": [pydantic.SecretStr("a"), pydantic.SecretBytes(b"b"), pydantic.Secret([1])],
+        "exception": SavedException("ValueError", "no"),
         "custom": Box("a", {"b": Box(1)}),
         "lookalikes": [{"__type__": "tuple", "value": [1]}, [b"\x02", 1], {2: b""}, ["\x02", 1]],
     }

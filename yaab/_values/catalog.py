@@ -111,7 +111,8 @@ class Catalog:
             raise self._not_found(tag)
         known = self._remember(tag, cls, Known(tag, form))
         # The native engine watches an instance by its class's Shape.
-        if not modules.is_late(cls) and classes.name_of(cls) == tag.name:
+        spelled = generics.origin_of(cls) and generics.spell(cls, self._name_if_saved)
+        if not modules.is_late(cls) and (spelled or classes.name_of(cls)) == tag.name:
             self._remember(cls, cls, known)
         return known
 
@@ -176,9 +177,10 @@ class Catalog:
         """None if instances of `cls` may not be made."""
         if form := classes.encoded_form(cls):
             return form
-        if kind_of(cls) is None:
+        if (kind := kind_of(cls)) is None:
             return None
-        if classes.registered_base(cls) or cls.__module__.startswith("pydantic."):
+        is_pydantics = kind in (Code.SECRET, Code.URL) and cls.__module__.startswith("pydantic.")
+        if is_pydantics or classes.registered_base(cls) is not None:
             return structure_form(cls, True)
         if self.registered_only or has_finalizer(cls):
             return None
