@@ -120,6 +120,44 @@ def test_the_approvals_and_the_edit_outlast_a_kill(start, ledger):
     assert calls(ledger, "draft", "approver", "pay") == [1, 5, 2]
 
 
+def kill_at(function, start, ledger, name):
+    child = start(name, hang_at=[function])
+    until(lambda: ledger.counts()[function])
+    kill(child)
+
+
+def test_the_tools_ask_together_and_the_approved_refund_is_paid_once(start, ledger):
+    kill_at("mail", start, ledger, "tool_agent.py")
+    assert calls(ledger, "model", "bank") == [1, 1]
+
+    printed, _ = start("tool_agent.py").hear()
+    assert printed == [
+        "A1 arrived broken; refunded 20 EUR for A1, and mailed the receipt; "
+        "the refund for B2 was declined"
+    ]
+    assert calls(ledger, "model", "bank", "mail") == [2, 1, 2]
+
+
+def test_the_specialists_hand_the_ticket_on_after_a_kill(start, ledger):
+    kill_at("hand_off", start, ledger, "supervisor.py")
+    printed, _ = start("supervisor.py").hear()
+    assert printed == [
+        "supervisor chose support",
+        "support reset the password",
+        "billing reversed the second charge",
+        "supervisor closed the ticket",
+    ]
+    assert calls(ledger, "supervisor", "look_into", "hand_off") == [2, 2, 3]
+
+
+def test_the_orchestrator_has_only_the_weak_section_written_again(start, ledger):
+    kill_at("review", start, ledger, "orchestrator.py")
+    printed, _ = start("orchestrator.py").hear()
+    parts = "History", "Costs", "Future"
+    assert printed == [f"{part} of rail: three paragraphs." for part in parts]
+    assert calls(ledger, "outline", "draft") == [1, 4]
+
+
 def test_the_demo_is_finished_by_another_process():
     command = [sys.executable, EXAMPLES / "demo.py"]
     printed = subprocess.check_output(command, text=True, timeout=PATIENCE)
