@@ -14,7 +14,8 @@ from yaab.graph import PostgresSaver
 @pytest.fixture(scope="package")
 def server():
     """Apart from the other tests' server, since these restart it and watch its locks."""
-    with servers.postgres() as started:
+    # No test crashes the machine, so none can tell whether the server waits for the disk.
+    with servers.postgres("-F") as started:
         rules = started.directory / "data" / "pg_hba.conf"
         rules.write_text(f"host all +guarded all scram-sha-256\n{rules.read_text()}")
         sql(started.dsn, "CREATE ROLE guarded; SELECT pg_reload_conf()")

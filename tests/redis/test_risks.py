@@ -31,7 +31,7 @@ def test_they_are_reported_once_to_those_who_write(
     assert saver.get("t") is None
     assert reports(caplog) == []
     asyncio.run(counter(2).compile(saver).ainvoke({}, thread_id="t"))
-    saver.storage.connection.disconnect()
+    database_of(saver).disconnect()
     saver.put("u", 0, {})
     connect(url).put("v", 0, {})
     assert len(reports(caplog)) == bool(named)
