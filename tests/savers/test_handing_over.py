@@ -5,6 +5,7 @@ import gc
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from tests.graphs import Boom, Gate, Logs, chain, siblings
 from tests.waiting import PATIENCE, forever, soon, until
 from yaab.exceptions import StorageError, ThreadBusyError
+from yaab.graph import RetryPolicy, StateGraph
 
 
 def stored_statuses(saver):
@@ -63,6 +65,32 @@ def test_closing_starts_no_more_siblings_and_never_gives_a_thread_up(new_place):
         assert graph.compile(saver).recover_abandoned()["t"].state["log"] == ["closes", "last"]
 
 
+def test_closing_ends_the_wait_between_two_attempts(new_place, invoke):
+    place, flaky = new_place("sqlite"), Logs("flaky", failures=1)
+    graph = StateGraph().add_node("flaky", flaky, retry=RetryPolicy(backoff=10 * PATIENCE))
+    with ThreadPoolExecutor(1) as pool, place.open() as saver:
+        run = pool.submit(invoke, graph.set_entry_point("flaky").compile(saver), {}, thread_id="t")
+        until(lambda: any(run._close_listeners for run in saver.storage.connection.runs.copy()))
+        saver.close()
+        with pytest.raises(StorageError, match="handed over"):
+            run.result(PATIENCE)
+    with place.open() as other:
+        assert (stored_statuses(other), flaky.calls) == ({"t": "abandoned"}, 1)
+
+
+def test_closing_hands_over_a_half_read_stream_at_once(new_place, monkeypatch):
+    monkeypatch.setattr("yaab._storage.writer.HURRIED_SECONDS", PATIENCE)
+    place, second = new_place("sqlite"), Logs("b")
+    with place.open() as saver:
+        stream = chain(a=Logs("a"), b=second).compile(saver).stream({}, thread_id="t")
+        next(stream)
+    with place.open() as other:
+        assert stored_statuses(other) == {"t": "abandoned"}
+    with pytest.raises(StorageError, match="closed"):
+        list(stream)
+    assert second.calls == 0
+
+
 def test_a_run_that_is_cancelled_after_the_close_is_handed_over(new_place):
     place, started = new_place("sqlite"), asyncio.Event()
 
@@ -98,7 +126,8 @@ def test_a_task_that_is_destroyed_with_its_loop_is_handed_over(new_place):
 
 
 EXITS_WITH_RUNS = """
-import atexit, json
+import atexit, json, logging
+logging.getLogger("yaab.savers").setLevel(logging.ERROR)
 # It runs after yaab's own, while the node on the daemon thread can still act.
 atexit.register(lambda: print(json.dumps([row[1] for row in saver.storage.rows(None, None, 9)])))
 

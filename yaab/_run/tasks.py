@@ -23,11 +23,12 @@ from ..exceptions import (
     ThreadBusyError,
 )
 from .attempt import AttemptContext
+from .backoff import back_off
 from .calling import call_after, call_alone, need_before, result_of
 from .current import CONTEXT, RUNNING, SCOPE, Running
 from .drivers import DRIVER
 from .handoffs import handing_off
-from .needs import TURN, Sleep, Within
+from .needs import TURN, Within
 from .scope import Scope
 
 log = logging.getLogger("yaab.graph")
@@ -241,7 +242,7 @@ class Task:
         custom = None
         if isinstance(policy, RetryPolicy) and type(policy).sleep is not _STOCK_SLEEP:
             custom = partial(policy.sleep, failures)
-        yield Sleep(delay, custom, scope.run.stopper)
+        yield from back_off(scope.run, delay, custom)
         scope.run.recorder.count_retry(name)
         self._number += 1
 

@@ -31,6 +31,7 @@ class DurableJournal(Journal):
     __slots__ = (
         "_add_waiting",
         "_buffer",
+        "_close_listeners",
         "_commit",
         "_hand_over_note",
         "_home",
@@ -52,6 +53,7 @@ class DurableJournal(Journal):
         self._commit = _Commit(writer, self._buffer)
         self._step_commit = _StepCommit(writer, self._buffer)
         self._add_waiting: Callable[[], None] | None = None
+        self._close_listeners: dict[Callable[[], None], None] = {}
         self._home = threading.get_ident()
         #: What ends the run if it does not get to end itself.
         self._hand_over_note: dict[str, Any] = _HAND_OVER
@@ -100,6 +102,14 @@ class DurableJournal(Journal):
 
     def stop_if_closing(self) -> None:
         _stop_if_closing(self._writer, self._buffer)
+
+    @contextmanager
+    def telling_of_close(self, listener: Callable[[], None]) -> Iterator[None]:
+        try:
+            self._close_listeners[listener] = None
+            yield
+        finally:
+            self._close_listeners.pop(listener, None)
 
     def flush(self) -> Need:
         return self._commit
@@ -159,6 +169,8 @@ class DurableJournal(Journal):
 
     def ask_to_hand_over(self) -> bool:
         """The run itself notices after its step, or between two siblings."""
+        for listener in self._close_listeners.copy():
+            listener()
         let_go = getattr(self, "on_close", None)
         return (let_go is not None and let_go()) or self._home != threading.get_ident()
 

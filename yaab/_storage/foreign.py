@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from .._core import engine
@@ -107,6 +107,13 @@ class _ForeignJournal(Journal):
     def stop_if_closing(self) -> None:
         for journal in self._relay.journals():
             journal.stop_if_closing()
+
+    @contextmanager
+    def telling_of_close(self, listener: Callable[[], None]) -> Iterator[None]:
+        with ExitStack() as stack:
+            for journal in self._relay.journals():
+                stack.enter_context(journal.telling_of_close(listener))
+            yield
 
     def after_record(self) -> Need | None:
         if self.is_open():

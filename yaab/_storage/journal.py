@@ -2,6 +2,7 @@
 
 from _thread import RLock  # `threading` wraps it in a function, and every run makes one.
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 from .._locks import release_if_held
@@ -83,6 +84,10 @@ class Journal:
 
     def stop_if_closing(self) -> None:
         """Raises if the saver has been closed, so that the run must start nothing more."""
+
+    def telling_of_close(self, listener: Callable[[], None]) -> AbstractContextManager[object]:
+        """Within it, closing the saver calls `listener`, on any OS thread. That must not wait."""
+        return nullcontext()
 
     def flush(self) -> Need | None:
         """To wait until all records so far are stored."""
