@@ -7,10 +7,9 @@ is in use while it works, and the engines consult the one that is in use.
 
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from ..exceptions import SerializationError
 from . import classes, generics, modules
@@ -61,7 +60,7 @@ class Catalog:
         # What they rest on: a dict, a key, and what was there. It may differ by the next call.
         self._grounds: dict[tuple[int, str], tuple[Namespace, str, Any]] = {}
         self._twin: Catalog | None = None
-        _catalogs.add(self)
+        _catalogs[self] = None
 
     def for_saver(self, registered_only: bool) -> "Catalog":
         """The catalog that has these classes, and that saver's option."""
@@ -72,14 +71,11 @@ class Catalog:
             twin._twin = self
         return self._twin
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        self._check_grounds()
-        token = CATALOG.set(self)
-        try:
-            yield
-        finally:
-            CATALOG.reset(token)
+    def in_use(self) -> "_Use":
+        """For a `with` block."""
+        if self._grounds:
+            self._check_grounds()
+        return _Use(self)
 
     def during(self, work: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
         """The same work, with this catalog in use whenever it is stepped."""
@@ -276,12 +272,27 @@ class Catalog:
         )
 
 
+class _Use:
+    __slots__ = ("_catalog", "_token")
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def __enter__(self) -> None:
+        self._token = CATALOG.set(self._catalog)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        CATALOG.reset(self._token)
+
+
 def _forget_everywhere() -> None:
-    for catalog in list(_catalogs):
-        catalog.forget()
+    # Unlike iterating, `keyrefs` is safe while other OS threads add to it.
+    for reference in _catalogs.keyrefs():
+        if (catalog := reference()) is not None:
+            catalog.forget()
 
 
-_catalogs: WeakSet[Catalog] = WeakSet()
+_catalogs: WeakKeyDictionary[Catalog, None] = WeakKeyDictionary()
 classes.ON_CHANGE.append(_forget_everywhere)
 
 #: For whoever has no classes of their own.

@@ -130,7 +130,8 @@ def registered_as(name: str) -> type | None:
 
 def among_registered(name: str) -> type | None:
     """A registered class or a subclass of one, by a name that it has or could have had."""
-    candidates = {natural_name(cls): cls for known in list(_names) for cls in _family(known)}
+    registered = filter(None, (reference() for reference in _names.keyrefs()))
+    candidates = {natural_name(cls): cls for known in registered for cls in _family(known)}
     module, _, qualified = name.partition(":")
     if name in candidates:
         return candidates[name]
