@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import (
+    TYPE_CHECKING,
     Any,
     ClassVar,
     Concatenate,
@@ -12,9 +13,8 @@ from typing import (
     ParamSpec,
     TypeAlias,
     TypedDict,
+    TypeVar,
 )
-
-from typing_extensions import TypeVar
 
 #: As the source of an edge or a router, the start of a run.
 START: Final = "__start__"
@@ -23,7 +23,12 @@ END: Final = "__end__"
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Targets = TypeVar("Targets", covariant=True, default=Any)
+if TYPE_CHECKING:  # A process that only reads a store would take milliseconds to import this.
+    import typing_extensions
+
+    Targets = typing_extensions.TypeVar("Targets", covariant=True, default=Any)
+else:
+    Targets = TypeVar("Targets")
 
 Update: TypeAlias = dict[str, Any] | None
 
