@@ -169,8 +169,8 @@ def test_delete_clears_the_inbox_and_the_labels_of_its_thread_alone(empty, conne
     database = connect(kind, place)
     database.commit([write("a", frames(1)), write("b", frames(1))])
     query(
-        "INSERT INTO yaab_inbox (thread, position, kind, due_at)"
-        " SELECT id, id, 'message', updated_at FROM yaab_threads"
+        "INSERT INTO yaab_inbox (thread, position, time, is_urgent, kind, body)"
+        " SELECT id, id, 0, false, 'message', thread_id FROM yaab_threads"
     )
     query(
         "INSERT INTO yaab_labels (thread, name, value, thread_id)"
@@ -192,7 +192,7 @@ def test_migrations_are_numbered_without_gaps_and_never_change():
         digests.setdefault(path.parts[-3], {})[int(path.name.partition("_")[0])] = digest
     assert all(sorted(found) == list(range(1, len(found) + 1)) for found in digests.values())
     assert digests == {
-        "postgres": {1: "e273dca1", 2: "e4143f9a", 3: "d97c0171", 4: "5b9850c9", 5: "3ddbc93c"},
+        "postgres": {1: "e273dca1", 2: "aecfb7e2", 3: "d97c0171", 4: "5e54aa1c", 5: "72659d7c"},
         "redis": {1: "e3b0c442", 2: "e3b0c442"},
-        "sqlite": {1: "1e6ca1a2", 2: "2a1a5966"},
+        "sqlite": {1: "1e6ca1a2", 2: "f2c41273"},
     }

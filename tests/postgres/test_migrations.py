@@ -45,7 +45,7 @@ def migrate(parent, place):
 
 
 def indexes(dsn, name):
-    """Whether each of the new indexes is valid."""
+    """Whether the new index of the threads is valid."""
     query = f"SELECT indisvalid FROM pg_index WHERE indexrelid::regclass::text ^@ '{name}_by_'"
     return sql(dsn, query).split()
 
@@ -67,7 +67,7 @@ def test_a_large_table_is_indexed_once_and_never_rewritten(
         children = [spawn(migrate, large) for _ in range(5)]
         release_together(children)
         assert sorted(number for child in children for number in child.hear()) == [2, 3, 4, 5]
-    assert (sql(dsn, rows), indexes(dsn, name)) == (before, ["t", "t"])
+    assert (sql(dsn, rows), indexes(dsn, name)) == (before, ["t"])
 
 
 @pytest.mark.parametrize("victim", ["process", "session"])
@@ -88,7 +88,7 @@ def test_writers_go_on_during_a_build_and_one_that_was_killed_is_finished(
             assert sql(dsn, f"SELECT pg_terminate_backend(pid, 10000) {building}") == "t"
         assert indexes(dsn, name) == ["f"]
     assert counter(2).compile(connect()).invoke({}, thread_id="t").state["n"] == 2
-    assert indexes(dsn, name) == ["t", "t"]
+    assert indexes(dsn, name) == ["t"]
 
 
 def test_a_migration_that_waits_for_a_long_transaction_does_not_hold_up_writers(

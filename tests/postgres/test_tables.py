@@ -153,7 +153,8 @@ def test_a_role_without_ddl_rights_works_once_the_tables_exist(server, dsn, name
     connect()
     with pytest.raises(StorageError, match="permission denied for table"):
         connect(limited).get("t")
-    tables = ", ".join(f"{name}_{each}" for each in ("threads", "records", "inbox", "labels"))
+    query = f"SELECT string_agg(tablename, ',') FROM pg_tables WHERE tablename ^@ '{name}'"
+    tables = sql(dsn, query)
     sql(dsn, f"GRANT SELECT, INSERT, UPDATE, DELETE ON {tables} TO {name}")
     saver = connect(limited)
     assert counter(3).compile(saver).invoke({}, thread_id="t").state["n"] == 3

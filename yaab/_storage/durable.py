@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextvars import copy_context
 from math import inf
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._needs import Need
 from .._stores import Database, Operation, Segment, ThreadRow, Write
@@ -25,6 +25,10 @@ from .requests import StoreRequest
 from .saver import Saver
 from .storage import Storage, T
 from .writer import Writer
+
+if TYPE_CHECKING:
+    from .clock import Clock
+    from .mailbox import Mailbox
 
 _LONGEST_LEASE_SECONDS = 10**9
 #: Async calls beyond these wait for their turn. Their reads share trips to the database.
@@ -47,6 +51,18 @@ class DurableStorage(Storage):
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:
         return DurableJournal(self._own_writer(), thread_id, durability)
+
+    def open_clock(self) -> "Clock":
+        from .clock import ServerClock
+
+        if self.connection.dialer.is_server:
+            return ServerClock(self.signals, self.request)
+        return super().open_clock()
+
+    def open_mailbox(self) -> "Mailbox":
+        from .durable_mailbox import DurableMailbox
+
+        return DurableMailbox(self.request)
 
     def request(self, operation: Operation, item: Any) -> Need:
         """Its outcome is the item's result. Items from many callers share a trip."""

@@ -4,9 +4,10 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 from .._layout import checksum_of
+from .._needs import Waiter
 from .._stores import Store
 from .._thread.lifecycle import status_of
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
@@ -106,7 +107,19 @@ def _expire(
             ) from error
     if status_of(fields) not in _ENDED or is_waiting(fields):
         return False
-    return dry_run or storage.delete(thread_id, stored.head)
+    return (
+        _has_only_messages(storage, thread_id)
+        if dry_run
+        else storage.delete(thread_id, stored.head)
+    )
+
+
+def _has_only_messages(storage: Storage, thread_id: str) -> bool:
+    """A store checks this itself as it deletes, since a request may come at any moment."""
+    from .mailbox import MESSAGE
+
+    mail = storage.mailbox.peek(thread_id).block(cast(Waiter, None))  # It asks nothing of a driver.
+    return all(entry.kind == MESSAGE for entry in mail.entries)
 
 
 def _trim(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .._core import Tracker
 from .._layout import name_of
 from .._storage.durable import DurableSaver
+from .._storage.durable_mailbox import EXPORT, RESTORE, Restore
 from .._storage.frames import is_base
 from .._storage.listing import name_for_row
 from .._storage.loading import Checkpoint
@@ -39,6 +40,8 @@ class _Thread(NamedTuple):
     status: str
     step: int
     graph: str | None
+    #: If so it has no mailbox, and its store may lack our tables.
+    is_upstreams: bool
 
 
 def copy(arguments: Namespace) -> Exit:
@@ -84,10 +87,11 @@ class _Copier:
             warn(f"thread {thread_id!r} is copied without the steps that upstream stored")
         if newest.current_status() == "running":
             warn(f"thread {thread_id!r} is being run; a worker on the target would run it too")
-        frames = frames or _converted(thread_id, older)
+        is_upstreams, frames = not frames, frames or _converted(thread_id, older)
         fields = newest.fields()
         graph = name_for_row(run_fields(fields).get("graph"))
-        self._batch.append(_Thread(thread_id, frames, status_of(fields), newest.step, graph))
+        status, step = status_of(fields), newest.step
+        self._batch.append(_Thread(thread_id, frames, status, step, graph, is_upstreams))
         self._size += sum(map(len, frames))
         if len(self._batch) >= BATCH or self._size >= BATCH_BYTES:
             self.flush()
@@ -95,6 +99,7 @@ class _Copier:
     def flush(self) -> None:
         batch, self._batch, self._size = self._batch, [], 0
         pending: dict[str, Iterator[Write]] = {}
+        present: set[str] = set()
         for thread, there in zip(
             batch, self._target.storage.read_many([t.id for t in batch]), strict=True
         ):
@@ -107,13 +112,48 @@ class _Copier:
                     RecordReader(self._target.storage.store, thread.id).mark_unordered()
                 pending[thread.id] = _writes(thread._replace(frames=lacking))
             else:
-                self.counts["present"] += 1
+                present.add(thread.id)
         while writes := [write for rest in pending.values() if (write := next(rest, None))]:
             for write, passed in zip(writes, self._target.storage.commit_many(writes), strict=True):
                 if not passed:
                     del pending[write[0]]
                     self._skip(write[0], _CONFLICT)
-        self.counts["copied"] += len(pending)
+        arrived = present | pending.keys()
+        ids = [thread.id for thread in batch if thread.id in arrived and not thread.is_upstreams]
+        mailed = self._copy_mailboxes(ids)
+        refused = {thread_id for thread_id, is_copied in mailed.items() if not is_copied}
+        for thread_id in sorted(refused):
+            self._skip(thread_id, "the target has different messages or requests for it")
+        self.counts["copied"] += len((pending.keys() | mailed.keys()) - refused)
+        self.counts["present"] += len(present - mailed.keys())
+
+    def _copy_mailboxes(self, ids: list[str]) -> dict[str, bool]:
+        """Says, for each thread whose mailbox the target lacks, whether it could be given it."""
+        source, target = self._source.storage, self._target.storage
+        boxes = zip(ids, source.perform(EXPORT, ids), strict=True)
+        ours = {thread_id: box for thread_id, box in boxes if box.version or box.slot}
+        outcomes, restores = {}, []
+        for (thread_id, box), theirs in zip(
+            ours.items(), target.perform(EXPORT, list(ours)), strict=True
+        ):
+            # Each entry comes with a key, and keys stay. So they show which side has gone on.
+            has_all = box.keys.items() <= theirs.keys.items()
+            if not theirs.keys.items() <= box.keys.items():
+                if not has_all:
+                    outcomes[thread_id] = False
+            elif not has_all or (box != theirs and self._is_level(thread_id)):
+                restores.append(Restore(thread_id, theirs.version, box))
+        restored = target.perform(RESTORE, restores)
+        return outcomes | {
+            each.thread_id: is_done for each, is_done in zip(restores, restored, strict=True)
+        }
+
+    def _is_level(self, thread_id: str) -> bool:
+        """If the thread has gone on in the target, that knows best when it is due."""
+        ours, theirs = (
+            saver.storage.store.read(thread_id) for saver in (self._source, self._target)
+        )
+        return ours is not None and theirs is not None and ours[2] == theirs[2]
 
     def _lacking(self, thread: _Thread, there: Segment | Exception | None) -> list[bytes] | None:
         """The frames that the target has yet to get. None if its thread is another one."""

@@ -21,7 +21,8 @@ class Names:
 
     `{x}` is the first of these that applies: one of `values`; a section of statements.sql; the
     schema, for `home`; upstream's table, for `upstream`; else the table or function `<table>_x`.
-    `{x_name}` is that name as a string. Without a schema, the server looks along the search path.
+    `{x_name}` is that name as a string, and `{x_bare}` is it without its schema, for a new index.
+    Without a schema, the server looks along the search path.
     """
 
     def __init__(
@@ -49,6 +50,8 @@ class Names:
             return self._values.setdefault(key, self.fill(self._sections[key]))
         if key.endswith("_name"):
             return _literal(self[key.removesuffix("_name")])
+        if key.endswith("_bare"):
+            return self.bare(key.removesuffix("_bare"))
         home = "" if self._schema is None else _identifier(self._schema)
         if key == "home":
             return home

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..sources import read_source
 
 #: The flags of csrc/redis/batch.h.
-SECOND_KEY_OPTIONAL, MAY_BE_REFUSED, MAY_BE_DAMAGED = 1, 2, 4
+SECOND_KEY_OPTIONAL, MAY_BE_REFUSED, MAY_BE_DAMAGED, MAY_BE_POSTPONED = 1, 2, 4, 8
 
 _SCRIPTS = f"{os.path.dirname(__file__)}/scripts"
 _INCLUDE = "-- include: "

@@ -149,7 +149,8 @@ DELETE FROM yaab_records WHERE key BETWEEN {first_key} AND (
 );
 
 -- name: id_to_delete
-(SELECT id FROM yaab_threads WHERE thread_id = :thread_id AND :head IN (0, head))
+(SELECT id FROM yaab_threads WHERE thread_id = :thread_id AND (:head = 0 OR :head = head
+    AND NOT EXISTS (SELECT 1 FROM yaab_inbox WHERE thread = id AND kind <> 'message')))
 
 -- name: is_gone
 NOT EXISTS (SELECT 1 FROM yaab_threads WHERE thread_id = :thread_id)
@@ -157,7 +158,9 @@ NOT EXISTS (SELECT 1 FROM yaab_threads WHERE thread_id = :thread_id)
 -- name: delete
 DELETE FROM yaab_records
 WHERE key BETWEEN {id_to_delete} << 32 AND ({id_to_delete} << 32) + 0xFFFFFFFF;
+DELETE FROM yaab_agenda WHERE thread = {id_to_delete};
 DELETE FROM yaab_inbox WHERE thread = {id_to_delete};
+DELETE FROM yaab_keys WHERE thread = {id_to_delete};
 DELETE FROM yaab_labels WHERE thread = {id_to_delete};
 DELETE FROM yaab_threads WHERE id = {id_to_delete};
 SELECT {is_gone};

@@ -5,16 +5,32 @@ SET LOCAL lock_timeout = '2s';
 LOCK {threads} IN SHARE UPDATE EXCLUSIVE MODE;
 SET LOCAL lock_timeout = '200ms';
 
+-- Rows of these two tables keep changing at the front of an index, which is slow to walk until it is
+-- vacuumed. That must not wait for a share of all the sleeping threads to change.
+CREATE TABLE IF NOT EXISTS {agenda} (
+    thread bigint PRIMARY KEY,
+    version bigint NOT NULL DEFAULT 0,
+    last_position bigint NOT NULL DEFAULT 0,
+    due bigint,
+    queue bytea,
+    lane bytea
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+
 CREATE TABLE IF NOT EXISTS {inbox} (
     thread bigint,
     position bigint,
-    due_at timestamptz NOT NULL,
+    time bigint NOT NULL,
+    is_urgent boolean NOT NULL,
     kind text COLLATE "C" NOT NULL,
-    topic bytea,
+    body bytea NOT NULL,
+    PRIMARY KEY (thread, position)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+
+CREATE TABLE IF NOT EXISTS {keys} (
+    thread bigint,
+    position bigint NOT NULL,
     key bytea,
-    body bytea,
-    PRIMARY KEY (thread, position),
-    UNIQUE (thread, kind, key)
+    PRIMARY KEY (thread, key)
 );
 
 CREATE TABLE IF NOT EXISTS {labels} (
@@ -29,11 +45,18 @@ CREATE TABLE IF NOT EXISTS {labels} (
 );
 
 -- These fail on another program's tables of those names.
-SELECT thread, position, due_at, kind, topic, key, body FROM {inbox} LIMIT 0;
+SELECT thread, version, last_position, due, queue, lane FROM {agenda} LIMIT 0;
+SELECT thread, position, time, is_urgent, kind, body FROM {inbox} LIMIT 0;
+SELECT thread, position, key FROM {keys} LIMIT 0;
 SELECT thread, settled_at, name, value, thread_id FROM {labels} LIMIT 0;
 
+CREATE INDEX IF NOT EXISTS {due_bare} ON {agenda} (queue, due, thread) WHERE due IS NOT NULL;
+CREATE INDEX IF NOT EXISTS {urgents_bare} ON {inbox} (thread) WHERE is_urgent;
+
 -- If the table of threads was dropped, new threads must not inherit what the old ones left.
+DELETE FROM {agenda} WHERE NOT EXISTS (SELECT FROM {threads});
 DELETE FROM {inbox} WHERE NOT EXISTS (SELECT FROM {threads});
+DELETE FROM {keys} WHERE NOT EXISTS (SELECT FROM {threads});
 DELETE FROM {labels} WHERE NOT EXISTS (SELECT FROM {threads});
 
 -- Each role gets on the new tables what it has on the threads, so an upgrade needs no new grant.
@@ -47,13 +70,12 @@ BEGIN
         FROM pg_catalog.pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
         WHERE oid = to_regclass({threads_name}) AND grantee <> to_regrole(quote_ident(current_user))
     LOOP
-        EXECUTE format('GRANT %s ON %s, %s TO %s',
-                       granted.privilege_type, {inbox_name}, {labels_name}, granted.who);
+        EXECUTE format('GRANT %s ON %s, %s, %s, %s TO %s', granted.privilege_type,
+                       {agenda_name}, {inbox_name}, {keys_name}, {labels_name}, granted.who);
     END LOOP;
 END $$;
 
 -- Last, since it shuts everyone out until the commit. Adding a column that is NULL rewrites no row.
 ALTER TABLE {threads}
     ADD COLUMN IF NOT EXISTS graph bytea,
-    ADD COLUMN IF NOT EXISTS graph_version integer,
-    ADD COLUMN IF NOT EXISTS wake_at timestamptz;
+    ADD COLUMN IF NOT EXISTS graph_version integer;

@@ -273,11 +273,16 @@ DECLARE
 BEGIN
     SELECT t.id, t.head INTO doomed, head FROM {threads} t WHERE t.thread_id = wanted FOR UPDATE;
     IF FOUND THEN
-        IF expected NOT IN (0, head) THEN
+        PERFORM FROM {agenda} a WHERE a.thread = doomed FOR UPDATE;
+        IF expected <> 0 AND (expected <> head OR EXISTS (
+            SELECT FROM {inbox} i WHERE i.thread = doomed AND i.kind <> 'message'
+        )) THEN
             RETURN false;
         END IF;
         DELETE FROM {records} r WHERE r.thread = doomed;
+        DELETE FROM {agenda} a WHERE a.thread = doomed;
         DELETE FROM {inbox} i WHERE i.thread = doomed;
+        DELETE FROM {keys} k WHERE k.thread = doomed;
         DELETE FROM {labels} l WHERE l.thread = doomed;
         DELETE FROM {threads} t WHERE t.thread_id = wanted;
     ELSE

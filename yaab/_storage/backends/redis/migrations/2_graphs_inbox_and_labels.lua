@@ -1,2 +1,2 @@
 -- A thread's hash may now have the field `graph`, and `row` a lease that was renewed.
--- docs/format.md says where an inbox, labels and a wake time go. No thread has to change for those.
+-- It may also have a mailbox, which docs/redis.md describes. No thread has to change for those.

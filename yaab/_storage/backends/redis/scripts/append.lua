@@ -77,7 +77,10 @@ if options and #options > 2 then
 elseif options and #options == 2 and old[1] then
   call('HDEL', thread, 'graph')
 end
-if ttl then call('PEXPIRE', thread, ttl) end
+if ttl then
+  local now = row:match(' (%d+)')
+  -- include: keep_thread
+end
 if not relists then return 1 end
 
 if not ttl and old[1] and old[4] ~= '' then call('PERSIST', thread) end

@@ -19,5 +19,7 @@ if index then
     call('PERSIST', index)
   end
 end
-if ttl ~= '0' then call('PEXPIRE', thread, ttl) end
+if ttl ~= '0' then
+  -- include: keep_thread
+end
 return 1
