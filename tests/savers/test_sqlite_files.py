@@ -96,7 +96,9 @@ def test_a_copy_of_the_closed_file_holds_everything(path):
 
 @contextmanager
 def another_connection(path):
-    with closing(sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)) as db:
+    with closing(
+        sqlite3.connect(path, timeout=PATIENCE, isolation_level=None, check_same_thread=False)
+    ) as db:
         yield db
 
 
@@ -144,7 +146,7 @@ def test_ainvoke_waits_out_a_lock_without_blocking_the_loop(path, locked):
             graph = chain(z=Logs("z"))
         else:
             graph = siblings(a=lock, b=slow_sibling, c=slow_sibling, z=Logs("z"))
-        return await graph.compile(saver).ainvoke({}, thread_id="t")
+        return await graph.compile(saver, inline=True).ainvoke({}, thread_id="t")
 
     with SQLiteSaver(path, timeout=10) as saver, another_connection(path) as db:
         assert asyncio.run(main(saver, db)).state["log"] == ["z"]
