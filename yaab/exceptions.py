@@ -123,6 +123,21 @@ class NodeTimeoutError(YaabError, TimeoutError):
     """
 
 
+class WaitTimeoutError(YaabError, TimeoutError):
+    """A question or a receive with no `default` has timed out, or `result` has waited its time.
+
+    It is also a TimeoutError.
+    """
+
+
+class RunFailedError(YaabError):
+    """A submitted run has failed. The message has the type and the text of its exception."""
+
+
+class RunCancelledError(YaabError):
+    """The run was cancelled, or its request was dropped before it started."""
+
+
 class StorageError(YaabError):
     """The store cannot be read or written.
 

@@ -149,7 +149,7 @@ def test_a_worker_without_deps_leaves_a_thread_that_was_started_with_them(
     worker = ["worker", HELD, "--once", "--store", *at(file)]
     for _ in range(5):
         yaab(*worker, code=1)
-    assert "'needs deps' abandoned: it was started with deps" in caplog.text
+    assert "'needs deps' to others: it was started with deps" in caplog.text
     assert statuses(file) == {"needs deps": "abandoned", "needs none": "done"}
     assert "'needs deps': done" in yaab(*worker, "--deps=tests.cli.apps:deps").out
 

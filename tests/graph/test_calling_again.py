@@ -235,6 +235,15 @@ class TestUnnamedCalls:
         assert third.status == "done"
         assert app.get_state("default").interrupts == first.interrupts
 
+    @pytest.mark.parametrize("checkpointer", [lambda: None, MemorySaver])
+    def test_one_inside_a_node_raises_if_it_pauses_and_leaves_no_thread(self, checkpointer, invoke):
+        inner = chain(ask=lambda s, ctx: s["asks"] and ctx.interrupt()).compile(checkpointer())
+        outer = chain(calls=lambda state: inner.invoke(state).state).compile()
+        with pytest.raises(ThreadStateError, match="add it as a node"):
+            invoke(outer, {"asks": True})
+        assert invoke(outer, {"asks": None}).status == "done"
+        assert inner.checkpointer.threads() == []
+
     def test_one_does_not_replace_a_run_that_was_resumed(self):
         gate = Gate()
 

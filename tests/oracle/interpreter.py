@@ -37,7 +37,7 @@ class Task:
         self.carried = None
         self.has_failed = False
         #: It runs although it has open questions, as only its node can check an answer's type.
-        self.checks_answers = False
+        self.runs_anyway = False
 
     def questions(self):
         if self.writes is not None:
@@ -79,7 +79,7 @@ class Run:
             for task in self.tasks:
                 if "before" in task.node.traits and not task.before:
                     task.before.append(Question(task.path, None))
-                may_run = task.subgraph or task.checks_answers or not task.questions()
+                may_run = task.subgraph or task.runs_anyway or not task.questions()
                 if task.writes is None and may_run:
                     self._run(task)
             if any(task.writes is None for task in self.tasks):
@@ -174,7 +174,7 @@ class Run:
                 run_once = self._run_subgraph if task.node.graph else self._run_function
                 return run_once(task, deepcopy(given), attempt)
             except Paused:
-                task.checks_answers = False
+                task.runs_anyway = False
                 return None
             except Exception as error:
                 if traits & {"retried", "handled"} and not isinstance(error, Failure):

@@ -112,7 +112,7 @@ class OracleThread(Thread):
         typed = [questions[position] for position in by_position if questions[position].expects]
         for task in self._unfinished_tasks():
             if task.questions() and any(question in typed for question in task.asked):
-                task.checks_answers = True
+                task.runs_anyway = True
         return self._go_on(limit)
 
     def answer_again(self, number, answer):
@@ -132,7 +132,7 @@ class OracleThread(Thread):
         if not task.has_failed or not question.is_taken:
             raise Unspecified("a correction of an answer that its task has not failed on")
         question.answer = answer
-        task.checks_answers |= bool(question.expects and task.questions())
+        task.runs_anyway |= bool(question.expects and task.questions())
         return self.proceed()
 
     def resume_with_ids(self):

@@ -14,6 +14,7 @@ def test_a_result_can_be_compared_dumped_copied_and_pickled():
     fields = {"state": {"log": None}, "interrupted": True, "interrupt_value": "?", "steps": 0}
     assert result.model_dump() == fields | {
         "status": "paused",
+        "wake_at": None,
         "retries": {},
         "interrupts": [question],
     }

@@ -17,17 +17,17 @@ from .._thread.lifecycle import Action, Call, Situation
 from .._thread.replaying import replay_subgraphs
 from .._thread.waits import PlacedWait, open_waits
 from ..exceptions import SerializationError, ThreadStateError
-from .answering import close_to_corrections, take_answers
-from .limits import finished_steps, limit_later_call, limit_new_run, limit_recovery
+from .answering import check_inputs_with_answer, close_to_corrections, take_answers
+from .limits import finished_steps, limit_later_call, limit_new_run, limit_recovery, limit_waking
 from .progress import Progress
 from .request import Request
 from .retrying import digest_of_inputs, is_retry
-from .turns import state_left_by
+from .turns import keep_messages, state_left_by
 
 log = logging.getLogger("yaab.graph")
 
 # An attribute of an Enum is slow to get.
-_UNKNOWN, _START, _RECOVER = Situation.UNKNOWN, Call.START, Call.RECOVER
+_UNKNOWN, _START, _RECOVER, _WAKE = Situation.UNKNOWN, Call.START, Call.RECOVER, Call.WAKE
 _NEW_RUN, _GO_ON, _TAKE_ANSWERS = Action.NEW_RUN, Action.GO_ON, Action.TAKE_ANSWERS
 
 
@@ -48,13 +48,33 @@ class Admission:
 
 def decide(stored: Checkpoint, status: str, call: Call, name: str | None) -> Action:
     """Raises if the call does not fit the thread, or if that belongs to a graph of another name."""
-    thread_id, fields = stored.thread_id, stored.fields()
-    if name is not None and fields.get("graph") not in (None, name):
+    check_graph(stored, name)
+    situation = lifecycle.situation_of(stored.fields(), status)
+    return lifecycle.decide(stored.thread_id, situation, call, status)
+
+
+def check_graph(stored: Checkpoint, name: str | None) -> None:
+    if name is not None and (owner := stored.fields().get("graph")) not in (None, name):
         raise ThreadStateError(
-            f"thread {thread_id!r} belongs to the graph {fields['graph']!r}, not {name!r}; "
+            f"thread {stored.thread_id!r} belongs to the graph {owner!r}, not {name!r}; "
             "use that graph, or another thread id"
         )
-    return lifecycle.decide(thread_id, lifecycle.situation_of(fields, status), call, status)
+
+
+def needs_delivery(program: Program, stored: Checkpoint) -> bool:
+    """Whether the inbox or the clock may have a say in a call on this thread."""
+    fields = stored.fields()
+    if fields.get("posted"):
+        return True
+    if (status := fields.get("status")) == "done":
+        return False
+    if status in ("running", "abandoned"):  # A cancel may have come as its runner died.
+        return stored.current_status() == "abandoned"
+    if "is_timed" in fields:
+        return True
+    # Of several questions, one may have been answered while the thread ran, and so with no note.
+    tasks = fields.get("tasks") if program.name is not None and "started" in fields else None
+    return tasks is not None and (len(tasks) > 1 or len(open_waits(tasks)) > 1)
 
 
 def admit(program: Program, request: Request, stored: Checkpoint | None) -> Admission:
@@ -64,33 +84,36 @@ def admit(program: Program, request: Request, stored: Checkpoint | None) -> Admi
         return _new_run(program, request, program.engine.Tracker(thread_id), 0, None)
     status = stored.current_status()
     if call is _START:
-        if status not in ("done", "running") and is_retry(program, request, stored):
+        if status not in ("done", "running", "queued") and is_retry(program, request, stored):
             call = Call.CONTINUE
         elif program.multi_turn:
             call = Call.NEXT_TURN
     action = decide(stored, status, call, program.name if request.is_named else None)
     if action is _NEW_RUN:
         return _rerun(program, request, stored)
-    if action is _TAKE_ANSWERS and request.inputs and not is_retry(program, request, stored):
-        raise ThreadStateError(
-            f"these inputs are not the ones that thread {thread_id!r} was started with, so they "
-            "cannot be given with an answer; edit the state with update_state, then call with "
-            "resume= or answers= alone"
-        )
+    if action is _TAKE_ANSWERS:
+        check_inputs_with_answer(program, request, stored)
     return _go_on(program, request, stored, status, action)
 
 
 def _rerun(program: Program, request: Request, stored: Checkpoint) -> Admission:
-    make = program.engine.Tracker
-    if program.multi_turn and request.is_named:
+    make, fields = program.engine.Tracker, stored.fields()
+    step, marks, earlier = lifecycle.next_start(fields, stored.step), fields.get("inbox"), None
+    if program.multi_turn and request.is_named and step > stored.step:
         tracker = stored.tracker(make)
-        carried = state_left_by(program, stored, tracker.snapshot)
-        return _new_run(program, request, tracker, stored.step + 1, carried)
-    tracker = make(request.thread_id, stored.head)
-    # The old run only serves to store less. If its classes are gone, do without it.
-    with suppress(SerializationError):
-        tracker = stored.tracker(make)
-    return _new_run(program, request, tracker, stored.step + 1, None)
+        carried = state_left_by(program, stored, earlier := tracker.snapshot)
+    else:
+        tracker, carried = make(request.thread_id, stored.head), None
+        # The old run only serves to store less. If its classes are gone, do without it.
+        with suppress(SerializationError):
+            tracker = stored.tracker(make)
+    admission = _new_run(program, request, tracker, step, carried)
+    if marks:
+        passed = [marks.get("started", 0), marks.get("answered", 0)]
+        tracker.snapshot["inbox"] = {**marks, "before": passed}
+    if earlier is not None and ("taken" in earlier or "returned" in earlier):
+        keep_messages(earlier, tracker.snapshot)
+    return admission
 
 
 def _new_run(
@@ -128,24 +151,30 @@ def _go_on(
     has_crashed = status == "abandoned" or "given_up" in snapshot
     if progress and has_crashed:
         close_to_corrections(progress)
+    admission.runs = action is _GO_ON
+    if request.delivery is not None:
+        from .consulting import end_due_waits
+
+        waits = [placed for placed in waits if "id" in placed.wait]
+        admission.runs |= end_due_waits(request.delivery, snapshot, progress)
     if action is _TAKE_ANSWERS:
         progress = admission.progress = progress or Progress(program.engine)
         if not waits and status == "paused" and request.answers is None:
             waits, admission.is_converted = _open_upstreams(progress, admission.frontier), True
         found = "abandoned" if has_crashed else status
-        admission.runs = take_answers(program, request, progress, waits, found)
-    else:
-        admission.runs = action is _GO_ON
+        admission.runs |= take_answers(program, request, snapshot, progress, waits, found)
     if not admission.runs:
         return admission
 
     if status == "abandoned":
         log.warning("taking over thread %r at step %d", stored.thread_id, stored.step)
     finished = finished_steps(snapshot, stored.step, progress.tasks if progress else {})
-    if recoveries is None:
-        limit_later_call(program, request, snapshot, finished, was_abandoned=has_crashed)
-    else:
+    if recoveries is not None:
         limit_recovery(program, request, snapshot, finished)
+    elif request.call is _WAKE:
+        limit_waking(program, request, snapshot, finished)
+    else:
+        limit_later_call(program, request, snapshot, finished, was_abandoned=has_crashed)
     if "graph" not in snapshot:
         snapshot["nodes"] = program.roster.text
     admission.step = lifecycle.go_on(snapshot, stored.step, recoveries)
@@ -184,4 +213,7 @@ def _reopen(program: Program, stored: Checkpoint) -> Admission:
     if tasks is not None:
         admission.progress = Progress(engine)
         admission.progress.load(thread_id, tasks)
+        if "is_closed" in snapshot:
+            for key in {placed.task for placed in open_waits(admission.progress.tasks)}:
+                admission.progress.drop_open_waits(key)
     return admission

@@ -1,47 +1,88 @@
 """Enters a call's answers into the progress that it is about to claim."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from .._program.program import Program
-from .._thread.answers import answered_waits, check_correctable, no_such_question, only_wait
+from .._storage.loading import Checkpoint
+from .._thread.answers import (
+    already_submitted,
+    answered_waits,
+    check_correctable,
+    no_such_question,
+    only_wait,
+    too_late,
+)
 from .._thread.sameness import is_same
-from .._thread.snapshot import TASK_DEPTH
-from .._thread.waits import PlacedWait, is_waiting
-from ..exceptions import SerializationError
+from .._thread.snapshot import TASK_DEPTH, Snapshot, Wait
+from .._thread.waits import PlacedWait
+from ..exceptions import SerializationError, ThreadStateError
 from .progress import Progress
 from .request import Request
+from .retrying import is_retry
+
+
+def check_inputs_with_answer(program: Program, request: Request, stored: Checkpoint) -> None:
+    if request.inputs and not is_retry(program, request, stored):
+        raise ThreadStateError(
+            f"these inputs are not the ones that thread {stored.thread_id!r} was started with, so "
+            "they cannot be given with an answer; edit the state with update_state, then call with "
+            "resume= or answers= alone"
+        )
 
 
 def take_answers(
-    program: Program, request: Request, progress: Progress, waits: list[PlacedWait], status: str
+    program: Program,
+    request: Request,
+    snapshot: Snapshot,
+    progress: Progress,
+    waits: list[PlacedWait],
+    status: str,
 ) -> bool:
-    """`waits` are the open ones. Returns whether there were any answers."""
-    thread_id, tasks = request.thread_id, progress.tasks
-    if request.answers is None:
-        placed = only_wait(thread_id, waits, request.resume)
-        answer = _savable(program, placed, request.resume)
-        progress.amend_wait(placed.task, placed.at, {"answer": answer})
-        return True
+    """Returns whether there were any. `waits` are the questions that the stored thread has open.
 
-    still_open = {placed.wait["id"]: placed for placed in waits}
-    answered = {} if status == "paused" else answered_waits(tasks)
-    typed = set()
-    for given, value in request.answers.items():
-        if (found := still_open.get(given) or answered.get(given)) is None:
-            raise no_such_question(thread_id, given, waits)
-        answer = _savable(program, found, value)
-        if given in answered:
-            if is_same(program.engine, found.wait["answer"], answer):  # The call is repeated.
+    The call may have ended some of those since, as they had timed out or had an answer submitted.
+    """
+    thread_id, tasks = request.thread_id, progress.tasks
+    given: Sequence[tuple[PlacedWait, Any]]
+    if request.answers is None:
+        given = [(only_wait(thread_id, waits, request.resume), request.resume)]
+    else:
+        known = {} if status == "paused" else answered_waits(tasks)
+        known |= {placed.wait["id"]: placed for placed in waits}
+        for question in request.answers.keys() - known.keys():
+            raise no_such_question(thread_id, question, waits)
+        given = [(known[question], value) for question, value in request.answers.items()]
+
+    for placed, value in given:
+        answer, wait = _savable(program, placed, value), placed.wait
+        if "answer" in wait:
+            if "is_timed_out" in wait:
+                raise too_late(thread_id, wait["id"])
+            if any(wait is each.wait for each in waits):
+                raise already_submitted(thread_id, wait["id"])
+            if is_same(program.engine, wait["answer"], answer):  # The call is repeated.
                 continue
-            check_correctable(thread_id, tasks, found, status)
-        progress.amend_wait(found.task, found.at, {"answer": answer})
-        if "is_typed" in found.wait:
-            typed.add(found.task)
+            check_correctable(thread_id, tasks, placed, status)
+        end_wait(snapshot, progress, placed, {"answer": answer})
+    return bool(given)
+
+
+def end_wait(snapshot: Snapshot, progress: Progress, placed: PlacedWait, outcome: Wait) -> None:
+    task, at, wait = placed
+    stale = ("refusal",) if "letter" in outcome else ("refusal", "letter")
+    progress.amend_wait(task, at, outcome, *stale)
+    if "key" in wait and "is_timed_out" in outcome:
+        snapshot.setdefault("expired", {})[wait["key"]] = [wait["id"], wait["value"]]
+    elif "expired" in snapshot and "key" in wait:
+        snapshot["expired"].pop(wait["key"], None)
+    if len(waits := progress.tasks[task]["waits"]) == 1:
+        return
+    others = [other for other in waits if "answer" not in other]
     # Only the node knows the type, and it is this caller who should hear of a bad answer.
-    for key in typed:
-        if is_waiting(tasks[key]):
-            progress.check_answers(key)
-    return bool(request.answers)
+    is_held = "id" in wait and "is_typed" not in wait and any("id" in other for other in others)
+    if others and not is_held:
+        progress.run_anyway(task)
 
 
 def close_to_corrections(progress: Progress) -> None:

@@ -1,13 +1,15 @@
 """Gives each question of an attempt the answer that belongs to it, or has the task wait for one."""
 
 import logging
+from os import urandom
 from typing import Any
 
 from .._program.nodes import Node
 from .._thread.sameness import is_same
 from .._thread.snapshot import Wait
-from .._thread.waits import UNSET
+from .._thread.waits import TIMED_OUT, UNSET, open_questions
 from ..exceptions import InvalidAnswerError, InvalidArgumentError
+from .durations import Term
 from .expecting import checked_answer, validator_for
 from .scope import Scope
 
@@ -17,7 +19,7 @@ log = logging.getLogger("yaab.graph")
 class Questions:
     """Those of one attempt of the task `task`. Any OS thread may ask."""
 
-    __slots__ = ("_asked", "_new", "_node", "_refused", "_scope", "_task", "_unclaimed")
+    __slots__ = ("_asked", "_node", "_refused", "_scope", "_task", "_unclaimed", "new")
 
     def __init__(self, scope: Scope, node: Node, task: str) -> None:
         self._scope, self._node, self._task = scope, node, task
@@ -26,11 +28,12 @@ class Questions:
         self._unclaimed = {
             at: wait for at, wait in enumerate(self._waits()) if wait["kind"] == "question"
         }
-        self._new: list[Wait] = []
+        #: The waits to open when the attempt has ended, each with its time.
+        self.new: list[tuple[Wait, Term | None]] = []
         self._refused: dict[int, InvalidAnswerError] = {}
 
-    def ask(self, value: Any, key: object, expects: Any) -> Any:
-        """The answer, or UNSET if the task has to wait."""
+    def ask(self, value: Any, key: object, expects: Any, term: Term | None) -> Any:
+        """The answer, TIMED_OUT, or UNSET if the task has to wait."""
         scope = self._scope
         if key is not None and not isinstance(key, str):
             raise InvalidArgumentError(f"a question's key is a str, not {type(key).__name__}")
@@ -41,9 +44,11 @@ class Questions:
         with scope.run.recorder.lock:
             position, self._asked = self._asked, self._asked + 1
             if (at := self._match(value, key, position, is_typed=expects is not None)) is None:
-                self._add(value, key, position, is_typed=expects is not None)
+                self.new.append((self._wait_for(value, key, position, expects), term))
                 return UNSET
             wait = self._unclaimed.pop(at)
+        if "is_timed_out" in wait:
+            return TIMED_OUT
         return self._take(at, wait, value, expects) if "answer" in wait else UNSET
 
     def leave_open(self) -> None:
@@ -51,21 +56,24 @@ class Questions:
         run, task = self._scope.run, self._task
         with run.recorder.lock:
             progress, first = run.recorder.changing(), len(self._waits())
-            for wait in self._new:
-                if len(self._new) > 1:
+            is_passed_by = bool(self.new) and self._has_passed_an_answer_by()
+            for wait, _ in self.new:
+                if len(self.new) > 1:
                     wait["round"] = first
+                if "key" in wait and (earlier := self._id_before_its_timeout(wait)):
+                    wait["ticket"], wait["id"] = wait["id"], earlier
                 progress.open_wait(task, wait)
             for at, error in self._refused.items():
-                progress.amend_wait(task, at, {}, "answer", "is_final")
+                reopened: Wait = {"ticket": urandom(8).hex(), "refusal": str(error)}
+                progress.amend_wait(task, at, reopened, "answer", "is_final")
                 run.invalid_answer = run.invalid_answer or error
-            progress.answers_are_checked(task)
-        if self._new and self._has_passed_an_answer_by(first):
+        if is_passed_by:
             log.warning(
                 "node %r of thread %r asks a new question, as its value is not that of the one "
                 "that was answered. The value probably changes each time the node runs, as a "
                 "time, a random id or a model's reply does. Compute it under ctx.once, or pass "
                 "key= to ctx.interrupt if the answer holds whatever the value is",
-                *(self._new[0]["node"], run.request.thread_id),
+                *(self.new[0][0]["node"], run.request.thread_id),
             )
 
     def _waits(self) -> list[Wait]:
@@ -87,15 +95,29 @@ class Questions:
                 return at
         return None
 
-    def _add(self, value: Any, key: str | None, position: int, *, is_typed: bool) -> None:
+    def _wait_for(self, value: Any, key: str | None, position: int, expects: Any) -> Wait:
         wait = self._scope.new_wait("question", self._node, value)
         if key is not None:
             wait["key"] = key
         if position:
             wait["position"] = position
-        if is_typed:
+        if expects is not None:
             wait["is_typed"] = True
-        self._new.append(wait)
+        return wait
+
+    def _id_before_its_timeout(self, wait: Wait) -> str | None:
+        """A reminder must not break the link that was sent first.
+
+        Another task may ask about another thing under the same key, so its value has to match too.
+        """
+        run, key = self._scope.run, wait["key"]
+        if earlier := [each for each in self._waits() if each.get("key") == key]:
+            return earlier[-1]["id"] if "is_timed_out" in earlier[-1] else None
+        known_as, value = run.recorder.tracker.snapshot.get("expired", {}).get(key, (None, None))
+        if known_as is None or not is_same(run.engine, value, wait["value"]):
+            return None
+        in_use = open_questions(run.recorder.changing().tasks)
+        return None if any(placed.wait["id"] == known_as for placed in in_use) else str(known_as)
 
     def _take(self, at: int, wait: Wait, value: Any, expects: Any) -> Any:
         run = self._scope.run
@@ -129,11 +151,13 @@ class Questions:
             for at, wait in enumerate(self._waits())
         )
 
-    def _has_passed_an_answer_by(self, count: int) -> bool:
+    def _has_passed_an_answer_by(self) -> bool:
         """Older answers that nothing takes have been warned of, when they were the newest."""
-        last = self._unclaimed.get(count - 1, {})
-        return "answer" in last or any(
-            "round" in wait and wait["round"] == self._waits()[count - 1].get("round")
+        if not self._unclaimed:
+            return False
+        last = next(wait for wait in reversed(self._waits()) if wait["kind"] == "question")
+        return any(
+            wait is last or ("round" in wait and wait["round"] == last.get("round"))
             for wait in self._unclaimed.values()
             if "answer" in wait
         )

@@ -1,22 +1,28 @@
-"""The context of one attempt of a task: its questions, its effects, and its end."""
+"""The context of one attempt of a task: its waits, its effects, and its end."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from inspect import isawaitable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from .._needs import Work
 from .._program.nodes import Node
-from .._thread.waits import UNSET
+from .._thread.snapshot import Wait
+from .._thread.waits import TIMED_OUT, UNSET, check_topic
 from ..exceptions import Interrupt, InvalidArgumentError, SerializationError, ThreadStateError
 from .asking import Questions
-from .context import GraphContext
+from .context import GraphContext, after_timeout
 from .current import CONTEXT, FRAME, RUNNING, SCOPE
+from .drivers import FOR_ASYNC_CALLERS, drive
+from .durations import When, term_of
 from .effects import Effect, Effects
 from .scope import Scope
 from .storing import astore_progress, store_progress
+
+if TYPE_CHECKING:
+    from .timing import Timers
 
 T = TypeVar("T")
 
@@ -33,6 +39,7 @@ class AttemptContext(GraphContext):
         "_questions",
         "_scope",
         "_step",
+        "_timers",
         "_unstored",
         "may_repeat",
         "pause",
@@ -44,6 +51,7 @@ class AttemptContext(GraphContext):
         self.attempt, self.timeout = number, node.timeout
         self._scope, self._node, self._key, self._step = scope, node, key, scope.step
         self._questions: Questions | None = None
+        self._timers: Timers | None = None
         self._effects: Effects | None = None
         self._has_ended = False
         self._unstored: Future[None] | None = None
@@ -62,20 +70,40 @@ class AttemptContext(GraphContext):
         self._may_act()
         return scope.idempotency_key(self._key)
 
-    def interrupt(self, value: Any = None, *, key: str | None = None, expects: Any = None) -> Any:
+    def interrupt(
+        self,
+        value: Any = None,
+        *,
+        key: str | None = None,
+        expects: Any = None,
+        timeout: When | None = None,
+        default: Any = UNSET,
+    ) -> Any:
         with self._scope.run.recorder.lock:
             self._check_not_ended()
             if self._questions is None:
                 self._questions = Questions(self._scope, self._node, self._key)
         try:
-            if (answer := self._questions.ask(value, key, expects)) is not UNSET:
-                return answer
+            term = None if timeout is None else term_of("timeout", timeout)
+            answer = self._questions.ask(value, key, expects, term)
         except (InvalidArgumentError, SerializationError) as error:
-            self._misuse = error
-        if self.pause is not None:
-            raise Interrupt(value)
-        self.pause = Interrupt(value)
-        raise self.pause
+            self._misuse, answer = error, UNSET
+        if answer is UNSET:
+            self._stop(value)
+        return answer if answer is not TIMED_OUT else after_timeout(default, "a question")
+
+    def sleep(self, duration: When) -> None:
+        if self._timing().sleep(term_of("the duration of a sleep", duration)) is None:
+            self._stop(None)
+
+    def receive(self, topic: str, *, timeout: When | None = None, default: Any = UNSET) -> Any:
+        return self._received(drive(self._receiving(topic, timeout)), topic, default)
+
+    async def areceive(
+        self, topic: str, *, timeout: When | None = None, default: Any = UNSET
+    ) -> Any:
+        wait = await FOR_ASYNC_CALLERS.finish(self._receiving(topic, timeout))
+        return self._received(wait, topic, default)
 
     def emit(self, data: Any) -> None:
         scope = self._scope
@@ -119,15 +147,53 @@ class AttemptContext(GraphContext):
         if self._effects is not None and self._effects.under_way:
             yield self._effects.all_ended(is_cancelled=is_cancelled)
 
-    def open_questions(self) -> None:
-        """After `end`, if there is a `pause`."""
+    def open_waits(self) -> Work[None]:
+        """After `end`, if there is a `pause`. They are stored when the run pauses or fails."""
         assert self.pause is not None
-        assert self._questions is not None
         # Its traceback leads back to it, and would keep the run until the next collection.
         self.pause.__traceback__ = None
         if self._misuse is not None:
             raise self._misuse
-        self._questions.leave_open()
+        run = self._scope.run
+        questions = self._questions.new if self._questions else []
+        timers = self._timers.new if self._timers else []
+        if timers or any(term for _, term in questions):
+            from .timing import fix_deadlines
+
+            yield from fix_deadlines(run, [*questions, *timers])
+        if self._questions is not None:
+            self._questions.leave_open()
+        with run.recorder.lock:
+            progress = run.recorder.changing()
+            for wait, _ in timers:
+                progress.open_wait(self._key, wait)
+            progress.has_run(self._key)
+
+    def _stop(self, shown: Any) -> NoReturn:
+        if self.pause is not None:
+            raise Interrupt(shown)
+        self.pause = Interrupt(shown)
+        raise self.pause
+
+    def _timing(self) -> "Timers":
+        from .timing import Timers
+
+        with self._scope.run.recorder.lock:
+            self._check_not_ended()
+            if self._timers is None:
+                self._timers = Timers(self._scope, self._node, self._key)
+            return self._timers
+
+    def _receiving(self, topic: str, timeout: When | None) -> Work[Wait | None]:
+        term = None if timeout is None else term_of("timeout", timeout)
+        return self._timing().receive(check_topic(topic), term, self._check_not_ended)
+
+    def _received(self, wait: Wait | None, topic: str, default: Any) -> Any:
+        if wait is None:
+            self._stop(None)
+        if "is_timed_out" in wait:
+            return after_timeout(default, f"the receive on topic {topic!r}")
+        return self._scope.run.engine.copy_value(wait["answer"])
 
     def _is_pausing(self) -> bool:
         return self.pause is not None

@@ -1,12 +1,16 @@
 """One call on a thread: read it, claim it, advance it, and leave it."""
 
+from functools import partial
+
 from .._needs import Need, Work
 from .._program.program import Program
+from .._storage.alerts import HANDLERS
 from .._storage.journal import Journal, thread_taken
 from .._storage.loading import newest
+from .._storage.storage import Storage
 from .._thread import lifecycle
 from .._thread.views import GraphResult, result_of
-from .admission import admit
+from .admission import admit, needs_delivery
 from .ending import end_run
 from .events import EventQueue
 from .recorder import Recorder
@@ -20,60 +24,73 @@ from .threads import Stopped
 
 def run_call(
     program: Program,
+    storage: Storage,
     request: Request,
     journal: Journal,
     events: EventQueue | None = None,
     tracing: Tracing | None = None,
 ) -> Work[GraphResult]:
-    segment = journal.read()
-    if isinstance(segment, Need):
-        segment = yield segment
-    stored = segment and newest(request.thread_id, segment)
+    stored, request.stored = request.stored, None
+    if stored is None:
+        segment = journal.read()
+        if isinstance(segment, Need):
+            segment = yield segment
+        stored = segment and newest(request.thread_id, segment)
+        del segment
     if request.head is not None:
         if not stored or stored.head != request.head:
             raise thread_taken(request.thread_id)
     elif CLAIMED and (let_go := taking_over(stored)):
         yield let_go
-        if isinstance(segment := journal.read(), Need):
-            segment = yield segment
-        stored = segment and newest(request.thread_id, segment)
+        stored = yield storage.calling(storage.load, request.thread_id)
+    if stored and request.delivery is None and needs_delivery(program, stored):
+        from .consulting import consult  # Only a thread with timers or an inbox comes here.
+
+        stored = yield from consult(storage, request, stored)
     admitted = admit(program, request, stored)
     tracker, step, progress = admitted.tracker, admitted.step, admitted.progress
 
     if admitted.runs:
         recorder = Recorder(program.engine, journal, tracker, progress)
-        run = Run(program.engine, request, recorder, events, tracing, run_subgraph)
+        run = Run(program.engine, request, storage, recorder, events, tracing, run_subgraph)
         scope = Scope(run, program, tracker, step, admitted.frontier)
         if request.used_steps is not None:
             scope.last_step -= request.used_steps[""]
         record: Save = recorder.restate if admitted.is_converted else recorder.record_within_step
         owner = journal.begin(tracker.snapshot.get("graph"), stored)
-        del segment, stored, admitted, progress
+        del stored, admitted, progress
         try:
+            HANDLERS[owner] = partial(_heed_cancels, run)
             lifecycle.claim(tracker.snapshot, owner)
+            if (delivery := request.delivery) is not None:
+                delivery.mark_claim(tracker.snapshot)
             if events is not None and events.on_claim is not None:
                 events.on_claim(journal, run.stopper)
             if tracing is not None:
                 record = tracing.saving(record)
             if need := record(step, "running"):
                 yield need
+            if delivery is not None:
+                yield from delivery.after_claim(tracker.snapshot, recorder.progress)
             yield from advance(scope)
         except GeneratorExit:
             raise
         except BaseException as error:
             reason = run.stop_reason if type(error) is Stopped else None
-            is_recovery = request.call is lifecycle.Call.RECOVER
-            yield from end_run(recorder, reason or error, is_recovery=is_recovery)
+            yield from end_run(run, reason or error)
             if reason is not None:
                 raise reason from None
             raise
         finally:
             try:
+                HANDLERS.pop(owner, None)
                 journal.close()
             except BaseException:
                 # A run that Ctrl-C left open would have its lease renewed for ever.
                 journal.close()
                 raise
+        if request.delivery is not None:
+            yield from request.delivery.after_run(tracker.snapshot)
         if run.invalid_answer is not None:
             raise run.invalid_answer
         step, progress = scope.step, recorder.progress
@@ -82,3 +99,9 @@ def run_call(
     if events is not None:
         events.put_result(step, result)
     return result
+
+
+def _heed_cancels(run: Run) -> None:
+    from .cancelling import heed_cancels
+
+    heed_cancels(run)

@@ -13,11 +13,12 @@ from .._storage.storage import Storage
 from .._thread import format2, lifecycle
 from .._thread.edits import apply_edit
 from .._thread.replaying import replay_subgraphs
+from .._thread.snapshot import Snapshot
 from .._thread.views import StateSnapshot, view_of
-from .._thread.waits import mark_edited
+from .._thread.waits import earliest_deadline, mark_edited, open_waits
 from ..exceptions import ThreadStateError
 from .admission import decide
-from .drivers import FOR_ASYNC_CALLERS, FOR_SYNC_CALLERS
+from .drivers import FOR_ASYNC_CALLERS, FOR_SYNC_CALLERS, drive
 from .streamed import CLAIMED, taking_over
 
 
@@ -96,8 +97,17 @@ def fork(
             raise ThreadStateError(
                 f"thread {to!r} exists already; fork to a new id, or delete it first"
             )
+        if "is_timed" in snapshot:
+            _put_on_agenda(storage, to, snapshot)
         return view_of(program, source.step, snapshot, moment_at(now))
 
 
 def _classes_of(program: Program, storage: Storage) -> AbstractContextManager[None]:
     return program.catalog.for_saver(storage.registered_only).in_use()
+
+
+def _put_on_agenda(storage: Storage, thread_id: str, snapshot: Snapshot) -> None:
+    from .delivery import Delivery
+
+    if (due := earliest_deadline(open_waits(format2.tasks_in(snapshot)))) is not None:
+        drive(Delivery(storage, thread_id).nudge(snapshot, due))

@@ -7,20 +7,21 @@ from typing import Final
 from .._needs import HandOver, Work
 from .._storage.journal import Journal
 from .._thread import lifecycle
+from .drivers import DRIVER
 from .needs import Shielded
-from .recorder import Recorder
+from .scope import Run
 
 _LONGEST_ERROR: Final = 2000
 
 
-def end_run(recorder: Recorder, error: BaseException, *, is_recovery: bool) -> Work[None]:
+def end_run(run: Run, error: BaseException) -> Work[None]:
     """The run's nodes have stopped. What they have finished is stored too."""
-    journal, status = recorder.journal, status_after(error)
-    if status == "cancelled" and is_recovery:  # Its worker is stopping, and nobody gave it up.
-        status = "abandoned"
-    if journal.must_hand_over(error):
+    recorder, journal, status = run.recorder, run.recorder.journal, status_after(error)
+    if journal.must_hand_over(error) or (status == "cancelled" and _is_workers_exit(run, error)):
         status = "abandoned"
     note = lifecycle.ending(status, describe(error) if status == "failed" else None)
+    if run.cancel_marks is not None:  # Whatever else stopped it, its waits must be closed.
+        status, note = "cancelled", lifecycle.closing() | {"inbox": run.cancel_marks}
     try:
         if journal.can_write():
             if not isinstance(error, Exception):
@@ -30,6 +31,14 @@ def end_run(recorder: Recorder, error: BaseException, *, is_recovery: bool) -> W
     except Exception as second:
         if type(second) is not type(error):
             error.add_note(f"the thread could not be marked as {status}: {second}")
+
+
+def _is_workers_exit(run: Run, error: BaseException) -> bool:
+    """Nobody has given such a run up. A worker that goes on was not what cancelled its node."""
+    delivery = run.request.delivery
+    if delivery is not None and delivery.is_attended:
+        return isinstance(error, KeyboardInterrupt) or DRIVER.get().cancellations() > 0
+    return run.request.call is lifecycle.Call.RECOVER
 
 
 def _last_write(journal: Journal, error: BaseException) -> Work[None]:

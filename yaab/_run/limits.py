@@ -57,6 +57,16 @@ def limit_recovery(
     request.used_steps = {key: max(n - since.get(key, 0), 0) for key, n in finished.items()}
 
 
+def limit_waking(
+    program: Program, request: Request, snapshot: Snapshot, finished: dict[str, int]
+) -> None:
+    """A run that nobody has capped may sleep and wake for ever."""
+    if "max_supersteps" in snapshot.get("limits", ()):
+        limit_recovery(program, request, snapshot, finished)
+    else:
+        limit_later_call(program, request, snapshot, finished, was_abandoned=False)
+
+
 def finished_steps(
     snapshot: Snapshot, step: int, tasks: Mapping[str, TaskProgress]
 ) -> dict[str, int]:

@@ -101,8 +101,8 @@ class Progress:
     def finish(self, key: str, outcome: Outcome) -> None:
         if key in self.trackers:  # Its `on_error` has taken over.
             self._clear(key)
-        elif "checks_answers" in self.tasks.get(key, ()):  # It no longer asks what is open.
-            self._drop_open_waits(key)
+        elif "runs_anyway" in self.tasks.get(key, ()):  # It no longer asks what is open.
+            self.drop_open_waits(key)
         fields: TaskProgress = {"updates": outcome.updates}
         if outcome.goto:
             fields["goto"] = list(outcome.goto)
@@ -146,13 +146,13 @@ class Progress:
             del wait[field]
             self.add([DROP, "tasks", key, "waits", at, field])
 
-    def check_answers(self, key: str) -> None:
-        """Have the task run although it has open questions."""
-        self._set(key, {"checks_answers": True})
+    def run_anyway(self, key: str) -> None:
+        """Have the task run although it has open waits."""
+        self._set(key, {"runs_anyway": True})
 
-    def answers_are_checked(self, key: str) -> None:
-        if key in self.tasks and self.tasks[key].pop("checks_answers", False):
-            self.add([DROP, "tasks", key, "checks_answers"])
+    def has_run(self, key: str) -> None:
+        if key in self.tasks and self.tasks[key].pop("runs_anyway", False):
+            self.add([DROP, "tasks", key, "runs_anyway"])
 
     def may_have_acted(self, key: str) -> None:
         """The answers that the task has can no longer be corrected."""
@@ -195,7 +195,7 @@ class Progress:
                 task = self.tasks[key]
                 self._clear(key)
                 if "waits" in task:
-                    self._drop_open_waits(key)
+                    self.drop_open_waits(key)
                 if "waits" in task or "once" in task:
                     kept.add(key)
                 else:
@@ -228,8 +228,8 @@ class Progress:
         for field in [field for field in _RESULT_FIELDS if task.pop(field, None) is not None]:
             self.add([DROP, "tasks", key, field])
 
-    def _drop_open_waits(self, key: str) -> None:
-        """It has some if a sibling's failure has cut its subgraph short."""
+    def drop_open_waits(self, key: str) -> None:
+        """For a task that was cancelled or cut short, or that has finished without them."""
         waits = self.tasks[key]["waits"]
         for at in reversed(range(len(waits))):
             if "answer" not in waits[at]:

@@ -27,6 +27,8 @@ from .progress import Progress
 _MAX_WAITING: Final = 1000
 #: A record of progress takes no more operations once it has this many bytes.
 _BATCH_BYTES: Final = 16 << 20
+#: The fields of a snapshot that change within a superstep, and are stored with its progress.
+_MARKS: Final = ("retries", "taken", "is_timed")
 _DELTA: Final = Kind.DELTA
 #: What the record of a superstep starts with, if any of its progress was stored.
 CLOSING: Final = (engine.pack_operation([DROP, "tasks"]),)
@@ -105,6 +107,17 @@ class Recorder:
             count = retries[name] = retries.get(name, 0) + 1
             self.changing().add([SET, "retries", name, count])
         self.changed()
+
+    def set_mark(self, field: str, *key_and_value: Any) -> None:
+        """Set one of the `_MARKS`, or a key of it, with the progress. The caller holds the lock."""
+        snapshot, (*key, value) = self.tracker.snapshot, key_and_value
+        if key and field in snapshot:
+            self.changing().add([SET, field, *key, value])
+            snapshot[field][key[0]] = value
+        elif field not in snapshot:
+            value = {key[0]: value} if key else value
+            self.changing().add([SET, field, value])
+            snapshot[field] = value
 
     def open_subgraph(self, key: str, tracker: Tracker, share: list[Any] | None) -> None:
         """Save how the subgraph starts, or what it has gained since it stopped."""
@@ -286,7 +299,9 @@ class Recorder:
 
     def _full(self, step: int, is_progress: bool = False) -> bytes:
         progress, raw = self.changing(), self.tracker.raw()
-        raw["retries"], raw["tasks"] = dict(self.tracker.snapshot["retries"]), progress.raw()
+        live = self.tracker.snapshot
+        raw |= self._engine.to_raw({field: live[field] for field in _MARKS if field in live})
+        raw["tasks"] = progress.raw()
         for key, offer in self._offers.items():
             raw["tasks"][key]["graph"] |= self._engine.to_raw(offer.unrouted)
         self._follow_last_frame()

@@ -1,13 +1,16 @@
 """The arguments of one call, checked."""
 
 from collections.abc import Mapping
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from .._program.states import State, set_fields_of
-from .._storage.loading import ThreadId, check_count, check_thread_id
+from .._storage.loading import Checkpoint, ThreadId, check_count, check_thread_id
 from .._thread.lifecycle import Call
 from .._thread.waits import UNSET
 from ..exceptions import InvalidArgumentError, ThreadStateError
+
+if TYPE_CHECKING:
+    from .delivery import Delivery
 
 DEFAULT_THREAD: Final = "default"
 
@@ -19,6 +22,7 @@ class Request:
     __slots__ = (
         "answers",
         "call",
+        "delivery",
         "deps",
         "given",
         "head",
@@ -27,6 +31,7 @@ class Request:
         "max_concurrency",
         "max_supersteps",
         "resume",
+        "stored",
         "thread_id",
         "used_steps",
     )
@@ -53,6 +58,10 @@ class Request:
         self.resume = resume
         self.answers = None if answers is None else as_dict("answers", answers)
         self.deps = deps
+        #: The inbox and the clock, once the call has need of them.
+        self.delivery: Delivery | None = None
+        #: The thread, if the caller has just read it.
+        self.stored: Checkpoint | None = None
         #: For a stream that goes on: the head that it left the thread with.
         self.head: int | None = None
         #: A limit that is None here is filled in when the call is admitted.

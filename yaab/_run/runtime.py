@@ -3,14 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
-from .._needs import Work
+from .._needs import T, Work
 from .._program.program import Program
 from .._storage.backends.memory import MemoryStorage
-from .._storage.journal import Durability
+from .._storage.journal import Durability, Journal
 from .._storage.storage import Storage
+from .._storage.unnamed import NestedJournal
 from .._thread.lifecycle import Call
 from .._thread.views import GraphResult
 from .call import run_call
+from .current import current_scope
 from .events import EventQueue
 from .request import Request
 
@@ -32,9 +34,15 @@ class Runtime:
         program = self.program.for_async_callers
         return self if program is None else replace(self, program=program)
 
+    def with_classes(self, work: Work[T]) -> Work[T]:
+        """For work that saves or loads values outside a run."""
+        return self.program.catalog.for_saver(self.storage.registered_only).during(work)
+
     def start(self, request: Request, events: EventQueue | None = None) -> Work[GraphResult]:
         """The work of one call. Nothing happens until a driver steps it."""
-        if request.is_named or self.storage is not self.default_storage:
+        if not request.is_named and current_scope() is not None:
+            journal: Journal = NestedJournal(request.thread_id)
+        elif request.is_named or self.storage is not self.default_storage:
             journal = self.storage.journal(request.thread_id, self.durability)
         else:
             journal = self.default_storage.unnamed_journal(
@@ -44,9 +52,9 @@ class Runtime:
         if self.storage.registered_only:
             catalog = catalog.for_saver(registered_only=True)
         if self.tracer is None:
-            return catalog.during(run_call(self.program, request, journal, events))
+            return catalog.during(run_call(self.program, self.storage, request, journal, events))
         from .tracing import Spans
 
         spans = Spans(self.tracer, request.thread_id)
-        work = catalog.during(run_call(self.program, request, journal, events, spans))
+        work = catalog.during(run_call(self.program, self.storage, request, journal, events, spans))
         return spans.run(self.program.name, work)

@@ -6,6 +6,7 @@ from .._needs import Need
 from .._program.joins import Scheduled
 from .._program.topology import Frontier
 from .._thread import lifecycle
+from .._thread.waits import open_questions
 from ..exceptions import SerializationError
 from .folding import blame_value
 from .routing import schedule, unrouted
@@ -90,6 +91,8 @@ def pause(scope: Scope) -> Need | None:
     if scope.outer is not None:
         scope.run.recorder.changed()
         return None
-    lifecycle.leave(scope.tracker.snapshot, "paused")
+    snapshot, progress = scope.tracker.snapshot, scope.run.recorder.progress
+    is_asking = "is_timed" not in snapshot or (progress and open_questions(progress.tasks))
+    lifecycle.leave(snapshot, status := "paused" if is_asking else "waiting")
     record, tracing = scope.run.recorder.record_within_step, scope.run.tracing
-    return (record if tracing is None else tracing.saving(record))(scope.step, "paused")
+    return (record if tracing is None else tracing.saving(record))(scope.step, status)

@@ -12,7 +12,8 @@ from .._program.commands import Entry, Handoff, Outcome, Update
 from .._program.nodes import Node
 from .._program.program import Program
 from .._program.topology import Frontier
-from .._thread.snapshot import TASK_DEPTH, TaskProgress, Wait, supersteps_at, task_key
+from .._storage.storage import Storage
+from .._thread.snapshot import TASK_DEPTH, InboxMarks, TaskProgress, Wait, supersteps_at, task_key
 from .._thread.writes import Writes
 from ..exceptions import InvalidAnswerError, SerializationError
 from .events import EventQueue
@@ -48,11 +49,14 @@ class Run:
     invalid_answer: InvalidAnswerError | None = None
     #: What `stop` was first given.
     stop_reason: Exception | None = None
+    #: If that was for a cancel in the inbox, the marks that pass it.
+    cancel_marks: InboxMarks | None = None
 
     def __init__(
         self,
         engine: Any,
         request: Request,
+        storage: Storage,
         recorder: Recorder,
         events: EventQueue | None,
         tracing: Tracing | None,
@@ -60,6 +64,7 @@ class Run:
     ) -> None:
         self.engine = engine
         self.request = request
+        self.storage = storage
         self.recorder = recorder
         self.events = events
         self.tracing = tracing
@@ -166,7 +171,7 @@ class Scope:
         wait = self.new_wait("breakpoint", node, self.savable(value, node, "question"))
         recorder = self.run.recorder
         with recorder.lock:
-            recorder.changing().answers_are_checked(key)
+            recorder.changing().has_run(key)
             recorder.changing().open_wait(key, wait)
 
     def idempotency_key(self, key: str) -> str:

@@ -158,7 +158,7 @@ class Task:
         if (context := self._leave()) is not None:
             yield from context.end()
             if context.pause is not None:
-                context.open_questions()
+                yield from context.open_waits()
                 self._undo()
                 return PAUSED, None
         return (self._break(error.value), None) if isinstance(error, Interrupt) else (result, error)

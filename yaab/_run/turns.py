@@ -4,15 +4,18 @@ import logging
 from contextlib import suppress
 from typing import Any
 
+from .._core import encode_checkpoint
 from .._program.commands import Outcome, name_of
 from .._program.program import Program
 from .._program.states import State
 from .._program.violations import SchemaViolation
 from .._storage.loading import Checkpoint
 from .._thread import format2
+from .._thread.answers import will_run
 from .._thread.outcomes import is_finished, outcome_of
 from .._thread.replaying import replay_subgraphs
-from .._thread.snapshot import TaskProgress, task_key
+from .._thread.snapshot import Snapshot, TaskProgress, task_key
+from .._thread.waking import carry_messages
 from .._thread.writes import Writes
 from ..exceptions import InvalidUpdateError, ThreadStateError
 from .conflicts import find_conflict
@@ -32,6 +35,18 @@ def state_left_by(program: Program, stored: Checkpoint, snapshot: Any) -> State:
         _Folder(stored.thread_id, tasks).fold_finished(program, snapshot, "", None)
     state: State = snapshot["state"]
     return state
+
+
+def keep_messages(earlier: Any, snapshot: Snapshot) -> None:
+    """The messages that the dropped tasks had taken can be received again."""
+    tasks = format2.tasks_in(earlier)
+    given_back = [
+        [wait["letter"], wait["topic"], encode_checkpoint(wait["answer"])]
+        for key, task in tasks.items()
+        for wait in task.get("waits", ())
+        if "topic" in wait and "letter" in wait and will_run(tasks, key)
+    ]
+    carry_messages(earlier, given_back, snapshot)
 
 
 class _Folder:

@@ -12,6 +12,7 @@ from .._needs import Need
 from .._stores import Database, Operation, Segment, ThreadRow, Write
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from . import exiting  # noqa: F401  # It registers itself.
+from .alerts import Lookout
 from .connection import SharedConnection
 from .dialing import Dialer
 from .durable_journal import DurableJournal
@@ -41,7 +42,7 @@ class DurableStorage(Storage):
     def __init__(self, database: Database, dialer: Dialer, lease_seconds: float) -> None:
         self.connection = SharedConnection(database, dialer)
         self._lease_seconds = lease_seconds
-        self._writer = Writer(self.connection, lease_seconds)
+        self._writer = Writer(self.connection, lease_seconds, Lookout(self))
         self._pool = Pool("yaab-calls", _MAX_ASYNC_CALLS)
         super().__init__(self.connection)
 
@@ -133,6 +134,9 @@ class DurableStorage(Storage):
         self._pool.submit(job)
         return await asyncio.wrap_future(outcome)
 
+    def is_closed(self) -> bool:
+        return self.connection.is_closing
+
     def begin_closing(self) -> None:
         self.connection.is_closing = True
 
@@ -142,7 +146,7 @@ class DurableStorage(Storage):
     def _own_writer(self) -> Writer:
         if self._writer.was_forked():
             identify()
-            self._writer = Writer(self.connection, self._lease_seconds)
+            self._writer = Writer(self.connection, self._lease_seconds, Lookout(self))
         return self._writer
 
     def _in_one_batch(self, operation: str, arguments: Sequence[Any]) -> list[Any]:

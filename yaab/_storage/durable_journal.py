@@ -194,8 +194,6 @@ class DurableJournal(Journal):
 class _Read(Need):
     __slots__ = ("_journal", "_writer")
 
-    prefers_to_block = True
-
     def __init__(self, writer: Writer, journal: DurableJournal) -> None:
         self._writer = writer
         self._journal = journal
@@ -238,8 +236,6 @@ def _unless_refused(earlier: WriteBuffer) -> Iterator[None]:
 
 class _Commit(Need):
     __slots__ = ("_buffer", "_writer")
-
-    prefers_to_block = True
 
     def __init__(self, writer: Writer, buffer: WriteBuffer) -> None:
         self._writer = writer

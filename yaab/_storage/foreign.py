@@ -36,6 +36,8 @@ def storage_of(checkpointer: Checkpointer) -> Storage:
 
 
 class _ForeignStorage(Storage):
+    has_mailbox = False
+
     def __init__(self, checkpointer: Checkpointer) -> None:
         super().__init__(_ForeignStore(checkpointer, Relay(is_run=False)))
         self._checkpointer = checkpointer

@@ -22,8 +22,6 @@ class Performing(Need):
 
     __slots__ = ("_request", "_writer")
 
-    prefers_to_block = True
-
     def __init__(self, writer: Writer, operation: Operation, item: Any) -> None:
         self._writer = writer
         self._request = OperationRequest(operation, item)

@@ -10,10 +10,13 @@ There are four layers, and each knows only the next:
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .._core import Tracker
+from .._needs import Need, Waiter
 from .._stores import Segment, Store, ThreadRow
+from .._thread.lifecycle import status_of
 from ..exceptions import InvalidArgumentError
 from .history import read_whole
 from .journal import Durability, Journal
@@ -31,6 +34,8 @@ T = TypeVar("T")
 
 class Storage(ABC):
     """Safe for any number of OS threads. It does not check thread ids or steps."""
+
+    has_mailbox = True
 
     def __init__(self, store: Store) -> None:
         #: For code that works on single records: pruning, and finding damage.
@@ -110,6 +115,13 @@ class Storage(ABC):
         frames = filter(None, (frame, note))
         return all(self.store.append(thread_id, each, status, step) for each in frames)
 
+    def amend(self, stored: Checkpoint, note: dict[str, Any]) -> bool:
+        """Add a note to a thread that nobody is running, as `append` adds a record."""
+        thread_id, step = stored.thread_id, stored.step
+        frame = Tracker(thread_id, stored.head).note(step, note)
+        status = note.get("status") or status_of(stored.fields())
+        return self.append(thread_id, stored, frame, status, step, note.get("graph"))
+
     def delete(self, thread_id: str, head: int = 0) -> bool:
         """Remove the thread with all that belongs to it. Returns whether it is gone.
 
@@ -134,8 +146,26 @@ class Storage(ABC):
         """Run a function that uses this storage. One that waits keeps that off the event loop."""
         return call(*arguments)
 
+    def calling(self, call: Callable[..., Any], *arguments: Any) -> Need:
+        """For work that has to call a function which uses this storage."""
+        return _Call(self, partial(call, *arguments))
+
+    def is_closed(self) -> bool:
+        return False
+
     def begin_closing(self) -> None:  # noqa: B027
         """Refuse new calls, and have runs stop. It does not wait. `close` does this too."""
 
     def close(self) -> None:  # noqa: B027
         """Release any connection. Closing twice is fine."""
+
+
+class _Call(Need):
+    def __init__(self, storage: Storage, call: Callable[[], Any]) -> None:
+        self._storage, self._call = storage, call
+
+    def block(self, driver: Waiter) -> Any:
+        return self._call()
+
+    async def suspend(self, driver: Waiter) -> Any:
+        return await self._storage.off_loop(self._call)

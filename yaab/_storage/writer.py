@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, Protocol
 from weakref import WeakSet
 
 from .._locks import release_if_held
+from .alerts import LOOK_SECONDS, Lookout
 from .connection import SharedConnection
 from .leases import LeaseKeeper
 from .requests import StoreRequest, WriteBuffer
@@ -51,8 +52,11 @@ class _Waiter(NamedTuple):
 class Writer:
     """Starts when there is work, and ends once there has been none for a moment."""
 
-    def __init__(self, connection: SharedConnection, lease_seconds: float) -> None:
+    def __init__(
+        self, connection: SharedConnection, lease_seconds: float, lookout: Lookout
+    ) -> None:
         self.connection = connection
+        self._lookout = lookout
         self.lease_ms = max(1, round(lease_seconds * 1000))
         #: The runs that have something to write at the next tick.
         self.behind: set[ActiveRun] = set()
@@ -163,7 +167,7 @@ class Writer:
 
     def _serve_until_idle(self, inbox: queue.SimpleQueue[_Waiter], keeper: LeaseKeeper) -> None:
         waiters: list[_Waiter] = []
-        worked_at = tick_at = monotonic()
+        worked_at = tick_at = look_at = monotonic()
         keeper_due_at = tick_at + self._lease_seconds / 8
         while True:
             due = self.connection.retry_at if waiters and self.connection.has_work() else tick_at
@@ -180,6 +184,9 @@ class Writer:
                 while self.behind:
                     with suppress(KeyError):
                         self.behind.pop().catch_up()
+            if now >= look_at and self._runs:
+                look_at = now + LOOK_SECONDS
+                self._lookout.look(self._runs.copy().values())
             # A blocking caller that has the connection serves the whole queue.
             will_send = self.connection.has_work() and (waiters or not self.connection.is_in_use())
             # Sending may take longer than any lease, so the keeper has to be running by then.

@@ -45,6 +45,20 @@ def no_such_question(thread_id: str, given: object, waits: list[PlacedWait]) -> 
     return ThreadStateError(f"thread {thread_id!r} has no open question {given!r}; {advice}")
 
 
+def too_late(thread_id: str, question: object) -> ThreadStateError:
+    return ThreadStateError(
+        f"question {question!r} of thread {thread_id!r} is past its deadline, so it takes no "
+        "answer; look at the thread with get_state"
+    )
+
+
+def already_submitted(thread_id: str, question: object) -> ThreadStateError:
+    return ThreadStateError(
+        f"question {question!r} of thread {thread_id!r} has an answer already, which was submitted "
+        "for a worker to take; look at the thread with get_state"
+    )
+
+
 def _ids(waits: list[PlacedWait]) -> list[str]:
     return [placed.wait["id"] for placed in waits]
 
@@ -61,7 +75,7 @@ def answered_waits(tasks: Tasks) -> dict[str, PlacedWait]:
 
 def check_correctable(thread_id: str, tasks: Tasks, placed: PlacedWait, status: str) -> None:
     """Raises unless the wait may get another answer. `status` is "abandoned" after any crash."""
-    if not _will_run(tasks, placed.task):
+    if not will_run(tasks, placed.task):
         reason = "its node has finished"
     elif status == "abandoned":
         reason = "the run crashed after that, so an effect may have happened"
@@ -78,7 +92,7 @@ def check_correctable(thread_id: str, tasks: Tasks, placed: PlacedWait, status: 
     )
 
 
-def _will_run(tasks: Tasks, key: str) -> bool:
+def will_run(tasks: Tasks, key: str) -> bool:
     """A subgraph whose writes were refused has no snapshot, and runs again from its start."""
     while key:
         if is_finished(tasks.get(key, {})):

@@ -10,6 +10,7 @@ children   under `key/step`, what a subgraph did in that step
 from typing import Any, Final
 
 from .snapshot import TaskProgress, Wait, place_of
+from .waits import without_open_waits
 
 _SECTIONS: Final = frozenset({"finished", "questions", "answers", "once", "children"})
 
@@ -19,9 +20,14 @@ def is_format_2(snapshot: Any) -> bool:
 
 
 def tasks_in(snapshot: Any) -> dict[str, TaskProgress]:
-    """A snapshot's "tasks", or what would be there if it were not in format 2."""
+    """A snapshot's "tasks", or what would be there if it were not in format 2.
+
+    Waits that a cancel has closed are left out.
+    """
     if "tasks" not in snapshot and is_format_2(snapshot):
         return _as_tasks(**{name: snapshot.get(name, {}) for name in _SECTIONS})
+    if "is_closed" in snapshot:
+        return {key: without_open_waits(task) for key, task in snapshot.get("tasks", {}).items()}
     return snapshot.get("tasks", {}) if "started" in snapshot else {}
 
 

@@ -6,34 +6,38 @@ Theory of operation
 A thread is at rest, or it has one runner. A call reads the thread, finds its row in `TABLE`, and
 gets an action or a refusal. A refusal changes nothing. An action that runs the thread starts with
 a claim: a write that succeeds only if nobody has written since the read. The runner then leaves
-the thread in one of five ways, or dies:
+the thread in one of six ways, or dies:
 
                                    +--> done       the graph reached its end
-                                   +--> paused     a task has to wait
+                                   +--> paused     a question is open
+                                   +--> waiting    only timers and messages are awaited
     at rest --claim--> running ----+--> failed     an exception
                           |        +--> cancelled  its caller stopped it
                           |        +--> abandoned  its process is going away, and hands it over
                           +-----------> abandoned  the runner is gone, and its lease has lapsed
 
 A runner that dies writes nothing, so a thread is also abandoned if it is stored as running and its
-lease is no longer held. Workers continue abandoned threads, and no others.
+lease is no longer held. A thread at rest is "queued" if a worker is to start its next run.
+Workers also continue abandoned threads, and those whose waits are over.
 
 A situation is a status together with whatever else decides a call. Above all, that is an open
-question, which no call drops unless it says `restart=True`.
+wait, which only `cancel` and `restart=True` drop.
 
 Only the functions in this file write a status. None of them reads or writes a store.
 """
 
 from enum import Enum, auto
+from os import urandom
 from typing import Any, Final, NamedTuple, TypeAlias
 
+from .._stores import FILTERS
 from ..exceptions import ThreadBusyError, ThreadStateError, YaabError
 from .format2 import tasks_in
 from .snapshot import Recoveries, Snapshot, supersteps_at
 from .waits import open_waits
 
 #: The statuses that are stored.
-STATUSES: Final = ("running", "paused", "done", "failed", "cancelled", "abandoned")
+STATUSES: Final = FILTERS
 
 #: A thread that has lost this many more workers at one and the same point is likely the cause.
 MAX_RECOVERIES: Final = 3
@@ -46,9 +50,11 @@ class _Key(Enum):
 
 class Situation(_Key):
     UNKNOWN = auto()
+    QUEUED = auto()
     RUNNING = auto()
+    WAITING = auto()
     ABANDONED = auto()
-    #: Abandoned, with an open question.
+    #: Abandoned, with an open wait.
     ABANDONED_ASKING = auto()
     #: Paused, with an open question.
     ASKING = auto()
@@ -58,7 +64,7 @@ class Situation(_Key):
     STOPPED = auto()
     #: Failed or cancelled.
     BROKEN_OFF = auto()
-    #: The same, with an open question.
+    #: The same, with an open wait.
     BROKEN_OFF_ASKING = auto()
     DONE = auto()
 
@@ -78,8 +84,10 @@ class Call(_Key):
     RESUME = auto()
     #: With `answers=`.
     ANSWER = auto()
-    #: A worker's.
+    #: A worker's: for an abandoned thread, for a wait that is over, and for submitted inputs.
     RECOVER = auto()
+    WAKE = auto()
+    DEQUEUE = auto()
     #: `update_state`.
     EDIT = auto()
 
@@ -89,7 +97,7 @@ class Action(Enum):
     GO_ON = auto()
     #: End the waits that the call answers, and go on.
     TAKE_ANSWERS = auto()
-    #: Give the stored result or the open questions, and write nothing.
+    #: Go on if a wait is over. If not, give the stored result or the open questions.
     REPORT = auto()
     EDIT = auto()
 
@@ -109,7 +117,7 @@ _Row: TypeAlias = dict[Call, Action | Refusal]
 
 def _no_inputs(why: str, advice: str) -> _Row:
     reason = f"{why}, so it takes no new inputs; {advice}, or abandon that run with restart=True"
-    return dict.fromkeys((Call.START, Call.NEXT_TURN), _refuse(reason))
+    return dict.fromkeys((Call.START, Call.NEXT_TURN, Call.DEQUEUE), _refuse(reason))
 
 
 def _no_answer(reason: str) -> _Row:
@@ -117,16 +125,21 @@ def _no_answer(reason: str) -> _Row:
 
 
 _CONTINUE_IT = "call with no inputs to continue it"
+_QUEUE_OR_DROP = "add to its queue with submit, or empty that with cancel"
 _START_IT = "start it by calling with inputs"
 _NEEDS_AN_ID = _refuse(
-    "has an open question, which a call with no thread_id would drop; pass thread_id= to give each "
-    "run a thread of its own, or answer with resume=, or drop the question with restart=True"
+    "has an open question or wait, which a call with no thread_id would drop; pass thread_id= to "
+    "give each run a thread of its own, or answer with resume=, or drop it with restart=True"
 )
+
+_MOVED_ON = Refusal(ThreadBusyError, "was continued by someone else")
 
 _AT_REST: Final[_Row] = {
     **dict.fromkeys((Call.START, Call.NEXT_TURN, Call.RESTART, Call.UNNAMED), Action.NEW_RUN),
     Call.CONTINUE: Action.GO_ON,
-    Call.RECOVER: Refusal(ThreadBusyError, "was recovered by someone else"),
+    Call.DEQUEUE: Action.NEW_RUN,
+    Call.RECOVER: _MOVED_ON,
+    Call.WAKE: _MOVED_ON,
     Call.EDIT: Action.EDIT,
 }
 _PAUSED: Final[_Row] = {
@@ -136,6 +149,7 @@ _PAUSED: Final[_Row] = {
     Call.RESUME: Action.TAKE_ANSWERS,
     Call.ANSWER: Action.TAKE_ANSWERS,
 }
+_WAKES: Final[_Row] = {Call.CONTINUE: Action.REPORT, Call.WAKE: Action.REPORT}
 # An answer by id may repeat or correct one that was taken. Without an id it could land on a
 # question that nobody has seen, as no call has returned that.
 _UNFINISHED: Final[_Row] = {
@@ -145,7 +159,9 @@ _UNFINISHED: Final[_Row] = {
 }
 _UNFINISHED_ASKING: Final[_Row] = {
     **_UNFINISHED,
-    **_no_inputs("{status} with an open question", f"answer it with answers=, or {_CONTINUE_IT}"),
+    **_no_inputs(
+        "{status} with an open question or wait", f"answer it with answers=, or {_CONTINUE_IT}"
+    ),
     Call.UNNAMED: _NEEDS_AN_ID,
     Call.RESUME: _refuse(
         f"{{status}}, so it takes answers only by id; use answers=, or {_CONTINUE_IT}"
@@ -162,6 +178,18 @@ TABLE: Final[dict[Situation, _Row]] = {
     Situation.RUNNING: dict.fromkeys(
         Call, Refusal(ThreadBusyError, "is being run by someone else; call again when it is done")
     ),
+    Situation.QUEUED: {
+        **dict.fromkeys(
+            Call, Refusal(ThreadBusyError, f"is queued for a worker; {_QUEUE_OR_DROP}")
+        ),
+        Call.DEQUEUE: Action.NEW_RUN,
+    },
+    Situation.WAITING: {
+        **_PAUSED,
+        **_no_inputs("is waiting for a timer or a message", "queue them with submit"),
+        **_no_answer(f"is waiting for a timer or a message, and has no question; {_CONTINUE_IT}"),
+        **_WAKES,
+    },
     Situation.ABANDONED: {
         **_UNFINISHED,
         **_no_inputs("{status}", _CONTINUE_IT),
@@ -169,7 +197,7 @@ TABLE: Final[dict[Situation, _Row]] = {
         Call.RECOVER: Action.GO_ON,
     },
     Situation.ABANDONED_ASKING: {**_UNFINISHED_ASKING, Call.RECOVER: Action.GO_ON},
-    Situation.ASKING: {**_PAUSED, Call.CONTINUE: Action.REPORT},
+    Situation.ASKING: {**_PAUSED, **_WAKES},
     Situation.ASKING_UNSEEN: _PAUSED,
     Situation.STOPPED: {
         **_AT_REST,
@@ -187,8 +215,10 @@ TABLE: Final[dict[Situation, _Row]] = {
     },
 }
 
-# Without an open question, and with one.
+# Without an open wait, and with one.
 _BY_STATUS: Final = {
+    "queued": (Situation.QUEUED, Situation.QUEUED),
+    "waiting": (Situation.STOPPED, Situation.WAITING),
     "running": (Situation.RUNNING, Situation.RUNNING),
     "paused": (Situation.STOPPED, Situation.ASKING),
     "done": (Situation.DONE, Situation.DONE),
@@ -228,7 +258,25 @@ def situation_of(snapshot: Snapshot, status: str) -> Situation:
     """`status` is the snapshot's, or "abandoned"."""
     if status == "paused" and ("started" not in snapshot or snapshot.get("imported")):
         return Situation.ASKING_UNSEEN
+    if "is_unborn" in snapshot and status != "queued":
+        return Situation.UNKNOWN
     return _BY_STATUS[status][status != "done" and has_open_wait(snapshot)]
+
+
+def status_of_run(snapshot: Snapshot) -> str:
+    """That of the thread's last run, also while its next is queued."""
+    status = status_of(snapshot)
+    return snapshot.get("was", status) if status == "queued" else status
+
+
+def is_free(snapshot: Snapshot, status: str) -> bool:
+    """Whether submitted inputs may start a run."""
+    return TABLE[situation_of(snapshot, status)][Call.DEQUEUE] is Action.NEW_RUN
+
+
+def next_start(snapshot: Snapshot, step: int) -> int:
+    """The step at which the thread's next run begins, if that is what happens to it next."""
+    return step if "is_unborn" in snapshot else step + 1
 
 
 # The transitions.
@@ -247,6 +295,7 @@ def go_on(snapshot: Snapshot, step: int, recoveries: Recoveries | None) -> int:
     snapshot.pop("error", None)
     snapshot.pop("imported", None)
     snapshot.pop("given_up", None)
+    snapshot.pop("is_closed", None)
     return _skip(snapshot, step)
 
 
@@ -257,7 +306,7 @@ def claim(snapshot: Snapshot, owner: str) -> None:
 
 
 def leave(snapshot: Snapshot, status: str) -> None:
-    """The runner leaves the thread "done" or "paused"."""
+    """The runner leaves the thread "done", "paused" or "waiting"."""
     snapshot["status"] = status
     del snapshot["owner"]
 
@@ -269,6 +318,41 @@ def ending(status: str, error: str | None = None) -> dict[str, Any]:
     """
     note = {"status": status, "owner": None}
     return note if error is None else note | {"error": error}
+
+
+def closing() -> dict[str, Any]:
+    """The note that leaves a thread cancelled, with its open waits closed."""
+    return ending("cancelled") | {"is_closed": True, "error": None}
+
+
+def unborn(graph: str) -> Snapshot:
+    """A new thread that only has a request."""
+    empty: Snapshot = {"state": {}, "frontier": [], "retries": {}, "started": 0, "graph": graph}
+    return empty | {"status": "queued", "is_unborn": True, "posted": urandom(8).hex()}
+
+
+def posted(snapshot: Snapshot, status: str, *, starts_a_run: bool) -> dict[str, Any]:
+    """The note that says that the inbox has a request. No two are alike, as a store would think."""
+    note = {"posted": urandom(8).hex()}
+    if starts_a_run and is_free(snapshot, status):
+        return note | {"status": "queued", "was": status_of_run(snapshot)}
+    return note
+
+
+def cancel(snapshot: Snapshot, *, stops: bool, is_followed: bool) -> dict[str, Any]:
+    """The note for a cancel that `stops` the run, unless that is done, or only drops requests."""
+    status, note = status_of_run(snapshot), {}
+    if status == "queued" or (stops and status != "done"):
+        status, note = "cancelled", closing()
+    is_queued = is_followed and (bool(note) or status_of(snapshot) == "queued" or status == "done")
+    return note | ({"status": "queued", "was": status} if is_queued else {"status": status})
+
+
+def refuse(snapshot: Snapshot, error: str) -> dict[str, Any]:
+    """The note for a request that cannot even be started. The last run stays as it ended."""
+    if "is_unborn" in snapshot:
+        return ending("failed", error)
+    return {"status": status_of_run(snapshot)}
 
 
 def edit(snapshot: Snapshot, step: int, editor: str) -> int:
@@ -283,8 +367,12 @@ def edit(snapshot: Snapshot, step: int, editor: str) -> int:
 
 def fork(snapshot: Snapshot) -> None:
     """Nobody runs a fork, and no worker should take it for abandoned."""
-    if status_of(snapshot) in ("running", "abandoned"):
+    if (status := status_of_run(snapshot)) in ("running", "abandoned"):
         snapshot["status"] = "paused"
+    elif status != status_of(snapshot) or status == "queued":
+        snapshot["status"] = "cancelled" if status == "queued" else status
+    for field in "inbox", "request", "posted", "refused", "taken", "returned":  # It has no letters.
+        snapshot.pop(field, None)  # type: ignore[misc]
     snapshot.pop("owner", None)
     snapshot.pop("run", None)
     snapshot.pop("recoveries", None)

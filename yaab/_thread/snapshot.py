@@ -51,13 +51,19 @@ class SubgraphSnapshot(GraphSnapshot, total=False):
 class Wait(TypedDict, total=False):
     """Something that a task stopped for. See waits.py."""
 
-    kind: Literal["question", "breakpoint"]
+    kind: Literal["question", "breakpoint", "sleep", "message"]
+    #: Of a question or a breakpoint. A question keeps it when it is opened again.
     id: str
+    #: Stands for this opening of the question, where `id` does not.
+    ticket: str
+    topic: str
+    #: In milliseconds since the epoch, by the store's clock.
+    deadline: int
     node: str
     #: Missing where the answer was stored without its question.
     value: Any
     key: str
-    #: How many questions the attempt had asked before this one.
+    #: How many of its kind, or on its topic, the attempt had come to before this one.
     position: int
     #: Shared by the questions that one attempt left open together.
     round: int
@@ -67,6 +73,10 @@ class Wait(TypedDict, total=False):
     is_edited: bool
     #: There once the wait is over.
     answer: Any
+    is_timed_out: bool
+    #: The position of the letter that its answer came in, and why the node refused that answer.
+    letter: int
+    refusal: str
     #: An effect may have happened since the answer, which can thus no longer be corrected.
     is_final: bool
 
@@ -81,8 +91,8 @@ class TaskProgress(TypedDict, total=False):
     #: Of a finished subgraph that an edit has replaced by its writes.
     deleted: list[str]
     waits: list[Wait]
-    #: The task runs although it has open questions, to check the answer to another.
-    checks_answers: bool
+    #: The task runs although it has open waits, since another of them is over.
+    runs_anyway: bool
     #: The key of the last task inside this one that may have had an effect.
     acted: str
     #: The results of `ctx.once`, by name.
@@ -109,6 +119,18 @@ class Limits(TypedDict, total=False):
     #: task, or "" for the thread's own graph.
     since: dict[str, int]
     has_deps: bool
+
+
+class InboxMarks(TypedDict, total=False):
+    """Positions in the thread's inbox, up to which letters were acted on. See letters.py."""
+
+    started: int
+    answered: int
+    cancelled: int
+    #: Requests before this one were dropped by a cancel.
+    dropped: int
+    #: What `started` and `answered` were when this run began.
+    before: list[int]
 
 
 class Snapshot(GraphSnapshot, total=False):
@@ -138,6 +160,28 @@ class Snapshot(GraphSnapshot, total=False):
     given_up: bool
     #: It was paused by upstream, so its question is not known, and has been edited since.
     imported: bool
+    inbox: InboxMarks
+    #: Of a submitted run: the position of its letter, and its lane on the agenda.
+    request: int
+    lane: str
+    #: There while the inbox has requests. A note gives it a random value.
+    posted: str
+    #: By their positions, why requests could not even be started.
+    refused: dict[str, str]
+    #: While the thread is "queued", the status of its last run.
+    was: str
+    #: The thread was made by a request, and has had no run yet.
+    is_unborn: bool
+    #: A cancel has closed the waits that are still open in `tasks`.
+    is_closed: bool
+    #: The run has had a wait with a deadline or for a message, so calls consult the clock.
+    is_timed: bool
+    #: By topic, the position of the last message that was taken.
+    taken: dict[str, int]
+    #: The [position, topic, frame] of messages whose tasks a chat's next turn dropped.
+    returned: list[list[Any]]
+    #: By key, the [id, value] of questions that have timed out and were not answered since.
+    expired: dict[str, list[Any]]
     #: The progress within the superstep, by task key.
     tasks: dict[str, TaskProgress]
 

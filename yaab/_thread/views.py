@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
@@ -19,7 +19,7 @@ from .lifecycle import status_of
 from .outcomes import is_finished, outcome_of, unfinished_in
 from .snapshot import Snapshot, TaskProgress, supersteps_at
 from .subgraph_views import SubgraphState, subgraphs_in
-from .waits import open_waits
+from .waits import PlacedWait, earliest_deadline, open_questions, open_waits
 
 
 class Question(BaseModel):
@@ -37,17 +37,18 @@ class Question(BaseModel):
 
 
 class GraphResult(BaseModel):
-    """How a call left its thread: done, or paused with open questions.
+    """How a call left its thread: done, paused with open questions, or waiting.
 
     Attributes:
         state: The state, always as a dict. While siblings wait, it includes the updates of those
             that have finished.
-        status: "done" or "paused".
+        status: "done", "paused", or "waiting" if it only waits for timers and messages.
         interrupted: True if the thread is paused.
         interrupt_value: The value of the first open question.
         steps: The supersteps that this run has finished, across resumes.
         retries: The retries that each node has used, across resumes.
         interrupts: Every open question.
+        wake_at: When the first of its timers and deadlines is due, or None.
     """
 
     model_config = ConfigDict(defer_build=True)
@@ -59,6 +60,7 @@ class GraphResult(BaseModel):
     steps: int = 0
     retries: dict[str, int] = Field(default_factory=dict)
     interrupts: list[Question] = Field(default_factory=list)
+    wake_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,13 @@ class StateSnapshot:
         step: The step's number. The input, each superstep, each resume and each edit take one.
         state: The state at that step.
         next: The nodes of the tasks that have yet to finish.
-        status: "running", "paused", "done", "failed", "cancelled" or "abandoned".
+        status: "queued", "running", "paused", "waiting", "done", "failed", "cancelled" or
+            "abandoned".
         interrupts: The open questions.
         error: What made the thread fail, or None.
         created_at: When the step was made, or None where the store does not say.
         subgraphs: The subgraphs that are under way, at any depth. Each Send to one has its own.
+        wake_at: When the first of its timers and deadlines is due, or None.
     """
 
     step: int
@@ -84,6 +88,7 @@ class StateSnapshot:
     error: str | None
     created_at: datetime | None
     subgraphs: list[SubgraphState] = field(default_factory=list)
+    wake_at: datetime | None = None
 
 
 @cache
@@ -106,11 +111,16 @@ def result_of(
         "steps": supersteps_at(snapshot, step),
         "retries": snapshot["retries"],
         "interrupts": [],
+        "wake_at": None,
     }
     if tasks and (questions := _questions_in(tasks)):
         fields["status"] = "paused"
         fields["interrupted"], fields["interrupt_value"] = True, questions[0].value
         fields["interrupts"], fields["state"] = questions, _preview(program, snapshot, tasks)
+    if "is_timed" in snapshot and (waits := open_waits(tasks)):
+        fields["wake_at"] = _wake_at(waits)
+        if not fields["interrupted"]:
+            fields["status"], fields["state"] = "waiting", _preview(program, snapshot, tasks)
     if program.withholds:
         fields["state"] = program.output(fields["state"])
     return model_holding(GraphResult, fields)
@@ -125,7 +135,7 @@ def view_of(
 ) -> StateSnapshot:
     """`status` is the snapshot's own by default."""
     status, tasks = status or status_of(snapshot), tasks_in(snapshot)
-    is_paused = tasks and status == "paused"
+    is_paused = tasks and status in ("paused", "waiting")
     # A frozen dataclass's own __init__ takes as long as loading a small state.
     view = object.__new__(StateSnapshot)
     vars(view).update(
@@ -138,6 +148,7 @@ def view_of(
         interrupts=_questions_in(tasks) if tasks else [],
         error=snapshot.get("error"),
         created_at=created_at,
+        wake_at=_wake_at(open_waits(tasks)) if "is_timed" in snapshot else None,
         subgraphs=(
             subgraphs_in(program, snapshot, tasks, _preview if is_paused else None) if tasks else []
         ),
@@ -145,11 +156,16 @@ def view_of(
     return view
 
 
+def _wake_at(waits: list[PlacedWait]) -> datetime | None:
+    due = earliest_deadline(waits)
+    return None if due is None else datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=due)
+
+
 def _questions_in(tasks: dict[str, TaskProgress]) -> list[Question]:
     _build_models()
     return [
         model_holding(Question, {"id": wait["id"], "node": wait["node"], "value": wait["value"]})
-        for _, _, wait in open_waits(tasks)
+        for _, _, wait in open_questions(tasks)
     ]
 
 

@@ -1,21 +1,26 @@
 """What a task waits for.
 
-A task that has to wait stops, and runs again from its start when all its waits are over. Its waits
-are kept in the order in which they came up. There are two kinds:
+A task that has to wait stops, and runs again from its start when a wait is over. If it has several
+questions open, it stays until all are answered. Its waits are kept in the order in which they came
+up, each with its outcome. There are four kinds:
 
 question    from `ctx.interrupt`. When the node runs again, that call returns the answer.
 breakpoint  from `interrupt_before`, `interrupt_after` or a node that raises Interrupt itself.
             No call is waiting for the answer, so it is dropped.
+sleep       from `ctx.sleep`. It is over at its deadline.
+message     from `ctx.receive`. That call then returns the message.
 
-A new kind needs a name in `Wait`, a method of the context that opens it, and a call in the
-lifecycle's table that ends it.
+A question and a receive may have a deadline too. waking.py works out which waits are over.
 """
 
 from collections.abc import Mapping
 from enum import Enum
 from typing import Final, NamedTuple
 
+from ..exceptions import InvalidArgumentError
 from .snapshot import TaskProgress, Wait, in_scheduled_order
+
+MAX_TOPIC_LENGTH: Final = 256
 
 
 class Unset(Enum):
@@ -28,6 +33,8 @@ class Unset(Enum):
 
 
 UNSET: Final = Unset.UNSET
+#: In place of the answer of a wait whose time ran out.
+TIMED_OUT: Final = object()
 
 
 class PlacedWait(NamedTuple):
@@ -37,9 +44,17 @@ class PlacedWait(NamedTuple):
     wait: Wait
 
 
+def check_topic(topic: object) -> str:
+    if not isinstance(topic, str) or "\0" in topic or len(topic) > MAX_TOPIC_LENGTH:
+        raise InvalidArgumentError(
+            f"a topic is a str of up to {MAX_TOPIC_LENGTH} characters and no NUL, not {topic!r:.40}"
+        )
+    return str.__str__(topic)
+
+
 def is_waiting(task: TaskProgress) -> bool:
     """Whether the task has to stay where it is."""
-    if "waits" in task and "checks_answers" not in task:
+    if "waits" in task and "runs_anyway" not in task:
         for wait in reversed(task["waits"]):
             if "answer" not in wait:
                 return True
@@ -57,6 +72,30 @@ def open_waits(tasks: Mapping[str, TaskProgress]) -> list[PlacedWait]:
     return found
 
 
+def open_questions(tasks: Mapping[str, TaskProgress]) -> list[PlacedWait]:
+    """The open waits that take an answer. A breakpoint is shown as a question."""
+    waits = open_waits(tasks)
+    for _, _, wait in waits:
+        if "id" not in wait:
+            return [placed for placed in waits if "id" in placed.wait]
+    return waits
+
+
+def earliest_deadline(waits: list[PlacedWait]) -> int | None:
+    return min((wait["deadline"] for _, _, wait in waits if "deadline" in wait), default=None)
+
+
+def ticket_of(question: Wait) -> str:
+    return question.get("ticket") or question["id"]
+
+
+def without_open_waits(task: TaskProgress) -> TaskProgress:
+    kept = task.copy()
+    if ended := [wait for wait in kept.pop("waits", ()) if "answer" in wait]:
+        kept["waits"] = ended
+    return kept
+
+
 def mark_edited(tasks: Mapping[str, TaskProgress]) -> None:
     """After an edit a node may word its question anew, and the answer still belongs to it.
 
@@ -66,6 +105,6 @@ def mark_edited(tasks: Mapping[str, TaskProgress]) -> None:
         for wait in task.get("waits", ()):
             if "answer" in wait:
                 wait.pop("is_edited", None)
-        waits = [wait for wait in task.get("waits", ()) if "answer" not in wait]
+        waits = [wait for wait in task.get("waits", ()) if "answer" not in wait and "id" in wait]
         if len(waits) == 1 and waits[0]["kind"] == "question":
             waits[0]["is_edited"] = True

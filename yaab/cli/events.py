@@ -12,7 +12,7 @@ from .._storage.frames import is_note, is_progress
 from .._storage.loading import Checkpoint, replay
 from .._thread.format2 import tasks_in
 from .._thread.lifecycle import has_open_wait, status_of
-from .._thread.waits import open_waits
+from .._thread.waits import open_questions
 from ..exceptions import CorruptCheckpointError
 from .changes import Change, Render, apply_to_state, changes_between
 from .damage import survey
@@ -221,5 +221,5 @@ class _Teller:
         self._retries = dict(fields.get("retries", {}))
         self._asked = [
             (key, at, {"id": wait["id"], "node": wait["node"]})
-            for key, at, wait in open_waits(tasks_in(fields))
+            for key, at, wait in open_questions(tasks_in(fields))
         ]

@@ -87,7 +87,7 @@ def _answers_for(stored: Checkpoint, arguments: Namespace) -> dict[str, Any]:
 def worker(arguments: Namespace) -> Exit:
     app = load_with_store(arguments)
     deps = arguments.deps and load(arguments.deps)
-    recovery = Recovery(app.runtime, deps, arguments.max_concurrency, refuses_without_deps=True)
+    recovery = Recovery(app.runtime, deps, arguments.max_concurrency, needs_deps=True)
     with _Stop() as stop:
         if not arguments.once:
             warn(f"looking for abandoned threads of {arguments.app} every {arguments.interval:g} s")
@@ -147,14 +147,15 @@ def _on_stop_signals(handler: Any) -> None:
 def _make_a_pass(recovery: Recovery, stop: _Stop, in_json: bool) -> bool:
     """A thread at a time, to report each as it ends and to stop between two. False for failures."""
     is_sound = True
-    while not stop.is_asked:
-        with redirect_stdout(sys.stderr):
-            recovered = drive(recovery.recover_one())
-        if recovered is None:
+    for thread_id in recovery.abandoned_ids():
+        if stop.is_asked:
             break
-        is_sound &= not isinstance(recovered[1], Exception)
-        _report(*recovered, in_json)
-    return is_sound and not recovery.refused
+        with redirect_stdout(sys.stderr):
+            ending = drive(recovery.recover(thread_id))
+        if ending is not None:
+            is_sound &= not isinstance(ending, Exception)
+            _report(thread_id, ending, in_json)
+    return is_sound and not recovery.has_refused
 
 
 def _report(thread_id: str, outcome: GraphResult | Exception, in_json: bool) -> None:

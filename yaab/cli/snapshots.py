@@ -6,7 +6,7 @@ from .._storage.loading import Checkpoint
 from .._thread.format2 import tasks_in
 from .._thread.lifecycle import status_of
 from .._thread.outcomes import unfinished_in
-from .._thread.waits import open_waits
+from .._thread.waits import open_questions
 from .changes import Render
 from .terminal import without_passwords
 
@@ -36,7 +36,7 @@ def waiting_tasks(fields: Any) -> dict[int, str]:
 def questions_of(fields: dict[str, Any], render: Render) -> list[dict[str, Any]]:
     return [
         {"id": wait["id"], "node": wait["node"], "value": render(wait["value"])}
-        for _, _, wait in open_waits(tasks_in(fields))
+        for _, _, wait in open_questions(tasks_in(fields))
     ]
 
 

@@ -17,6 +17,7 @@ _NAMES = {
     ),
     ".._values": ("SavedException", "allow_imports", "register_type"),
     ".current": ("current_context",),
+    ".background": ("RunHandle", "Worker"),
     ".._storage.saver": ("Checkpointer", "Saver"),
     ".._storage.listing": ("ThreadInfo",),
     ".._storage.backends.memory": ("MemorySaver",),
@@ -32,6 +33,8 @@ _SUBMODULES = ("checkpoint", "state")
 if TYPE_CHECKING:
     from . import checkpoint as checkpoint
     from . import state as state
+    from .background import RunHandle as RunHandle
+    from .background import Worker as Worker
     from .checkpoint import *  # noqa: F403
     from .current import *  # noqa: F403
     from .state import *  # noqa: F403

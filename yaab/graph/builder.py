@@ -14,7 +14,8 @@ from .._storage.backends.memory import MemorySaver
 from .._storage.journal import Durability
 from .._storage.saver import Checkpointer
 from ..exceptions import GraphBuildError
-from .compiled import CompiledGraph, Deps
+from .compiled import CompiledGraph
+from .submitting import Deps
 
 if TYPE_CHECKING:
     from .signatures import Node, NodeKeywords, PlainNode, PlainRouter, Router, Targets

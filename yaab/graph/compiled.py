@@ -23,10 +23,9 @@ from .._storage.loading import ThreadId, check_count, check_step, check_thread_i
 from .._storage.saver import Checkpointer
 from .._thread.views import GraphResult, StateSnapshot
 from .._thread.waits import UNSET
-from .._worker.recovery import Recovery
 from ..exceptions import GraphBuildError, InvalidArgumentError
+from .submitting import BackgroundRuns, Deps
 
-Deps = TypeVar("Deps", default=Any)
 SaverT = TypeVar("SaverT", bound=Checkpointer, covariant=True, default=Checkpointer)
 
 
@@ -42,7 +41,7 @@ class RunOptions(TypedDict, Generic[Deps], total=False):
     max_concurrency: int | None
 
 
-class CompiledGraph(Generic[Deps, SaverT]):
+class CompiledGraph(BackgroundRuns[Deps], Generic[Deps, SaverT]):
     """A graph that can be run, made by `StateGraph.compile`.
 
         app = graph.compile(SQLiteSaver("threads.db"))
@@ -274,6 +273,8 @@ class CompiledGraph(Generic[Deps, SaverT]):
         Returns each one's result or exception, by thread id. Any number of workers may call this
         at once, and each thread goes to one of them.
         """
+        from .._worker.recovery import Recovery
+
         return drive(Recovery(self.runtime, deps, max_concurrency).recover_all())
 
     async def aget_state(self, thread_id: ThreadId, step: int | None = None) -> StateSnapshot:
@@ -303,6 +304,8 @@ class CompiledGraph(Generic[Deps, SaverT]):
         self, deps: Deps | None = None, *, max_concurrency: int | None = None
     ) -> dict[str, GraphResult | Exception]:
         """Continue abandoned threads as `recover_abandoned` does, on the running event loop."""
+        from .._worker.recovery import Recovery
+
         recovery = Recovery(self.runtime.for_async_callers(), deps, max_concurrency)
         return await FOR_ASYNC_CALLERS.finish(recovery.recover_all())
 

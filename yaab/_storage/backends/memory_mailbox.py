@@ -211,8 +211,6 @@ class _Locked(Need):
 
     __slots__ = ("_arguments", "_call", "_lock")
 
-    prefers_to_block = True
-
     def __init__(self, lock: RLock, call: Callable[..., Any], *arguments: Any) -> None:
         self._lock = lock
         self._call = call

@@ -1,0 +1,165 @@
+"""A worker's loop: takes the threads that are due, and attends to many of them at a time."""
+
+import asyncio
+import logging
+from collections import deque
+from time import monotonic
+from typing import Any, Final
+
+from .._needs import Work
+from .._run.delivery import Delivery, work_topic
+from .._run.drivers import FOR_ASYNC_CALLERS
+from .._run.runtime import Runtime
+from .._storage.mailbox import Mail
+from .._storage.signals import Alarm
+from ..exceptions import StorageError
+from .attending import Attendance
+from .lanes import lane_named
+from .recovery import Recovery, Report
+
+log = logging.getLogger("yaab.graph")
+
+#: A thread that was taken and not claimed, as its worker died, is due again after this long.
+_HOLD_MS: Final = 5000
+#: How often the worker looks for threads whose runners are gone.
+_SCAN_SECONDS: Final = 2.0
+#: The least wait after a look that found threads due, and got none of them.
+_RIVAL_SECONDS: Final = 0.002
+_MAX_TAKEN: Final = 200
+
+
+class Dispatcher:
+    """`serve` runs once, on an event loop. `stop` may come from any OS thread, or a signal."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        recovery: Recovery,
+        concurrency: int,
+        grace: float,
+        report: Report | None = None,
+    ) -> None:
+        self._runtime, self._recovery, self._report = runtime, recovery, report
+        self._concurrency, self._grace = concurrency, grace
+        self._graph = str(runtime.program.name)
+        self._alarm = Alarm(runtime.storage.signals, work_topic(self._graph))
+        self._in_hand: dict[asyncio.Task[None], Attendance] = {}
+        self._abandoned: deque[str] = deque()
+        self._scan_at = 0.0
+        #: When the runs in hand are to be handed over. None until the worker is told to stop.
+        self._leave_at: float | None = None
+        #: What a node raised that is to end the worker, such as SystemExit.
+        self._fatal: BaseException | None = None
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._leave_at is not None
+
+    def stop(self) -> None:
+        """The first call starts the grace period, and a second ends it."""
+        self._leave_at = monotonic() + (self._grace if self._leave_at is None else 0)
+        self._alarm.ring()
+
+    async def serve(self, *, until_idle: bool = False) -> BaseException | None:
+        """Returns what the caller is to raise, if anything."""
+        with self._alarm:
+            try:
+                await FOR_ASYNC_CALLERS.finish(self._take_until_stopped(until_idle))
+                await FOR_ASYNC_CALLERS.finish(self._wait_for_runs())
+            finally:
+                await self._hand_over()
+        return self._fatal
+
+    def _take_until_stopped(self, until_idle: bool) -> Work[None]:
+        storage, is_out_of_reach = self._runtime.storage, False
+        while self._leave_at is None:
+            was_idle = not self._in_hand
+            try:
+                seconds = yield from self._take_what_is_due()
+                is_out_of_reach = False
+            except StorageError as error:
+                if until_idle or storage.is_closed():
+                    self._fatal = error if until_idle else None
+                    return
+                if not is_out_of_reach:
+                    log.error("the worker of graph %r is trying again: %s", self._graph, error)
+                seconds, is_out_of_reach = None, True
+            if until_idle and was_idle and not self._in_hand and seconds != _RIVAL_SECONDS:
+                return
+            yield self._alarm.wait(_RIVAL_SECONDS * 10 if until_idle else seconds)
+
+    def _take_what_is_due(self) -> Work[float | None]:
+        """Returns the seconds until more is due, if that is known."""
+        storage = self._runtime.storage
+        if monotonic() >= self._scan_at and not self._abandoned and self._room():
+            self._scan_at = monotonic() + _SCAN_SECONDS
+            self._abandoned += yield storage.calling(self._recovery.abandoned_ids)
+        while self._abandoned and self._room():
+            self._start(self._abandoned.popleft(), None)
+        if not self._room():
+            return None
+        if need := storage.clock.refresh():
+            yield need
+        lanes: list[tuple[str, int]] = yield storage.mailbox.lanes(self._graph)
+        now = storage.clock.now()
+        due_lanes = [(-lane_named(lane).priority, due, lane) for lane, due in lanes if due <= now]
+        has_taken = False
+        for _, _, lane in sorted(due_lanes):
+            if not (count := min(self._room(), _MAX_TAKEN)):
+                return None
+            taken = yield storage.mailbox.take(self._graph, lane, now, count, _HOLD_MS)
+            for thread_id, mail in taken:
+                self._start(thread_id, mail)
+            has_taken |= bool(taken)
+            if len(taken) == count:  # It may have more, which go ahead of the lanes below.
+                break
+        if due_lanes:
+            return 0.0 if has_taken else _RIVAL_SECONDS
+        return min(((due - now) / 1000 for _, due in lanes), default=None)
+
+    def _room(self) -> int:
+        return 0 if self._leave_at is not None else self._concurrency - len(self._in_hand)
+
+    def _start(self, thread_id: str, mail: Mail | None) -> None:
+        attendance = Attendance(
+            self._runtime, self._recovery, Delivery(self._runtime.storage, thread_id), self._report
+        )
+        task = asyncio.get_running_loop().create_task(self._attend(attendance, mail))
+        self._in_hand[task] = attendance
+        task.add_done_callback(self._leave)
+
+    async def _attend(self, attendance: Attendance, mail: Mail | None) -> None:
+        thread_id = attendance.delivery.thread_id
+        try:
+            await FOR_ASYNC_CALLERS.finish(self._runtime.with_classes(attendance.attend(mail)))
+        except asyncio.CancelledError:  # The run is handed over.
+            pass
+        except Exception as error:  # The thread stays on the agenda, and so comes again.
+            log.error("cannot attend to thread %r: %s", thread_id, error)
+        except BaseException as error:
+            self._fatal = self._fatal or error
+            if self._leave_at is None:
+                self.stop()
+
+    def _leave(self, task: "asyncio.Task[None]") -> None:
+        del self._in_hand[task]
+        if len(self._in_hand) + 1 >= self._concurrency or self._leave_at is not None:
+            self._alarm.ring()
+
+    def _wait_for_runs(self) -> Work[None]:
+        for attendance in self._in_hand.values():
+            attendance.takes_no_more = True
+        while self._in_hand and (left := (self._leave_at or 0.0) - monotonic()) > 0:
+            yield self._alarm.wait(left)
+
+    async def _hand_over(self) -> None:
+        """Sync nodes cannot be stopped, so this takes as long as they do."""
+        if not (left := dict(self._in_hand)):
+            return
+        for task, attendance in left.items():
+            attendance.takes_no_more = True
+            task.cancel()
+        await asyncio.wait(left)
+        returns: list[Any] = [attendance.put_back_at_once() for attendance in left.values()]
+        # If the store is out of reach, other workers still find these threads, only later.
+        await asyncio.gather(*map(FOR_ASYNC_CALLERS.finish, returns), return_exceptions=True)

@@ -1,0 +1,120 @@
+"""Waits for the run that a request started or continued, in any process.
+
+Nothing is stored for this. The snapshot's marks say which requests were acted on, and by which run.
+"""
+
+from bisect import bisect_left
+from time import monotonic
+from typing import Any
+
+from .._needs import Work
+from .._run.delivery import Delivery, thread_topic
+from .._run.runtime import Runtime
+from .._storage.loading import Checkpoint
+from .._storage.signals import Alarm
+from .._thread.format2 import tasks_in
+from .._thread.letters import ANSWERS, of_kind
+from .._thread.lifecycle import status_of_run
+from .._thread.views import GraphResult, result_of
+from .._thread.waits import open_questions
+from ..exceptions import (
+    InvalidAnswerError,
+    RunCancelledError,
+    RunFailedError,
+    ThreadStateError,
+    WaitTimeoutError,
+)
+
+
+class Outcome:
+    """Of the request at `position`. Inputs and answers are acted on in orders of their own."""
+
+    def __init__(self, runtime: Runtime, thread_id: str, position: int, starts_a_run: bool) -> None:
+        self._runtime, self._thread_id = runtime, thread_id
+        self._position, self._starts_a_run = position, starts_a_run
+
+    def wait(self, timeout: float | None) -> Work[GraphResult]:
+        storage = self._runtime.storage
+        give_up_at = None if timeout is None else monotonic() + timeout
+        with Alarm(storage.signals, thread_topic(self._thread_id)) as alarm:
+            while (result := (yield from self.look())) is None:
+                if give_up_at is not None and monotonic() >= give_up_at:
+                    raise WaitTimeoutError(
+                        f"the run of thread {self._thread_id!r} has neither ended nor opened a "
+                        f"question within {timeout:g} s; it is not cancelled, and needs a worker"
+                    )
+                yield alarm.wait(None if give_up_at is None else give_up_at - monotonic())
+        return result
+
+    def look(self) -> Work[GraphResult | None]:
+        """None while the run has neither ended nor opened a question."""
+        storage = self._runtime.storage
+        delivery = Delivery(storage, self._thread_id)
+        if (stored := (yield from delivery.load())) is None:
+            raise ThreadStateError(f"thread {self._thread_id!r} was deleted")
+        fields = stored.fields()
+        marks = fields.get("inbox", {})
+        if marks.get("started" if self._starts_a_run else "answered", 0) < self._position:
+            if marks.get("dropped", 0) > self._position:
+                raise self._cancelled()
+            if "given_up" in fields and not self._starts_a_run:
+                raise self._failed(fields["error"])
+            return None
+        if is_over := self._began_later(fields):
+            stored = yield storage.calling(self._last_step_of_run, stored.step)
+            fields = stored.fields()
+        status = self._check(fields)
+        if status == "paused" and not is_over and fields.get("posted"):
+            yield from delivery.fetch()
+            current = yield from delivery.load()
+            has_moved = current is None or current.head != stored.head
+            if has_moved or of_kind(delivery.live(fields), ANSWERS):
+                return None
+        if status == "done" or (status == "paused" and not is_over):
+            snapshot = stored.graph_snapshot()
+            return result_of(self._runtime.program, stored.step, snapshot, tasks_in(snapshot))
+        if is_over:  # A restart or a chat's next turn took its place.
+            raise self._cancelled()
+        return None
+
+    def _check(self, fields: Any) -> str:
+        """The run's status, unless that is an error."""
+        if refusal := fields.get("refused", {}).get(str(self._position)):
+            raise self._failed(refusal)
+        status = status_of_run(fields)
+        if status == "cancelled" or (
+            self._starts_a_run and fields.get("request") != self._position
+        ):
+            raise self._cancelled()
+        if status == "failed":
+            raise self._failed(fields["error"])
+        for _, _, wait in open_questions(tasks_in(fields)):
+            if "refusal" in wait and wait.get("letter") == self._position:
+                raise InvalidAnswerError(wait["refusal"])
+        return status
+
+    def _began_later(self, fields: Any) -> bool:
+        """Whether the request had been acted on when this snapshot's run began."""
+        started, answered = fields.get("inbox", {}).get("before", (0, 0))
+        return bool((started if self._starts_a_run else answered) >= self._position)
+
+    def _last_step_of_run(self, newest: int) -> Checkpoint:
+        storage = self._runtime.storage
+
+        def is_later(step: int) -> bool:
+            checkpoint = storage.load(self._thread_id, step)
+            return checkpoint is not None and self._began_later(checkpoint.fields())
+
+        step = bisect_left(range(newest), True, key=is_later) - 1
+        if (last := storage.load(self._thread_id, step)) is None:
+            raise ThreadStateError(
+                f"the result of that run is gone, as its steps were pruned from thread "
+                f"{self._thread_id!r}"
+            )
+        return last
+
+    def _failed(self, error: str) -> RunFailedError:
+        return RunFailedError(f"the run of thread {self._thread_id!r} failed: {error}")
+
+    def _cancelled(self) -> RunCancelledError:
+        return RunCancelledError(f"the run of thread {self._thread_id!r} was cancelled")

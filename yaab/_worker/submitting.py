@@ -1,0 +1,179 @@
+"""Posts a request for the workers: new inputs, answers, or to continue.
+
+A request for a thread that is at rest comes with a note on the thread. So of a request and a call
+that race, the fence lets only one through as it was checked, and the other looks again.
+"""
+
+from dataclasses import dataclass
+from os import urandom
+from time import time_ns
+from typing import Any, Final
+from uuid import uuid4
+
+from .._core import encode_checkpoint, engine
+from .._needs import Work
+from .._run.delivery import Delivery, work_topic
+from .._run.durations import Term
+from .._run.request import Request
+from .._run.runtime import Runtime
+from .._storage.loading import Checkpoint, is_lapsed
+from .._storage.mailbox import Append, Post, Posted, Verdict
+from .._thread import lifecycle
+from .._thread.answers import already_submitted
+from .._thread.letters import ANSWERS, CONTINUE, INPUTS
+from ..exceptions import InvalidArgumentError, ThreadBusyError, ThreadStateError
+from .binding import bind_answers, confirm_answers
+from .lanes import Lane, check_priority
+from .posting import (
+    MAX_REQUEST_BYTES,
+    check_key,
+    frame_of,
+    inbox_is_full,
+    known_position,
+    load_ours,
+    stored_key,
+)
+from .stopping import cancel
+
+IF_BUSY: Final = ("enqueue", "reject", "interrupt")
+
+
+@dataclass
+class Submission:
+    """`request` has the thread, what to give it, and the limits."""
+
+    request: Request
+    if_busy: str
+    delay: Term | None
+    key: str | None
+    priority: int
+    #: Whether the thread's id was made up, so that the thread is most likely unknown.
+    is_new: bool
+
+    def __post_init__(self) -> None:
+        check_key(self.key)
+        check_priority(self.priority)
+        if self.if_busy not in IF_BUSY:
+            raise InvalidArgumentError(f"if_busy is one of {IF_BUSY}, not {self.if_busy!r:.40}")
+        if self.is_answer and (self.delay is not None or self.if_busy != "enqueue"):
+            raise InvalidArgumentError("an answer is taken at once, so it has no delay or if_busy")
+
+    @property
+    def is_answer(self) -> bool:
+        return self.request.call in (lifecycle.Call.RESUME, lifecycle.Call.ANSWER)
+
+
+def new_thread_id(graph: str, key: str | None) -> str:
+    return uuid4().hex if check_key(key) is None else stored_key("thread", f"{graph}\0{key}").hex()
+
+
+def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:
+    """The position of the request, and whether it starts a run."""
+    storage, thread_id = runtime.storage, submission.request.thread_id
+    delivery, token = Delivery(storage, thread_id), urandom(16)
+    stored = None if submission.is_new else (yield from load_ours(runtime, delivery))
+    while True:
+        yield from delivery.read_clock()
+        kind = _kind_of(submission, stored)
+        purpose = INPUTS if submission.request.inputs is not None else ANSWERS
+        known_by = None if submission.key is None else stored_key(purpose, submission.key)
+        try:
+            post, tickets = yield from _post_for(runtime, delivery, submission, stored, kind)
+        except (ThreadStateError, ThreadBusyError):
+            if (position := (yield from known_position(delivery, known_by))) is None:
+                raise
+            return position, kind == INPUTS
+        own_keys = [token] if known_by is None else [token, known_by]
+        keys = [*own_keys, *(stored_key("ticket", ticket) for ticket in tickets)]
+        posted: Posted = yield storage.mailbox.post(post._replace(keys=keys))
+        if posted.verdict is Verdict.FULL:
+            raise inbox_is_full(thread_id)
+        if posted.verdict in (Verdict.STORED, Verdict.DUPLICATE):
+            break
+        stored = yield from load_ours(runtime, delivery)
+
+    if (index := (posted.key_index or 0) - len(own_keys)) >= 0:
+        raise already_submitted(thread_id, list(tickets.values())[index])
+    storage.signals.announce(work_topic(post.graph))
+    if tickets and post.write is None and not posted.key_index:
+        yield from confirm_answers(delivery, posted.position, tickets)
+    if submission.if_busy == "interrupt" and stored is not None:
+        yield from cancel(runtime, thread_id, posted.position)
+    return posted.position, kind == INPUTS
+
+
+def _kind_of(submission: Submission, stored: Checkpoint | None) -> str:
+    if submission.is_answer:
+        return ANSWERS
+    return CONTINUE if submission.request.inputs is None and stored is not None else INPUTS
+
+
+def _post_for(
+    runtime: Runtime,
+    delivery: Delivery,
+    submission: Submission,
+    stored: Checkpoint | None,
+    kind: str,
+) -> Work[tuple[Post, dict[str, str]]]:
+    """With it, by their tickets, the ids of the questions that it answers."""
+    request, graph, now = submission.request, str(runtime.program.name), delivery.now
+    limits = {"max_supersteps": request.max_supersteps, "max_concurrency": request.max_concurrency}
+    body: dict[str, Any] = {"limits": limits}
+    tickets: dict[str, str] = {}
+    lane, due = Lane(submission.priority).name, now
+    if submission.if_busy == "reject" and stored is not None:
+        yield from _refuse_if_busy(delivery, stored)
+    if kind == INPUTS:
+        if submission.delay is not None:
+            due = submission.delay.end(runtime.storage.clock.latest())
+        body |= {"inputs": _checked_inputs(runtime, request, stored), "due": due, "lane": lane}
+    elif kind == ANSWERS:
+        answers, tickets = bind_answers(runtime.program, request, stored, now)
+        body["answers"], kind = answers, ANSWERS if tickets else CONTINUE
+    elif submission.delay is not None or submission.if_busy == "interrupt":
+        raise InvalidArgumentError("delay= and if_busy='interrupt' need inputs for a new run")
+    if kind != INPUTS and stored is not None:
+        lane = lane or stored.fields().get("lane", "")
+    write = _write_for(request.thread_id, graph, stored, kind)
+    frame = encode_checkpoint(body)
+    return Post(request.thread_id, kind, now, frame, (), graph, lane, due, False, write), tickets
+
+
+def _refuse_if_busy(delivery: Delivery, stored: Checkpoint) -> Work[None]:
+    fields, status = stored.fields(), stored.current_status()
+    if lifecycle.is_free(fields, status) and status != "queued":
+        yield from delivery.fetch()
+        if not delivery.has_requests(fields):
+            return
+        status = "queued"
+    what = status if status not in ("failed", "cancelled") else f"{status} with an open wait"
+    raise ThreadBusyError(
+        f"thread {stored.thread_id!r} is {what}, and if_busy is 'reject'; submit again later, or "
+        "with if_busy='enqueue' or 'interrupt'"
+    )
+
+
+def _checked_inputs(runtime: Runtime, request: Request, stored: Checkpoint | None) -> bytes:
+    """Where they do not depend on the thread, it is the caller who hears that they are invalid."""
+    program, given = runtime.program, {} if request.given is None else request.given
+    frame = frame_of(given, "inputs", MAX_REQUEST_BYTES)
+    if program.schema is not None and not program.multi_turn:
+        program.initial_state(request.inputs or {}, "the inputs", request.given)
+    elif program.multi_turn and stored is None:
+        program.next_turn(None, request.inputs or {}, request.given)
+    return frame
+
+
+def _write_for(thread_id: str, graph: str, stored: Checkpoint | None, kind: str) -> Append | None:
+    if stored is None:
+        frame = engine.first_frame(thread_id, 0, time_ns() // 1000, lifecycle.unborn(graph))
+        return Append(frame, "queued", 0, graph)
+    fields, status = stored.fields(), stored.current_status()
+    if status == "running":
+        return None
+    note = lifecycle.posted(fields, status, starts_a_run=kind == INPUTS)
+    if "graph" not in fields:  # It was run before the graph had a name.
+        note["graph"] = graph
+    frame = engine.Tracker(thread_id, stored.head).note(stored.step, note)
+    status = note.get("status", lifecycle.status_of(fields))
+    return Append(frame, status, stored.step, graph, is_lapsed(stored.lease_left_ms))

@@ -1,0 +1,164 @@
+"""The methods of a compiled graph for runs that need no caller."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, Unpack
+
+from typing_extensions import TypeVar
+
+from .._needs import Work
+from .._run.drivers import FOR_ASYNC_CALLERS, drive
+from .._run.durations import When, seconds_of, term_of
+from .._run.request import Request
+from .._run.runtime import Runtime
+from .._storage.loading import ThreadId, check_count, check_thread_id
+from .._thread.waits import UNSET, check_topic
+from ..exceptions import InvalidArgumentError
+
+# What these methods use is imported by each, so that other programs start no slower.
+if TYPE_CHECKING:
+    from .background import RunHandle, Worker
+
+Deps = TypeVar("Deps", default=Any)
+
+IfBusy = Literal["enqueue", "reject", "interrupt"]
+
+
+class SubmitOptions(TypedDict, total=False):
+    """The keyword arguments of `submit`."""
+
+    thread_id: ThreadId | None
+    resume: Any
+    answers: Mapping[str, Any] | None
+    if_busy: IfBusy
+    delay: When | None
+    key: str | None
+    priority: int
+    max_supersteps: int | None
+    max_concurrency: int | None
+
+
+class BackgroundRuns(Generic[Deps]):
+    """The part of CompiledGraph that hands work to workers, and that makes one."""
+
+    runtime: Runtime
+
+    def submit(self, inputs: Any = None, **options: Unpack[SubmitOptions]) -> "RunHandle":
+        """Ask the workers for a run, or give them an answer. It returns once that is stored.
+
+            run = app.submit({"amount": 100}, key="order-7")
+            print(run.result().state)
+
+        A thread's requests run in order. Without `thread_id` the thread is new, and its id is
+        derived from `key` if there is one. A request whose `key` the thread has seen before adds
+        nothing, and gives the first one's handle. With neither inputs nor an answer, it continues a
+        run that failed or was cancelled.
+
+        If the thread has an unfinished run, `if_busy` says what to do with new inputs: "enqueue"
+        them behind it, "reject" them with ThreadBusyError, or "interrupt" it as `cancel` does.
+        `delay` holds the start back. Of threads that are due, a higher `priority` goes first.
+
+        `resume` and `answers` are checked against the open questions now, and go ahead of queued
+        inputs. `max_supersteps` and `max_concurrency` are as for `invoke`.
+        """
+        return drive(self._submit(inputs, **options))
+
+    async def asubmit(self, inputs: Any = None, **options: Unpack[SubmitOptions]) -> "RunHandle":
+        """Store a request as `submit` does, without blocking the event loop."""
+        return await FOR_ASYNC_CALLERS.finish(self._submit(inputs, **options))
+
+    def send(self, thread_id: ThreadId, topic: str, data: Any, *, key: str | None = None) -> bool:
+        """Store a message for the thread's `ctx.receive(topic)`. It may come before that.
+
+        A message whose `key` the thread has seen before is ignored, and gives False. Raises
+        ThreadStateError if the thread is unknown, if no run would take the message, or if the inbox
+        is full.
+        """
+        return drive(self._send(thread_id, topic, data, key))
+
+    async def asend(
+        self, thread_id: ThreadId, topic: str, data: Any, *, key: str | None = None
+    ) -> bool:
+        """Store a message as `send` does, without blocking the event loop."""
+        return await FOR_ASYNC_CALLERS.finish(self._send(thread_id, topic, data, key))
+
+    def cancel(self, thread_id: ThreadId) -> None:
+        """Stop the thread's run in whichever process it is, and drop its queued requests.
+
+        Async nodes are cancelled, sync ones finish, and finished work is kept. Open questions and
+        waits are closed. When this returns no further node starts, but one may still be running.
+        A thread that is done stays done.
+        """
+        drive(self._cancel(thread_id))
+
+    async def acancel(self, thread_id: ThreadId) -> None:
+        """Stop the thread's run as `cancel` does, without blocking the event loop."""
+        await FOR_ASYNC_CALLERS.finish(self._cancel(thread_id))
+
+    def worker(
+        self, deps: Deps | None = None, *, concurrency: int = 100, grace: float | timedelta = 10
+    ) -> "Worker":
+        """Make a worker, which runs this graph's threads that are queued, due or abandoned.
+
+        Start it with `with`, `async with` or its `run`. It runs up to `concurrency` threads at a
+        time, and their nodes get `deps`. When it stops, its runs have `grace` seconds to end.
+        """
+        from .._worker.dispatch import Dispatcher
+        from .._worker.recovery import Recovery
+        from .background import Worker
+
+        self._check_named("a worker")
+        check_count("concurrency", concurrency)
+        runtime = self.runtime.for_async_callers()
+        recovery = Recovery(runtime, deps, None, needs_deps=True)
+        return Worker(Dispatcher(runtime, recovery, concurrency, seconds_of("grace", grace)))
+
+    def _check_named(self, what: str) -> str:
+        self.runtime.storage.mailbox  # noqa: B018  It raises for a checkpointer that has none.
+        if (name := self.runtime.program.name) is None:
+            raise InvalidArgumentError(
+                f"{what} needs a graph with a name, by which workers know their threads; give it "
+                "one with compile(name=)"
+            )
+        return name
+
+    def _submit(
+        self,
+        inputs: Any,
+        *,
+        thread_id: ThreadId | None = None,
+        resume: Any = UNSET,
+        answers: Mapping[str, Any] | None = None,
+        if_busy: IfBusy = "enqueue",
+        delay: When | None = None,
+        key: str | None = None,
+        priority: int = 0,
+        max_supersteps: int | None = None,
+        max_concurrency: int | None = None,
+    ) -> "Work[RunHandle]":
+        from .._worker import submitting
+        from .background import RunHandle
+
+        name = self._check_named("submit")
+        if is_new := thread_id is None:
+            if resume is not UNSET or answers is not None:
+                raise InvalidArgumentError("an answer needs the thread_id of its question")
+            thread_id = submitting.new_thread_id(name, key)
+        request = Request(
+            inputs, thread_id, resume, answers, False, None, max_supersteps, max_concurrency
+        )
+        term = None if delay is None else term_of("delay", delay)
+        submission = submitting.Submission(request, if_busy, term, key, priority, is_new)
+        posted = yield from self.runtime.with_classes(submitting.submit(self.runtime, submission))
+        return RunHandle(self.runtime, request.thread_id, *posted)
+
+    def _send(self, thread_id: ThreadId, topic: str, data: Any, key: str | None) -> Work[bool]:
+        from .._worker.sending import send
+
+        work = send(self.runtime, check_thread_id(thread_id), check_topic(topic), data, key)
+        return self.runtime.with_classes(work)
+
+    def _cancel(self, thread_id: ThreadId) -> Work[None]:
+        from .._worker.stopping import cancel
+
+        return cancel(self.runtime, check_thread_id(thread_id))
