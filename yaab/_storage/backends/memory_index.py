@@ -21,6 +21,9 @@ class MemoryIndex:
         self._statuses: dict[str, str] = {}
         #: The ids that have each status, and under None all of them.
         self._sorted: defaultdict[str | None, list[str]] = defaultdict(list)
+        #: The status under which each thread that has changed is still sorted. None if so many have
+        #: that all are to be sorted anew. Sorting is left until a page is wanted.
+        self._moved: dict[str, str | None] | None = {}
 
     def page(self, status: str | None, after: str | None, limit: int) -> list[tuple[str, str]]:
         return self._look(lambda: self._page(status, after, limit))
@@ -43,23 +46,33 @@ class MemoryIndex:
                 self._is_in_use = False
 
     def _update(self, is_everything: bool, changes: dict[str, str | None]) -> None:
-        one_by_one = not is_everything and len(changes) <= _FEW_CHANGES
         if is_everything:
             self._statuses.clear()
+            self._moved = None
         for thread_id, status in changes.items():
             old = self._statuses.pop(thread_id, None)
             if status is not None:
                 self._statuses[thread_id] = status
-            for group in (None, old) if one_by_one and old is not None else ():
-                del self._sorted[group][bisect_left(self._sorted[group], thread_id)]
-            for group in (None, status) if one_by_one and status is not None else ():
-                insort(self._sorted[group], thread_id)
-        if not one_by_one:
+            if self._moved is not None:
+                self._moved.setdefault(thread_id, old)
+        if self._moved is not None and len(self._moved) > _FEW_CHANGES:
+            self._moved = None
+
+    def _sort(self) -> None:
+        moved, self._moved = self._moved, None
+        if moved is None:
             self._sorted = defaultdict(list, {None: sorted(self._statuses)})
             for thread_id in self._sorted[None]:
                 self._sorted[self._statuses[thread_id]].append(thread_id)
+        for thread_id, old in (moved or {}).items():
+            for group in () if old is None else (None, old):
+                del self._sorted[group][bisect_left(self._sorted[group], thread_id)]
+            for group in (None, self._statuses[thread_id]) if thread_id in self._statuses else ():
+                insort(self._sorted[group], thread_id)
+        self._moved = {}
 
     def _page(self, status: str | None, after: str | None, limit: int) -> list[tuple[str, str]]:
+        self._sort()
         ids = self._sorted[status]
         start = 0 if after is None else bisect_right(ids, after)
         return [(thread_id, self._statuses[thread_id]) for thread_id in ids[start : start + limit]]
