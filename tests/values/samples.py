@@ -204,7 +204,12 @@ def samples():
         "models": [Message(title="a"), Message(title="a", data=[Message(title=1)], role="tool")],
         "odd models": [loose, Loose(), Tags([1, [2]]), Page[int](items=[1])],
         "unregistered": [Unregistered([1]), Page[list[Unregistered]](items=[[Unregistered(1)]])],
-        "other mappings": [defaultdict(list, a=[1]), defaultdict(), MappingProxyType({1: [2]})],
+        "other mappings": [
+            defaultdict(list, a=[1]),
+            defaultdict(),
+            defaultdict(Decimal),
+            MappingProxyType({1: [2]}),
+        ],
         "other zones": [
             *(tz.UTC, tz.gettz("Europe/Paris"), tz.tzoffset(None, -60), tz.tzstr("EST5EDT")),
             *(

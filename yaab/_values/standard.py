@@ -157,10 +157,13 @@ PLAIN_FACTORIES = (
 _DEFAULT_DICT_TAGS: dict[Any, Tag] = {None: Tag.of(Code.DEFAULT_DICT)} | {
     factory: Tag.of(Code.DEFAULT_DICT, factory.__name__) for factory in PLAIN_FACTORIES
 }
+_OF_DECIMALS = Tag.of(Code.DEFAULT_DICT, "Decimal")
 
 
 def flatten_default_dict(mapping: defaultdict[Any, Any]) -> Parts:
-    factory = mapping.default_factory
+    factory: Any = mapping.default_factory
+    if isinstance(factory, type) and standard_form(factory) is _LATE_FORMS["Decimal"]:
+        return [_OF_DECIMALS, *interleave(mapping)]
     if (tag := _DEFAULT_DICT_TAGS.get(getattr(factory, "__origin__", factory))) is None:
         raise SerializationError(
             "cannot save a defaultdict unless its factory is a built-in type, such as list or "
@@ -177,6 +180,7 @@ JOINS = {
     Tag.of(form.code): form.join
     for form in (*_FORMS.values(), *_LATE_FORMS.values(), MAPPING_PROXY, CORE_URL)
 } | {tag: partial(_join_default_dict, factory) for factory, tag in _DEFAULT_DICT_TAGS.items()}
+JOINS[_OF_DECIMALS] = lambda *parts: _join_default_dict(_late_class("Decimal"), *parts)
 
 
 def standard_form(cls: type) -> Form | None:
