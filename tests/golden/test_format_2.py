@@ -175,7 +175,7 @@ def test_the_data_has_every_kind_of_record_operation_and_tag(golden):
     codes = set()
     [values] = frames_of(golden, "values {é}")
     unpackb(open_frame(values).body, ext_hook=lambda code, _: codes.add(code), strict_map_key=False)
-    assert codes == set(Code)
+    assert codes == {*range(Code.NAMED_TUPLE + 1), *range(Code.PAIRS, Code.CUSTOM + 1)}
 
 
 def test_recording_never_replaces_a_formats_data():

@@ -15,7 +15,7 @@ from tests.values.exact import nested
 from tests.values.samples import Loose, Message, Task, samples
 from yaab import _native
 from yaab._layout import DROP, SET, SHARE, SPLICE, WITHIN, Kind
-from yaab._values import SHAPES, Overwrite
+from yaab._values import CATALOG, Overwrite
 from yaab.exceptions import YaabError
 
 ROUNDS = 60
@@ -136,13 +136,15 @@ def measure(work):
     # The interpreter's cache of attributes keeps their names alive.
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
     gc.collect()
+    _native.encode_checkpoint(VALUES[-1])  # A class has a Shape once an instance was saved.
+    shapes = CATALOG.get().shapes
     watched = [
         LEAF,
         Message,
         Task,
-        SHAPES[Message],
-        SHAPES[Task],
-        SHAPES[Task].tag,
+        shapes[Message],
+        shapes[Task],
+        shapes[Task].tag,
         _native.Tracker,
     ]
     return tracemalloc.get_traced_memory()[0], [sys.getrefcount(one) for one in watched]

@@ -13,19 +13,25 @@ from yaab.graph import START, Send, SQLiteSaver, StateGraph
 
 ENGINES = ("native", "python")
 LIBRARIES = {"openai", "anthropic", "langchain_core", "pydantic_ai", "pandas", "dateutil", "pytz"}
+TABLES = {"frame", "slice", "grouped", "same labels", "empty", "series"}
+
+
+def few(values):
+    """Tables are slow to look at, so most of them are only in the state."""
+    return {name: value for name, value in values.items() if name not in TABLES}
 
 
 def build(path, engine, values=None):
     """The values go through the state, a Send, `once`, a question and an answer."""
 
     def work(sent, ctx):
-        once = ctx.once("make", lambda: values)
+        once = ctx.once("make", lambda: few(values))
         answer = ctx.interrupt(sent)
         ctx.interrupt("Go on?")
         return {"sent": sent, "once": once, "answer": answer}
 
     graph = StateGraph().add_node("work", work).add_node("beside", lambda state: None)
-    graph.add_conditional_edges(START, lambda state: [Send("work", state["state"]), "beside"])
+    graph.add_conditional_edges(START, lambda state: [Send("work", few(state["state"])), "beside"])
     return graph.compile(SQLiteSaver(path), engine=engine)
 
 
@@ -35,7 +41,7 @@ def save(path, url):
     for engine in ENGINES:
         app = build(path, engine, values)
         app.invoke({"state": values}, thread_id=engine)
-        assert app.invoke(thread_id=engine, resume=values).interrupt_value == "Go on?"
+        assert app.invoke(thread_id=engine, resume=few(values)).interrupt_value == "Go on?"
 
 
 def check_changes_in_place(frame, engine):
@@ -67,7 +73,7 @@ def load(path, url):
     for name, value in cases.make_all(url).items():
         try:
             for state in states:
-                for place in ("state", "sent", "once", "answer"):
+                for place in ["state"] if name in TABLES else ["state", "sent", "once", "answer"]:
                     assert_same(state[place][name], value)
             problems[name] = None
         except Exception:
