@@ -123,6 +123,12 @@ def _async_runs() -> Iterator[Row]:
     for store in (SQLITE, POSTGRES, REDIS):
         case = Case(runs.async_chain, store, 50, _PAUSERS, 5, floor=4)
         yield Row("3-node chain through `ainvoke`", case, unit=_PER_CALL)
+    for kind, workload in {"a sync": runs.sync_node, "an inline": runs.inline_node}.items():
+        case = Case(workload, MEMORY, 500, ())
+        yield Row(f"{kind} node through `ainvoke`", case, (Target("floor", 1),), _PER_CALL)
+    case = Case(runs.sleeping_nodes, MEMORY, 200, (LANGGRAPH,), small_size=5, cap=6)
+    title = f"200 concurrent `ainvoke` of a sync node that sleeps {runs.SLEEP_SECONDS * 1000:g} ms"
+    yield Row(title, case, (Target("peers", 1, case.peers),), "µs")
     for store, ratio in {SQLITE: 20, POSTGRES: 6, REDIS: 4}.items():
         case = Case(runs.concurrent_counters, store, 200, _ASYNC_PEERS, small_size=5, cap=12)
         title = f"{case.size} concurrent `ainvoke` of {runs.CONCURRENT_STEPS} steps"

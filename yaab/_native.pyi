@@ -28,6 +28,9 @@ def replay(
     /,
 ) -> Replayed: ...
 
+# Specified by yaab._run.tasks.call_node instead.
+def call_plain(variable: Any, running: list[Any], fn: Any, given: Any, /) -> Any: ...
+
 # Specified by yaab._run.step instead.
 def take_plain_steps(
     scope: Any,

@@ -158,6 +158,10 @@ class Library(ABC):
         """`route` in the form that the library runs fastest."""
         return route
 
+    def compile_inline(self, graph: Any) -> App:
+        """`compile`, with sync nodes kept on the caller's event loop."""
+        raise NotImplementedError
+
     def async_node(self, node: Node) -> Node:
         """`node` in the form that the library runs fastest under `ainvoke`."""
 

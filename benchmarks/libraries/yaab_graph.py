@@ -148,6 +148,9 @@ step = app.invoke({"step": 0}, thread_id="first").state["step"]
     def compile(self, graph: StateGraph) -> App:
         return self._app_class(graph.compile(self._saver), self._saver)
 
+    def compile_inline(self, graph: StateGraph) -> App:
+        return self._app_class(graph.compile(self._saver, inline=True), self._saver)
+
     def asking_node(self, question: str, key: str) -> Node:
         def ask(state: State, ctx: GraphContext) -> State:
             return {key: ctx.interrupt(question)}

@@ -11,6 +11,7 @@ from benchmarks.stores import count_connections
 from benchmarks.trial import Checks, Trial, expect, new_threads
 from benchmarks.workloads.graphs import (
     WINDOW,
+    add_sequence,
     chat_graph,
     increment,
     loop,
@@ -21,6 +22,7 @@ from benchmarks.workloads.graphs import (
 
 _WIDE_STEPS = 500
 CONCURRENT_STEPS = 10
+SLEEP_SECONDS = 0.05
 _SIBLING_CALLS = 3
 _LATE_STEPS = 100
 
@@ -82,6 +84,36 @@ async def async_chain(trial: Trial) -> Checks:
     with trial.meter.timing(trial.size):
         states = [await app.ainvoke({"step": 0}, thread) for thread in threads]
     return partial(_verify_counts, trial, app, threads, states, 3)
+
+
+async def sync_node(trial: Trial) -> Checks:
+    """The floor is the same call with an async node that hands the function to an executor."""
+
+    async def hop(state: State) -> State:
+        return await asyncio.get_running_loop().run_in_executor(None, increment, state)
+
+    app, floor = (sequence(trial.library, {"work": node}, {}) for node in (increment, hop))
+    return await _call_beside(trial, app, floor)
+
+
+async def inline_node(trial: Trial) -> Checks:
+    """The floor is the same call with an async node."""
+    library = trial.library
+    app = library.compile_inline(add_sequence(library.graph({}), {"work": increment}))
+    floor = sequence(library, {"work": library.async_node(increment)}, {})
+    return await _call_beside(trial, app, floor)
+
+
+async def sleeping_nodes(trial: Trial) -> Checks:
+    def sleep(state: State) -> State:
+        time.sleep(SLEEP_SECONDS)
+        return increment(state)
+
+    app = sequence(trial.library, {"work": sleep}, {"step": "last_value"})
+    threads = new_threads(trial.size)
+    with trial.meter.timing(1):
+        states = await asyncio.gather(*(app.ainvoke({"step": 0}, thread) for thread in threads))
+    return partial(_verify_counts, trial, app, threads, states, 1)
 
 
 def siblings(trial: Trial) -> None:
@@ -189,6 +221,14 @@ def pause_and_resume(trial: Trial) -> None:
     expect("the paused states", paused, [{"step": 1}] * trial.size)
     for thread, state in zip(threads, states, strict=True):
         trial.verify(app, thread, state, {"step": 2, "answer": "yes"}, steps=3)
+
+
+async def _call_beside(trial: Trial, app: App, floor: App) -> Checks:
+    for timed, metric in [(floor, Metric.TIME.floor), (app, Metric.TIME)]:
+        threads = new_threads(trial.size)
+        with trial.meter.timing(trial.size, metric):
+            states = [await timed.ainvoke({"step": 0}, thread) for thread in threads]
+    return partial(_verify_counts, trial, app, threads, states, 1)
 
 
 async def _count_concurrently(trial: Trial, runs: int, steps: int) -> Checks:

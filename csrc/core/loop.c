@@ -165,24 +165,14 @@ static int fold_by_hook(Loop *loop) {
     return result == NULL ? -1 : 0;
 }
 
-static PyObject *call_with_state(const Loop *loop, int which) {
-    PyObject *state = tracker_state(hook(loop, HOOK_TRACKER));
-    if (state == NULL) {
-        return NULL;
-    }
-    PyObject *result = PyObject_CallOneArg(plain(loop, which), state);
-    Py_DECREF(state);
-    return result;
-}
-
-/* Calls the node or the router in `variables`, with `running` as the attempt unless it is NULL. */
-static PyObject *call_in(const Loop *loop, int which, PyObject *variables, PyObject *running) {
+/* Calls `fn` in `variables`, where `variable` is first set to `value` unless it is NULL. */
+static PyObject *call_in(PyObject *variables, PyObject *variable, PyObject *value, PyObject *fn,
+                         PyObject *given) {
     if (PyContext_Enter(variables) < 0) {
         return NULL;
     }
-    PyObject *token =
-        running == NULL ? Py_NewRef(Py_None) : PyContextVar_Set(hook(loop, HOOK_RUNNING), running);
-    PyObject *result = token == NULL ? NULL : call_with_state(loop, which);
+    PyObject *token = variable == NULL ? Py_NewRef(Py_None) : PyContextVar_Set(variable, value);
+    PyObject *result = token == NULL ? NULL : PyObject_CallOneArg(fn, given);
     Py_XDECREF(token);
     if (PyContext_Exit(variables) < 0) {
         Py_CLEAR(result);
@@ -242,6 +232,18 @@ static int offer(const Loop *loop) {
     return result == NULL ? -1 : 0;
 }
 
+/* `variables` is None for a router that only compares, which can set none. */
+static PyObject *call_router(const Loop *loop, PyObject *variables) {
+    PyObject *state = tracker_state(hook(loop, HOOK_TRACKER)), *router = plain(loop, PLAIN_ROUTER);
+    if (state == NULL) {
+        return NULL;
+    }
+    PyObject *choice = variables == Py_None ? PyObject_CallOneArg(router, state)
+                                            : call_in(variables, NULL, NULL, router, state);
+    Py_DECREF(state);
+    return choice;
+}
+
 /* The next frontier, if that has been worked out before. If not, NULL with `*stop` set. */
 static PyObject *route(Loop *loop, PyObject **stop) {
     PyObject *routes = plain(loop, PLAIN_ROUTES);
@@ -260,14 +262,12 @@ static PyObject *route(Loop *loop, PyObject **stop) {
         offer(loop) < 0) {
         return NULL;
     }
-    /* A router that only compares can set no context variable. */
     bool only_compares = plain(loop, PLAIN_UNROUTED) == Py_None;
     PyObject *variables = only_compares ? Py_NewRef(Py_None) : PyContext_CopyCurrent();
     if (variables == NULL) {
         return NULL;
     }
-    PyObject *choice = only_compares ? call_with_state(loop, PLAIN_ROUTER)
-                                     : call_in(loop, PLAIN_ROUTER, variables, NULL);
+    PyObject *choice = call_router(loop, variables);
     PyObject *following = NULL;
     if (choice != NULL && PyUnicode_CheckExact(choice)) {
         following = Py_XNewRef(PyDict_GetItemWithError(routes, choice));
@@ -370,34 +370,58 @@ static PyObject *new_attempt(const Loop *loop) {
     return running;
 }
 
-static PyObject *call_plain_node(Loop *loop, PyObject **stop) {
-    PyObject *update = NULL, *running = new_attempt(loop);
-    PyObject *variables = running == NULL ? NULL : PyContext_CopyCurrent();
+/* The update, if that is all there is to the attempt `running`, which then ends. Else an Attempt.
+ */
+static PyObject *make_attempt(PyObject *variable, PyObject *running, PyObject *fn,
+                              PyObject *given) {
+    PyObject *variables = PyContext_CopyCurrent();
     if (variables == NULL) {
-        goto cleanup;
+        return NULL;
     }
-    PyObject *result = call_in(loop, PLAIN_FUNCTION, variables, running);
-    if (PyList_GET_SIZE(running) != RUNNING_COUNT) {
-        PyErr_SetString(PyExc_TypeError, "a node has changed its attempt");
-        Py_XDECREF(result);
-        goto cleanup;
-    }
-    if (PyList_GET_ITEM(running, RUNNING_CONTEXT) != Py_None) {
-        /* Making the context has published it, and the node may have added others since. */
-        Py_CLEAR(loop->frame);
-    } else if (is_update(result)) {
+    PyObject *made = call_in(variables, variable, running, fn, given);
+    if (is_update(made) && PyList_GET_SIZE(running) > RUNNING_CONTEXT &&
+        PyList_GET_ITEM(running, RUNNING_CONTEXT) == Py_None) {
         PyList_SetItem(running, RUNNING_SCOPE, Py_NewRef(Py_None));
-        update = result;
-        goto cleanup;
+    } else {
+        made = called(made, running, variables);
     }
-    PyList_SetItem(running, RUNNING_FRAME, Py_NewRef(Py_None));
-    bool only_awaits =
-        result != NULL && PyCoro_CheckExact(result) && plain(loop, PLAIN_ONLY_AWAITS) == Py_True;
-    *stop = reached(only_awaits ? AWAITING : BEGUN, called(result, running, variables));
-cleanup:
-    Py_XDECREF(variables);
+    Py_DECREF(variables);
+    return made;
+}
+
+PyObject *call_plain(PyObject *const *arguments, Py_ssize_t count) {
+    if (check_argument_count("call_plain", count, 4, 4) < 0) {
+        return NULL;
+    }
+    if (!PyList_CheckExact(arguments[1])) {
+        PyErr_SetString(PyExc_TypeError, "an attempt is a list");
+        return NULL;
+    }
+    return make_attempt(arguments[0], arguments[1], arguments[2], arguments[3]);
+}
+
+static PyObject *call_plain_node(Loop *loop, PyObject **stop) {
+    PyObject *running = new_attempt(loop);
+    PyObject *state = running == NULL ? NULL : tracker_state(hook(loop, HOOK_TRACKER));
+    PyObject *made = state == NULL ? NULL
+                                   : make_attempt(hook(loop, HOOK_RUNNING), running,
+                                                  plain(loop, PLAIN_FUNCTION), state);
+    if (!is_update(made) && state != NULL && PyList_GET_SIZE(running) == RUNNING_COUNT) {
+        /* Making a context has published the frame, and the node may have added others since. */
+        if (PyList_GET_ITEM(running, RUNNING_CONTEXT) != Py_None) {
+            Py_CLEAR(loop->frame);
+        }
+        PyList_SetItem(running, RUNNING_FRAME, Py_NewRef(Py_None));
+    }
+    if (made != NULL && !is_update(made)) {
+        bool only_awaits = PyCoro_CheckExact(PyTuple_GET_ITEM(made, 0)) &&
+                           plain(loop, PLAIN_ONLY_AWAITS) == Py_True;
+        *stop = reached(only_awaits ? AWAITING : BEGUN, made);
+        made = NULL;
+    }
+    Py_XDECREF(state);
     Py_XDECREF(running);
-    return update;
+    return made;
 }
 
 /* The node's update. If there is more to its task than that, NULL with `*stop` set. */

@@ -22,4 +22,8 @@ enum {
  * AWAITING, the caller calls again with the node's update, which is otherwise left out. */
 PyObject *take_plain_steps(Core *core, PyObject *const *arguments, Py_ssize_t count);
 
+/* Does what `call_node` of tasks.py does for a plain node. The arguments are the context variable
+ * that says which attempt is running, that attempt, the node's function and the state. */
+PyObject *call_plain(PyObject *const *arguments, Py_ssize_t count);
+
 #endif

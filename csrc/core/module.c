@@ -151,6 +151,11 @@ static PyObject *native_stamp(PyObject *module, PyObject *frame) {
     return stamp_of(PyModule_GetState(module), frame);
 }
 
+static PyObject *native_call_plain(PyObject *Py_UNUSED(module), PyObject *const *args,
+                                   Py_ssize_t count) {
+    return call_plain(args, count);
+}
+
 static PyObject *native_take_plain_steps(PyObject *module, PyObject *const *args,
                                          Py_ssize_t count) {
     return take_plain_steps(PyModule_GetState(module), args, count);
@@ -224,6 +229,7 @@ static PyMethodDef native_functions[] = {
     {"replay", native_replay, METH_VARARGS, NULL},
     {"first_frame", native_first_frame, METH_VARARGS, NULL},
     {"base_frame", native_base_frame, METH_VARARGS, NULL},
+    {"call_plain", FASTCALL(native_call_plain), NULL},
     {"take_plain_steps", FASTCALL(native_take_plain_steps), NULL},
     {"stamp", native_stamp, METH_O, NULL},
     {NULL},

@@ -18,7 +18,7 @@ from .._program.placement import BY_DEFAULT, INLINE, OFF_LOOP
 from .errands import Errand, OnLoop, OnThreads
 from .loops import Latch, call_on, is_winding_down, without_loop
 from .needs import LEAVE_LOOP, PARK, TURN, Together
-from .threads import Job, Stop, spawn
+from .threads import Job, Stop, Stopped, spawn
 
 # What may not be called where, in an ordinary graph and in an inline one.
 _NOTHING: Final = 0, 0
@@ -254,7 +254,8 @@ def _errand_for(need: Any, driver: Driver) -> Errand:
 
 def _run(errand: Errand, driver: Driver) -> None:
     def cancel() -> None:
-        errand.cancel(driver.stopped[0])
+        if type(reason := driver.stopped[0]) is not Stopped:  # Each task hears of that by itself.
+            errand.cancel(reason)
 
     listeners = {} if driver.stop is None else driver.stop.listeners
     listeners[cancel] = None

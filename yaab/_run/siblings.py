@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from time import monotonic, time
 from typing import Any, TypeAlias
 
+from .._core import NATIVE, engine
 from .._needs import TIME_SLICE, Work
 from .._program.commands import Outcome
 from .._program.nodes import Node
@@ -18,6 +19,7 @@ from .._thread.waits import is_waiting
 from .._values import CATALOG
 from ..exceptions import SerializationError
 from .calling import need_before
+from .current import RUNNING
 from .drivers import DRIVER, FOR_SYNC_CALLERS
 from .needs import TURN, Together, until_concurrent
 from .scope import Scope
@@ -92,7 +94,9 @@ class Siblings:
         scope, results, unsaved = self._scope, self.results, self._unsaved
         run, journal, has_sends = scope.run, scope.run.recorder.journal, scope.frontier.has_sends
         copy, changed = run.engine.copy_value, scope.tracker.changed
-        stopped = run.stopper.reasons
+        stopped, state = run.stopper.reasons, scope.tracker.state
+        is_native = NATIVE and run.engine is engine and not (has_sends or scope.is_traced)
+        call_plain = engine.call_plain if is_native else None
         is_watched = journal.keeps_progress or run.events is not None
         # Otherwise nobody else needs this OS thread, and nothing can ask the run to stop.
         takes_turns = is_watched or DRIVER.get() is not FOR_SYNC_CALLERS
@@ -116,7 +120,11 @@ class Siblings:
                 if stopped:
                     raise stopped[0]
 
-                result: Any = call_node(scope, node, index)
+                result: Any
+                if call_plain and node.is_plain:
+                    result = call_plain(RUNNING, [scope, node, index, 1, None], node.fn, state)
+                else:
+                    result = call_node(scope, node, index)
                 if move and journal.needs_polling:  # Its checkpointer is tied to the caller.
                     yield TURN
                 if type(result) is tuple:
