@@ -8,7 +8,7 @@ from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from .._needs import Need
+from .._needs import Need, require_asyncio
 from .._stores import Database, Operation, Segment, ThreadRow, Write
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from . import exiting  # noqa: F401  # It registers itself.
@@ -119,6 +119,7 @@ class DurableStorage(Storage):
         return [result is True for result in self._in_one_batch("commit", writes)]
 
     async def off_loop(self, call: Callable[..., T], *arguments: Any) -> T:
+        require_asyncio()
         self.connection.refuse_if_interrupted()
         outcome: Future[T] = Future()
         since, context = monotonic(), copy_context()
