@@ -30,6 +30,8 @@ TICK = 0.005
 #: How long a cancelled run, a saver that closes or a process that exits waits for its last writes.
 HURRIED_SECONDS = 1.0
 _LINGER = 0.5
+#: Ticks go on for this long after a run, so that runs in quick succession need not wake the writer.
+_DOZE_AFTER = 0.05
 
 
 class ActiveRun(Protocol):
@@ -71,7 +73,9 @@ class Writer:
         self._runs: dict[ActiveRun, WriteBuffer] = {}
         connection.runs = self._runs
         #: None while no OS thread is running. Each has its own, of the kind that gevent may bring.
-        self._waiters: queue.SimpleQueue[_Waiter] | None = None
+        self._waiters: queue.SimpleQueue[_Waiter | None] | None = None
+        #: While it does, it does not tick, and has to be woken for a run.
+        self._is_dozing = False
         self._lifecycle = RLock()
         self._pid = os.getpid()
         _writers.add(self)
@@ -86,7 +90,9 @@ class Writer:
     def watch(self, run: ActiveRun, buffer: WriteBuffer) -> None:
         """Keep the lease that `buffer` claims, until `forget`."""
         self._runs[run] = buffer
-        self._ensure_running()
+        inbox = self._ensure_running()
+        if self._is_dozing:
+            inbox.put(None)
 
     def forget(self, run: ActiveRun) -> None:
         self._runs.pop(run, None)
@@ -112,7 +118,7 @@ class Writer:
         self.connection.enqueue(buffer)
         with self._lifecycle:
             self.unattended[buffer.thread_id] = buffer
-            self._ensure_running()
+            self._ensure_running().put(None)
 
     def send_everything(self) -> list[StoreRequest]:
         """Returns what is on its way."""
@@ -140,11 +146,13 @@ class Writer:
             if (keeper := self._keeper) is not None:
                 keeper.stop()
         connection.close()
+        if (inbox := self._waiters) is not None and not self.is_gone():
+            inbox.put(None)
 
     def _have_left(self, runs: list[ActiveRun]) -> bool:
         return not any(run in self._runs for run in runs)
 
-    def _ensure_running(self) -> queue.SimpleQueue[_Waiter]:
+    def _ensure_running(self) -> queue.SimpleQueue[_Waiter | None]:
         with self._lifecycle:
             if (inbox := self._waiters) is None:
                 try:
@@ -158,27 +166,36 @@ class Writer:
                     raise
             return inbox
 
-    def _serve(self, inbox: queue.SimpleQueue[_Waiter]) -> None:
+    def _serve(self, inbox: queue.SimpleQueue[_Waiter | None]) -> None:
         keeper = self._keeper = LeaseKeeper(self._runs, self.connection, self._lease_seconds)
         try:
             self._serve_until_idle(inbox, keeper)
         finally:
             keeper.stop()
 
-    def _serve_until_idle(self, inbox: queue.SimpleQueue[_Waiter], keeper: LeaseKeeper) -> None:
+    def _serve_until_idle(
+        self, inbox: queue.SimpleQueue[_Waiter | None], keeper: LeaseKeeper
+    ) -> None:
         waiters: list[_Waiter] = []
         worked_at = tick_at = look_at = monotonic()
+        ticks_until = 0.0
         keeper_due_at = tick_at + self._lease_seconds / 8
         while True:
             due = self.connection.retry_at if waiters and self.connection.has_work() else tick_at
-            with suppress(queue.Empty):
-                waiters.append(inbox.get(timeout=max(0.0, min(due, tick_at) - monotonic())))
-                while True:
-                    waiters.append(inbox.get_nowait())
+            # It is set before the looking, so that a run which starts meanwhile sees it.
+            self._is_dozing = not waiters and monotonic() > ticks_until
+            if self._is_dozing and (self._has_duties() or self.connection.is_closing):
+                self._is_dozing = False
+            seconds = _LINGER if self._is_dozing else min(due, tick_at) - monotonic()
+            arrivals = _receive(inbox, seconds)
+            self._is_dozing = False
+            waiters += filter(None, arrivals)
             if self.was_forked():  # A greenlet lives on in the child.
                 return
 
             now = monotonic()
+            if self._runs or None in arrivals:
+                ticks_until = now + _DOZE_AFTER
             if now >= tick_at:
                 tick_at = now + TICK
                 while self.behind:
@@ -199,13 +216,16 @@ class Writer:
             if self.connection.is_closing and not self._runs:
                 self._finish_closing()
 
-            if waiters or self._runs or self.unattended or self.connection.has_work():
+            if waiters or self._has_duties():
                 worked_at = now
                 waiters = _wake_settled(waiters)
             elif (now - worked_at > _LINGER or self.connection.closed) and self._stop_if_idle(
                 inbox
             ):
                 return
+
+    def _has_duties(self) -> bool:
+        return bool(self._runs or self.unattended) or self.connection.has_work()
 
     def _drop_settled(self) -> None:
         with self._lifecycle:
@@ -220,7 +240,7 @@ class Writer:
         if is_given_up and not self.connection.closed:
             self.connection.close()
 
-    def _stop_if_idle(self, inbox: queue.SimpleQueue[_Waiter]) -> bool:
+    def _stop_if_idle(self, inbox: queue.SimpleQueue[_Waiter | None]) -> bool:
         with self._lifecycle:
             if self._runs or self.unattended or not inbox.empty():
                 return False
@@ -240,6 +260,16 @@ def _wait_briefly_until(condition: Callable[[], bool]) -> None:
     deadline = monotonic() + HURRIED_SECONDS
     while not condition() and monotonic() < deadline:
         time.sleep(TICK / 5)
+
+
+def _receive(inbox: queue.SimpleQueue[_Waiter | None], seconds: float) -> list[_Waiter | None]:
+    """All that is there, once something is. None only wakes the writer."""
+    arrivals = []
+    with suppress(queue.Empty):
+        arrivals.append(inbox.get(timeout=max(0.0, seconds)))
+        while True:
+            arrivals.append(inbox.get_nowait())
+    return arrivals
 
 
 def _wake_settled(waiters: list[_Waiter]) -> list[_Waiter]:

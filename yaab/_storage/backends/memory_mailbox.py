@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 from itertools import count as counter
-from threading import RLock
 from typing import Any
 
-from ..._locks import release_if_held
+from ..._locks import brief, release_if_held
 from ..._needs import Need, Waiter
 from ..._stores import Store
-from .. import forking
 from ..mailbox import (
     BUSY_MS,
     MAX_ENTRIES,
@@ -69,30 +67,28 @@ class MemoryMailbox(Mailbox):
         self._boxes: dict[str, _Box] = {}
         self._lanes_by_graph: dict[str, dict[str, _Lane]] = {}
         self._urgent: dict[str, set[int]] = {}
-        self._lock = RLock()
-        forking.register(self)
 
     def post(self, post: Post) -> Need:
-        return _Locked(self._lock, self._post, post)
+        return _Locked(self._post, post)
 
     def peek(self, thread_id: str, after: int = 0) -> Need:
-        return _Locked(self._lock, self._peek, thread_id, after)
+        return _Locked(self._peek, thread_id, after)
 
     def plan(self, plan: Plan) -> Need:
-        return _Locked(self._lock, self._plan, plan)
+        return _Locked(self._plan, plan)
 
     def lanes(self, graph: str) -> Need:
-        return _Locked(self._lock, self._lanes, graph)
+        return _Locked(self._lanes, graph)
 
     def take(self, graph: str, lane: str, now: int, count: int, hold_ms: int) -> Need:
-        return _Locked(self._lock, self._take, graph, lane, now, count, hold_ms)
+        return _Locked(self._take, graph, lane, now, count, hold_ms)
 
     def urgent(self) -> Need:
-        return _Locked(self._lock, list, self._urgent)
+        return _Locked(list, self._urgent)
 
     def delete_thread(self, thread_id: str, head: int) -> bool:
         """As `Storage.delete`."""
-        with self._lock:
+        with brief:
             box = self._boxes.get(thread_id) or _Box()
             if head and any(entry.kind != MESSAGE for entry in box.entries.values()):
                 return False
@@ -102,15 +98,6 @@ class MemoryMailbox(Mailbox):
             self._boxes.pop(thread_id, None)
             self._urgent.pop(thread_id, None)
             return True
-
-    def hold(self, timeout: float = -1) -> bool:
-        return self._lock.acquire(timeout=timeout)
-
-    def release(self) -> None:
-        self._lock.release()
-
-    def reset(self) -> None:
-        self._lock = RLock()
 
     def _post(self, post: Post) -> Posted:
         thread_id = post.thread_id
@@ -209,19 +196,18 @@ class MemoryMailbox(Mailbox):
 class _Locked(Need):
     """A call that waits for nothing but the lock, which nobody holds for long."""
 
-    __slots__ = ("_arguments", "_call", "_lock")
+    __slots__ = ("_arguments", "_call")
 
-    def __init__(self, lock: RLock, call: Callable[..., Any], *arguments: Any) -> None:
-        self._lock = lock
+    def __init__(self, call: Callable[..., Any], *arguments: Any) -> None:
         self._call = call
         self._arguments = arguments
 
     def block(self, driver: Waiter) -> Any:
         try:
-            with self._lock:
+            with brief:
                 return self._call(*self._arguments)
         except BaseException:
-            release_if_held(self._lock)
+            release_if_held(brief)
             raise
 
     async def suspend(self, driver: Waiter) -> Any:
