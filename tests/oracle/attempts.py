@@ -59,7 +59,9 @@ class Context:
             question.is_open, question.is_final, self.has_refused = True, False, True
         if any(it.is_open for it in question.together):
             raise Paused
-        question.value, question.is_loose, question.is_taken = value, False, True
+        if question.is_loose:
+            question.value, question.is_loose = value, False
+        question.is_taken = True
         return deepcopy(question.answer)
 
     def once(self, name, fn):

@@ -39,7 +39,7 @@ FUNCTION_TRAITS = {
     "reads its key": 0.6,
     "fails once": 0.15,
     "cancelled once": 0.05,
-    "exits once": 0.07,
+    "exits once": 0.12,
     "overwrites": 0.12,
     "silent": 0.05,
     "changes": 0.2,

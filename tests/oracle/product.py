@@ -131,11 +131,11 @@ class ProductThread(Thread):
         self._entry_points = entry_points
         self._id = scenario.seed
 
-    def start(self, inputs):
-        return self._run(inputs)
+    def start(self, inputs, limit=None):
+        return self._run(inputs, limit)
 
-    def restart(self, inputs):
-        return self._run(inputs, restart=True)
+    def restart(self, inputs, limit=None):
+        return self._run(inputs, limit, restart=True)
 
     def proceed(self, limit=None):
         return self._run(limit=limit)

@@ -51,11 +51,11 @@ def next_call(random, thread):
             return "edit", dict(edits)
     questions, is_stopped = thread.run.questions(), thread.status in STOPPED
     answered = [number for number, question in enumerate(thread.shown) if not question.is_open]
-    limit = random.choice([None, None, None, None, 1, 2]) if thread.in_order else None
+    limit = _limit(random, thread)
     calls = [
-        (1, ("start", thread.inputs)),
-        (1, ("start", random.choice(OTHER_INPUTS))),
-        (0.4, ("restart", random.choice(OTHER_INPUTS))),
+        (1, ("start", thread.inputs, limit)),
+        (4 if is_stopped and questions else 1, ("start", random.choice(OTHER_INPUTS))),
+        (0.4, ("restart", random.choice(OTHER_INPUTS), limit)),
         (4 if is_stopped else 0.5, ("proceed", limit)),
         (6 if thread.status == "abandoned" else 0.3, ("recover",)),
     ]
@@ -74,6 +74,13 @@ def next_call(random, thread):
     return random.choices([call for _, call in calls], [weight for weight, _ in calls])[0]
 
 
+def _limit(random, thread):
+    """It is likelier where a hand-over may come, after which a worker has to keep to it."""
+    may_exit = any("exits once" in node.traits for node in thread.graph.nodes.values())
+    is_limited = thread.in_order and random.random() < (0.9 if may_exit else 0.25)
+    return random.choice([1, 2, 2, 3]) if is_limited else None
+
+
 def _answer_to(random, question):
     return random.choice([2, 3, 4, "many", None] if question.expects else VALUES)
 
@@ -89,7 +96,8 @@ def random_scenario(seed):
     random = Random(seed)
     in_order, multi_turn = random.random() < 0.7, random.random() < 0.4
     graph = random_graph(random, random.randint(0, 3), in_order=in_order)
-    thread, call, calls = OracleThread(graph, in_order, multi_turn), ("start", INPUTS), []
+    thread, calls = OracleThread(graph, in_order, multi_turn), []
+    call = "start", INPUTS, _limit(random, thread)
     with suppress(Unspecified):
         while len(calls) < MAX_LENGTH:
             outcome = thread.call(*call)

@@ -27,7 +27,7 @@ def check_in_memory(scenario, engine, entry_point):
 
 @pytest.mark.parametrize("entry_point", ENTRY_POINTS)
 def test_each_engine_and_entry_point_agrees_with_the_oracle(engine, entry_point):
-    for scenario in scenarios(f"{SEED} {engine} {entry_point.__name__}", size(30, 2000)):
+    for scenario in scenarios(f"{SEED} {engine} {entry_point.__name__}", size(24, 2000)):
         check_in_memory(scenario, engine, entry_point)
 
 

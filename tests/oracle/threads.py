@@ -66,15 +66,15 @@ class OracleThread(Thread):
         #: The path of the graph and the key, if the last run ended in a conflict.
         self.conflict = None
 
-    def start(self, inputs):
+    def start(self, inputs, limit=None):
         if self.status != "done":
             if inputs == self.inputs:
-                return self.proceed()
+                return self.proceed(limit)
             if self.run.questions() or (self.status == "abandoned" and not self.multi_turn):
                 return self._refuse()
-        return self.restart(inputs)
+        return self.restart(inputs, limit)
 
-    def restart(self, inputs):
+    def restart(self, inputs, limit=None):
         self.inputs = state = inputs
         if self.multi_turn and self.run:
             self._check_channels()
@@ -82,7 +82,7 @@ class OracleThread(Thread):
         elif self.multi_turn:
             defaults = {key: default for key, (_, default) in self.graph.channels.items()}
             state = fold(self.graph.channels, defaults, list(inputs.items()))
-        self.run, self.limit = Run(self.graph, state, self.world), None
+        self.run, self.limit = Run(self.graph, state, self.world), limit
         return self._advance()
 
     def proceed(self, limit=None):

@@ -55,9 +55,10 @@ class Caller:
 
     def _pick_move(self):
         is_asking, is_paused = bool(self.ledger.open), self._snapshot.status == "paused"
+        is_done = self._snapshot.status == "done"
         has_answered = len(self.ledger.shown) > len(self.ledger.open)
         moves = {
-            self._start: 10 if self._snapshot.status == "done" else 1,
+            self._start: 10 if is_done else 4 if is_asking and not is_paused else 1,
             self._retry: 1,
             self._restart: 0.2,
             self._proceed: 0.3 if is_paused else 2,
