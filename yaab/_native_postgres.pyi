@@ -5,8 +5,8 @@ from ._stores import Connector
 # A request to `run` is (one statement, its parameters), and the results are the rows of all
 # requests. An int is sent as a bigint, and a tuple as an array of its first item's type. Columns
 # are booleans, integers, bigints, text or bytea. With None for its parameters, a request may have
-# many statements, which are one transaction and give no rows. The server is told to stop a request
-# that times out, unless a third item is 1.
+# many statements, which are one transaction and give no rows. The server goes on with those after a
+# timeout, and is told to stop any other request.
 def open_connector(
     # It is called for each attempt to connect, with whether to leave the last server for the next.
     # It gives a connection string, the milliseconds for which that server may stay silent, and

@@ -1,6 +1,6 @@
 #include "run.h"
 
-enum { SQL, PARAMETERS, OUTLIVES_TIMEOUT }; /* a request */
+enum { SQL, PARAMETERS }; /* a request */
 
 static void add_tuple(Parameters *in, const Value *tuple) {
     ValueKind kind = value_at(tuple, 0)->kind;
@@ -61,8 +61,7 @@ static int run_request(Session *session, Call *call, const Value *request, Pile 
         return call_refuse_request(call);
     }
     if (parameters->kind == VALUE_NULL) {
-        bool outlives_timeout = value_at(request, OUTLIVES_TIMEOUT)->number;
-        return (outlives_timeout ? session_launch : session_execute)(session, call, sql);
+        return session_launch(session, call, sql);
     }
     Parameters in = {0};
     for (size_t i = 0; i < parameters->count; i++) {

@@ -11,6 +11,8 @@ def test_each_retry_is_logged_without_the_errors_text(invoke, caplog):
 
 
 def test_an_ordinary_run_logs_nothing(saver, caplog):
+    saver.put("first", 0, {})  # A stock Redis server is reported at the first write.
+    caplog.clear()
     caplog.set_level(logging.INFO)
     chain(only=Logs("a")).compile(saver).invoke({}, thread_id="t")
     assert caplog.records == []

@@ -103,6 +103,7 @@ def test_the_loop_turns_while_an_answer_is_late(proxy, saver, seconds):
 
 
 def test_a_silent_server_is_given_up_on(proxy):
+    proxy.place.open().close()  # On a busy machine, making the tables takes longer than this waits.
     with proxy.place.open(timeout=0.5) as saver:
         counter(2).compile(saver).invoke({}, thread_id="warm")
         app, seen = counting(saver, proxy.stall)
@@ -138,7 +139,7 @@ def test_a_run_cancelled_while_it_waits_keeps_its_step(proxy, saver, patient):
         proxy.resume()
         with pytest.raises(asyncio.CancelledError):
             await run
-        assert (await app.aget_state("t")).status == "failed"
+        assert (await app.aget_state("t")).status == "cancelled"
         return await app.ainvoke(thread_id="t")
 
     assert asyncio.run(main()).state["n"] == 5

@@ -16,7 +16,6 @@ MIGRATION_LOCK = int.from_bytes(b"yaab.ddl")
 
 _FOLDER = os.path.dirname(__file__)
 _CONCURRENTLY = " CONCURRENTLY IF NOT EXISTS "
-_OUTLIVES_TIMEOUT = 1
 
 
 class PostgresDatabase(SqlDatabase):
@@ -111,8 +110,7 @@ class PostgresDatabase(SqlDatabase):
         self._execute(names["take_turn"], names["claim_build"])
         # Even if it has nothing to do, the statement could deadlock with the next index's build.
         if self.connector.run([(f"SELECT {names['is_index_valid']}", ())]) != [(1,)]:
-            # The build may take longer than any attempt, and the next one waits for it.
-            self.connector.run([(f"{kind}{_CONCURRENTLY}{definition}", None, _OUTLIVES_TIMEOUT)])
+            self._execute(f"{kind}{_CONCURRENTLY}{definition}")
         return names["check_build"]
 
     def _names(self, schema: str | None, /, **values: str) -> Names:
@@ -126,5 +124,8 @@ class PostgresDatabase(SqlDatabase):
         return None if verdict is None else bool(verdict)
 
     def _execute(self, *scripts: str) -> None:
-        """In one transaction, which a client that stalls or dies cannot leave open."""
+        """In one transaction, which a client that stalls or dies cannot leave open.
+
+        It is not cancelled at a timeout, or a migration that outlasts an attempt would never end.
+        """
         self.connector.run([(";\n".join(scripts), None)])
