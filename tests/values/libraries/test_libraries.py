@@ -1,13 +1,23 @@
 """The real packages. Only child processes import them."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from tests.processes import run_python
 from tests.values.libraries.service import ARGUMENTS, serving
 
 pytestmark = pytest.mark.slow
+
+
+def run_python(code):
+    """With no time limit but the test's, since these packages take long to import."""
+    command, root = [sys.executable, "-c", code], Path(__file__).parents[3]
+    finished = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +28,7 @@ def outcome(tmp_path_factory):
             code = (
                 f"from tests.values.libraries.program import *; {part}({path!r}, {service.url!r})"
             )
-            printed = run_python(code, PYDANTIC_AI_NO_BANNER="1")
+            printed = run_python(code)
         return json.loads(printed), service.requests
 
 
