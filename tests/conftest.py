@@ -11,7 +11,8 @@ from yaab import _core
 #: What `--quick` leaves out of this folder. It runs everything else, so new tests join it.
 SLOW = {
     *("cli", "fuzz", "memory", "migrations", "operating", "packaging", "postgres", "redis"),
-    *("retries", "savers", "torture", "test_benchmarks.py", "test_docs.py", "test_examples.py"),
+    *("retries", "savers", "signals", "torture"),
+    *("test_benchmarks.py", "test_docs.py", "test_examples.py"),
 }
 
 

@@ -7,6 +7,9 @@ from ._stores import Connector
 # are booleans, integers, bigints, text or bytea. With None for its parameters, a request may have
 # many statements, which are one transaction and give no rows. The server goes on with those after a
 # timeout, and is told to stop any other request.
+#
+# The request "heard" neither waits nor connects. Its results are the connection's socket, and the
+# payload of each notification that has arrived.
 def open_connector(
     # It is called for each attempt to connect, with whether to leave the last server for the next.
     # It gives a connection string, the milliseconds for which that server may stay silent, and

@@ -15,6 +15,9 @@ _Tls: TypeAlias = tuple[_Text, _Text, _Text, _Text, _Text, _Text, _Text, int, bo
 #
 # Two more are answered by the connector. "clock" gives the server's time in milliseconds since the
 # epoch. "nodes" gives, for each node that is known, one of its slots or None.
+#
+# "heard" is a `run` of its own, after a SUBSCRIBE, and neither waits nor connects. Its results are
+# the connection's socket, and each message that has arrived.
 def open_connector(
     # (host, port), or (a Unix socket's path, 0). Any one of them leads to a whole cluster.
     seeds: tuple[tuple[bytes, int], ...],

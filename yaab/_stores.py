@@ -6,7 +6,7 @@ before it, and is appended only if that is still the head: this is the fence tha
 to one writer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 
 #: What threads can be listed by. A store indexes whatever status a write names.
@@ -70,6 +70,34 @@ class Store(Protocol):
     def delete(self, thread_id: str, head: int = 0, /) -> bool: ...
 
 
+class Channel(Protocol):
+    """Carries lines of ASCII to every process that listens to a store, the sender too.
+
+    One caller at a time may listen, receive or disconnect. Others may send and wait meanwhile.
+    A failure is a StorageError or an OSError.
+    """
+
+    def send(self, messages: Sequence[str]) -> None:
+        """Each has under 8,000 characters."""
+
+    def listen(self) -> None:
+        """Connects if it must."""
+
+    def receive(self) -> list[str] | None:
+        """What has arrived, or None if some of it is lost. It neither waits nor connects."""
+
+    def wait(self, seconds: float) -> None:
+        """After `receive`, until more may have arrived."""
+
+    def trial(self) -> "Channel | None":
+        """A new channel on the same connection, which nobody else uses, to try listening on first.
+
+        None if listening does no harm where it does not work. Its `disconnect` ends only the trial.
+        """
+
+    def disconnect(self) -> None: ...
+
+
 class Database(Protocol):
     """A connection to a durable store, for one caller at a time. It connects when it must.
 
@@ -125,6 +153,9 @@ class Database(Protocol):
 
         Returns whether the thread is gone.
         """
+
+    def open_channel(self, perform: Callable[[Operation, Any], Any], /) -> Channel:
+        """It takes this connection over, for listening. It may send by `perform`, over another."""
 
     def disconnect(self) -> None: ...
 

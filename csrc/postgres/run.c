@@ -54,7 +54,25 @@ static int take_rows(Call *call, const PGresult *rows, Pile *results) {
     return status;
 }
 
+static int take_notifications(Session *session, Call *call, Pile *results) {
+    if (session_receive(session, call) < 0) {
+        return -1;
+    }
+    Value socket = {VALUE_NUMBER, .number = PQsocket(session->connection)};
+    int status = results_add(call, results, socket);
+    PGnotify *notification;
+    while (status == 0 && (notification = PQnotifies(session->connection)) != NULL) {
+        Bytes payload = {notification->extra, strlen(notification->extra)};
+        status = results_add(call, results, (Value){VALUE_BYTES, .bytes = payload});
+        PQfreemem(notification);
+    }
+    return status;
+}
+
 static int run_request(Session *session, Call *call, const Value *request, Pile *results) {
+    if (is_word(request, "heard")) {
+        return take_notifications(session, call, results);
+    }
     const char *sql = value_at(request, SQL)->bytes.data;
     const Value *parameters = value_at(request, PARAMETERS);
     if (sql == NULL || parameters->count > MAX_PARAMETERS) {

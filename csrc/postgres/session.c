@@ -322,3 +322,17 @@ int session_launch(Session *self, Call *call, const char *sql) {
     self->outlives_timeout = false;
     return status;
 }
+
+int session_receive(Session *self, Call *call) {
+    if (self->connection == NULL || self->pid != getpid()) {
+        return call_fail(call, FAILURE_TRANSIENT, "the connection was lost");
+    }
+    do {
+        if (!PQconsumeInput(self->connection)) {
+            fail_in_transit(call, self->connection);
+            session_disconnect(self);
+            return -1;
+        }
+    } while (holds_input(self));
+    return 0;
+}

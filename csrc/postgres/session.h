@@ -43,6 +43,9 @@ int session_execute(Session *self, Call *call, const char *sql);
 /* The same, but the server goes on with them after a timeout. */
 int session_launch(Session *self, Call *call, const char *sql);
 
+/* Reads what the server has sent unasked, for PQnotifies. It neither waits nor connects. */
+int session_receive(Session *self, Call *call);
+
 void session_disconnect(Session *self);
 
 #endif

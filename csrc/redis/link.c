@@ -111,27 +111,42 @@ int link_flush(Link *link, Call *call) {
     return 0;
 }
 
+/* Leaves `*reply` NULL if no whole one has been received. */
+static int parse(Link *link, Call *call, redisReply **reply) {
+    void *parsed = NULL;
+    int status = redisReaderGetReply(link->reader, &parsed);
+    *reply = parsed;
+    if (status == REDIS_OK) {
+        return 0;
+    }
+    if (link->reader->err == REDIS_ERR_OOM) {
+        return out_of_memory(call);
+    }
+    return call_fail(call, link->has_answered ? FAILURE_TRANSIENT : FAILURE_PERMANENT,
+                     "the server does not speak Redis's protocol");
+}
+
 redisReply *link_reply(Link *link, Call *call) {
-    for (;;) {
-        void *reply = NULL;
-        if (redisReaderGetReply(link->reader, &reply) != REDIS_OK) {
-            if (link->reader->err == REDIS_ERR_OOM) {
-                out_of_memory(call);
-            } else {
-                call_fail(call, link->has_answered ? FAILURE_TRANSIENT : FAILURE_PERMANENT,
-                          "the server does not speak Redis's protocol");
-            }
-            return NULL;
-        }
+    redisReply *reply;
+    while (parse(link, call, &reply) == 0) {
         if (reply != NULL) {
             link->owed--;
             link->has_answered = true;
             return reply;
         }
         if (receive_soon(link, call) < 0) {
-            return NULL;
+            break;
         }
     }
+    return NULL;
+}
+
+int link_unasked(Link *link, Call *call, redisReply **reply) {
+    int status;
+    while ((status = parse(link, call, reply)) == 0 && *reply == NULL &&
+           (status = receive(link, call)) == 0) {
+    }
+    return status < 0 ? -1 : 0;
 }
 
 /* Sends the one command that is queued. If it holds a secret, the server's words are not passed

@@ -50,4 +50,7 @@ int link_flush(Link *link, Call *call);
 /* The next reply, which may be an error. The caller frees it by freeReplyObject. */
 redisReply *link_reply(Link *link, Call *call);
 
+/* The same for what a subscriber is sent. It does not wait, and may leave `*reply` NULL. */
+int link_unasked(Link *link, Call *call, redisReply **reply);
+
 #endif

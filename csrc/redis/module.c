@@ -41,6 +41,9 @@ static int redis_read(void *self, Call *call, Segment *segments, size_t count) {
 }
 
 static int redis_run(void *self, Call *call, const Value *requests, Pile *results) {
+    if (is_word(value_at(requests, 0), "heard")) {
+        return messages_take(&((Redis *)self)->cluster, call, results);
+    }
     return connect_home(self, call) < 0 ? -1 : requests_run(self, call, requests, results);
 }
 

@@ -76,6 +76,8 @@ int64_t clock_now_ms(const Redis *self);
 
 /* run.c */
 int requests_run(Redis *self, Call *call, const Value *requests, Pile *results);
+/* The request "heard". It neither waits nor connects. */
+int messages_take(Cluster *cluster, Call *call, Pile *results);
 
 /* reads.c */
 int reads_run(Redis *self, Call *call, Segment *segments, size_t count);

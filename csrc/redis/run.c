@@ -4,11 +4,6 @@
 enum { DIGEST, SOURCE, KEY_COUNT, FLAGS, SLOT }; /* what a request starts with */
 enum { MAX_REPLY_DEPTH = 8 };
 
-/* Two requests are plain words, and are answered from what we know. */
-static bool asks_for(const Value *request, const char *word) {
-    return request->kind == VALUE_TEXT && strcmp(request->bytes.data, word) == 0;
-}
-
 static int add_request(Batch *batch, Call *call, const Value *request, Script *script) {
     const Value *how = value_at(request, 0), *slot = value_at(how, SLOT);
     *script = (Script){value_at(how, DIGEST)->bytes, value_at(how, SOURCE)->bytes};
@@ -79,16 +74,30 @@ static int take_results(Redis *self, Call *call, const Value *requests, size_t n
                         Pile *results) {
     int status = 0;
     for (size_t i = 0; status == 0 && i < requests->count; i++) {
-        if (asks_for(&requests->items[i], "clock")) {
+        if (is_word(&requests->items[i], "clock")) {
             status =
                 results_add(call, results, (Value){VALUE_NUMBER, .number = clock_now_ms(self)});
-        } else if (asks_for(&requests->items[i], "nodes")) {
+        } else if (is_word(&requests->items[i], "nodes")) {
             status = take_nodes(&self->cluster, call, results);
         } else {
             status = take_reply(call, self->batch.requests[next++].reply, results, 0);
         }
     }
     return status;
+}
+
+int messages_take(Cluster *cluster, Call *call, Pile *results) {
+    Link *link = &cluster->home->link;
+    if (link->descriptor < 0) {
+        return call_fail(call, FAILURE_TRANSIENT, "the connection was lost");
+    }
+    int status = results_add(call, results, (Value){VALUE_NUMBER, .number = link->descriptor});
+    redisReply *message;
+    while (status == 0 && (status = link_unasked(link, call, &message)) == 0 && message != NULL) {
+        status = take_reply(call, message, results, 0);
+        freeReplyObject(message);
+    }
+    return status < 0 ? cluster_give_up(cluster, call, cluster->home) : 0;
 }
 
 int requests_run(Redis *self, Call *call, const Value *requests, Pile *results) {
@@ -98,12 +107,12 @@ int requests_run(Redis *self, Call *call, const Value *requests, Pile *results) 
     }
     int64_t asked_us = 0;
     for (size_t i = 0; asked_us == 0 && i < requests->count; i++) {
-        asked_us = asks_for(&requests->items[i], "clock") ? clock_ask(self) : 0;
+        asked_us = is_word(&requests->items[i], "clock") ? clock_ask(self) : 0;
     }
     int status = 0;
     for (size_t i = 0; status == 0 && i < requests->count; i++) {
         const Value *request = &requests->items[i];
-        if (!asks_for(request, "clock") && !asks_for(request, "nodes")) {
+        if (!is_word(request, "clock") && !is_word(request, "nodes")) {
             status = add_request(&self->batch, call, request, &scripts[i]);
         }
     }

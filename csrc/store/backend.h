@@ -121,6 +121,11 @@ static inline const Value *value_at(const Value *tuple, size_t index) {
     return index < tuple->count ? &tuple->items[index] : &none;
 }
 
+/* Whether a request is that plain word, which the backend answers without asking the server. */
+static inline bool is_word(const Value *request, const char *word) {
+    return request->kind == VALUE_TEXT && strcmp(request->bytes.data, word) == 0;
+}
+
 /* Copies a value into the results of `run`. For a tuple it takes only the count, and that many
  * items must be added next. */
 int results_add(Call *call, Pile *results, Value value);

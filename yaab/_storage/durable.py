@@ -30,6 +30,7 @@ from .writer import Writer
 if TYPE_CHECKING:
     from .clock import Clock
     from .mailbox import Mailbox
+    from .signals import Signals
 
 _LONGEST_LEASE_SECONDS = 10**9
 #: Async calls beyond these wait for their turn. Their reads share trips to the database.
@@ -52,6 +53,11 @@ class DurableStorage(Storage):
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:
         return DurableJournal(self._own_writer(), thread_id, durability)
+
+    def open_signals(self) -> "Signals":
+        from .broadcast.signals import BroadcastSignals
+
+        return BroadcastSignals(self.connection)
 
     def open_clock(self) -> "Clock":
         from .clock import ServerClock
@@ -142,6 +148,8 @@ class DurableStorage(Storage):
         self.connection.is_closing = True
 
     def close(self) -> None:
+        if "signals" in vars(self):
+            self.signals.close()
         self._writer.close()
 
     def _own_writer(self) -> Writer:

@@ -1,14 +1,18 @@
 """Wakes those who wait for something in a store. A wake-up can be lost, so each also polls."""
 
 import asyncio
+import logging
+import queue
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Final, Self
 
+from .._locks import brief
 from .._needs import Need, Waiter
+
+log = logging.getLogger("yaab.savers")
 
 #: A blocked waiter that can be asked to stop looks this often.
 _STOP_CHECK_SECONDS: Final = 0.05
@@ -21,34 +25,49 @@ class Signals:
     poll_seconds = 1.0
 
     def __init__(self) -> None:
-        self._callbacks: dict[str, dict[object, Callable[[], None]]] = {}
+        #: By key, each callback under a token of its own.
+        self.subscribers: dict[str, dict[object, Callable[[], None]]] = {}
 
     def announce(self, topic: str) -> None:
-        """Any OS thread may call this. It never waits."""
+        """Any OS thread may call this. It never waits or raises."""
         self.wake(topic)
 
     def subscribe(self, topic: str, callback: Callable[[], None]) -> Callable[[], None]:
         """`callback` may come on any OS thread, and without cause. Returns what ends that."""
-        token = object()
-        self._callbacks.setdefault(topic, {})[token] = callback
-        return partial(self._unsubscribe, topic, token)
+        key, token = self.key_of(topic), object()
+        with brief:
+            self.subscribers.setdefault(key, {})[token] = callback
+        return partial(self._unsubscribe, key, token)
 
     def wake(self, topic: str) -> None:
         """Call this process's subscribers."""
-        if callbacks := self._callbacks.get(topic):
-            for callback in callbacks.copy().values():
-                callback()
+        self.wake_key(self.key_of(topic))
 
     def wake_all(self) -> None:
-        for topic in self._callbacks.copy():
-            self.wake(topic)
+        for key in self.subscribers.copy():
+            self.wake_key(key)
 
-    def _unsubscribe(self, topic: str, token: object) -> None:
-        """It takes no lock. A subscriber that comes at this very moment may be left to poll."""
-        callbacks = self._callbacks.get(topic, {})
-        callbacks.pop(token, None)
-        if not callbacks:
-            self._callbacks.pop(topic, None)
+    def key_of(self, topic: str) -> str:
+        """Topics that have the same key wake each other's subscribers."""
+        return topic
+
+    def close(self) -> None:
+        """Call it before the store's connection is closed."""
+
+    def wake_key(self, key: str) -> None:
+        if callbacks := self.subscribers.get(key):
+            for callback in callbacks.copy().values():
+                try:
+                    callback()
+                except Exception:
+                    log.exception("a subscriber could not be woken")
+
+    def _unsubscribe(self, key: str, token: object) -> None:
+        with brief:
+            callbacks = self.subscribers.get(key, {})
+            callbacks.pop(token, None)
+            if not callbacks:
+                self.subscribers.pop(key, None)
 
 
 class Alarm:
@@ -98,13 +117,13 @@ class _Ringing(Need):
         self._seconds = seconds
 
     def block(self, driver: Waiter) -> None:
-        wakeups: SimpleQueue[None] = SimpleQueue()
+        wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()  # gevent may have replaced it.
         until = monotonic() + self._seconds
         try:
             is_waiting = self._alarm.arm(partial(wakeups.put, None))
             while is_waiting and (left := until - monotonic()) > 0:
                 driver.check()
-                with suppress(Empty):
+                with suppress(queue.Empty):
                     wakeups.get(timeout=min(left, _STOP_CHECK_SECONDS) if driver.stop else left)
                     is_waiting = False
         finally:

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-from ..._stores import Connector, Lease, Operation, Read, Segment, ThreadRow, Write
+from ..._stores import Channel, Connector, Lease, Operation, Read, Segment, ThreadRow, Write
 from ...exceptions import StorageError
 from ..migrations import Migration, migrate
 
@@ -67,6 +67,10 @@ class VersionedDatabase(ABC):
 
     def delete(self, thread_id: str, head: int, /) -> bool | None:
         return self._writing(self._delete, thread_id, head.to_bytes(8))
+
+    def open_channel(self, perform: Callable[[Operation, Any], Any], /) -> Channel:
+        channel: Channel = import_module(f"{self.package}.signals").open_channel(self, perform)
+        return channel
 
     def disconnect(self) -> None:
         self._may_read = self._may_write = False

@@ -42,6 +42,7 @@ class RedisDatabase(VersionedDatabase):
         migrations = migrations_in(_MIGRATIONS)
         self._latest = len(migrations)
         self.keys = Keys(prefix)
+        self.number = settings.database
         self._name = settings.name_for(prefix)
         self._knows_risks = False
         self.ttl_ms = ceil(ttl_seconds * 1000)

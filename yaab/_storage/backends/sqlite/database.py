@@ -24,6 +24,7 @@ class SqliteDatabase(SqlDatabase):
     def __init__(self, open_connector: OpenConnector, path: str) -> None:
         migrations = migrations_in(f"{_FOLDER}/migrations")
         self._sql = _statements(len(migrations))
+        self.path = path
         self._is_in_wal = False
         self._is_utf16: bool | None = None
         super().__init__(open_connector(path, tuple(self._sql.items())), migrations)
