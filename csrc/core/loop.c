@@ -39,6 +39,7 @@ enum {
     PLAIN_ONLY_AWAITS, /* the node has no policy, so a coroutine from it only has to be awaited */
     PLAIN_PLACEMENT,
     PLAIN_ROUTER_PLACEMENT,
+    PLAIN_ONLY_COMPUTES, /* the node calls nothing, so it has no use for context variables */
     PLAIN_COUNT,
 };
 
@@ -232,16 +233,16 @@ static int offer(const Loop *loop) {
     return result == NULL ? -1 : 0;
 }
 
-/* `variables` is None for a router that only compares, which can set none. */
-static PyObject *call_router(const Loop *loop, PyObject *variables) {
-    PyObject *state = tracker_state(hook(loop, HOOK_TRACKER)), *router = plain(loop, PLAIN_ROUTER);
+/* `variables` is None for a function that calls nothing. */
+static PyObject *call_with_state(const Loop *loop, int which, PyObject *variables) {
+    PyObject *state = tracker_state(hook(loop, HOOK_TRACKER)), *fn = plain(loop, which);
     if (state == NULL) {
         return NULL;
     }
-    PyObject *choice = variables == Py_None ? PyObject_CallOneArg(router, state)
-                                            : call_in(variables, NULL, NULL, router, state);
+    PyObject *result = variables == Py_None ? PyObject_CallOneArg(fn, state)
+                                            : call_in(variables, NULL, NULL, fn, state);
     Py_DECREF(state);
-    return choice;
+    return result;
 }
 
 /* The next frontier, if that has been worked out before. If not, NULL with `*stop` set. */
@@ -267,7 +268,7 @@ static PyObject *route(Loop *loop, PyObject **stop) {
     if (variables == NULL) {
         return NULL;
     }
-    PyObject *choice = call_router(loop, variables);
+    PyObject *choice = call_with_state(loop, PLAIN_ROUTER, variables);
     PyObject *following = NULL;
     if (choice != NULL && PyUnicode_CheckExact(choice)) {
         following = Py_XNewRef(PyDict_GetItemWithError(routes, choice));
@@ -429,6 +430,14 @@ static PyObject *call_node(Loop *loop, PyObject **stop) {
     if (is_barred(loop, PLAIN_PLACEMENT) || PyList_GET_SIZE(loop->stopped) != 0 ||
         PyList_GET_SIZE(hook(loop, HOOK_STOPPED)) != 0) {
         *stop = reached(BEGUN, Py_NewRef(Py_None));
+        return NULL;
+    }
+    if (plain(loop, PLAIN_ONLY_COMPUTES) == Py_True) {
+        PyObject *computed = call_with_state(loop, PLAIN_FUNCTION, Py_None);
+        if (is_update(computed)) {
+            return computed;
+        }
+        *stop = reached(BEGUN, called(computed, Py_None, Py_None));
         return NULL;
     }
     if (plain(loop, PLAIN_FUNCTION) != Py_None) {

@@ -12,7 +12,7 @@ from tests import entry_points
 from tests.graphs import AT_ONCE, Boom, Logs, as_async, chain, noop, siblings
 from tests.waiting import PATIENCE, forever, soon
 from yaab.exceptions import NodeTimeoutError
-from yaab.graph import END, START, MemorySaver, StateGraph
+from yaab.graph import END, START, MemorySaver, SQLiteSaver, StateGraph
 
 async_callers = pytest.mark.parametrize("call", [entry_points.ainvoke, entry_points.astream])
 sync_callers = pytest.mark.parametrize("call", [entry_points.invoke, entry_points.stream])
@@ -143,11 +143,12 @@ def test_sync_callers_on_any_os_thread_share_one_loop():
         assert len({loop for result in results for loop in result.state["log"]}) == 1
 
 
+@sync_callers
 @pytest.mark.parametrize("max_concurrency", [None, 2])
-def test_nodes_can_invoke_graphs_at_any_depth(max_concurrency):
+def test_nodes_can_invoke_graphs_at_any_depth(call, max_concurrency):
     def calling(inner):
         def node(state):
-            return inner.invoke({}, max_concurrency=max_concurrency).state
+            return call(inner, {}, max_concurrency=max_concurrency).state
 
         return siblings(a=as_async(node), b=node).compile()
 
@@ -166,11 +167,11 @@ def test_an_async_node_can_block_on_a_thread_that_invokes():
     assert chain(a=node).compile().invoke({}).state["log"] == ["leaf"]
 
 
-def test_the_shared_loop_outlives_a_task_that_exits():
-    async def leave_an_exit(state):
+def test_the_shared_loop_outlives_a_node_that_stops_it():
+    async def stop_it(state):
         asyncio.get_running_loop().call_soon(asyncio.get_running_loop().stop)
 
-    assert chain(a=leave_an_exit, b=as_async(Logs("b"))).compile().invoke({}).state["log"] == ["b"]
+    assert chain(a=stop_it, b=as_async(Logs("b"))).compile().invoke({}).state["log"] == ["b"]
 
 
 def across_a_fork(parent):
@@ -219,6 +220,19 @@ def test_a_checkpointer_of_ones_own_is_used_only_on_the_callers_thread(invoke, m
     app = graph.add_conditional_edges("e", lambda s: str(END)).compile(TiedToItsThread())
     log = invoke(app, {}, thread_id="t", max_concurrency=max_concurrency).state["log"]
     assert log == ["sync", "async", "tip", "async", "tip", "sync", "d"]
+
+
+def test_a_sync_once_does_not_hold_the_loop_up_for_a_store_that_is_stuck(tmp_path, invoke):
+    rival = sqlite3.connect(tmp_path / "t.db", isolation_level=None, check_same_thread=False)
+
+    async def pay(state, ctx):
+        ctx.once("pay", lambda: rival.execute("BEGIN IMMEDIATE") and None)
+        await asyncio.sleep(0)
+        rival.close()
+        return {"log": [ctx.once("tip", lambda: "tipped")]}
+
+    with SQLiteSaver(tmp_path / "t.db") as saver:
+        assert invoke(chain(pay=pay).compile(saver), {}).state["log"] == ["tipped"]
 
 
 def test_an_async_handler_gets_a_timeout_of_its_own(invoke):

@@ -13,11 +13,22 @@ _LOOKING_AND_CHOOSING: Final = (
     *("JUMP_FORWARD", "JUMP_IF_", "POP_JUMP_FORWARD_", "POP_JUMP_IF_"),
     *("RETURN_CONST", "RETURN_VALUE"),
 )
-_OPCODES: Final = frozenset(
-    code for name, code in opmap.items() if name.startswith(_LOOKING_AND_CHOOSING)
-)
+_BUILDING: Final = ("BUILD_CONST_KEY_MAP", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE", "STORE_FAST")
+
+
+def _opcodes(*starts: str) -> frozenset[int]:
+    return frozenset(code for name, code in opmap.items() if name.startswith(starts))
+
+
+_COMPARING: Final = _opcodes(*_LOOKING_AND_CHOOSING)
+_COMPUTING: Final = _opcodes(*_LOOKING_AND_CHOOSING, *_BUILDING)
 
 
 def only_compares(fn: object) -> bool:
     """True for the likes of `lambda state: "pay" if state["approved"] else END`."""
-    return type(fn) is FunctionType and _OPCODES.issuperset(fn.__code__.co_code[::2])
+    return type(fn) is FunctionType and _COMPARING.issuperset(fn.__code__.co_code[::2])
+
+
+def only_computes(fn: object) -> bool:
+    """True for the likes of `lambda state: {"tries": state["tries"] + 1}`, which call nothing."""
+    return type(fn) is FunctionType and _COMPUTING.issuperset(fn.__code__.co_code[::2])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Final
 
 from ..exceptions import GraphBuildError, InvalidUpdateError
-from .bytecode import only_compares
+from .bytecode import only_compares, only_computes
 from .callables import check_router, function_of, is_async
 from .commands import END, START, Entry, Send, name_of
 from .definition import NO_OPTIONS, Branch, Definition
@@ -48,14 +48,14 @@ class Frontier:
         #: has a router, and under each result of the router of a lone node.
         self.routes: dict[str | None, Frontier] = {}
         #: What the native loop needs to know. csrc/core/loop.c names the items.
-        self.plain: tuple[Any, ...] = entries, *[None] * 8
+        self.plain: tuple[Any, ...] = entries, *[None] * 9
         if lone is not None and not lone.waits_after:
             fn, router = lone.fn if lone.is_plain else None, lone.branch and lone.branch.router
             has_policy = lone.retry or lone.timeout or lone.on_error
             offered = self.unrouted if self.may_route_slowly else None
             self.plain = (
                 *(entries, lone, fn, router, self.routes, offered, not has_policy),
-                *(lone.placement, lone.router_placement),
+                *(lone.placement, lone.router_placement, only_computes(fn)),
             )
 
 

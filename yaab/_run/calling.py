@@ -46,10 +46,16 @@ def call_alone(running: Running | None, fn: Any, *arguments: Any) -> tuple[Any, 
 
 
 def result_of(
-    scope: Scope, awaitable: Any, variables: Context, timeout: float | None = None, what: str = ""
+    scope: Scope,
+    awaitable: Any,
+    variables: Context | None,
+    timeout: float | None = None,
+    what: str = "",
 ) -> Work[Any]:
     """Awaits what a function has returned, in the variables that it was called in."""
     try:
+        scope.run.stopper.check()
+        variables = copy_context() if variables is None else variables
         if timeout is None:
             return (yield awaited_in(variables, awaitable, scope))
         return (yield Within(timeout, what, result_of(scope, awaitable, variables)))
@@ -65,7 +71,6 @@ def awaited_in(variables: Context, awaitable: Any, scope: Scope) -> Generator[An
 
     `emit` cannot wait on an event loop. So this is also where a node waits for a slow reader.
     """
-    scope.run.stopper.check()
     steps = awaitable if type(awaitable) is CoroutineType else _as_coroutine(awaitable)
     run, events = variables.run, scope.run.events
     if scope.run.recorder.journal.needs_polling:  # So that `once` finds its way home.

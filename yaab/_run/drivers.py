@@ -154,19 +154,19 @@ class LoopDriver(Driver):
             await turn.acquire()
         try:
             stop, caller = Stop(), self._caller
+            is_back = Latch(lambda: stop.set(asyncio.CancelledError()))
             if caller is None:
                 home = partial(call_on, asyncio.get_running_loop())
-                driver, post = Driver(stop, home, _OFF_CALLERS_LOOP), spawn
+                stretch = _Stretch(work, Driver(stop, home, _OFF_CALLERS_LOOP), is_back)
+                spawn(stretch.run)
             elif self._is_parallel:
+                stretch = _Stretch(work, Driver(stop, self.home), is_back)
                 # By way of the caller, so that under gevent it is one of the caller's greenlets.
-                driver, post = Driver(stop, self.home), lambda job: caller.post(partial(spawn, job))
+                caller.post(partial(spawn, stretch.run))
             else:
-                driver, post = (
-                    Driver(stop, None if self.home == caller.post else self.home),
-                    caller.post,
-                )
-            is_back = Latch(lambda: stop.set(asyncio.CancelledError()))
-            post(stretch := _Stretch(work, driver, is_back))
+                is_home = self.home == caller.post
+                stretch = _Stretch(work, Driver(stop, None if is_home else self.home), is_back)
+                caller.post(stretch)
             if (cancellation := await is_back.wait()) is not None:
                 raise cancellation
             return stretch
@@ -188,6 +188,10 @@ class _Stretch:
         self._error: BaseException | None = None
 
     def __call__(self) -> None:
+        self.run()()
+
+    def run(self) -> Job:
+        """Returns what tells the event loop."""
         try:
             if self._unstarted:
                 work = self._unstarted.pop()
@@ -195,7 +199,7 @@ class _Stretch:
                     self._need = self._variables.run(work.send, None)
         except BaseException as error:
             self._error = error
-        self._is_back.open()
+        return self._is_back.open
 
     def outcome(self) -> Any:
         """What the work yielded or raised."""

@@ -29,7 +29,7 @@ class SharedLoop:
     def __init__(self, depth: int) -> None:
         self.depth = depth
         self.loop = asyncio.new_event_loop()
-        self._thread = sys.modules["_thread"].get_ident()
+        self._thread = threading.get_ident()
 
     def is_waiting_for_a_thread(self) -> bool:
         """Whether a node is blocking it with the likes of `Thread.join` or `Future.result`."""
@@ -77,6 +77,14 @@ def _forget_loops() -> None:
 os.register_at_fork(after_in_child=_forget_loops)
 
 
+def avoid_running_loop() -> None:
+    """If this is a shared loop, have what is started from the current context use a deeper one."""
+    if (loop := asyncio._get_running_loop()) is not None:
+        for shared in list(_shared.values()):
+            if shared.loop is loop:
+                _depth.set(shared.depth + 1)
+
+
 def without_loop(call: Callable[..., T], *arguments: Any) -> T:
     """Hides this OS thread's running loop from `call`, which holds it up anyway.
 
@@ -84,9 +92,7 @@ def without_loop(call: Callable[..., T], *arguments: Any) -> T:
     """
     if (loop := asyncio._get_running_loop()) is None:
         return call(*arguments)
-    for shared in list(_shared.values()):
-        if shared.loop is loop:
-            _depth.set(shared.depth + 1)
+    avoid_running_loop()
     task = asyncio.current_task()
     try:
         if task is not None:

@@ -1,6 +1,5 @@
 """Works out which tasks follow a superstep."""
 
-from contextvars import copy_context
 from inspect import isawaitable
 from typing import Any, TypeAlias
 
@@ -66,7 +65,7 @@ def _choice_of(scope: Scope, node: Node, called: Called | None) -> Work[Any]:
         if error is not None:
             raise error
         if type(choice) is not str and isawaitable(choice):
-            choice = yield from result_of(scope, choice, variables or copy_context())
+            choice = yield from result_of(scope, choice, variables)
     except Exception as raised:
         raised.add_note(scope.whereabouts("the router of", node, is_folded=True))
         raise

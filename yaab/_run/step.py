@@ -218,12 +218,11 @@ def _take_plain_steps(scope: Scope, hooks: tuple[Any, ...], *update: Any) -> Any
     """A phase and its value. `update` is that of the node that was awaited, if one was."""
     loop, frontier, step, driver = engine.take_plain_steps, scope.frontier, scope.step, DRIVER.get()
     last, turn_at, barred = scope.last_step, scope.turn_at, driver.barred[scope.is_inline]
+    stopped = driver.stopped
     try:
         if update:
-            return loop(
-                scope, hooks, frontier, step, last, turn_at, barred, driver.stopped, *update
-            )
-        return loop(scope, hooks, frontier, step, last, turn_at, barred, driver.stopped)
+            return loop(scope, hooks, frontier, step, last, turn_at, barred, stopped, update[0])
+        return loop(scope, hooks, frontier, step, last, turn_at, barred, stopped)
     except InvalidUpdateError as error:
         blame_reducer(scope, error)
         raise

@@ -23,7 +23,7 @@ from .._thread.views import GraphResult
 from .current import current_scope
 from .drivers import FOR_SYNC_CALLERS, Driver, LoopDriver, abandon, drive
 from .events import EventQueue
-from .loops import Latch, call_on, is_winding_down, without_loop
+from .loops import Latch, avoid_running_loop, call_on, is_winding_down, without_loop
 from .needs import PARK, TURN
 from .threads import Bell, Stop, Stopped, new_bell, spawn
 
@@ -58,6 +58,7 @@ class StreamedRun:
         self._work = start(self.events)
         self._driver = Driver(self._stop)
         self._variables: Context = self._driver.variables()
+        self._variables.run(avoid_running_loop)  # A sync reader holds its loop up.
         self._is_asked_for = is_asked_for
         self._is_private = is_private
         self._journal: Journal | None = None

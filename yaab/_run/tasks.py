@@ -49,8 +49,9 @@ Result: TypeAlias = Update | Outcome | Paused
 
 
 #: A call of a function of the user's: what it returned, what it raised, which attempt it was a part
-#: of, and the context variables that it ran in. Empty if it is yet to come.
-Attempt: TypeAlias = tuple[Any, BaseException | None, Running, Context] | tuple[()]
+#: of, and the context variables that it ran in. Empty if it is yet to come. The native loop leaves
+#: the last two out for a function that calls nothing.
+Attempt: TypeAlias = tuple[Any, BaseException | None, Running | None, Context | None] | tuple[()]
 
 
 def call_node(scope: Scope, node: Node, index: int, number: int = 0) -> Update | Attempt:
@@ -190,7 +191,7 @@ class Task:
         result, error, running, variables = made
         self._running = running
         if error is not None:
-            if running[CONTEXT] is not None and error is running[CONTEXT].pause:
+            if running and running[CONTEXT] is not None and error is running[CONTEXT].pause:
                 return None
             raise error
         if result is None or type(result) is dict or not isawaitable(result):

@@ -113,7 +113,7 @@ def sleep_unless(stops: list[Stop], seconds: float) -> None:
         stop.check()
 
 
-Job = Callable[[], object]
+Job = Callable[[], Any]
 
 #: Where each idle thread takes its next job from. The last to finish is the first to be used.
 _idle: dict[Bell, list[Job]] = {}
@@ -124,6 +124,8 @@ def spawn(job: Job) -> None:
     """Have an idle thread do `job`, or else a new one. `job` must not raise.
 
     There is no limit, since nodes may wait for each other, and would then never leave a queue.
+    If `job` returns a function, that is called once the thread counts as idle. So whoever it wakes
+    finds this thread for the next job, with its caches warm.
     """
     try:
         bell, jobs = _idle.popitem()
@@ -138,8 +140,11 @@ def _serve(jobs: list[Job]) -> None:
     bell = new_bell()
     while True:
         if jobs:
-            jobs.pop()()
+            last_words = jobs.pop()()
             _idle[bell] = jobs
+            if last_words is not None:
+                last_words()
+                del last_words
         if not bell.wait(_IDLE_SECONDS) and _idle.pop(bell, None) is not None:
             return
 
