@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Iterable
-from inspect import isawaitable
+from inspect import isawaitable, iscoroutinefunction
 from operator import add, or_
 from sys import intern
 from typing import TYPE_CHECKING, Any, get_origin
@@ -112,7 +112,11 @@ class Channels:
         async def finish(awaitable: Any, state: State) -> Any:
             return self.without_handed_back(await awaitable, state)
 
-        return call
+        # A coroutine that is closed before it starts could not close one that it was given.
+        async def call_async(state: State, *context: Any) -> Any:
+            return await finish(inner(state, *context), state)
+
+        return call_async if iscoroutinefunction(fn) else call
 
     def without_handed_back(self, result: Any, state: State) -> Any:
         """A node's result, less the messages that are in `state` already."""

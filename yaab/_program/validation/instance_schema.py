@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from functools import cached_property, partial
-from inspect import isawaitable
+from inspect import isawaitable, iscoroutinefunction
 from operator import is_
 from typing import Any
 
@@ -64,7 +64,12 @@ class InstanceSchema(Schema):
             self._take_back(instance, state)
             return result
 
-        return call
+        # A coroutine that is closed before it starts could not close one that it was given.
+        async def call_async(state: State, *context: Any) -> Any:
+            instance = self.instance(state)
+            return await finish(fn(instance, *context), instance, state)
+
+        return call_async if iscoroutinefunction(fn) else call
 
     def may_be_none(self, key: str) -> bool:
         return super().may_be_none(key) or self.is_left_out(key, None)
