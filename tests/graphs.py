@@ -25,6 +25,12 @@ def invoke(request):
     return request.param
 
 
+@pytest.fixture
+def vanishing(monkeypatch):
+    """A node that raises GeneratorExit then leaves its thread as a killed process would."""
+    monkeypatch.setattr("yaab._storage.durable_journal.DurableJournal.add_hand_over", noop)
+
+
 def unwired(channels=None, /, **nodes):
     """A graph with no edges. Unless `channels` is given, "log" appends. A pair is (fn, retry)."""
     graph = StateGraph(channels={"log": Channel("append")} if channels is None else channels)

@@ -1,4 +1,4 @@
-from tests.graphs import invoke
+from tests.graphs import invoke, vanishing
 from tests.processes import spawn
 
-__all__ = ["invoke", "spawn"]
+__all__ = ["invoke", "spawn", "vanishing"]

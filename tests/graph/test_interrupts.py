@@ -299,7 +299,7 @@ def test_another_threads_id_does_not_answer():
 def test_an_unnamed_calls_id_does_not_answer_the_next_unnamed_call():
     app = chain(ask=lambda s, ctx: {"approved": ctx.interrupt(s["amount"])}).compile()
     [small] = app.invoke({"amount": 5}).interrupts
-    app.invoke({"amount": 5000})
+    app.invoke({"amount": 5000}, restart=True)
     with pytest.raises(ThreadStateError):
         app.invoke(answers={small.id: "yes"})
 

@@ -27,6 +27,8 @@ def test_the_package_has_the_names_of_its_modules_and_no_others():
     state, checkpoint = yaab.graph.state, yaab.graph.checkpoint
     names = {name: getattr(home, name) for home in (state, checkpoint) for name in home.__all__}
     names["current_context"] = import_module("yaab.graph.current").current_context
+    background = import_module("yaab.graph.background")
+    names |= {name: getattr(background, name) for name in ("RunHandle", "Worker")}
     assert {name: getattr(yaab.graph, name) for name in yaab.graph.__all__} == names
     assert not hasattr(yaab.graph, "Stategraph")
 

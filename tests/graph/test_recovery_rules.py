@@ -10,6 +10,8 @@ from yaab._thread.lifecycle import MAX_RECOVERIES
 from yaab.exceptions import InvalidArgumentError, StepLimitError, ThreadStateError
 from yaab.graph import START, MemorySaver, Send
 
+pytestmark = pytest.mark.usefixtures("vanishing")
+
 
 def agent(seen, crashes_at):
     def also(state):

@@ -19,6 +19,8 @@ from yaab._thread.lifecycle import MAX_RECOVERIES
 from yaab.exceptions import StorageError, ThreadBusyError, ThreadStateError
 from yaab.graph import MemorySaver, open_saver
 
+pytestmark = pytest.mark.usefixtures("vanishing")
+
 
 @pytest.fixture(params=["recover_abandoned", "arecover_abandoned"])
 def recover(request):

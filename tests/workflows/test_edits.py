@@ -102,13 +102,13 @@ def test_an_edit_mends_a_failed_thread(checkpointer):
 
 
 def crash(parent, place):
-    chain(a=lambda s: die()).compile(place.open()).invoke({}, thread_id="t")
+    chain(a=lambda s: die()).compile(place.open(), name="job").invoke({}, thread_id="t")
 
 
 def test_an_edit_mends_a_crashed_thread(spawn, place):
     assert spawn(crash, place).exit_code() == -signal.SIGKILL
     with place.open() as saver:
-        app = chain(a=lambda s: echo(s["key"])).compile(saver)
+        app = chain(a=lambda s: echo(s["key"])).compile(saver, name="job")
         app.update_state("t", {"key": "edited"})
         assert app.recover_abandoned()["t"].state["log"] == ["edited"]
 

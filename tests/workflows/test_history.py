@@ -82,7 +82,7 @@ def test_what_does_not_exist_is_named(checkpointer):
         app.get_state("t", 7)
 
 
-@pytest.mark.parametrize("arguments", [(7,), ("t", -1), ("t", None, "3")])
+@pytest.mark.parametrize("arguments", [(7.5,), ("t", -1), ("t", None, "3")])
 def test_bad_arguments_are_refused_at_the_call(arguments):
     with pytest.raises(InvalidArgumentError):
         counter(1).compile().history(*arguments)

@@ -1,5 +1,6 @@
 """Refuses siblings' updates where folding them would drop all but one in silence."""
 
+import logging
 from itertools import chain, filterfalse
 from operator import itemgetter
 
@@ -11,6 +12,8 @@ from .._values import Overwrite
 from ..exceptions import InvalidUpdateError
 from .scope import Scope
 
+log = logging.getLogger("yaab.graph")
+
 
 def refuse_conflicts(scope: Scope) -> None:
     """No task is discarded, so the stored updates can be folded once the key has a reducer."""
@@ -18,6 +21,10 @@ def refuse_conflicts(scope: Scope) -> None:
     if conflict := conflict or _conflict_in_parent(scope):
         key, *tasks = conflict
         first, second = (_describe(scope, task) for task in tasks)
+        if "inputs" not in scope.run.recorder.tracker.snapshot:
+            # Format 2 or upstream stored this run, and it ends by the rule that it began under.
+            log.warning("%s overwrites what %s wrote to key %r", second, first, key)
+            return
         raise InvalidUpdateError(
             f"{first} and {second} wrote different values to key {key!r} in one superstep, and "
             'one would be lost; give the key a reducer, such as Channel("append") or '

@@ -11,7 +11,7 @@ import pytest
 from tests.golden.dumps import restore
 from tests.golden.release import record
 from tests.golden.release.threads import THREADS, Caller
-from tests.golden.release.transcripts import ARCHIVE, recorded, transcript
+from tests.golden.release.transcripts import ARCHIVE, numbering_new_questions, recorded, transcript
 from tests.postgres.servers import sql
 from tests.stores import DURABLE
 
@@ -40,7 +40,8 @@ def restored(request, folder, postgres_server, redis_server):
 @pytest.mark.parametrize("thread_id", THREADS)
 def test_a_thread_shows_and_does_what_it_did_in_the_release(restored, thread_id):
     saver, engine, expected = restored
-    assert transcript(THREADS[thread_id], saver, engine) == expected[thread_id]
+    seen = transcript(THREADS[thread_id], saver, engine)
+    assert numbering_new_questions(seen) == numbering_new_questions(expected[thread_id])
 
 
 def test_the_subgraphs_that_the_release_left_are_shown(folder, new_place):

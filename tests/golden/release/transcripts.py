@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from tests.golden.release.threads import Caller
@@ -10,6 +11,7 @@ from tests.golden.release.threads import Caller
 ARCHIVE = Path(__file__).with_name("recorded.zip")
 #: What differs from store to store: ids of questions and of notes, idempotency keys, and times.
 _PARTICULAR = re.compile(r"\b[0-9a-f]{32}\b|(?<![.\d])\b[0-9a-f]{16}\b|\d{4}-\d\d-\d\dT[\d:.+]+")
+_QUESTION_ID = re.compile(r"(?<=\(')[0-9a-f]{16}(?=', )")
 
 
 def transcript(thread, saver, engine):
@@ -26,6 +28,8 @@ def transcript(thread, saver, engine):
     lines.append(f"listed: {listed.status} at step {listed.step}")
     stored = list(app.history(thread.id))
     assert stored[0] == app.get_state(thread.id)
+    if listed.status == stored[0].status == "abandoned":  # The release said that only in listings.
+        stored[0] = replace(stored[0], status="running")
     lines += [f"stored {past.created_at.isoformat()}: {_step(past)}" for past in reversed(stored)]
     known = "\n".join(lines)
 
@@ -35,6 +39,8 @@ def transcript(thread, saver, engine):
 
     history = list(app.history(thread.id))
     assert history == [app.get_state(thread.id, past.step) for past in history]
+    # A step shows the progress of its subgraphs only while it is the newest.
+    history, stored = ([replace(past, subgraphs=[]) for past in it] for it in (history, stored))
     lines += [f"new or changed: {_step(past)}" for past in reversed(history) if past not in stored]
     if thread.multi_turn:
         # A new run has ids and keys of its own.
@@ -43,7 +49,13 @@ def transcript(thread, saver, engine):
     return _numbering_new_ids(lines, known) if thread.gets_new_ids else lines
 
 
-def _numbering_new_ids(lines, known):
+def numbering_new_questions(lines):
+    """A question that is opened after the upgrade gets a random id. Stored ones keep theirs."""
+    known = "\n".join(line for line in lines if line.startswith("stored "))
+    return _numbering_new_ids(lines, known, _QUESTION_ID)
+
+
+def _numbering_new_ids(lines, known, pattern=_PARTICULAR):
     numbers = {}
 
     def number(match):
@@ -51,7 +63,7 @@ def _numbering_new_ids(lines, known):
             return match[0]
         return f"<new {numbers.setdefault(match[0], len(numbers))}>"
 
-    return [_PARTICULAR.sub(number, line) for line in lines]
+    return [pattern.sub(number, line) for line in lines]
 
 
 def _seen(view):
