@@ -9,7 +9,7 @@ from .._needs import Need, T, Work
 from .current import RUNNING, Running
 from .drivers import DRIVER
 from .loops import Stoppable
-from .needs import TURN, Within
+from .needs import RETURN, TURN, Within
 from .scope import Scope
 
 
@@ -30,7 +30,7 @@ def call_after(need: Need | None, scope: Scope, call: Callable[..., T], *argumen
     outcome = call(*arguments)
     # A checkpointer of the user's may be tied to the caller's OS thread.
     if need is not None and scope.run.recorder.journal.needs_polling:
-        yield TURN
+        yield RETURN
     return outcome
 
 

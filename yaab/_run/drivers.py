@@ -17,7 +17,7 @@ from .._needs import HandOver, Need, T, Work, require_asyncio
 from .._program.placement import BY_DEFAULT, INLINE, OFF_LOOP
 from .errands import Errand, OnLoop, OnThreads
 from .loops import Latch, call_on, is_winding_down, without_loop
-from .needs import LEAVE_LOOP, PARK, TURN, Together
+from .needs import LEAVE_LOOP, PARK, RETURN, TURN, Together
 from .threads import Job, Stop, Stopped, spawn
 
 # What may not be called where, in an ordinary graph and in an inline one.
@@ -114,16 +114,19 @@ class LoopDriver(Driver):
         """Returns the work's result, or PARK. `need` is what it is waiting for, if anything."""
         resume: Callable[[Any], Any]
         run, send, cancellation = self.variables().run, work.send, None
+        held: list[BaseException] = []
         try:
             if need is None:
                 require_asyncio()
                 need = run(send, None)
             while need is not PARK:
                 try:
+                    if held and need is not RETURN:
+                        raise held.pop()
                     if not isinstance(need, Need):
                         resume, outcome = send, await need
                     elif need is LEAVE_LOOP:
-                        resume, outcome = _Stretch.outcome, await self._step_off_loop(work)
+                        resume, outcome = _Stretch.outcome, await self._step_off_loop(work, held)
                     else:
                         resume, outcome = send, await need.suspend(self)
                 except asyncio.CancelledError as raised:
@@ -133,6 +136,8 @@ class LoopDriver(Driver):
                     resume, outcome = work.throw, raised
                 need = run(resume, outcome)
         except StopIteration as finished:
+            if held:
+                raise held.pop() from None
             need = finished.value
         except BaseException as error:
             abandon(work, error)
@@ -148,8 +153,11 @@ class LoopDriver(Driver):
         is_plain = type(cancellation) is asyncio.CancelledError
         return HandOver() if is_plain and is_winding_down() else cancellation
 
-    async def _step_off_loop(self, work: Work[Any]) -> "_Stretch":
-        """A thread cannot be cancelled, so a cancellation is raised once the work is back."""
+    async def _step_off_loop(self, work: Work[Any], held: list[BaseException]) -> "_Stretch":
+        """A thread cannot be cancelled, so a cancellation is raised once the work is back.
+
+        It goes into `held` instead if the work has yet to keep what it has brought.
+        """
         if (turn := self._one_at_a_time) is not None:
             await turn.acquire()
         try:
@@ -168,7 +176,9 @@ class LoopDriver(Driver):
                 stretch = _Stretch(work, Driver(stop, None if is_home else self.home), is_back)
                 caller.post(stretch)
             if (cancellation := await is_back.wait()) is not None:
-                raise cancellation
+                if stretch.need is not RETURN:
+                    raise cancellation
+                held.append(cancellation)
             return stretch
         finally:
             if turn is not None:
@@ -178,13 +188,13 @@ class LoopDriver(Driver):
 class _Stretch:
     """Steps work until it next needs something. Only the first call does."""
 
-    __slots__ = ("_error", "_is_back", "_need", "_unstarted", "_variables")
+    __slots__ = ("_error", "_is_back", "_unstarted", "_variables", "need")
 
     def __init__(self, work: Work[Any], driver: Driver, is_back: Latch) -> None:
         self._unstarted = [work]
         self._variables = driver.variables()
         self._is_back = is_back
-        self._need: Any = None
+        self.need: Any = None
         self._error: BaseException | None = None
 
     def __call__(self) -> None:
@@ -196,7 +206,7 @@ class _Stretch:
             if self._unstarted:
                 work = self._unstarted.pop()
                 if not self._variables[DRIVER].stopped:
-                    self._need = self._variables.run(work.send, None)
+                    self.need = self._variables.run(work.send, None)
         except BaseException as error:
             self._error = error
         return self._is_back.open
@@ -204,7 +214,7 @@ class _Stretch:
     def outcome(self) -> Any:
         """What the work yielded or raised."""
         if self._error is None:
-            return self._need
+            return self.need
         try:
             raise self._error
         finally:

@@ -27,6 +27,16 @@ class _Turn(Need):
         driver.check()
 
 
+class _Return(Need):
+    __slots__ = ()
+
+    def block(self, driver: Waiter) -> None:
+        pass
+
+    async def suspend(self, driver: Waiter) -> None:
+        pass
+
+
 class _ForTheDriver(Need):
     __slots__ = ()
 
@@ -36,6 +46,8 @@ class _ForTheDriver(Need):
 TURN: Final = _Turn()
 #: To go on off the event loop, until the next need.
 LEAVE_LOOP: Final = _ForTheDriver()
+#: To get back to the event loop with a result. A cancellation waits for the need after this one.
+RETURN: Final = _Return()
 #: To be left alone until a stream's reader asks for more.
 PARK: Final = _ForTheDriver()
 
