@@ -11,7 +11,8 @@ _Tls: TypeAlias = tuple[_Text, _Text, _Text, _Text, _Text, _Text, _Text, int, bo
 # The requests of one `run` travel together, may run in any order or twice, and have a result each.
 # A request is (how, *words), where `how` is (a script's SHA-1, its source, how many words are
 # keys, flags of csrc/redis/batch.h, slot). For a plain command the first two are None. If the slot
-# is None, it is that of the first key: a script's first word, or a command's second.
+# is None, it is that of the first key: a script's first word, or a command's second. Slot 16384
+# stands for the node that the connector asks when it knows no better one.
 #
 # Two more are answered by the connector. "clock" gives the server's time in milliseconds since the
 # epoch. "nodes" gives, for each node that is known, one of its slots or None.

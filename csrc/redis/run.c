@@ -13,7 +13,7 @@ static int add_request(Batch *batch, Call *call, const Value *request, Script *s
     /* A key can be left out only if a word follows it. */
     size_t fewest_items = flags & SECOND_KEY_OPTIONAL ? 4 : 2;
     if (request->count < fewest_items ||
-        (slot->kind == VALUE_NUMBER ? (uint64_t)slot->number >= SLOT_COUNT : !first_key.data)) {
+        (slot->kind == VALUE_NUMBER ? (uint64_t)slot->number > NO_SLOT : !first_key.data)) {
         return call_refuse_request(call);
     }
     batch_begin(batch,

@@ -4,8 +4,6 @@ import multiprocessing
 import os
 import signal
 
-import pytest
-
 from tests.processes import run_python
 from tests.signals.hearing import Ear, hears, listeners, listening, pass_marker
 from tests.waiting import PATIENCE, until
@@ -138,8 +136,10 @@ UNDER_GEVENT = """
 import yaab.graph, yaab._storage.broadcast.signals
 import gevent.monkey
 gevent.monkey.patch_all()
+import os
 from types import SimpleNamespace
-from tests.signals.hearing import listening
+from tests.signals.hearing import Ear, assert_reaches, listening
+from tests.waiting import until
 from yaab._storage.signals import Alarm
 
 def open_signals():
@@ -151,13 +151,19 @@ receiver.poll_seconds = 600
 with Alarm(receiver, "work") as alarm:
     gevent.spawn(sender.announce, "work")
     alarm.wait().block(SimpleNamespace(stop=None, check=lambda: None))
-print(ear.count)
+print(ear.count, flush=True)
+
+if not (pid := os.fork()):
+    assert_reaches(sender, receiver)
+    os._exit(0)
+print(os.waitpid(pid, 0)[1])
+ear = Ear(receiver, "work")
+until(lambda: sender.announce("work") or ear.count)
 """
 
 
-@pytest.mark.parametrize("kind", ["postgres"])
-def test_under_gevent_neither_the_listener_nor_a_waiter_holds_up_the_others(new_place, kind):
-    assert run_python(UNDER_GEVENT.format(place=new_place(kind))) == "1\n"
+def test_under_gevent_nobody_holds_up_the_others_and_a_fork_is_survived(place):
+    assert run_python(UNDER_GEVENT.format(place=place)) == "1\n0\n"
 
 
 def test_a_subscriber_that_raises_harms_nobody(caplog):

@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks import servers
 from tests.postgres.servers import dsn_of, pgbouncer, sql
+from tests.processes import run_python
 from tests.proxy import Proxy
 from tests.redis.servers import Authority, ask, redis_cluster, tls_port, url_of  # noqa: F401
 from tests.signals.hearing import Ear, assert_reaches, hears, listening, pass_marker
@@ -59,6 +60,21 @@ def test_a_connection_that_falls_silent_is_found_out(kind, request, stack, signa
     until(lambda: hears(receiver))
 
 
+EXITS = """
+from yaab.graph import RedisSaver
+signals = RedisSaver({url!r}, timeout=3600).storage.signals
+signals.subscribe("work", lambda: None)
+signals.announce("work")
+"""
+
+
+def test_a_silent_server_does_not_hold_up_the_exit(redis_server):
+    with Proxy(redis_server.port) as proxy:
+        proxy.stall()
+        run_python(EXITS.format(url=url_of(proxy.port)))
+        assert proxy.holding.is_set()
+
+
 def test_behind_a_transaction_pooler_it_polls_and_leaves_nothing_listening(
     postgres_server, stack, signals_at, monkeypatch, caplog
 ):
@@ -104,6 +120,14 @@ def test_every_node_of_a_cluster_hears(redis_cluster, signals_at):  # noqa: F811
     everyone = [signals_at(redis_at(node.url, prefix="signals")) for node in redis_cluster.nodes]
     for number, receiver in enumerate(everyone):
         assert_reaches(everyone[number - 1], receiver)
+
+
+def test_another_node_stands_in_for_the_one_in_the_url(redis_cluster, signals_at):  # noqa: F811
+    with Proxy(redis_cluster.nodes[0].port) as proxy:
+        receiver = signals_at(redis_at(url_of(proxy.port), prefix="standing in"))
+        [ear] = listening(receiver, "work")
+    until(lambda: ear.count >= 2)  # For the loss, and for the new connection.
+    assert_reaches(signals_at(redis_at(redis_cluster.url, prefix="standing in")), receiver)
 
 
 def test_tls_and_the_documented_acl_rules_suffice_and_fewer_rules_cost_only_time(

@@ -25,8 +25,8 @@ LINGER_SECONDS = 30.0
 QUIET_SECONDS = 15.0
 #: How long a probe may take to come back.
 PROBE_SECONDS = 2.0
-#: How soon it notices that it is to stop, or that a fork has disconnected it.
-_TICK = 0.2
+#: How often it asks whether it is still wanted.
+_TICK = 0.5
 _SECONDS_BETWEEN_READS = 0.002
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE_IN_OUTAGE = 1.0
@@ -60,7 +60,7 @@ class Listener:
         self._name = name
         self._pace = Pace(_SECONDS_BETWEEN_READS)
         self._lock = RLock()
-        self._is_running = self._is_stopped = self._can_hear = False
+        self._is_running = self._is_stopped = self._can_hear = self._was_forked = False
         self._wanted_at = self._heard_at = 0.0
         #: These outlast the OS thread, so that a pooler is not tried for each new subscriber.
         self._pause = self._retry_at = 0.0
@@ -95,7 +95,7 @@ class Listener:
 
     def reset(self) -> None:
         # A greenlet lives on in the child, and must leave the channel to the child's listener.
-        self._lock, self._is_stopped = RLock(), True
+        self._lock, self._is_stopped, self._was_forked = RLock(), True, True
 
     def _serve(self, audience: Audience) -> None:
         while self._is_wanted(audience) or not self._retire(audience):
@@ -107,6 +107,10 @@ class Listener:
             except BaseException as error:  # A password function may raise anything.
                 self._back_off(error)
             self._hang_up(audience)
+        while (
+            self._was_forked
+        ):  # `threading` has forgotten it, and would print an error at its end.
+            time.sleep(_LONGEST_PAUSE_IF_REFUSED)
 
     def _is_wanted(self, audience: Audience) -> bool:
         now = monotonic()
@@ -128,7 +132,7 @@ class Listener:
                 self._use(trial.listen)
                 self._probe(trial, audience)
             finally:
-                with suppress(StorageError):
+                with suppress(StorageError, OSError):
                     self._use(trial.disconnect)
         self._use(channel.listen)
         self._probe(channel, audience)
