@@ -122,6 +122,22 @@ def test_it_recovers_what_invoke_left_and_gives_up_what_gets_nowhere(saver):
         reaches(app, "t", "done")
 
 
+def test_it_leaves_the_place_on_the_agenda_of_another_graphs_abandoned_thread():
+    def vanishes(state):
+        raise GeneratorExit
+
+    saver = MemorySaver()
+    other = chain(a=vanishes).compile(saver, name="other")
+    with pytest.raises(GeneratorExit):
+        other.invoke({}, thread_id="t")
+    other.submit({}, thread_id="t", delay=DAY)
+    agenda = saver.storage.mailbox.lanes("other").block(None)
+    app = chain(a=Logs("a")).compile(saver, name="job")
+    with app.worker():
+        assert log_of(app.submit({})) == ["a"]
+    assert saver.storage.mailbox.lanes("other").block(None) == agenda != []
+
+
 def test_a_thread_whose_node_is_gone_is_given_up_and_holds_up_no_other():
     saver = MemorySaver()
     chain(old=naps(DAY)).compile(saver, name="job").invoke({}, thread_id="t")

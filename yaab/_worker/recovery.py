@@ -10,10 +10,11 @@ from .._run.delivery import Delivery
 from .._run.ending import describe
 from .._run.request import Request
 from .._run.runtime import Runtime
+from .._storage.listing import ThreadInfo
 from .._storage.loading import Checkpoint
 from .._thread import lifecycle
 from .._thread.views import GraphResult
-from ..exceptions import StorageError, ThreadBusyError, YaabError
+from ..exceptions import CorruptCheckpointError, StorageError, ThreadBusyError, YaabError
 from .ownership import foreign_node
 
 log = logging.getLogger("yaab.graph")
@@ -40,14 +41,29 @@ class Recovery:
         self.has_refused = False
         #: By thread, the head at which it was left, so that it is not logged again.
         self._left: dict[str, int] = {}
+        #: The abandoned threads that the last look found damaged, or to be another graph's.
+        self._foreign: set[ThreadInfo] = set()
 
     def abandoned_ids(self) -> list[str]:
-        """Those that may be this graph's, as far as the store's index tells. It blocks."""
-        return [thread.thread_id for thread in self._runtime.storage.threads("abandoned")]
+        """Those of this graph. It blocks, and loads another graph's thread only when that is new."""
+        storage, foreign, ours = self._runtime.storage, set(), []
+        for thread in storage.threads("abandoned"):
+            try:
+                stored = None if thread in self._foreign else storage.load(thread.thread_id)
+            except CorruptCheckpointError as error:
+                log.error("cannot recover thread %r: %s", thread.thread_id, error)
+                stored = None
+            if stored is not None and stored.fields().get("graph") == self._runtime.program.name:
+                ours.append(thread.thread_id)
+            else:
+                foreign.add(thread)
+        self._foreign = foreign
+        return ours
 
     def recover_all(self) -> Work[dict[str, Ending]]:
+        storage = self._runtime.storage
         endings = {}
-        for thread_id in (yield self._runtime.storage.calling(self.abandoned_ids)):
+        for thread_id, *_ in (yield storage.calling(lambda: list(storage.threads("abandoned")))):
             if (ending := (yield from self.recover(thread_id))) is not None:
                 endings[thread_id] = ending
         return endings
