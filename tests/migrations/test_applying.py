@@ -192,7 +192,14 @@ def test_migrations_are_numbered_without_gaps_and_never_change():
         digests.setdefault(path.parts[-3], {})[int(path.name.partition("_")[0])] = digest
     assert all(sorted(found) == list(range(1, len(found) + 1)) for found in digests.values())
     assert digests == {
-        "postgres": {1: "e273dca1", 2: "aecfb7e2", 3: "d97c0171", 4: "5e54aa1c", 5: "72659d7c"},
+        "postgres": {
+            1: "e273dca1",
+            2: "aecfb7e2",
+            3: "d97c0171",
+            4: "5e54aa1c",
+            5: "72659d7c",
+            6: "314edad0",
+        },
         "redis": {1: "e3b0c442", 2: "e3b0c442"},
-        "sqlite": {1: "1e6ca1a2", 2: "f2c41273"},
+        "sqlite": {1: "1e6ca1a2", 2: "f2c41273", 3: "c9387b28"},
     }

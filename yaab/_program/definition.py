@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
 from .channel import Channel
+from .limit import Limit
 from .retry import AnyRetryPolicy
 
 
@@ -15,6 +16,7 @@ class NodeOptions(NamedTuple):
     on_error: Callable[..., Any] | None = None
     defer: bool = False
     inline: bool | None = None
+    limit: Limit | None = None
 
 
 NO_OPTIONS: Final = NodeOptions()

@@ -21,6 +21,7 @@ class Node:
         "is_plain",
         "is_subgraph",
         "joins",
+        "limit",
         "name",
         "on_error",
         "on_error_for_send",
@@ -41,7 +42,8 @@ class Node:
 
     def __init__(self, name: str, options: NodeOptions, adapt: Callable[[Any], Any]) -> None:
         self.name = name
-        self.retry, self.timeout, self.on_error_for_send, self.defer, self.inline = options
+        self.retry, self.timeout, self.on_error_for_send, self.defer, self.inline = options[:-1]
+        self.limit = options.limit
         self.placement = self.router_placement = self.on_error_placement = ANYWHERE
         if options.on_error is not None and not is_async(options.on_error):
             self.on_error_placement = placement_for(self.inline)
@@ -62,6 +64,7 @@ class Node:
         fn = function_of(given, prefer_async=is_awaited or self.timeout is not None)
         self.fn_for_send, self.takes_context = as_node(self.name, fn)
         self.fn = adapt(self.fn_for_send)
-        self.is_async, self.is_plain, self.is_subgraph = is_async(fn), not self.takes_context, False
+        self.is_async, self.is_subgraph = is_async(fn), False
+        self.is_plain = not self.takes_context and self.limit is None
         self.placement = ANYWHERE if self.is_async else placement_for(self.inline)
         return self

@@ -72,7 +72,12 @@ def run_call(
                 yield need
             if delivery is not None:
                 yield from delivery.after_claim(tracker.snapshot, recorder.progress)
-            yield from advance(scope)
+            if "limit" in tracker.snapshot:
+                from .sharing import shares_of
+
+                yield from shares_of(run).around_run(tracker.snapshot["limit"], advance(scope))
+            else:
+                yield from advance(scope)
         except GeneratorExit:
             raise
         except BaseException as error:

@@ -1,7 +1,7 @@
 """What a call knows of its thread's inbox and of the store's time."""
 
 from contextlib import suppress
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from .._needs import Need, Work
 from .._storage.loading import Checkpoint, newest
@@ -12,6 +12,10 @@ from .._thread.snapshot import Snapshot
 from .._thread.waits import earliest_deadline, open_waits
 from ..exceptions import StorageError
 from .progress import Progress
+
+if TYPE_CHECKING:
+    from .._program.limit import Limit
+    from .._storage.shares.gate import Ticket
 
 #: A long call has letters that are done with removed in batches of this many.
 SPENT_BATCH: Final = 32
@@ -24,6 +28,8 @@ class Delivery:
     job: Letter | None = None
     #: Whether a worker has taken the thread from the agenda, and will put it back.
     is_attended = False
+    #: The limit that the run was parked for, if that is why the worker continues it.
+    awaited: "Limit | None" = None
 
     def __init__(self, storage: Storage, thread_id: str) -> None:
         self.storage = storage
@@ -31,6 +37,8 @@ class Delivery:
         self.letters: list[Letter] = []
         self.version: int | None = None
         self.now = 0
+        #: What the worker has got for the call, until the run takes it.
+        self.shares: dict[Limit, Ticket] = {}
         self._last = 0
         self._nudged_for: int | None = None
 
@@ -96,6 +104,8 @@ class Delivery:
             snapshot.setdefault("inbox", {})["started"] = snapshot["request"] = job.position
             if job.body["lane"]:
                 snapshot["lane"] = job.body["lane"]
+            if "limit" in job.body:
+                snapshot["limit"] = job.body["limit"]
         if self.has_requests(snapshot):
             snapshot.setdefault("posted", "yes")
         else:
@@ -128,6 +138,11 @@ class Delivery:
         """Add a note to a thread that nobody is running. False if it has changed since `stored`."""
         is_added: bool = yield self.storage.calling(self.storage.amend, stored, note)
         return is_added
+
+    def release_shares(self) -> None:
+        self.awaited = None
+        while self.shares:
+            self.storage.shares.release(self.shares.popitem()[1])
 
     def announce_stop(self) -> None:
         self.storage.signals.announce(thread_topic(self.thread_id))

@@ -1,6 +1,6 @@
 """What the parts of a step share: the run as a whole, and each graph that is under way in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from hashlib import blake2b
 from os import urandom
 from time import monotonic
@@ -51,6 +51,8 @@ class Run:
     stop_reason: Exception | None = None
     #: If that was for a cancel in the inbox, the marks that pass it.
     cancel_marks: InboxMarks | None = None
+    #: What sharing.py keeps, once the run has met a limit.
+    shares: Any = None
 
     def __init__(
         self,
@@ -93,6 +95,8 @@ class Scope:
     is_lone = False
     #: Whether its steps go to a store in memory at once, only so that `get_state` can show them.
     is_on_show = False
+    #: What last ran its tasks side by side.
+    workers: Sequence[Work[None]] = ()
 
     #: What the superstep's tasks have returned, in order.
     updates: list[Update]

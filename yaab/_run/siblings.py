@@ -88,6 +88,7 @@ class Siblings:
 
     def _together(self, workers: list[Work[None]], **options: Any) -> Together:
         poll = self._poll if self._scope.run.recorder.journal.needs_polling else None
+        self._scope.workers = workers
         return Together(workers, self._abort, poll, **options)
 
     def _work(self, queue: Queue) -> Work[None]:

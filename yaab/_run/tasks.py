@@ -69,13 +69,17 @@ def call_node(scope: Scope, node: Node, index: int, number: int = 0) -> Update |
         else:
             given = scope.tracker.state
         if not node.is_plain or scope.is_traced:
-            if not number and (node.is_subgraph or node.waits_before or scope.is_traced):
+            if not number and (
+                node.is_subgraph or node.waits_before or node.limit or scope.is_traced
+            ):
                 return ()
             run, key = scope.run, scope.key_of(index)
             if run.tracing is not None:
                 fn = run.tracing.attempt(key, fn)
             if node.takes_context:
                 context = running[CONTEXT] = AttemptContext(scope, node, key, number or 1)
+            if node.limit is not None:
+                run.shares.begin(key)
         result = variables.run(fn, given) if context is None else variables.run(fn, given, context)
     except BaseException as error:
         return None, error, running, variables
@@ -120,9 +124,8 @@ class Task:
             return self._break(None)
         cancelled_before = DRIVER.get().cancellations() if node.retry or node.on_error else 0
         while True:
-            result, error = yield from self._to_its_end(
-                self._run_subgraph() if node.is_subgraph else self._attempt()
-            )
+            work = self._to_its_end(self._run_subgraph() if node.is_subgraph else self._attempt())
+            result, error = yield from work if node.limit is None else self._within_limit(work)
             if result is PAUSED and self._is_wait_over():
                 continue
             if error is None:
@@ -142,6 +145,15 @@ class Task:
                 if not node.is_subgraph:
                     error.add_note(scope.whereabouts("node", node))
                 raise error
+
+    def _within_limit(self, work: Work[Any]) -> Work[tuple[Any, Exception | None]]:
+        from .sharing import shares_of
+
+        scope, self._context = self._scope, None
+        ending = yield from shares_of(scope.run).around_attempt(
+            scope, self._node, self._key, work, is_retry=self._number > 1
+        )
+        return ending or (PAUSED, None)
 
     def _to_its_end(self, work: Work[Any]) -> Work[tuple[Any, Exception | None]]:
         """The result or the error of an attempt or a handler, whose context ends with it."""

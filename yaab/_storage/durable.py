@@ -28,6 +28,7 @@ from .storage import Storage, T
 from .writer import Writer
 
 if TYPE_CHECKING:
+    from .cells import Cells
     from .clock import Clock
     from .mailbox import Mailbox
     from .signals import Signals
@@ -42,7 +43,7 @@ class DurableStorage(Storage):
 
     def __init__(self, database: Database, dialer: Dialer, lease_seconds: float) -> None:
         self.connection = SharedConnection(database, dialer)
-        self._lease_seconds = lease_seconds
+        self.lease_seconds = lease_seconds
         self._writer = Writer(self.connection, lease_seconds, Lookout(self))
         self._pool = Pool("yaab-calls", _MAX_ASYNC_CALLS)
         super().__init__(self.connection)
@@ -70,6 +71,11 @@ class DurableStorage(Storage):
         from .durable_mailbox import DurableMailbox
 
         return DurableMailbox(self.request)
+
+    def open_cells(self) -> "Cells":
+        from .cells import Cells
+
+        return Cells(self.perform)
 
     def request(self, operation: Operation, item: Any) -> Need:
         """Its outcome is the item's result. Items from many callers share a trip."""
@@ -148,6 +154,8 @@ class DurableStorage(Storage):
         self.connection.is_closing = True
 
     def close(self) -> None:
+        if "shares" in vars(self):
+            self.shares.flush()
         if "signals" in vars(self):
             self.signals.close()
         self._writer.close()
@@ -155,7 +163,7 @@ class DurableStorage(Storage):
     def _own_writer(self) -> Writer:
         if self._writer.was_forked():
             identify()
-            self._writer = Writer(self.connection, self._lease_seconds, Lookout(self))
+            self._writer = Writer(self.connection, self.lease_seconds, Lookout(self))
         return self._writer
 
     def _in_one_batch(self, operation: str, arguments: Sequence[Any]) -> list[Any]:

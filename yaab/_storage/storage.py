@@ -25,8 +25,10 @@ from .loading import Checkpoint, newest
 from .records import RecordReader
 
 if TYPE_CHECKING:
+    from .cells import Cells
     from .clock import Clock
     from .mailbox import Mailbox
+    from .shares.broker import Broker
     from .signals import Signals
 
 T = TypeVar("T")
@@ -36,6 +38,8 @@ class Storage(ABC):
     """Safe for any number of OS threads. It does not check thread ids or steps."""
 
     has_mailbox = True
+    #: How long this process keeps a thread or a share without renewing its lease.
+    lease_seconds = 30.0
 
     def __init__(self, store: Store) -> None:
         #: For code that works on single records: pruning, and finding damage.
@@ -57,6 +61,17 @@ class Storage(ABC):
     def mailbox(self) -> "Mailbox":
         return self.keep_first("mailbox", self.open_mailbox())
 
+    @cached_property
+    def cells(self) -> "Cells":
+        return self.keep_first("cells", self.open_cells())
+
+    @cached_property
+    def shares(self) -> "Broker":
+        from .shares.broker import Broker
+
+        broker = Broker(self.cells, self.clock, self.signals, self.lease_seconds)
+        return self.keep_first("shares", broker)
+
     def keep_first(self, name: str, part: T) -> T:
         """Two OS threads may make a cached property at once, and must get the same one."""
         first: T = vars(self).setdefault(name, part)
@@ -76,6 +91,12 @@ class Storage(ABC):
         raise InvalidArgumentError(
             "timers, messages and background runs need one of the savers, with its own put and "
             "get: compile the graph with a MemorySaver, SQLiteSaver, PostgresSaver or RedisSaver"
+        )
+
+    def open_cells(self) -> "Cells":
+        raise InvalidArgumentError(
+            "limits and schedules need one of the savers, with its own put and get: compile the "
+            "graph with a MemorySaver, SQLiteSaver, PostgresSaver or RedisSaver"
         )
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:

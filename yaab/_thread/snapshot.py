@@ -51,12 +51,14 @@ class SubgraphSnapshot(GraphSnapshot, total=False):
 class Wait(TypedDict, total=False):
     """Something that a task stopped for. See waits.py."""
 
-    kind: Literal["question", "breakpoint", "sleep", "message"]
+    kind: Literal["question", "breakpoint", "sleep", "message", "share"]
     #: Of a question or a breakpoint. A question keeps it when it is opened again.
     id: str
     #: Stands for this opening of the question, where `id` does not.
     ticket: str
     topic: str
+    #: The limit whose share it waits for.
+    limit: list[Any]
     #: In milliseconds since the epoch, by the store's clock.
     deadline: int
     node: str
@@ -164,6 +166,8 @@ class Snapshot(GraphSnapshot, total=False):
     #: Of a submitted run: the position of its letter, and its lane on the agenda.
     request: int
     lane: str
+    #: The name, concurrency, rate and window of the limit that the run was submitted with.
+    limit: list[Any]
     #: There while the inbox has requests. A note gives it a random value.
     posted: str
     #: By their positions, why requests could not even be started.

@@ -2,13 +2,14 @@
 
 A task that has to wait stops, and runs again from its start when a wait is over. If it has several
 questions open, it stays until all are answered. Its waits are kept in the order in which they came
-up, each with its outcome. There are four kinds:
+up, each with its outcome. There are five kinds:
 
 question    from `ctx.interrupt`. When the node runs again, that call returns the answer.
 breakpoint  from `interrupt_before`, `interrupt_after` or a node that raises Interrupt itself.
             No call is waiting for the answer, so it is dropped.
 sleep       from `ctx.sleep`. It is over at its deadline.
 message     from `ctx.receive`. That call then returns the message.
+share       of a run that its worker has parked. It is over at once, and the task then asks again.
 
 A question and a receive may have a deadline too. waking.py works out which waits are over.
 """

@@ -6,6 +6,7 @@ from typing import Any, Final
 
 from .._core import decode_checkpoint
 from .._needs import HandOver, Work
+from .._program.limit import Limit
 from .._run.cancelling import apply_cancels
 from .._run.delivery import SPENT_BATCH, Delivery, work_topic
 from .._run.drivers import DRIVER
@@ -22,7 +23,9 @@ from .._thread.views import GraphResult
 from .._thread.waits import earliest_deadline, open_waits
 from .._thread.waking import endings_of
 from ..exceptions import InvalidAnswerError, RunCancelledError, StorageError, ThreadBusyError
+from .lanes import lane_named
 from .recovery import Ending, Recovery, Report
+from .reserving import reserve
 
 log = logging.getLogger("yaab.graph")
 
@@ -67,6 +70,8 @@ class Attendance:
             if not (yield from self._recovery.may_run(stored)):
                 delivery.announce_stop()  # It may have been given up.
                 return (yield from self._plan(fields, now + _RETRY_MS))
+            if lacking := (yield from reserve(delivery, fields, *job)):
+                return (yield from self._plan(fields, lacking[1], lacking[0]))
             yield from delivery.remove(delivery.pop_spent(fields, SPENT_BATCH))
             # The run takes the checkpoint apart.
             head, lane = stored.head, fields.get("lane", "")
@@ -107,6 +112,7 @@ class Attendance:
             ending = error
             log.error("thread %r failed with %s", stored.thread_id, type(error).__name__)
         finally:
+            delivery.release_shares()
             delivery.announce_stop()
         if self._report is not None:
             self._report(stored.thread_id, ending)
@@ -145,10 +151,12 @@ class Attendance:
         if (yield from self.delivery.amend(stored, note)):
             self.delivery.announce_stop()
 
-    def _plan(self, fields: Any, due: int | None) -> Work[None]:
+    def _plan(self, fields: Any, due: int | None, limit: Limit | None = None) -> Work[None]:
         waiting = of_kind(self.delivery.live(fields), INPUTS)
         is_next = waiting and lifecycle.is_free(fields, lifecycle.status_of(fields))
         lane = waiting[0].body["lane"] if is_next else fields.get("lane", "")
+        if limit is not None:
+            lane = lane_named(lane)._replace(limit=limit).name
         yield from self._put_back(lane, due, self.delivery.pop_spent(fields))
 
     def _put_back(self, lane: str, due: int | None, spent: list[int]) -> Work[None]:

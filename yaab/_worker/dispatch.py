@@ -7,15 +7,19 @@ from time import monotonic
 from typing import Any, Final
 
 from .._needs import Work
+from .._program.limit import Limit
 from .._run.delivery import Delivery, work_topic
 from .._run.drivers import FOR_ASYNC_CALLERS
 from .._run.runtime import Runtime
 from .._storage.mailbox import Mail
+from .._storage.shares.gate import Ticket
 from .._storage.signals import Alarm
 from ..exceptions import StorageError
 from .attending import Attendance
 from .lanes import lane_named
 from .recovery import Recovery, Report
+from .reserving import Reservations
+from .schedules import Ticker, schedules_topic
 
 log = logging.getLogger("yaab.graph")
 
@@ -43,6 +47,8 @@ class Dispatcher:
         self._concurrency, self._grace = concurrency, grace
         self._graph = str(runtime.program.name)
         self._alarm = Alarm(runtime.storage.signals, work_topic(self._graph))
+        self._reserved = Reservations(runtime.storage, self._alarm.ring)
+        self._ticker = Ticker(runtime)
         self._in_hand: dict[asyncio.Task[None], Attendance] = {}
         self._abandoned: deque[str] = deque()
         self._scan_at = 0.0
@@ -62,18 +68,28 @@ class Dispatcher:
 
     async def serve(self, *, until_idle: bool = False) -> BaseException | None:
         """Returns what the caller is to raise, if anything."""
+        topic = schedules_topic(self._graph)
+        unsubscribe = self._runtime.storage.signals.subscribe(topic, self._look_at_schedules)
         with self._alarm:
             try:
                 await FOR_ASYNC_CALLERS.finish(self._take_until_stopped(until_idle))
+                self._reserved.keep_only(())
                 await FOR_ASYNC_CALLERS.finish(self._wait_for_runs())
             finally:
+                unsubscribe()
+                self._reserved.keep_only(())
                 await self._hand_over()
         return self._fatal
+
+    def _look_at_schedules(self) -> None:
+        self._ticker.look_again()
+        self._alarm.ring()
 
     def _take_until_stopped(self, until_idle: bool) -> Work[None]:
         storage, is_out_of_reach = self._runtime.storage, False
         while self._leave_at is None:
             was_idle = not self._in_hand
+            seconds: float | None
             try:
                 seconds = yield from self._take_what_is_due()
                 is_out_of_reach = False
@@ -84,46 +100,73 @@ class Dispatcher:
                 if not is_out_of_reach:
                     log.error("the worker of graph %r is trying again: %s", self._graph, error)
                 seconds, is_out_of_reach = None, True
-            if until_idle and was_idle and not self._in_hand and seconds != _RIVAL_SECONDS:
+                self._reserved.keep_only(())
+            is_idle = was_idle and not self._in_hand and not self._reserved
+            if until_idle and is_idle and seconds != _RIVAL_SECONDS:
                 return
             yield self._alarm.wait(_RIVAL_SECONDS * 10 if until_idle else seconds)
 
-    def _take_what_is_due(self) -> Work[float | None]:
-        """Returns the seconds until more is due, if that is known."""
+    def _take_what_is_due(self) -> Work[float]:
+        """Returns the seconds until more is due, as far as that is known."""
         storage = self._runtime.storage
+        if need := storage.clock.refresh():
+            yield need
+        seconds = yield from self._ticker.submit_due(storage.clock.now())
         if monotonic() >= self._scan_at and not self._abandoned and self._room():
             self._scan_at = monotonic() + _SCAN_SECONDS
             self._abandoned += yield storage.calling(self._recovery.abandoned_ids)
         while self._abandoned and self._room():
-            self._start(self._abandoned.popleft(), None)
+            self._start(self._abandoned.popleft(), None, {})
         if not self._room():
-            return None
-        if need := storage.clock.refresh():
-            yield need
+            self._reserved.give_back()
+            return seconds
         lanes: list[tuple[str, int]] = yield storage.mailbox.lanes(self._graph)
         now = storage.clock.now()
-        due_lanes = [(-lane_named(lane).priority, due, lane) for lane, due in lanes if due <= now]
-        has_taken = False
-        for _, _, lane in sorted(due_lanes):
-            if not (count := min(self._room(), _MAX_TAKEN)):
-                return None
-            taken = yield storage.mailbox.take(self._graph, lane, now, count, _HOLD_MS)
-            for thread_id, mail in taken:
-                self._start(thread_id, mail)
-            has_taken |= bool(taken)
-            if len(taken) == count:  # It may have more, which go ahead of the lanes below.
+        ready = sorted((-lane_named(name).priority, due, name) for name, due in lanes if due <= now)
+        if (soon := (yield from self._take_from([name for _, _, name in ready], now))) is not None:
+            return soon
+        return min([seconds, *((due - now) / 1000 for _, due in lanes if due > now)])
+
+    def _take_from(self, lanes: list[str], now: int) -> Work[float | None]:
+        """In order, as far as there is room. Returns how soon to look again, if it has tried any.
+
+        A limit's lane gives only as many threads as there are shares in hand. Their coming rings
+        the alarm, so a lane whose limit is full costs nothing.
+        """
+        mailbox, reserved = self._runtime.storage.mailbox, self._reserved
+        reserved.keep_only(lane_named(lane).limit for lane in lanes)
+        soon, kept_room = None, 0
+        #: The limits whose shares all have threads waiting for them.
+        in_demand: set[Limit] = set()
+        for lane in lanes:
+            if (count := min(self._room() - kept_room, _MAX_TAKEN)) <= 0:
                 break
-        if due_lanes:
-            return 0.0 if has_taken else _RIVAL_SECONDS
-        return min(((due - now) / 1000 for _, due in lanes), default=None)
+            if (limit := lane_named(lane).limit) in in_demand:
+                continue
+            if limit is not None:
+                coming = reserved.ask(limit, count)
+                count = min(count, reserved.granted(limit))
+            taken = (yield mailbox.take(self._graph, lane, now, count, _HOLD_MS)) if count else []
+            for thread_id, mail in taken:
+                self._start(thread_id, mail, {} if limit is None else {limit: reserved.pop(limit)})
+            if count:
+                soon = 0.0 if taken or soon == 0.0 else _RIVAL_SECONDS
+            if len(taken) == count:  # It may have more, which go ahead of the lanes below.
+                if limit is None:
+                    break
+                in_demand.add(limit)
+                reserved.widen(limit, count)
+                kept_room += coming - count
+        reserved.give_back(in_demand)
+        return soon
 
     def _room(self) -> int:
         return 0 if self._leave_at is not None else self._concurrency - len(self._in_hand)
 
-    def _start(self, thread_id: str, mail: Mail | None) -> None:
-        attendance = Attendance(
-            self._runtime, self._recovery, Delivery(self._runtime.storage, thread_id), self._report
-        )
+    def _start(self, thread_id: str, mail: Mail | None, shares: dict[Limit, Ticket]) -> None:
+        delivery = Delivery(self._runtime.storage, thread_id)
+        delivery.shares = shares
+        attendance = Attendance(self._runtime, self._recovery, delivery, self._report)
         task = asyncio.get_running_loop().create_task(self._attend(attendance, mail))
         self._in_hand[task] = attendance
         task.add_done_callback(self._leave)
@@ -142,8 +185,8 @@ class Dispatcher:
                 self.stop()
 
     def _leave(self, task: "asyncio.Task[None]") -> None:
-        del self._in_hand[task]
-        if len(self._in_hand) + 1 >= self._concurrency or self._leave_at is not None:
+        self._in_hand.pop(task).delivery.release_shares()
+        if self._room() <= 1 or self._reserved:
             self._alarm.ring()
 
     def _wait_for_runs(self) -> Work[None]:

@@ -65,7 +65,8 @@ def _post(delivery: Delivery, stored: Checkpoint, before: int | None) -> Work[in
         body["before"], key = before, stored_key(CANCEL, str(before))
     post = Post(stored.thread_id, CANCEL, now, encode_checkpoint(body), [key], is_urgent=True)
     if "graph" in fields:
-        post = post._replace(graph=fields["graph"], due=now)
+        # Earlier than any other time, which takes the thread out of the lane of a full limit.
+        post = post._replace(graph=fields["graph"], due=0)
     posted: Posted = yield delivery.storage.mailbox.post(post)
     if posted.verdict is Verdict.UNKNOWN:
         raise unknown_thread(stored.thread_id)

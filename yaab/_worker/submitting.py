@@ -12,6 +12,7 @@ from uuid import uuid4
 
 from .._core import encode_checkpoint, engine
 from .._needs import Work
+from .._program.limit import Limit, stored_form
 from .._run.delivery import Delivery, work_topic
 from .._run.durations import Term
 from .._run.request import Request
@@ -49,10 +50,13 @@ class Submission:
     priority: int
     #: Whether the thread's id was made up, so that the thread is most likely unknown.
     is_new: bool
+    limit: Limit | None = None
 
     def __post_init__(self) -> None:
         check_key(self.key)
         check_priority(self.priority)
+        if not isinstance(self.limit, Limit | None):
+            raise InvalidArgumentError(f"limit is a Limit, not {self.limit!r:.40}")
         if self.if_busy not in IF_BUSY:
             raise InvalidArgumentError(f"if_busy is one of {IF_BUSY}, not {self.if_busy!r:.40}")
         if self.is_answer and (self.delay is not None or self.if_busy != "enqueue"):
@@ -126,12 +130,20 @@ def _post_for(
     if kind == INPUTS:
         if submission.delay is not None:
             due = submission.delay.end(runtime.storage.clock.latest())
-        body |= {"inputs": _checked_inputs(runtime, request, stored), "due": due, "lane": lane}
+        body |= {"inputs": checked_inputs(runtime, request, stored), "due": due, "lane": lane}
     elif kind == ANSWERS:
         answers, tickets = bind_answers(runtime.program, request, stored, now)
         body["answers"], kind = answers, ANSWERS if tickets else CONTINUE
     elif submission.delay is not None or submission.if_busy == "interrupt":
         raise InvalidArgumentError("delay= and if_busy='interrupt' need inputs for a new run")
+    if (limit := submission.limit) is not None and kind == INPUTS:
+        body["limit"] = stored_form(limit)
+        if stored is None and due <= now:
+            lane = Lane(submission.priority, limit).name
+    elif limit and stored and stored.fields().get("limit") != stored_form(limit):
+        raise InvalidArgumentError(
+            "a run keeps the limit that its inputs were submitted with; leave limit= out"
+        )
     if kind != INPUTS and stored is not None:
         lane = lane or stored.fields().get("lane", "")
     write = _write_for(request.thread_id, graph, stored, kind)
@@ -153,7 +165,7 @@ def _refuse_if_busy(delivery: Delivery, stored: Checkpoint) -> Work[None]:
     )
 
 
-def _checked_inputs(runtime: Runtime, request: Request, stored: Checkpoint | None) -> bytes:
+def checked_inputs(runtime: Runtime, request: Request, stored: Checkpoint | None) -> bytes:
     """Where they do not depend on the thread, it is the caller who hears that they are invalid."""
     program, given = runtime.program, {} if request.given is None else request.given
     frame = frame_of(given, "inputs", MAX_REQUEST_BYTES)

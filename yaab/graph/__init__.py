@@ -13,11 +13,12 @@ _NAMES = {
         *("Event", "GraphResult", "Question", "StateSnapshot", "SubgraphState"),
         *("Command", "Overwrite", "RemoveMessage", "Send", "add_messages"),
         *("RemoteRetryPolicy", "RetryJitter", "RetryPolicy"),
-        "REMOVE_ALL_MESSAGES",
+        *("Limit", "REMOVE_ALL_MESSAGES"),
     ),
     ".._values": ("SavedException", "allow_imports", "register_type"),
     ".current": ("current_context",),
     ".background": ("RunHandle", "Worker"),
+    ".._worker.schedules": ("Schedule",),
     ".._storage.saver": ("Checkpointer", "Saver"),
     ".._storage.listing": ("ThreadInfo",),
     ".._storage.backends.memory": ("MemorySaver",),
@@ -31,6 +32,7 @@ _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 _SUBMODULES = ("checkpoint", "state")
 
 if TYPE_CHECKING:
+    from .._worker.schedules import Schedule as Schedule
     from . import checkpoint as checkpoint
     from . import state as state
     from .background import RunHandle as RunHandle

@@ -9,6 +9,7 @@ from .._program.callables import function_of, is_async, is_runnable, own_name
 from .._program.channel import Channel
 from .._program.commands import END, START
 from .._program.definition import Branch, Definition, Join, NodeOptions
+from .._program.limit import Limit
 from .._program.retry import AnyRetryPolicy, RemoteRetryPolicy
 from .._storage.backends.memory import MemorySaver
 from .._storage.journal import Durability
@@ -95,6 +96,7 @@ class StateGraph(Definition, Generic[State, Deps]):
         on_error: Callable[..., Any] | None = None,
         defer: bool = False,
         inline: bool | None = None,
+        limit: Limit | None = None,
     ) -> Self:
         """Add a node. `fn` takes the state, and perhaps a GraphContext, and returns an update.
 
@@ -104,7 +106,8 @@ class StateGraph(Definition, Generic[State, Deps]):
 
         `retry` says which failures are tried again. `timeout` limits each attempt of an async node,
         in seconds. Once the attempts are spent, `on_error(state, error)` gives the update. With
-        `defer`, the node waits until nothing else is left to run.
+        `defer`, the node waits until nothing else is left to run. Each attempt waits for a share
+        of its `limit`.
 
         Under `ainvoke` a sync node runs off the event loop. `inline=True` keeps it on the loop,
         with its router and its `on_error`, and `inline=False` overrides `compile(inline=True)`.
@@ -126,13 +129,15 @@ class StateGraph(Definition, Generic[State, Deps]):
             raise GraphBuildError(f"retry= of node {name!r} must be a retry policy")
         if on_error is not None and not callable(on_error):
             raise GraphBuildError(f"on_error= of node {name!r} must be callable")
+        if not isinstance(limit, Limit | None):
+            raise GraphBuildError(f"limit= of node {name!r} must be a Limit, not {limit!r:.40}")
         if timeout is not None:
             _check_timeout(name, body, timeout)
         elif isinstance(retry, RemoteRetryPolicy):
             timeout = retry.request_timeout
         self.nodes[name] = body
         inline = None if inline is None else bool(inline)
-        self.options[name] = NodeOptions(retry, timeout, on_error, defer, inline)
+        self.options[name] = NodeOptions(retry, timeout, on_error, defer, inline, limit)
         return self
 
     def add_edge(self, src: str | list[str] | tuple[str, ...], dst: str) -> Self:

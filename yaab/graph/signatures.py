@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol, TypeAlias, TypedDict, TypeVar
 from pydantic import BaseModel
 
 from .._program.definition import Definition
+from .._program.limit import Limit
 from .._program.retry import AnyRetryPolicy
 from .._run.context import GraphContext
 
@@ -74,3 +75,4 @@ class NodeKeywords(TypedDict, total=False):
     on_error: Callable[..., Result] | None
     defer: bool
     inline: bool | None
+    limit: Limit | None

@@ -2,6 +2,7 @@
 
 from .._program.channel import Channel
 from .._program.commands import END, START, Command, Send
+from .._program.limit import Limit
 from .._program.messages import REMOVE_ALL_MESSAGES, add_messages
 from .._program.retry import RemoteRetryPolicy, RetryJitter, RetryPolicy
 from .._run.context import GraphContext, interrupt
@@ -22,6 +23,7 @@ __all__ = [
     "Event",
     "GraphContext",
     "GraphResult",
+    "Limit",
     "Overwrite",
     "Question",
     "RemoteRetryPolicy",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, Unpack
 from typing_extensions import TypeVar
 
 from .._needs import Work
+from .._program.limit import Limit
 from .._run.drivers import FOR_ASYNC_CALLERS, drive
 from .._run.durations import When, seconds_of, term_of
 from .._run.request import Request
@@ -17,6 +18,7 @@ from ..exceptions import InvalidArgumentError
 
 # What these methods use is imported by each, so that other programs start no slower.
 if TYPE_CHECKING:
+    from .._worker.schedules import Schedule
     from .background import RunHandle, Worker
 
 Deps = TypeVar("Deps", default=Any)
@@ -34,6 +36,7 @@ class SubmitOptions(TypedDict, total=False):
     delay: When | None
     key: str | None
     priority: int
+    limit: Limit | None
     max_supersteps: int | None
     max_concurrency: int | None
 
@@ -56,7 +59,8 @@ class BackgroundRuns(Generic[Deps]):
 
         If the thread has an unfinished run, `if_busy` says what to do with new inputs: "enqueue"
         them behind it, "reject" them with ThreadBusyError, or "interrupt" it as `cancel` does.
-        `delay` holds the start back. Of threads that are due, a higher `priority` goes first.
+        `delay` holds the start back. Of threads that are due, a higher `priority` goes first. The
+        run is at work only while it has a share of its `limit`.
 
         `resume` and `answers` are checked against the open questions now, and go ahead of queued
         inputs. `max_supersteps` and `max_concurrency` are as for `invoke`.
@@ -94,6 +98,37 @@ class BackgroundRuns(Generic[Deps]):
     async def acancel(self, thread_id: ThreadId) -> None:
         """Stop the thread's run as `cancel` does, without blocking the event loop."""
         await FOR_ASYNC_CALLERS.finish(self._cancel(thread_id))
+
+    def schedule(self, name: str, cron: str, inputs: Any = None, *, tz: str = "UTC") -> None:
+        """Have the workers start a run with `inputs` at each tick of a cron line, in the zone `tz`.
+
+            app.schedule("digest", "0 9 * * 1-5", {"team": "support"}, tz="Europe/Paris")
+
+        Each tick starts once, on a thread of its own. After a time with no worker, only the last
+        missed tick starts. The schedule is stored until `unschedule`, and replaces any other of
+        that name. Giving the same one again changes nothing, so a program can do so at each start.
+        """
+        drive(self._schedule(name, cron, inputs, tz))
+
+    async def aschedule(self, name: str, cron: str, inputs: Any = None, *, tz: str = "UTC") -> None:
+        """Store a schedule as `schedule` does, without blocking the event loop."""
+        await FOR_ASYNC_CALLERS.finish(self._schedule(name, cron, inputs, tz))
+
+    def unschedule(self, name: str) -> bool:
+        """Remove a schedule, and return whether there was one. Runs that it has started go on."""
+        return drive(self._unschedule(name))
+
+    async def aunschedule(self, name: str) -> bool:
+        """Remove a schedule as `unschedule` does, without blocking the event loop."""
+        return await FOR_ASYNC_CALLERS.finish(self._unschedule(name))
+
+    def schedules(self) -> "list[Schedule]":
+        """List this graph's stored schedules, in the order of their names."""
+        return drive(self._schedules())
+
+    async def aschedules(self) -> "list[Schedule]":
+        """List the schedules as `schedules` does, without blocking the event loop."""
+        return await FOR_ASYNC_CALLERS.finish(self._schedules())
 
     def worker(
         self, deps: Deps | None = None, *, concurrency: int = 100, grace: float | timedelta = 10
@@ -133,6 +168,7 @@ class BackgroundRuns(Generic[Deps]):
         delay: When | None = None,
         key: str | None = None,
         priority: int = 0,
+        limit: Limit | None = None,
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
     ) -> "Work[RunHandle]":
@@ -148,9 +184,27 @@ class BackgroundRuns(Generic[Deps]):
             inputs, thread_id, resume, answers, False, None, max_supersteps, max_concurrency
         )
         term = None if delay is None else term_of("delay", delay)
-        submission = submitting.Submission(request, if_busy, term, key, priority, is_new)
+        submission = submitting.Submission(request, if_busy, term, key, priority, is_new, limit)
         posted = yield from self.runtime.with_classes(submitting.submit(self.runtime, submission))
         return RunHandle(self.runtime, request.thread_id, *posted)
+
+    def _schedule(self, name: str, cron: str, inputs: Any, tz: str) -> Work[None]:
+        from .._worker.schedules import schedule
+
+        self._check_named("a schedule")
+        return self.runtime.with_classes(schedule(self.runtime, name, cron, inputs, tz))
+
+    def _unschedule(self, name: str) -> Work[bool]:
+        from .._worker.schedules import unschedule
+
+        self._check_named("a schedule")
+        return unschedule(self.runtime, name)
+
+    def _schedules(self) -> "Work[list[Schedule]]":
+        from .._worker.schedules import list_schedules
+
+        self._check_named("a schedule")
+        return list_schedules(self.runtime)
 
     def _send(self, thread_id: ThreadId, topic: str, data: Any, key: str | None) -> Work[bool]:
         from .._worker.sending import send

@@ -18,6 +18,7 @@ from ..unnamed import UnnamedJournal
 from .memory_index import MemoryIndex
 
 if TYPE_CHECKING:
+    from ..cells import Cells
     from .memory_mailbox import MemoryMailbox
 
 
@@ -70,6 +71,12 @@ class MemoryStorage(Storage):
         from .memory_mailbox import MemoryMailbox
 
         return MemoryMailbox(self._memory, self._status_of)
+
+    def open_cells(self) -> "Cells":
+        from ..cells import Cells
+        from .memory_cells import CellsInMemory
+
+        return Cells(CellsInMemory().perform)
 
     def delete(self, thread_id: str, head: int = 0) -> bool:
         return self.mailbox.delete_thread(thread_id, head)

@@ -1,0 +1,6 @@
+from tests.graphs import invoke
+from tests.mailbox.conftest import any_place, pooled_dsn
+from tests.processes import ledger, spawn
+from tests.redis.servers import redis_cluster
+
+__all__ = ["any_place", "invoke", "ledger", "pooled_dsn", "redis_cluster", "spawn"]

@@ -1,0 +1,1 @@
+"""Deals out the shares of limits: a ledger in the store, and a gate in each process."""
