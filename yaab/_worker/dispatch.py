@@ -27,6 +27,8 @@ log = logging.getLogger("yaab.graph")
 _HOLD_MS: Final = 5000
 #: How often the worker looks for threads whose runners are gone.
 _SCAN_SECONDS: Final = 2.0
+#: A scan that is slow, as that of a large store is, comes this many times its length apart.
+_SCAN_SPACING: Final = 100
 #: The least wait after a look that found threads due, and got none of them.
 _RIVAL_SECONDS: Final = 0.002
 _MAX_TAKEN: Final = 200
@@ -113,8 +115,9 @@ class Dispatcher:
             yield need
         seconds = yield from self._ticker.submit_due(storage.clock.now())
         if monotonic() >= self._scan_at and not self._abandoned and self._room():
-            self._scan_at = monotonic() + _SCAN_SECONDS
+            self._scan_at = (began := monotonic()) + _SCAN_SECONDS
             self._abandoned += yield storage.calling(self._recovery.abandoned_ids)
+            self._scan_at = max(self._scan_at, began + _SCAN_SPACING * (monotonic() - began))
         while self._abandoned and self._room():
             self._start(self._abandoned.popleft(), None, {})
         if not self._room():
