@@ -185,8 +185,9 @@ class Shares:
                         yield from self._park(scope, node, key)
                         return False
                 need = alarm.wait(_LOOK_SECONDS if keeps_watch else None)
-                has_others = ticket.is_refused and any(n is not node for n in scope.frontier.nodes)
-                yield from self._wait(_Alone(need) if is_serial and not has_others else need, alarm)
+                if is_serial and not (ticket.is_refused and len(set(scope.frontier.nodes)) > 1):
+                    need = _Alone(need)
+                yield from self._wait(need, alarm)
             return True
         finally:
             with self._run.recorder.lock:

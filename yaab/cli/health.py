@@ -20,7 +20,7 @@ _PARTS = {
     "postgres": ("_native_postgres", "libpq-dev", "missing"),
     "redis": ("_native_redis", "libhiredis-dev libssl-dev", "missing"),
 }
-_PACKAGES = ("pydantic", "msgpack", "xxhash", "tqdm", "numpy", "opentelemetry-api")
+_PACKAGES = ("pydantic", "msgpack", "xxhash", "tqdm", "cronsim", "numpy", "opentelemetry-api")
 _OPTIONAL = {"numpy": "for arrays in state", "opentelemetry-api": "for tracing: yaab-sdk[otel]"}
 
 
