@@ -41,15 +41,7 @@ class DbosApp(App):
 class Dbos(SketchedLibrary):
     def __init__(self, setup: Setup) -> None:
         url = f"sqlite:///{setup.address}" if setup.store is StoreKind.SQLITE else setup.address
-        # This version has no admin server, and calls its Conductor service only when given a key.
-        config = {
-            "name": "benchmarks",
-            "system_database_url": url,
-            "application_version": "1",
-            "enable_otlp": False,
-            "log_level": "ERROR",
-        }
-        DBOS(config=config)
+        DBOS(config=config_for(url))
         setup.cleanup.callback(DBOS.destroy, destroy_registry=True)
 
     def describe(self) -> str:
@@ -57,6 +49,17 @@ class Dbos(SketchedLibrary):
 
     def compile(self, graph: Sketch) -> App:
         return DbosApp(graph)
+
+
+def config_for(url: str) -> dict[str, Any]:
+    # This version has no admin server, and calls its Conductor service only when given a key.
+    return {
+        "name": "benchmarks",
+        "system_database_url": url,
+        "application_version": "1",
+        "enable_otlp": False,
+        "log_level": "ERROR",
+    }
 
 
 def _sync_fully(connection: Any, record: object) -> None:
