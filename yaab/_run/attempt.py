@@ -110,6 +110,8 @@ class AttemptContext(GraphContext):
         if (events := scope.run.events) is not None:
             step = scope.step if scope.outer is None else scope.thread_step
             events.emit(step + 1, scope.prefix + self._node.name, data)
+        elif scope.run.log is not None and not self._has_ended:  # Or it could follow its reset.
+            scope.run.log.emit(scope, self._node, self._key, data)
 
     def once(self, name: str, fn: Callable[[], T]) -> T:
         if self._unstored is not None:  # No effect follows one that is not yet on record.

@@ -64,6 +64,9 @@ def run_call(
             lifecycle.claim(tracker.snapshot, owner)
             if (delivery := request.delivery) is not None:
                 delivery.mark_claim(tracker.snapshot)
+                if request.log is not None:
+                    run.log = request.log
+                    run.log.before_claim(scope)
             if events is not None and events.on_claim is not None:
                 events.on_claim(journal, run.stopper)
             if tracing is not None:
@@ -72,6 +75,8 @@ def run_call(
                 yield need
             if delivery is not None:
                 yield from delivery.after_claim(tracker.snapshot, recorder.progress)
+                if run.log is not None:
+                    yield from run.log.after_claim(scope)
             if "limit" in tracker.snapshot:
                 from .sharing import shares_of
 

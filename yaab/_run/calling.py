@@ -72,7 +72,7 @@ def awaited_in(variables: Context, awaitable: Any, scope: Scope) -> Generator[An
     `emit` cannot wait on an event loop. So this is also where a node waits for a slow reader.
     """
     steps = awaitable if type(awaitable) is CoroutineType else _as_coroutine(awaitable)
-    run, events = variables.run, scope.run.events
+    run, events = variables.run, scope.run.events or scope.run.log
     if scope.run.recorder.journal.needs_polling:  # So that `once` finds its way home.
         run(DRIVER.set, DRIVER.get())
     resume: Callable[[Any], Any]

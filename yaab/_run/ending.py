@@ -19,11 +19,15 @@ def end_run(run: Run, error: BaseException) -> Work[None]:
     recorder, journal, status = run.recorder, run.recorder.journal, status_after(error)
     if journal.must_hand_over(error) or (status == "cancelled" and _is_workers_exit(run, error)):
         status = "abandoned"
+    if run.log is not None and run.log.must_hand_over(error):
+        status = "abandoned"
     note = lifecycle.ending(status, describe(error) if status == "failed" else None)
     if run.cancel_marks is not None:  # Whatever else stopped it, its waits must be closed.
         status, note = "cancelled", lifecycle.closing() | {"inbox": run.cancel_marks}
     try:
         if journal.can_write():
+            if run.log is not None:
+                note |= run.log.ending(status)
             if not isinstance(error, Exception):
                 journal.after_interruption()
             recorder.end(note | {"retries": recorder.tracker.snapshot["retries"]})

@@ -33,7 +33,7 @@ _MAX_BACKLOG: Final = 4096
 
 
 class Event(NamedTuple):
-    """Something that happened in a run, from `stream` or `astream`.
+    """Something that happened in a run, from `stream` or `follow`, or their async twins.
 
     `kind` says what `data` is: a task's "update", what a node emitted ("custom"), the details of a
     "retry", the Question of an "interrupt", the state ("values"), or the GraphResult ("result").
@@ -44,6 +44,16 @@ class Event(NamedTuple):
     #: Inside a subgraph, "subgraph/node". None for "values" and "result".
     node: str | None
     data: Any
+
+    @property
+    def cursor(self) -> str | None:
+        """Give it to `follow` as `after`, to go on behind this event. None from `stream`."""
+        return None
+
+    @property
+    def task(self) -> str | None:
+        """From `follow`, the task that it is about. A "reset" voids that task's tokens."""
+        return None
 
 
 _new_event: Final = tuple.__new__
@@ -116,8 +126,7 @@ class EventQueue:
         self, step: int, node: str, updates: list[Update], reducers: dict[str, Any]
     ) -> None:
         if "update" in self.kinds:
-            updates = list(map(without_marks, updates))
-            for update in updates if len(updates) == 1 else _merged(updates, reducers):
+            for update in updates_to_show(updates, reducers):
                 self._has_news = True
                 self.push(_new_event(Event, ("update", step, node, _detached(update))))
 
@@ -183,6 +192,12 @@ class _Room(Need):
 
     def suspend(self, driver: Waiter) -> Awaitable[None]:
         return self._events.room()
+
+
+def updates_to_show(updates: list[Update], reducers: dict[str, Any]) -> list[Update]:
+    """The data of a task's "update" events."""
+    updates = list(map(without_marks, updates))
+    return updates if len(updates) == 1 else _merged(updates, reducers)
 
 
 def _merged(updates: list[Update], reducers: dict[str, Any]) -> list[Update]:

@@ -14,6 +14,7 @@ from .._core import Tracker, engine
 from .._layout import DROP, SET, SHARE, SPLICE
 from .._program.commands import Outcome
 from .._thread.snapshot import (
+    OUTBOX_TASK,
     SUBGRAPH_DEPTH,
     TaskProgress,
     Wait,
@@ -128,6 +129,18 @@ class Progress:
         else:
             self.add([SET, "tasks", key, "once", name, result])
             once[name] = result
+
+    def keep_events(self, part: list[Any], logged: int) -> None:
+        """Add [log, first number, events] to the outbox, and drop what the log has by now."""
+        if "outbox" not in self.tasks.get(OUTBOX_TASK, ()):
+            self._set(OUTBOX_TASK, {"outbox": {}})
+        parts, name = self.tasks[OUTBOX_TASK]["outbox"], str(part[1])
+        for old, (log, first, events) in parts.copy().items():
+            if log != part[0] or first + len(events) - 1 <= logged:
+                del parts[old]
+                self.add([DROP, "tasks", OUTBOX_TASK, "outbox", old])
+        self.add([SET, "tasks", OUTBOX_TASK, "outbox", name, part])
+        parts[name] = part
 
     def open_wait(self, key: str, wait: Wait) -> None:
         if (waits := self.tasks.get(key, {}).get("waits")) is None:

@@ -11,6 +11,7 @@ from ..exceptions import InvalidArgumentError, ThreadStateError
 
 if TYPE_CHECKING:
     from .delivery import Delivery
+    from .event_log import EventLog
 
 DEFAULT_THREAD: Final = "default"
 
@@ -28,6 +29,7 @@ class Request:
         "head",
         "inputs",
         "is_named",
+        "log",
         "max_concurrency",
         "max_supersteps",
         "resume",
@@ -60,6 +62,8 @@ class Request:
         self.deps = deps
         #: The inbox and the clock, once the call has need of them.
         self.delivery: Delivery | None = None
+        #: From a worker, what is to store the events.
+        self.log: EventLog[Any] | None = None
         #: The thread, if the caller has just read it.
         self.stored: Checkpoint | None = None
         #: For a stream that goes on: the head that it left the thread with.

@@ -15,6 +15,10 @@ from .scope import Scope
 
 def offer(scope: Scope) -> None:
     """Freeze the folded state before the routers run, in case they are slow."""
+    if scope.outer is not None and scope.run.log is not None:  # An offer would lack the events.
+        save_unrouted(scope)
+        scope.run.recorder.changed()
+        return
     try:
         scope.run.recorder.offer(scope.key, scope.step, unrouted(scope))
     except SerializationError as error:
@@ -24,7 +28,7 @@ def offer(scope: Scope) -> None:
 
 def save(scope: Scope, following: Frontier, held: Scheduled | None) -> Need | None:
     """Save the step that leads to `following`. Returns what to wait for before going on."""
-    recorder, has_ended = scope.run.recorder, not following.nodes
+    recorder, log, has_ended = scope.run.recorder, scope.run.log, not following.nodes
     with recorder.lock:
         try:
             earlier = recorder.take_back(scope.key)
@@ -33,13 +37,17 @@ def save(scope: Scope, following: Frontier, held: Scheduled | None) -> Need | No
                 schedule(snapshot, following, held)
             if scope.outer is not None:
                 # The parent of a lone subgraph is about to save what that has written.
-                withhold = has_ended and scope.is_lone
+                withhold = has_ended and scope.is_lone and log is None
                 recorder.end_subgraph_step(scope.key, earlier, withhold=withhold)
             elif has_ended:
+                if log is not None:
+                    log.before_end()
                 lifecycle.leave(snapshot, "done")
                 recorder.end_step(scope.step, "done", earlier)
             else:
                 recorder.end_step(scope.step, "running", earlier)
+            if log is not None:
+                log.after_save(scope)
         except SerializationError as error:
             blame_value(scope, error)
             raise
@@ -74,6 +82,8 @@ def save_unrouted(scope: Scope) -> None:
                 recorder.end_step(scope.step, "running", earlier)
             else:
                 recorder.end_subgraph_step(scope.key, earlier, withhold=False)
+            if scope.run.log is not None:
+                scope.run.log.after_save(scope)
         except SerializationError as error:
             blame_value(scope, error)
             raise

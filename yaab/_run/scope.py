@@ -16,6 +16,7 @@ from .._storage.storage import Storage
 from .._thread.snapshot import TASK_DEPTH, InboxMarks, TaskProgress, Wait, supersteps_at, task_key
 from .._thread.writes import Writes
 from ..exceptions import InvalidAnswerError, SerializationError
+from .event_log import EventLog
 from .events import EventQueue
 from .recorder import Recorder
 from .request import Request
@@ -51,6 +52,8 @@ class Run:
     stop_reason: Exception | None = None
     #: If that was for a cancel in the inbox, the marks that pass it.
     cancel_marks: InboxMarks | None = None
+    #: For a worker's run, what stores its events.
+    log: "EventLog[Scope] | None" = None
     #: What sharing.py keeps, once the run has met a limit.
     shares: Any = None
 

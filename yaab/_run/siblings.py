@@ -39,6 +39,8 @@ class Siblings:
         self._timings: list[list[int]] = []
         self._unsaved: dict[int, Any] = {}
         scope.run.recorder.finished[scope.key] = scope.step, self._unsaved
+        #: Where a result goes first. It must not be stored ahead of what its task has emitted.
+        self._arrived = self._unsaved if scope.run.log is None else {}
         self._error: BaseException | None = None
 
     def run(self) -> Work[None]:
@@ -92,13 +94,13 @@ class Siblings:
         return Together(workers, self._abort, poll, **options)
 
     def _work(self, queue: Queue) -> Work[None]:
-        scope, results, unsaved = self._scope, self.results, self._unsaved
+        scope, results, unsaved = self._scope, self.results, self._arrived
         run, journal, has_sends = scope.run, scope.run.recorder.journal, scope.frontier.has_sends
         copy, changed = run.engine.copy_value, scope.tracker.changed
         stopped, state = run.stopper.reasons, scope.tracker.state
         is_native = NATIVE and run.engine is engine and not (has_sends or scope.is_traced)
         call_plain = engine.call_plain if is_native else None
-        is_watched = journal.keeps_progress or run.events is not None
+        is_watched = journal.keeps_progress or run.events is not None or run.log is not None
         # Otherwise nobody else needs this OS thread, and nothing can ask the run to stop.
         takes_turns = is_watched or DRIVER.get() is not FOR_SYNC_CALLERS
         turn_at, started, move = monotonic() + TIME_SLICE, 0.0, None
@@ -145,7 +147,11 @@ class Siblings:
                         scope.savable(result, node, "state")
                         raise
                 if is_watched:
-                    self._announce(index, node, started)
+                    try:
+                        if run.log is not None:
+                            yield from run.log.catch_up(scope)
+                    finally:
+                        self._announce(index, node, started)
             except Exception as error:
                 self._fail(error)
 
@@ -154,17 +160,21 @@ class Siblings:
         if outcome.is_stored:
             return outcome
         updates = [self._scope.savable(update, node, "state") for update in outcome.updates]
-        outcome = self._unsaved[index] = outcome._replace(updates=updates)
+        outcome = self._arrived[index] = outcome._replace(updates=updates)
         return outcome
 
     def _announce(self, index: int, node: Node, started: float) -> None:
         scope, result = self._scope, self.results[index]
-        recorder, events = scope.run.recorder, scope.run.events
+        recorder, events, log = scope.run.recorder, scope.run.events, scope.run.log
+        updates = result.shown or result.updates if type(result) is Outcome else [result]
+        if log is not None:
+            if index in self._arrived:
+                self._unsaved[index] = self._arrived.pop(index)
+            log.report(scope, node, index, updates)
         if recorder.journal.keeps_progress:
             self._timings.append([index, int(started * 1e6), int((time() - started) * 1e6)])
             recorder.changed()
         if events is not None:
-            updates = result.shown or result.updates if type(result) is Outcome else [result]
             name = scope.prefix + node.name
             events.put_updates(scope.thread_step + 1, name, updates, scope.program.reducers)
 

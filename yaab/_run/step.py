@@ -42,7 +42,9 @@ _NATIVE: Final = engine if NATIVE else None
 def advance(scope: Scope) -> Work[bool]:
     """Take steps until the graph has ended, which gives True, or has to wait."""
     run = scope.run
-    hooks = _native_hooks(scope) if run.engine is _NATIVE and run.tracing is None else None
+    log = run.log
+    is_native = run.engine is _NATIVE and run.tracing is None and log is None
+    hooks = _native_hooks(scope) if is_native else None
     # A step whose routers have yet to run is stored already, but for where it leads.
     is_stored = "routing" in scope.tracker.snapshot or not scope.frontier.nodes
     if is_stored:
@@ -61,11 +63,17 @@ def advance(scope: Scope) -> Work[bool]:
         if phase == BEGUN:
             if scope.step >= scope.last_step:
                 raise _step_limit(scope)
+            if log is not None:
+                log.begin_step(scope)
             if not (yield from _run_tasks(scope, value)):
                 return (yield from _pause(scope))
+            if log is not None:
+                log.before_fold(scope)
             fold(scope)
             scope.step += 1
             value = None
+            if log is not None:
+                yield from log.after_fold(scope)
 
         if phase <= FOLDED:
             if scope.frontier.waits_after and _is_held(scope, is_stored):
@@ -151,6 +159,8 @@ def _is_held(scope: Scope, is_stored: bool) -> bool:
 
 def _pause(scope: Scope, folded: Frontier | None = None) -> Work[bool]:
     scope.run.stopper.check()
+    if scope.run.log is not None and scope.outer is None:
+        yield from scope.run.log.before_pause(scope)
     if need := saving.pause(scope):
         yield need
     if folded is not None and scope.run.events is not None and (need := _report(scope, folded)):

@@ -42,7 +42,7 @@ def run_subgraph(outer: Scope, node: Node, index: int, key: str) -> Work[Outcome
             return outcome_of(task)
         tracker, share = _start(outer, program, index if is_send else None, prefix[:-1])
         frontier = begin_graph(program, tracker.snapshot)
-        if run.events is not None:
+        if run.events is not None or run.log is not None:
             writes.keep_for_stream()
     elif has_ended(tracker.snapshot):
         return writes.outcome(tracker.snapshot)

@@ -127,6 +127,7 @@ class Task:
             work = self._to_its_end(self._run_subgraph() if node.is_subgraph else self._attempt())
             result, error = yield from work if node.limit is None else self._within_limit(work)
             if result is PAUSED and self._is_wait_over():
+                self._begin_again()
                 continue
             if error is None:
                 return result if type(result) in (dict, Outcome) else self._checked(result)
@@ -175,6 +176,10 @@ class Task:
                 self._undo()
                 return PAUSED, None
         return (self._break(error.value), None) if isinstance(error, Interrupt) else (result, error)
+
+    def _begin_again(self) -> None:
+        if self._scope.run.log is not None:
+            self._scope.run.log.begin_again(self._scope, self._key)
 
     def _is_wait_over(self) -> bool:
         """As that for a timer may be, as soon as it is opened."""
@@ -247,8 +252,10 @@ class Task:
             "node %r of thread %r failed attempt %d with %s; retrying in %.3g s",
             *(name, scope.run.request.thread_id, failures, type(error).__name__, delay),
         )
+        details = {"attempt": failures, "error": error, "delay": delay}
+        if scope.run.log is not None:
+            scope.run.log.retry(scope, name, self._key, details)
         if (events := scope.run.events) is not None:
-            details = {"attempt": failures, "error": error, "delay": delay}
             events.put("retry", scope.thread_step + 1, name, details)
             if need := events.within_step():
                 yield need
@@ -258,6 +265,7 @@ class Task:
         yield from back_off(scope.run, delay, custom)
         scope.run.recorder.count_retry(name)
         self._number += 1
+        self._begin_again()
 
     def _handle(self, error: Exception) -> Work[Result]:
         self._undo()

@@ -30,6 +30,7 @@ from .writer import Writer
 if TYPE_CHECKING:
     from .cells import Cells
     from .clock import Clock
+    from .event_store import EventStore
     from .mailbox import Mailbox
     from .signals import Signals
 
@@ -76,6 +77,11 @@ class DurableStorage(Storage):
         from .cells import Cells
 
         return Cells(self.perform)
+
+    def open_events(self) -> "EventStore":
+        from .durable_event_store import DurableEventStore
+
+        return DurableEventStore(self.connection, self.request)
 
     def request(self, operation: Operation, item: Any) -> Need:
         """Its outcome is the item's result. Items from many callers share a trip."""

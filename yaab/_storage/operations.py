@@ -5,6 +5,7 @@ from typing import Any
 
 from .._needs import Need, Waiter
 from .._stores import Operation
+from ..exceptions import StorageError
 from .requests import StoreRequest
 from .writer import Writer
 
@@ -15,6 +16,10 @@ class OperationRequest(StoreRequest):
     def __init__(self, operation: Operation, item: Any) -> None:
         super().__init__("perform", (operation, item))
         self.is_for_a_run = operation.is_for_runs
+
+    def expire(self, error: StorageError) -> None:
+        error.transient = True  # So that its caller can tell an outage from a refusal.
+        self.error = error
 
 
 class Performing(Need):

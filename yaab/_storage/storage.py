@@ -27,6 +27,7 @@ from .records import RecordReader
 if TYPE_CHECKING:
     from .cells import Cells
     from .clock import Clock
+    from .event_store import EventStore
     from .mailbox import Mailbox
     from .shares.broker import Broker
     from .signals import Signals
@@ -72,6 +73,10 @@ class Storage(ABC):
         broker = Broker(self.cells, self.clock, self.signals, self.lease_seconds)
         return self.keep_first("shares", broker)
 
+    @cached_property
+    def events(self) -> "EventStore":
+        return self.keep_first("events", self.open_events())
+
     def keep_first(self, name: str, part: T) -> T:
         """Two OS threads may make a cached property at once, and must get the same one."""
         first: T = vars(self).setdefault(name, part)
@@ -98,6 +103,10 @@ class Storage(ABC):
             "limits and schedules need one of the savers, with its own put and get: compile the "
             "graph with a MemorySaver, SQLiteSaver, PostgresSaver or RedisSaver"
         )
+
+    def open_events(self) -> "EventStore":
+        """Only a storage that has a mailbox is asked."""
+        raise NotImplementedError
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:
         """For one run."""

@@ -375,6 +375,7 @@ def fork(snapshot: Snapshot) -> None:
         snapshot.pop(field, None)  # type: ignore[misc]
     snapshot.pop("owner", None)
     snapshot.pop("run", None)
+    snapshot.pop("outbox", None)
     snapshot.pop("recoveries", None)
 
 

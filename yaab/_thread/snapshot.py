@@ -14,6 +14,8 @@ from .._program.commands import Entry, Handoff, Update
 TASK_DEPTH: Final = 5
 #: How many it has around a subgraph's snapshot.
 SUBGRAPH_DEPTH: Final = 3
+#: The task that holds the outbox within a superstep. Every superstep has this one.
+OUTBOX_TASK: Final = "0"
 
 #: What a subgraph has written to one of its parent's keys. See writes.py.
 Mark: TypeAlias = Literal["last", "whole"] | int | list[Any]
@@ -104,6 +106,8 @@ class TaskProgress(TypedDict, total=False):
     forgetful: bool
     #: The steps of a subgraph that was stored in format 2, until its thread is claimed or edited.
     replay: list[dict[str, Any]]
+    #: What the steps of subgraphs have added to the Outbox, each as [log, first, events].
+    outbox: dict[str, list[Any]]
 
 
 class Recoveries(TypedDict, total=False):
@@ -135,6 +139,21 @@ class InboxMarks(TypedDict, total=False):
     before: list[int]
 
 
+class Outbox(TypedDict, total=False):
+    """What a run that a worker has run knows of its events. See _worker/following."""
+
+    #: The number of its log, which is the step at which a worker first claimed it.
+    log: int
+    #: How many chunks the log had when the superstep began.
+    chunks: int
+    #: The events that the log may lack, and the number of the first.
+    first: int
+    events: list[list[Any]]
+    #: For how many milliseconds they are kept, and from when, by the store's clock.
+    keep: int
+    ended: int
+
+
 class Snapshot(GraphSnapshot, total=False):
     """A thread's. One of upstream's, or one that was put by hand, lacks `started`."""
 
@@ -163,6 +182,7 @@ class Snapshot(GraphSnapshot, total=False):
     #: It was paused by upstream, so its question is not known, and has been edited since.
     imported: bool
     inbox: InboxMarks
+    outbox: Outbox
     #: Of a submitted run: the position of its letter, and its lane on the agenda.
     request: int
     lane: str

@@ -23,6 +23,8 @@ from .._thread.views import GraphResult
 from .._thread.waits import earliest_deadline, open_waits
 from .._thread.waking import endings_of
 from ..exceptions import InvalidAnswerError, RunCancelledError, StorageError, ThreadBusyError
+from .following.observing import Observer
+from .following.writing import EventWriter
 from .lanes import lane_named
 from .recovery import Ending, Recovery, Report
 from .reserving import reserve
@@ -37,10 +39,16 @@ class Attendance:
     """One worker's turn at one thread."""
 
     def __init__(
-        self, runtime: Runtime, recovery: Recovery, delivery: Delivery, report: Report | None
+        self,
+        runtime: Runtime,
+        recovery: Recovery,
+        delivery: Delivery,
+        writer: EventWriter,
+        report: Report | None,
     ) -> None:
         self._runtime, self._recovery, self._report = runtime, recovery, report
         self._graph = str(runtime.program.name)
+        self._writer = writer
         self.delivery = delivery
         #: Set by a worker that is stopping.
         self.takes_no_more = False
@@ -93,10 +101,11 @@ class Attendance:
     def _run(self, stored: Checkpoint, call: Call, letter: Letter | None) -> Work[Ending]:
         ending: Ending
         delivery = self.delivery
-        delivery.job = letter
+        delivery.job, observer = letter, Observer(self._writer)
         try:
             request = self._request_for(call, letter)
             request.call, request.delivery, request.stored = call, delivery, stored
+            request.log = observer
             ending = yield from self._runtime.start(request)
         except StorageError:
             raise
@@ -112,6 +121,7 @@ class Attendance:
             ending = error
             log.error("thread %r failed with %s", stored.thread_id, type(error).__name__)
         finally:
+            observer.close()
             delivery.release_shares()
             delivery.announce_stop()
         if self._report is not None:

@@ -16,6 +16,8 @@ from .._storage.shares.gate import Ticket
 from .._storage.signals import Alarm
 from ..exceptions import StorageError
 from .attending import Attendance
+from .following.sweeping import sweep_for_ever
+from .following.writing import KEEP_SECONDS, EventWriter
 from .lanes import lane_named
 from .recovery import Recovery, Report
 from .reserving import Reservations
@@ -44,6 +46,7 @@ class Dispatcher:
         concurrency: int,
         grace: float,
         report: Report | None = None,
+        keep_events: float = KEEP_SECONDS,
     ) -> None:
         self._runtime, self._recovery, self._report = runtime, recovery, report
         self._concurrency, self._grace = concurrency, grace
@@ -51,6 +54,7 @@ class Dispatcher:
         self._alarm = Alarm(runtime.storage.signals, work_topic(self._graph))
         self._reserved = Reservations(runtime.storage, self._alarm.ring)
         self._ticker = Ticker(runtime)
+        self._writer = EventWriter(runtime.storage, round(keep_events * 1000))
         self._in_hand: dict[asyncio.Task[None], Attendance] = {}
         self._abandoned: deque[str] = deque()
         self._scan_at = 0.0
@@ -72,12 +76,14 @@ class Dispatcher:
         """Returns what the caller is to raise, if anything."""
         topic = schedules_topic(self._graph)
         unsubscribe = self._runtime.storage.signals.subscribe(topic, self._look_at_schedules)
-        with self._alarm:
+        sweeping = asyncio.create_task(sweep_for_ever(self._runtime.storage, self._writer.keep_ms))
+        with self._alarm, self._writer:
             try:
                 await FOR_ASYNC_CALLERS.finish(self._take_until_stopped(until_idle))
                 self._reserved.keep_only(())
                 await FOR_ASYNC_CALLERS.finish(self._wait_for_runs())
             finally:
+                sweeping.cancel()
                 unsubscribe()
                 self._reserved.keep_only(())
                 await self._hand_over()
@@ -169,7 +175,7 @@ class Dispatcher:
     def _start(self, thread_id: str, mail: Mail | None, shares: dict[Limit, Ticket]) -> None:
         delivery = Delivery(self._runtime.storage, thread_id)
         delivery.shares = shares
-        attendance = Attendance(self._runtime, self._recovery, delivery, self._report)
+        attendance = Attendance(self._runtime, self._recovery, delivery, self._writer, self._report)
         task = asyncio.get_running_loop().create_task(self._attend(attendance, mail))
         self._in_hand[task] = attendance
         task.add_done_callback(self._leave)

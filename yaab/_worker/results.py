@@ -4,6 +4,7 @@ Nothing is stored for this. The snapshot's marks say which requests were acted o
 """
 
 from bisect import bisect_left
+from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
@@ -12,6 +13,7 @@ from .._run.delivery import Delivery, thread_topic
 from .._run.runtime import Runtime
 from .._storage.loading import Checkpoint
 from .._storage.signals import Alarm
+from .._storage.storage import Storage
 from .._thread.format2 import tasks_in
 from .._thread.letters import ANSWERS, of_kind
 from .._thread.lifecycle import status_of_run
@@ -56,12 +58,12 @@ class Outcome:
         marks = fields.get("inbox", {})
         if marks.get("started" if self._starts_a_run else "answered", 0) < self._position:
             if marks.get("dropped", 0) > self._position:
-                raise self._cancelled()
+                raise cancelled(self._thread_id)
             if "given_up" in fields and not self._starts_a_run:
-                raise self._failed(fields["error"])
+                raise failed(self._thread_id, fields["error"])
             return None
         if is_over := self._began_later(fields):
-            stored = yield storage.calling(self._last_step_of_run, stored.step)
+            stored = yield storage.calling(last_step_of_run, storage, stored, self._began_later)
             fields = stored.fields()
         status = self._check(fields)
         if status == "paused" and not is_over and fields.get("posted"):
@@ -74,20 +76,20 @@ class Outcome:
             snapshot = stored.graph_snapshot()
             return result_of(self._runtime.program, stored.step, snapshot, tasks_in(snapshot))
         if is_over:  # A restart or a chat's next turn took its place.
-            raise self._cancelled()
+            raise cancelled(self._thread_id)
         return None
 
     def _check(self, fields: Any) -> str:
         """The run's status, unless that is an error."""
         if refusal := fields.get("refused", {}).get(str(self._position)):
-            raise self._failed(refusal)
+            raise failed(self._thread_id, refusal)
         status = status_of_run(fields)
         if status == "cancelled" or (
             self._starts_a_run and fields.get("request") != self._position
         ):
-            raise self._cancelled()
+            raise cancelled(self._thread_id)
         if status == "failed":
-            raise self._failed(fields["error"])
+            raise failed(self._thread_id, fields["error"])
         for _, _, wait in open_questions(tasks_in(fields)):
             if "refusal" in wait and wait.get("letter") == self._position:
                 raise InvalidAnswerError(wait["refusal"])
@@ -98,23 +100,28 @@ class Outcome:
         started, answered = fields.get("inbox", {}).get("before", (0, 0))
         return bool((started if self._starts_a_run else answered) >= self._position)
 
-    def _last_step_of_run(self, newest: int) -> Checkpoint:
-        storage = self._runtime.storage
 
-        def is_later(step: int) -> bool:
-            checkpoint = storage.load(self._thread_id, step)
-            return checkpoint is not None and self._began_later(checkpoint.fields())
+def last_step_of_run(
+    storage: Storage, newest: Checkpoint, began_later: Callable[[Any], bool]
+) -> Checkpoint:
+    """`began_later` says whether a snapshot is of one of the runs after it. This blocks."""
 
-        step = bisect_left(range(newest), True, key=is_later) - 1
-        if (last := storage.load(self._thread_id, step)) is None:
-            raise ThreadStateError(
-                f"the result of that run is gone, as its steps were pruned from thread "
-                f"{self._thread_id!r}"
-            )
-        return last
+    def is_later(step: int) -> bool:
+        checkpoint = storage.load(newest.thread_id, step)
+        return checkpoint is not None and began_later(checkpoint.fields())
 
-    def _failed(self, error: str) -> RunFailedError:
-        return RunFailedError(f"the run of thread {self._thread_id!r} failed: {error}")
+    step = bisect_left(range(newest.step), True, key=is_later) - 1
+    if (last := storage.load(newest.thread_id, step)) is None:
+        raise ThreadStateError(
+            f"the result of that run is gone, as its steps were pruned from thread "
+            f"{newest.thread_id!r}"
+        )
+    return last
 
-    def _cancelled(self) -> RunCancelledError:
-        return RunCancelledError(f"the run of thread {self._thread_id!r} was cancelled")
+
+def failed(thread_id: str, error: str) -> RunFailedError:
+    return RunFailedError(f"the run of thread {thread_id!r} failed: {error}")
+
+
+def cancelled(thread_id: str) -> RunCancelledError:
+    return RunCancelledError(f"the run of thread {thread_id!r} was cancelled")

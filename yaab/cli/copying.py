@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .._core import Tracker
 from .._layout import name_of
 from .._storage.durable import DurableSaver
+from .._storage.durable_event_store import copy_logs
 from .._storage.durable_mailbox import EXPORT, RESTORE, Restore
 from .._storage.frames import is_base
 from .._storage.listing import name_for_row
@@ -121,6 +122,7 @@ class _Copier:
         arrived = present | pending.keys()
         ids = [thread.id for thread in batch if thread.id in arrived and not thread.is_upstreams]
         mailed = self._copy_mailboxes(ids)
+        copy_logs(self._source.storage.perform, self._target.storage.perform, ids, self._is_level)
         refused = {thread_id for thread_id, is_copied in mailed.items() if not is_copied}
         for thread_id in sorted(refused):
             self._skip(thread_id, "the target has different messages or requests for it")

@@ -1,6 +1,6 @@
 """The methods of a compiled graph for runs that need no caller."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, Unpack
 
@@ -10,6 +10,7 @@ from .._needs import Work
 from .._program.limit import Limit
 from .._run.drivers import FOR_ASYNC_CALLERS, drive
 from .._run.durations import When, seconds_of, term_of
+from .._run.events import Event
 from .._run.request import Request
 from .._run.runtime import Runtime
 from .._storage.loading import ThreadId, check_count, check_thread_id
@@ -18,6 +19,7 @@ from ..exceptions import InvalidArgumentError
 
 # What these methods use is imported by each, so that other programs start no slower.
 if TYPE_CHECKING:
+    from .._worker.following.reading import Follower
     from .._worker.schedules import Schedule
     from .background import RunHandle, Worker
 
@@ -130,13 +132,45 @@ class BackgroundRuns(Generic[Deps]):
         """List the schedules as `schedules` does, without blocking the event loop."""
         return await FOR_ASYNC_CALLERS.finish(self._schedules())
 
+    def follow(
+        self, thread_id: ThreadId, *, after: str | None = None, kinds: Iterable[str] | None = None
+    ) -> Generator[Event, None, None]:
+        """Iterate over the events of a run that the workers have, from any process.
+
+            for event in app.follow(run.thread_id, after=last_cursor):
+                last_cursor = event.cursor
+
+        It starts behind the cursor `after`, or else at the start of the thread's current or queued
+        run. It waits through sleeps and receives, and ends when the run ends or opens a question.
+        To stop iterating does not stop the run.
+
+        The `kinds` are those of `stream` without "values", and "reset": a task has begun again, so
+        what came from `event.task` as "custom" is void.
+
+        Raises RunFailedError or RunCancelledError after the last event, if that is how the run
+        ended. A cursor that is malformed, unknown or expired raises InvalidArgumentError.
+        """
+        return self._follower(thread_id, after, kinds).events()
+
+    def afollow(
+        self, thread_id: ThreadId, *, after: str | None = None, kinds: Iterable[str] | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """Iterate over a run's events as `follow` does, with `async for`."""
+        return self._follower(thread_id, after, kinds).async_events()
+
     def worker(
-        self, deps: Deps | None = None, *, concurrency: int = 100, grace: float | timedelta = 10
+        self,
+        deps: Deps | None = None,
+        *,
+        concurrency: int = 100,
+        grace: float | timedelta = 10,
+        keep_events: float | timedelta = timedelta(days=1),
     ) -> "Worker":
         """Make a worker, which runs this graph's threads that are queued, due or abandoned.
 
         Start it with `with`, `async with` or its `run`. It runs up to `concurrency` threads at a
         time, and their nodes get `deps`. When it stops, its runs have `grace` seconds to end.
+        A run can be followed until `keep_events` after its end.
         """
         from .._worker.dispatch import Dispatcher
         from .._worker.recovery import Recovery
@@ -146,7 +180,16 @@ class BackgroundRuns(Generic[Deps]):
         check_count("concurrency", concurrency)
         runtime = self.runtime.for_async_callers()
         recovery = Recovery(runtime, deps, None, needs_deps=True)
-        return Worker(Dispatcher(runtime, recovery, concurrency, seconds_of("grace", grace)))
+        grace, keep = seconds_of("grace", grace), seconds_of("keep_events", keep_events)
+        return Worker(Dispatcher(runtime, recovery, concurrency, grace, keep_events=keep))
+
+    def _follower(
+        self, thread_id: ThreadId, after: str | None, kinds: Iterable[str] | None
+    ) -> "Follower":
+        from .._worker.following.reading import Follower
+
+        self._check_named("follow")
+        return Follower(self.runtime, check_thread_id(thread_id), after, kinds)
 
     def _check_named(self, what: str) -> str:
         self.runtime.storage.mailbox  # noqa: B018  It raises for a checkpointer that has none.

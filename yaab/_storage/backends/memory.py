@@ -19,6 +19,7 @@ from .memory_index import MemoryIndex
 
 if TYPE_CHECKING:
     from ..cells import Cells
+    from .memory_event_store import MemoryEventStore
     from .memory_mailbox import MemoryMailbox
 
 
@@ -57,6 +58,7 @@ class MemoryStorage(Storage):
     """Nothing here waits, and no lease lapses."""
 
     mailbox: "MemoryMailbox"
+    events: "MemoryEventStore"
 
     def __init__(self) -> None:
         self._memory = engine.MemoryStore()
@@ -78,8 +80,16 @@ class MemoryStorage(Storage):
 
         return Cells(CellsInMemory().perform)
 
+    def open_events(self) -> "MemoryEventStore":
+        from .memory_event_store import MemoryEventStore
+
+        return MemoryEventStore(self.calling)
+
     def delete(self, thread_id: str, head: int = 0) -> bool:
-        return self.mailbox.delete_thread(thread_id, head)
+        is_gone = self.mailbox.delete_thread(thread_id, head)
+        if is_gone and "events" in vars(self):
+            self.events.forget(thread_id)
+        return is_gone
 
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         rows: list[ThreadRow] = []

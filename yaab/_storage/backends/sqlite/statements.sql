@@ -162,6 +162,8 @@ DELETE FROM yaab_agenda WHERE thread = {id_to_delete};
 DELETE FROM yaab_inbox WHERE thread = {id_to_delete};
 DELETE FROM yaab_keys WHERE thread = {id_to_delete};
 DELETE FROM yaab_labels WHERE thread = {id_to_delete};
+DELETE FROM yaab_events WHERE thread = {id_to_delete};
+DELETE FROM yaab_logs WHERE thread = {id_to_delete};
 DELETE FROM yaab_threads WHERE id = {id_to_delete};
 SELECT {is_gone};
 

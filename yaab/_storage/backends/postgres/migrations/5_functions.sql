@@ -284,6 +284,8 @@ BEGIN
         DELETE FROM {inbox} i WHERE i.thread = doomed;
         DELETE FROM {keys} k WHERE k.thread = doomed;
         DELETE FROM {labels} l WHERE l.thread = doomed;
+        DELETE FROM {events} e WHERE e.thread = doomed;
+        DELETE FROM {logs} l WHERE l.thread = doomed;
         DELETE FROM {threads} t WHERE t.thread_id = wanted;
     ELSE
         PERFORM {confirm}();
