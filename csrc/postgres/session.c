@@ -210,8 +210,11 @@ static int look_for_pooler(Session *self, Call *call) {
     }
     self->is_direct = field_number(result, 0, 0) == PQbackendPID(self->connection);
     PQclear(result);
-    /* The shortcut's plan is kept, and must still be good when a nearly empty table has grown. */
-    return self->is_direct ? discard(run_plain(self, call, "SET enable_seqscan = off")) : 0;
+    /* The shortcut's plan is kept, and must still be good when a nearly empty table has grown.
+     * A scan that can't be avoided then looks so costly that the server would compile it. */
+    const char *settings =
+        "SELECT set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false)";
+    return self->is_direct ? discard(run_plain(self, call, settings)) : 0;
 }
 
 /* 0, or -1, or 1 for a failure after which the host's next address is to be tried at once. */

@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks.servers import HOST
 from tests.graphs import Boom, Gate, Logs, chain, counter
+from tests.postgres.frames import database_of
 from tests.postgres.servers import dsn_of, failing_pooler, pgbouncer, sql
 from tests.processes import run_python
 from tests.proxy import Proxy
@@ -294,6 +295,13 @@ def test_savers_that_share_a_poolers_connections_never_get_each_others_statement
     assert [(counts, state["by"]) for counts, state in outcomes] == [({30}, n) for n in range(4)]
     session = "SELECT current_setting('enable_seqscan'), count(*) FROM pg_prepared_statements"
     assert [sql(pooled(pooler), session) for _ in range(2)] == ["on|0"] * 2
+
+
+def test_the_server_does_not_compile_a_scan_that_has_no_index_to_use(connect):
+    explain = "EXPLAIN SELECT count(*) FROM pg_catalog.pg_am WHERE amtype::text = 'i'"
+    plan = "\n".join(line for (line,) in database_of(connect()).connector.run([(explain, ())]))
+    assert "Seq Scan" in plan
+    assert "JIT" not in plan
 
 
 @pytest.mark.parametrize("side", ["client", "server"])
