@@ -1,4 +1,5 @@
 import asyncio
+import gc
 from pathlib import Path
 from uuid import uuid4
 
@@ -7,6 +8,7 @@ import pytest
 from benchmarks import servers
 from tests.stores import ALL, DURABLE, SERVED, Place
 from yaab import _core
+from yaab._values.modules import note_compile
 
 #: What `--quick` leaves out of this folder. It runs everything else, so new tests join it.
 SLOW = {
@@ -26,6 +28,20 @@ def pytest_configure(config):
 
     if config.option.quick:
         servers.postgres = servers.redis = refuse
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        # Or modules that were collected after one that compiles a graph would count as late.
+        note_compile()
+        # The modules and the tests live to the end, so spare every later collection the walk.
+        gc.collect()
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_ignore_collect(collection_path, config):
