@@ -51,12 +51,21 @@ def test_sends_use_all_of_it_and_no_more(invoke, engine, is_async):
     assert meter.peak <= 2
 
 
-def test_no_window_sees_more_starts_than_the_rate(saver):
+def test_no_window_sees_more_starts_than_the_rate(saver, slow_starts):
     meter = Meter()
     app = fan_out(meter.anode, 16, Limit("api", rate=4, per=0.05)).compile(saver)
     app.invoke({})
     assert len(meter.starts) == 16
     assert most_in_a_window(meter.starts, 0.05) <= 4
+
+
+def test_a_long_task_leaves_the_window_while_it_is_at_work():
+    everyone = asyncio.Barrier(3)
+
+    async def node(state):
+        await soon(everyone.wait())
+
+    assert fan_out(node, 3, Limit("api", rate=1, per=0.01)).compile().invoke({}).status == "done"
 
 
 def test_a_window_follows_the_savers_clock_and_counts_each_attempt():

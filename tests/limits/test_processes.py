@@ -12,6 +12,7 @@ from tests.limits.helpers import ONE, TWO, Held, limited, line, most_in_a_window
 from tests.processes import die, release_together
 from tests.waiting import PATIENCE, forever, until
 from yaab._storage.cells import Cell, Cells, family_named
+from yaab._storage.shares import gate
 from yaab._storage.shares.gate import LIMITS, Ticket
 from yaab.graph import Limit
 
@@ -31,6 +32,7 @@ def noting(ledger):
 
 
 def serve(parent, place, ledger, node_limit):
+    gate.STARTING_MS = PATIENCE * 1000
     with place.open() as saver:
         app = limited(noting(ledger), node_limit).compile(saver, name="job")
         parent.check_in()

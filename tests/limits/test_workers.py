@@ -27,7 +27,7 @@ def test_runs_keep_to_their_limit(saver):
     assert meter.peak <= 2
 
 
-def test_runs_keep_to_their_rate_and_their_first_task_reuses_the_start():
+def test_runs_keep_to_their_rate_and_their_first_task_reuses_the_start(slow_starts):
     meter, limit = Meter(), Limit("api", rate=3, per=0.05)
     app = limited(meter.anode, limit).compile(name="job")
     runs = [app.submit({}, limit=limit) for _ in range(12)]
@@ -157,6 +157,20 @@ def test_higher_priorities_get_the_shares_first():
     with app.worker():
         assert {run.result(PATIENCE).status for run in runs} == {"done"}
     assert order == [1] * 5 + [0] * 5
+
+
+def test_each_tenant_has_its_own_limit(saver):
+    meters, everyone = [Meter(0) for _ in range(6)], threading.Barrier(6)
+
+    def node(state):
+        everyone.wait(PATIENCE)
+        return meters[state["n"]].node(state)
+
+    app = line(work=node).compile(saver, name="job")
+    runs = [app.submit({"n": n % 6}, limit=Limit(f"é {n % 6}", concurrency=1)) for n in range(18)]
+    with app.worker(concurrency=6):
+        assert [log_of(run) for run in runs] == [["worked"]] * 18
+    assert [meter.peak for meter in meters] == [1] * 6
 
 
 def test_a_delayed_run_stays_out_of_its_limits_lane():

@@ -22,18 +22,16 @@ from .lanes import lane_named
 from .recovery import Recovery, Report
 from .reserving import Reservations
 from .schedules import Ticker, schedules_topic
+from .taking import Taker
 
 log = logging.getLogger("yaab.graph")
 
-#: A thread that was taken and not claimed, as its worker died, is due again after this long.
-_HOLD_MS: Final = 5000
 #: How often the worker looks for threads whose runners are gone.
 _SCAN_SECONDS: Final = 2.0
 #: A scan that is slow, as that of a large store is, comes this many times its length apart.
 _SCAN_SPACING: Final = 100
 #: The least wait after a look that found threads due, and got none of them.
 _RIVAL_SECONDS: Final = 0.002
-_MAX_TAKEN: Final = 200
 
 
 class Dispatcher:
@@ -53,6 +51,7 @@ class Dispatcher:
         self._graph = str(runtime.program.name)
         self._alarm = Alarm(runtime.storage.signals, work_topic(self._graph))
         self._reserved = Reservations(runtime.storage, self._alarm.ring)
+        self._taker = Taker(runtime.storage.mailbox, self._graph, self._reserved, self._start)
         self._ticker = Ticker(runtime)
         self._writer = EventWriter(runtime.storage, round(keep_events * 1000))
         self._in_hand: dict[asyncio.Task[None], Attendance] = {}
@@ -132,42 +131,10 @@ class Dispatcher:
         lanes: list[tuple[str, int]] = yield storage.mailbox.lanes(self._graph)
         now = storage.clock.now()
         ready = sorted((-lane_named(name).priority, due, name) for name, due in lanes if due <= now)
-        if (soon := (yield from self._take_from([name for _, _, name in ready], now))) is not None:
-            return soon
+        started = yield from self._taker.take([name for _, _, name in ready], now, self._room())
+        if started is not None:
+            return 0.0 if started else _RIVAL_SECONDS
         return min([seconds, *((due - now) / 1000 for _, due in lanes if due > now)])
-
-    def _take_from(self, lanes: list[str], now: int) -> Work[float | None]:
-        """In order, as far as there is room. Returns how soon to look again, if it has tried any.
-
-        A limit's lane gives only as many threads as there are shares in hand. Their coming rings
-        the alarm, so a lane whose limit is full costs nothing.
-        """
-        mailbox, reserved = self._runtime.storage.mailbox, self._reserved
-        reserved.keep_only(lane_named(lane).limit for lane in lanes)
-        soon, kept_room = None, 0
-        #: The limits whose shares all have threads waiting for them.
-        in_demand: set[Limit] = set()
-        for lane in lanes:
-            if (count := min(self._room() - kept_room, _MAX_TAKEN)) <= 0:
-                break
-            if (limit := lane_named(lane).limit) in in_demand:
-                continue
-            if limit is not None:
-                coming = reserved.ask(limit, count)
-                count = min(count, reserved.granted(limit))
-            taken = (yield mailbox.take(self._graph, lane, now, count, _HOLD_MS)) if count else []
-            for thread_id, mail in taken:
-                self._start(thread_id, mail, {} if limit is None else {limit: reserved.pop(limit)})
-            if count:
-                soon = 0.0 if taken or soon == 0.0 else _RIVAL_SECONDS
-            if len(taken) == count:  # It may have more, which go ahead of the lanes below.
-                if limit is None:
-                    break
-                in_demand.add(limit)
-                reserved.widen(limit, count)
-                kept_room += coming - count
-        reserved.give_back(in_demand)
-        return soon
 
     def _room(self) -> int:
         return 0 if self._leave_at is not None else self._concurrency - len(self._in_hand)

@@ -7,6 +7,7 @@ import atexit
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from math import inf
 from time import monotonic
@@ -14,6 +15,7 @@ from typing import Any, Final
 from weakref import WeakSet
 
 from ..._program.limit import Limit
+from ...exceptions import YaabError
 from ..cells import Cells
 from ..clock import Clock
 from ..signals import Signals
@@ -100,7 +102,6 @@ class Broker:
         while gates := self._next_due():
             try:
                 self._settle(gates)
-                self._sweep()
             except Exception as error:
                 with self._lock:
                     for gate in gates:
@@ -109,6 +110,8 @@ class Broker:
                 for gate in gates:
                     self._tidy(gate)
                 self._changed.notify_all()
+            with suppress(YaabError):
+                self._sweep()
 
     def _next_due(self) -> list[Gate]:
         """Empty once nothing is held or wanted."""

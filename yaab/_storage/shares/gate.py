@@ -24,7 +24,7 @@ _LINGER_SECONDS: Final = 0.02
 #: Seats are passed on for this long, before the store is asked whether somebody else waits.
 _TRUST_SECONDS: Final = 0.05
 #: Work is taken to have started within this long of being called, or by its end.
-_STARTING_MS: Final = 50
+STARTING_MS: Final = 50
 #: Times of cooling are rounded up to this part of the window, which bounds the ledger's size.
 _WINDOW_PARTS: Final = 200
 
@@ -121,7 +121,7 @@ class Gate:
 
     def begin(self, ticket: Ticket) -> None:
         if ticket in self._with_starts and not ticket.has_begun:
-            ms = self._window_ms + min(_STARTING_MS, self._window_ms // 4)
+            ms = self._window_ms + STARTING_MS
             ticket.has_begun, ticket.cool_at = True, self._clock.latest() + ms
             self.stir(ms / 1000 + 0.002)
 
