@@ -18,5 +18,5 @@ if number == '1' then
     call('HSET', thread, 'logs', logs .. word)
   end
 end
-call('HSETNX', thread, 'v' .. log .. ':' .. number, body)
+call('HSET', thread, 'v' .. log .. ':' .. number, body)
 return 1
