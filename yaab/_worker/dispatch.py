@@ -45,6 +45,7 @@ class Dispatcher:
         grace: float,
         report: Report | None = None,
         keep_events: float = KEEP_SECONDS,
+        scan_seconds: float = _SCAN_SECONDS,
     ) -> None:
         self._runtime, self._recovery, self._report = runtime, recovery, report
         self._concurrency, self._grace = concurrency, grace
@@ -56,7 +57,7 @@ class Dispatcher:
         self._writer = EventWriter(runtime.storage, round(keep_events * 1000))
         self._in_hand: dict[asyncio.Task[None], Attendance] = {}
         self._abandoned: deque[str] = deque()
-        self._scan_at = 0.0
+        self._scan_at, self._scan_seconds = 0.0, scan_seconds
         #: When the runs in hand are to be handed over. None until the worker is told to stop.
         self._leave_at: float | None = None
         #: What a node raised that is to end the worker, such as SystemExit.
@@ -120,7 +121,7 @@ class Dispatcher:
             yield need
         seconds = yield from self._ticker.submit_due(storage.clock.now())
         if monotonic() >= self._scan_at and not self._abandoned and self._room():
-            self._scan_at = (began := monotonic()) + _SCAN_SECONDS
+            self._scan_at = (began := monotonic()) + self._scan_seconds
             self._abandoned += yield storage.calling(self._recovery.abandoned_ids)
             self._scan_at = max(self._scan_at, began + _SCAN_SPACING * (monotonic() - began))
         while self._abandoned and self._room():
