@@ -3,7 +3,6 @@
 from typing import Any, Final
 
 from .._program.commands import END, START, Handoff, Outcome, name_of
-from .._program.states import marked
 from .._values import Overwrite
 from .snapshot import GraphSnapshot, Mark, SubgraphSnapshot, TaskProgress, has_ended
 
@@ -35,6 +34,8 @@ def outcome_of_subgraph(snapshot: SubgraphSnapshot) -> Outcome:
                 updates += [{key: write} for write in writes[1:]]
     updates[-1] |= last
     if levels := snapshot.get("converted"):
+        from .._program.states import marked  # It loads pydantic, which reading a store does not.
+
         updates = [marked(update, levels) for update in updates]
     handoff = snapshot.get("handoff", _NO_HANDOFF)
     updates += handoff["updates"]
