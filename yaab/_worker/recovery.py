@@ -45,7 +45,7 @@ class Recovery:
         self._foreign: set[ThreadInfo] = set()
 
     def abandoned_ids(self) -> list[str]:
-        """Those of this graph. It blocks, and loads another graph's thread only when that is new."""
+        """Those of this graph. It blocks. It loads another graph's thread only once."""
         storage, foreign, ours = self._runtime.storage, set(), []
         for thread in storage.threads("abandoned"):
             try:
