@@ -99,6 +99,20 @@ class Within(Need):
 
 
 @dataclass
+class Stay(Need):
+    """Work that awaits one thing after another. A sync caller moves it to a loop only once."""
+
+    can_block = False
+    is_concurrent = True
+
+    work: Work[Any]
+
+    def suspend(self, driver: Any) -> Awaitable[Any]:
+        finishing: Awaitable[Any] = driver.finish(self.work)
+        return finishing
+
+
+@dataclass
 class Shielded(Need):
     """A short wait that is seen through, however many cancellations arrive."""
 

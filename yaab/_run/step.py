@@ -5,7 +5,8 @@ far as it can, and says which phase it has reached. The step here takes it from 
 loop's reference, and all that the Python engine has.
 """
 
-from asyncio import CancelledError
+from asyncio import CancelledError, _get_running_loop
+from collections.abc import Coroutine
 from time import monotonic
 from typing import Any, Final
 
@@ -15,6 +16,7 @@ from .._program.commands import Outcome
 from .._program.topology import Frontier
 from .._thread import lifecycle
 from .._thread.waits import is_waiting
+from .._values import CATALOG
 from ..exceptions import InvalidUpdateError, SerializationError, StepLimitError
 from . import saving
 from .calling import awaited_in, call_after, need_before
@@ -22,7 +24,7 @@ from .conflicts import refuse_conflicts
 from .current import CONTEXT, RUNNING, SCOPE
 from .drivers import DRIVER
 from .folding import blame_reducer, blame_value, fold, gather
-from .needs import TURN
+from .needs import TURN, Stay
 from .recorder import CLOSING
 from .routing import route
 from .scope import Scope
@@ -242,6 +244,20 @@ def _take_plain_steps(scope: Scope, hooks: tuple[Any, ...], *update: Any) -> Any
 
 
 def _await_plain_nodes(scope: Scope, hooks: tuple[Any, ...], value: Any) -> Work[Any]:
+    """Where a step waits for nothing but its node, many in a row can share one move to a loop."""
+    work = _await_in_turn(scope, hooks, value)
+    is_quick = scope.run.recorder.journal.is_in_memory and scope.run.events is None
+    return _staying(work, value[0]) if is_quick and _get_running_loop() is None else work
+
+
+def _staying(work: Work[Any], first: Coroutine[Any, Any, Any]) -> Work[Any]:
+    try:
+        return (yield Stay(CATALOG.get().during(work)))
+    finally:
+        first.close()  # If it was never awaited, that is nothing to warn about.
+
+
+def _await_in_turn(scope: Scope, hooks: tuple[Any, ...], value: Any) -> Work[Any]:
     phase = AWAITING
     while phase == AWAITING:
         coroutine, _, running, variables = value

@@ -116,13 +116,12 @@ async def _read_async(call: _Stream) -> AsyncGenerator[Event, None]:
             events, items, item = run.events, run.events.items, PARKED
             while item is PARKED:
                 run.step_on_loop()
+                assert events.loop is not None
                 while True:
                     while not items:
-                        has_come = asyncio.Event()
-                        if events.await_item(
-                            partial(call_on, asyncio.get_running_loop(), has_come.set)
-                        ):
-                            await has_come.wait()
+                        has_come = events.loop.create_future()
+                        if events.await_item(partial(_resolve, has_come)):
+                            await has_come
                     if type(item := items.popleft()) is not Event:
                         break
                     run.was_read = True
@@ -133,3 +132,10 @@ async def _read_async(call: _Stream) -> AsyncGenerator[Event, None]:
         raise
     finally:
         call.forget()
+
+
+def _resolve(future: "asyncio.Future[None]") -> None:
+    if (loop := future.get_loop()) is not asyncio._get_running_loop():
+        call_on(loop, partial(_resolve, future))
+    elif not future.done():
+        future.set_result(None)
