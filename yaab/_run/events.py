@@ -7,7 +7,6 @@ iterating stops the run there.
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from operator import add
 from typing import Any, Final, NamedTuple
@@ -176,9 +175,12 @@ class EventQueue:
 
 
 def _wake(sleepers: list[Callable[[], None]]) -> None:
-    with suppress(IndexError):  # Another OS thread took the last one.
-        while sleepers:
-            sleepers.pop()()
+    while sleepers:
+        try:
+            wake = sleepers.pop()
+        except IndexError:  # Another OS thread took the last one.
+            return
+        wake()
 
 
 class _Room(Need):
