@@ -29,6 +29,7 @@ def test_the_package_has_the_names_of_its_modules_and_no_others():
     names["current_context"] = import_module("yaab.graph.current").current_context
     background = import_module("yaab.graph.background")
     names |= {name: getattr(background, name) for name in ("RunHandle", "Worker")}
+    names["Schedule"] = import_module("yaab._worker.schedules").Schedule
     assert {name: getattr(yaab.graph, name) for name in yaab.graph.__all__} == names
     assert not hasattr(yaab.graph, "Stategraph")
 

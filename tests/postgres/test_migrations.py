@@ -66,7 +66,8 @@ def test_a_large_table_is_indexed_once_and_never_rewritten(
             large.arguments = (dsn_of(port, user="postgres:open%20sesame"),)
         children = [spawn(migrate, large) for _ in range(5)]
         release_together(children)
-        assert sorted(number for child in children for number in child.hear()) == [2, 3, 4, 5]
+        applied = sorted(number for child in children for number in child.hear())
+        assert applied == [2, 3, 4, 5, 6, 7]
     assert (sql(dsn, rows), indexes(dsn, name)) == (before, ["t"])
 
 
