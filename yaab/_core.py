@@ -25,6 +25,7 @@ __all__ = [
     "decode_upstream",
     "encode_checkpoint",
     "engine",
+    "model_holding",
     "plan_supersteps",
     "reduce_channel",
 ]
@@ -61,6 +62,7 @@ else:
     Tracker = engine.Tracker
 
 encode_checkpoint = engine.encode_checkpoint
+model_holding = engine.model_holding
 
 _UPSTREAM_PREFIX = b"YAAB\x01"
 

@@ -151,6 +151,13 @@ static PyObject *native_stamp(PyObject *module, PyObject *frame) {
     return stamp_of(PyModule_GetState(module), frame);
 }
 
+static PyObject *native_model_holding(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (check_argument_count("model_holding", count, 3, 3) < 0) {
+        return NULL;
+    }
+    return model_holding(PyModule_GetState(module), args[0], args[1], args[2]);
+}
+
 static PyObject *native_call_plain(PyObject *Py_UNUSED(module), PyObject *const *args,
                                    Py_ssize_t count) {
     return call_plain(args, count);
@@ -229,6 +236,7 @@ static PyMethodDef native_functions[] = {
     {"replay", native_replay, METH_VARARGS, NULL},
     {"first_frame", native_first_frame, METH_VARARGS, NULL},
     {"base_frame", native_base_frame, METH_VARARGS, NULL},
+    {"model_holding", FASTCALL(native_model_holding), NULL},
     {"call_plain", FASTCALL(native_call_plain), NULL},
     {"take_plain_steps", FASTCALL(native_take_plain_steps), NULL},
     {"stamp", native_stamp, METH_O, NULL},

@@ -220,3 +220,22 @@ int structure_holds(const Core *core, PyObject *value, PyObject *const *parts,
                ? set_is(given, names, count)
                : set_is(given, PySequence_Fast_ITEMS(listed), PyTuple_GET_SIZE(listed));
 }
+
+PyObject *model_holding(const Core *core, PyObject *cls, PyObject *fields, PyObject *given) {
+    PyTypeObject *type = (PyTypeObject *)cls;
+    if (!PyType_Check(cls) || !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) ||
+        PyType_HasFeature(type, Py_TPFLAGS_IS_ABSTRACT)) {
+        PyErr_Format(PyExc_TypeError, "%R is abstract, or is not a model's class", cls);
+        return NULL;
+    }
+    PyObject *model = type->tp_alloc(type, 0);
+    int status = model == NULL ? -1 : PyObject_GenericSetAttr(model, core->dict_attribute, fields);
+    for (Py_ssize_t i = 0; status == 0 && i < MODEL_SLOTS; i++) {
+        PyObject *name = PyDescr_NAME(PyTuple_GET_ITEM(core->model_slots, i));
+        status = PyObject_GenericSetAttr(model, name, i == 0 ? given : Py_None);
+    }
+    if (status < 0) {
+        Py_CLEAR(model);
+    }
+    return model;
+}

@@ -28,4 +28,7 @@ int structure_is_ordinary(Core *core, PyObject *value, PyObject *const *parts, P
 int structure_holds(const Core *core, PyObject *value, PyObject *const *parts,
                     PyObject *const *names, Py_ssize_t count);
 
+/* An instance of `cls` whose __dict__ is `fields`. `given` is the set of its given fields. */
+PyObject *model_holding(const Core *core, PyObject *cls, PyObject *fields, PyObject *given);
+
 #endif

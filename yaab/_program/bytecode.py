@@ -13,7 +13,10 @@ _LOOKING_AND_CHOOSING: Final = (
     *("JUMP_FORWARD", "JUMP_IF_", "POP_JUMP_FORWARD_", "POP_JUMP_IF_"),
     *("RETURN_CONST", "RETURN_VALUE"),
 )
-_BUILDING: Final = ("BUILD_CONST_KEY_MAP", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE", "STORE_FAST")
+_BUILDING: Final = (
+    *("BUILD_CONST_KEY_MAP", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE"),
+    *("STORE_FAST", "UNPACK_SEQUENCE"),
+)
 
 
 def _opcodes(*starts: str) -> frozenset[int]:

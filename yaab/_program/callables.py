@@ -4,7 +4,15 @@ import re
 import sys
 from collections.abc import Callable
 from functools import partial
-from inspect import CO_VARARGS, CO_VARKEYWORDS, Parameter, Signature, iscoroutinefunction, signature
+from inspect import (
+    CO_COROUTINE,
+    CO_VARARGS,
+    CO_VARKEYWORDS,
+    Parameter,
+    Signature,
+    iscoroutinefunction,
+    signature,
+)
 from types import FunctionType, MethodType
 from typing import Any, Final
 
@@ -42,7 +50,7 @@ def is_runnable(given: Any) -> bool:
 
 def function_of(given: Any, *, prefer_async: bool) -> Callable[..., Any]:
     fn: Callable[..., Any] = given
-    if is_runnable(given):
+    if type(given) is not FunctionType and is_runnable(given):
         is_awaited = hasattr(given, "ainvoke") and (prefer_async or not _has_sync_form(given))
         fn = given.ainvoke if is_awaited else given.invoke
     return fn
@@ -55,6 +63,8 @@ def _has_sync_form(runnable: Any) -> bool:
 
 
 def is_async(fn: Any) -> bool:
+    if type(fn) is FunctionType and not vars(fn):  # An attribute could mark it as async.
+        return bool(fn.__code__.co_flags & CO_COROUTINE)
     while isinstance(fn, partial):
         fn = fn.func
     return iscoroutinefunction(fn) or iscoroutinefunction(type(fn).__call__)

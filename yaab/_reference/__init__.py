@@ -9,6 +9,7 @@ from .digest import digest
 from .fold import advance_superstep, reduce_channel
 from .frame import decode_checkpoint, encode_checkpoint, stamp
 from .memory import MemoryStore
+from .models import model_holding
 from .operations import pack_operation
 from .records import base_frame, first_frame, replay
 from .tracker import Tracker
@@ -24,6 +25,7 @@ __all__ = [
     "encode_checkpoint",
     "first_frame",
     "materialize",
+    "model_holding",
     "pack_operation",
     "reduce_channel",
     "replay",

@@ -234,6 +234,8 @@ def drive(work: Work[T], driver: Driver = FOR_SYNC_CALLERS, need: Any = None) ->
         return cast(T, driver.variables().run(without_loop, drive, work, driver, need))
     errand = None
     try:
+        if need is None:  # Most work ends here, and its StopIteration then has one frame to leave.
+            need = work.send(None)
         while (need := driver.block(work, need)) is not PARK:
             errand = _errand_for(need, driver)
             _run(errand, driver)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from os import urandom
 from time import time_ns
 
 from .._program.program import Program
 from .._program.states import State
 from .._storage.journal import thread_taken
 from .._storage.loading import Checkpoint, moment_at
+from .._storage.owner import unique_word
 from .._storage.storage import Storage
 from .._thread import format2, lifecycle
 from .._thread.edits import apply_edit
@@ -75,7 +75,7 @@ def update_state(program: Program, storage: Storage, thread_id: str, edit: State
         apply_edit(program, snapshot, program.engine.copy_value(edit))
         mark_edited(snapshot.get("tasks", {}))
 
-        step, now = lifecycle.edit(snapshot, stored.step, urandom(16).hex()), time_ns() // 1000
+        step, now = lifecycle.edit(snapshot, stored.step, unique_word()), time_ns() // 1000
         status = snapshot["status"]
         if not storage.append(thread_id, stored, tracker.record(step, now), status, step):
             raise thread_taken(thread_id)

@@ -11,11 +11,12 @@ DEFAULT_MAX_SUPERSTEPS: Final = 10_000
 
 
 def limit_new_run(program: Program, request: Request, snapshot: Snapshot) -> None:
-    request.max_supersteps = request.max_supersteps or program.max_supersteps
-    request.max_concurrency = request.max_concurrency or program.max_concurrency
-    if request.max_supersteps or request.max_concurrency or request.deps is not None:
+    steps = request.max_supersteps or program.max_supersteps
+    width = request.max_concurrency or program.max_concurrency
+    if steps or width or request.deps is not None:
+        request.max_supersteps, request.max_concurrency = steps, width
         snapshot["limits"] = _limits_of(request, {})
-    request.max_supersteps = request.max_supersteps or DEFAULT_MAX_SUPERSTEPS
+    request.max_supersteps = steps or DEFAULT_MAX_SUPERSTEPS
 
 
 def limit_later_call(

@@ -23,6 +23,8 @@ ThreadId: TypeAlias = str | int | UUID
 def check_thread_id(thread_id: object) -> str:
     if type(thread_id) is not str:
         thread_id = _text_of(thread_id)
+    if thread_id.isascii() and len(thread_id) <= MAX_THREAD_ID_BYTES and "\0" not in thread_id:
+        return thread_id
     try:
         fits = len(thread_id) <= MAX_THREAD_ID_BYTES >= len(thread_id.encode())
     except UnicodeEncodeError:

@@ -15,8 +15,11 @@ _OUTLINED = ("status", "owner", "graph", "run", "started", "skipped")
 
 def is_a_graphs(snapshot: Any) -> bool:
     """Whether a run of ours made it. `put` stores any dict, so nothing is taken for granted."""
-    numbers = snapshot.get("started"), snapshot.get("skipped", 0)
-    return all(type(number) is int for number in numbers) and "status" in snapshot
+    return (
+        type(snapshot.get("started")) is int
+        and type(snapshot.get("skipped", 0)) is int
+        and "status" in snapshot
+    )
 
 
 def outline_of(snapshot: Any) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """Names the runner that holds a thread, and tells whether that runner is still at work.
 
-An owner is `host:pid:started:stack.interpreter.runner`. The last two parts are random. Owners of
-release 0.5.0 have a serial number after the third colon instead.
+An owner is `host:pid:started:stack.interpreter.time.serial`, and `interpreter` is random. Owners of
+release 0.5.0 have only a serial number after the third colon.
 """
 
 import os
 from enum import Enum, auto
+from hashlib import blake2b
+from itertools import count
 from pathlib import Path
+from time import time_ns
 from typing import NamedTuple
 
 #: The inode that Linux gives the time namespace that it boots in.
@@ -41,16 +44,30 @@ class _Identity(NamedTuple):
 
 _identity: _Identity | None = None
 _at_work: set[str] = set()
+_serials = count()
 
 
 def new_owner() -> str:
     """A new owner, at work until it is retired. A run takes its id from its first owner."""
-    owner = (_identity or identify()).prefix + os.urandom(8).hex()
+    owner = _unique_name()
     _at_work.add(owner)
     return owner
 
 
 retire_owner = _at_work.discard
+
+
+def unique_word() -> str:
+    """Sixteen hex digits, which are as unlikely to come again as random ones."""
+    return blake2b(_unique_name().encode(), digest_size=8).hexdigest()
+
+
+def _unique_name() -> str:
+    """The time tells apart the copies of one process, as a machine's snapshot makes them.
+
+    Random bytes would take a system call, which costs a short run a tenth of its time.
+    """
+    return f"{(_identity or identify()).prefix}{time_ns()}.{next(_serials)}"
 
 
 def runner_of(owner: str, lease_left_ms: int | None) -> Runner:
@@ -79,7 +96,7 @@ def identify() -> _Identity:
     if _identity is None or _identity.pid != pid:
         host = _host()
         started, stack = _process(pid) if host else ("", "")
-        _identity = _Identity(pid, host, f"{host}:{pid}:{started}:{stack}.{os.urandom(4).hex()}.")
+        _identity = _Identity(pid, host, f"{host}:{pid}:{started}:{stack}.{os.urandom(8).hex()}.")
     return _identity
 
 

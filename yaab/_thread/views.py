@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
+from .._core import model_holding
 from .._locks import brief
-from .._program.instances import model_holding
 from .._program.program import Program
 from .._program.states import State
 from .._program.violations import SchemaViolation
@@ -91,6 +91,9 @@ class StateSnapshot:
     wake_at: datetime | None = None
 
 
+_RESULT_FIELDS = set(GraphResult.model_fields)
+
+
 @cache
 def _build_models() -> None:
     """Before 2.14, pydantic cannot dump an instance of an unbuilt class inside another value."""
@@ -123,7 +126,7 @@ def result_of(
             fields["status"], fields["state"] = "waiting", _preview(program, snapshot, tasks)
     if program.withholds:
         fields["state"] = program.output(fields["state"])
-    return model_holding(GraphResult, fields)
+    return model_holding(GraphResult, fields, _RESULT_FIELDS.copy())
 
 
 def view_of(
@@ -163,10 +166,11 @@ def _wake_at(waits: list[PlacedWait]) -> datetime | None:
 
 def _questions_in(tasks: dict[str, TaskProgress]) -> list[Question]:
     _build_models()
-    return [
-        model_holding(Question, {"id": wait["id"], "node": wait["node"], "value": wait["value"]})
-        for _, _, wait in open_questions(tasks)
-    ]
+    questions = []
+    for _, _, wait in open_questions(tasks):
+        fields = {"id": wait["id"], "node": wait["node"], "value": wait["value"]}
+        questions.append(model_holding(Question, fields, set(fields)))
+    return questions
 
 
 def _preview(program: Program, snapshot: Snapshot, tasks: dict[str, TaskProgress]) -> State:

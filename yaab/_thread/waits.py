@@ -14,7 +14,7 @@ share       of a run that its worker has parked. It is over at once, and the tas
 A question and a receive may have a deadline too. waking.py works out which waits are over.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Final, NamedTuple
 
@@ -65,11 +65,13 @@ def is_waiting(task: TaskProgress) -> bool:
 def open_waits(tasks: Mapping[str, TaskProgress]) -> list[PlacedWait]:
     """In the order in which the tasks were scheduled, and then in which each asked."""
     found = []
-    keys = [key for key, task in tasks.items() if "waits" in task]
-    for key in in_scheduled_order(keys) if len(keys) > 1 else keys:
-        for at, wait in enumerate(tasks[key]["waits"]):
+    keys: Iterable[str] = tasks
+    if len(tasks) > 1:
+        keys = in_scheduled_order([key for key, task in tasks.items() if "waits" in task])
+    for key in keys:
+        for at, wait in enumerate(tasks[key].get("waits", ())):
             if "answer" not in wait:
-                found.append(PlacedWait(key, at, wait))
+                found.append(tuple.__new__(PlacedWait, (key, at, wait)))  # Twice as quick.
     return found
 
 

@@ -7,6 +7,7 @@ is in use while it works, and the engines consult the one that is in use.
 
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
@@ -19,6 +20,8 @@ from .structures import has_finalizer, kind_of, same_fields, structure_form
 from .tags import Code, Tag
 
 T = TypeVar("T")
+
+_IN_USE_ALREADY = nullcontext()
 
 
 class Shape(NamedTuple):
@@ -71,11 +74,11 @@ class Catalog:
             twin._twin = self
         return self._twin
 
-    def in_use(self) -> "_Use":
+    def in_use(self) -> AbstractContextManager[None]:
         """For a `with` block."""
         if self._grounds:
             self._check_grounds()
-        return _Use(self)
+        return _IN_USE_ALREADY if self is CATALOG.get() else _Use(self)
 
     def during(self, work: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
         """The same work, with this catalog in use whenever it is stepped."""

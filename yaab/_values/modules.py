@@ -5,8 +5,9 @@ Only dicts are read, so no `__getattr__`, descriptor, metaclass or lazy module i
 
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
+from itertools import compress, repeat
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any, TypeGuard
@@ -65,6 +66,12 @@ def allow_imports(*packages: str) -> None:
 def is_class(thing: object) -> TypeGuard[type]:
     # isinstance would ask a proxy for its __class__.
     return issubclass(type(thing), type)
+
+
+def classes_among(things: Iterable[Any]) -> list[type]:
+    """The same test as `is_class`, with no call into Python for each of a module's globals."""
+    things = list(things)
+    return list(compress(things, map(type.__subclasscheck__, repeat(type), map(type, things))))
 
 
 def members_of(cls: type) -> dict[str, Any]:

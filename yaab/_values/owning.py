@@ -9,7 +9,7 @@ from typing import Any
 
 from .catalog import COMMON, Catalog
 from .classes import is_registered, name_of, natural_name, register_annotations
-from .modules import Namespace, is_class, note_compile
+from .modules import Namespace, classes_among, is_class, note_compile
 from .structures import kind_of
 
 
@@ -23,7 +23,8 @@ def catalog_for(
     namespaces: dict[int, Namespace] = {}
     for function in filter(None, map(_function_of, callables)):
         namespaces[id(function.__globals__)] = function.__globals__
-        in_reach += filter(is_registered, _classes_in_closure(function))
+        if function.__closure__:
+            in_reach += filter(is_registered, _classes_in_closure(function))
     if (compiling := _module_under_way()) is not None:
         namespaces[id(compiling)] = compiling
 
@@ -44,7 +45,10 @@ def catalog_for(
 def _function_of(call: Any) -> FunctionType | None:
     while type(call) in (partial, MethodType):
         call = call.func if type(call) is partial else call.__func__
-    call = unwrap(call) if type(call) is FunctionType else vars(type(call)).get("__call__")
+    if type(call) is not FunctionType:
+        call = vars(type(call)).get("__call__")
+    elif hasattr(call, "__wrapped__"):
+        call = unwrap(call)
     return call if type(call) is FunctionType else None
 
 
@@ -64,9 +68,9 @@ def _module_under_way() -> Namespace | None:
 
 
 def _classes_defined_in(namespace: Namespace) -> Iterator[type]:
-    for cls in filter(is_class, list(namespace.values())):
+    for cls in classes_among(namespace.values()):
         if cls.__module__ == namespace.get("__name__"):
-            nested = filter(is_class, vars(cls).values())
+            nested = classes_among(vars(cls).values())
             yield from (one for one in (cls, *nested) if is_registered(one) or kind_of(one))
 
 

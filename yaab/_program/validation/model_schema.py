@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import PydanticUserError
 from pydantic_core import PydanticUndefined
 
+from ..._core import model_holding
 from ..._values import Overwrite
 from ...exceptions import GraphBuildError
-from ..instances import model_holding
 from ..states import State, is_same
 from .core_schemas import CoreSchema, function_of
 from .hooks import Hook, call_after
