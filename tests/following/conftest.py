@@ -1,4 +1,5 @@
-from tests.graphs import invoke
-from tests.processes import ledger, spawn
+from tests.mailbox.conftest import any_place, pooled_dsn
+from tests.processes import spawn
+from tests.redis.servers import redis_cluster
 
-__all__ = ["invoke", "ledger", "spawn"]
+__all__ = ["any_place", "pooled_dsn", "redis_cluster", "spawn"]

@@ -66,19 +66,19 @@ class Backlog:
             self._events += events
             self._bytes += _weight(events)
             self._last_update = self.logged + len(self._events)
-            self._held = len(events)
+            self._held = len(events) if hold else 0
         if not hold:
             self.release()
 
     def release(self) -> None:
-        if not self._held:
-            return
-        self._held = 0
-        if self._bytes <= _SMALL_BYTES:
-            self._linger(self)
-        else:
-            self._awaited = max(self._awaited, self._last_update)
+        with self._lock:
+            self._held = 0
+            if is_heavy := self._bytes > _SMALL_BYTES:
+                self._awaited = self.logged + len(self._events)
+        if is_heavy:
             self._hurry(self)
+        elif self._events:
+            self._linger(self)
 
     def unlogged(self, after: int = 0, *, with_held: bool = True) -> tuple[int, list[Packed]]:
         """Those past the number `after`, with the number of the first."""

@@ -114,9 +114,10 @@ class Follower:
             return
         fields = sighting.fields
         run, log = fields.get("run", ""), fields.get("outbox", {}).get("log")
-        if self._run is None:
+        if not self._run:  # A fork's run has no name until it is claimed.
             self._run, self._seed = run, seed_of(self._thread_id, run)
-            if self._after not in (None, cursor_at(self._seed, *self._start)):
+            seeds = [self._seed] if self._number else [self._seed, seed_of(self._thread_id, "")]
+            if self._after not in (None, *(cursor_at(seed, *self._start) for seed in seeds)):
                 raise self._unknown_cursor()
         elif run != self._run:
             raise ThreadStateError(f"thread {self._thread_id!r} was deleted, and its id used again")
