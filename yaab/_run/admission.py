@@ -156,7 +156,7 @@ def _go_on(
         from .consulting import end_due_waits
 
         waits = [placed for placed in waits if "id" in placed.wait]
-        admission.runs |= end_due_waits(request.delivery, snapshot, progress)
+        admission.runs |= end_due_waits(request.delivery, snapshot, stored.step, progress)
     if action is _TAKE_ANSWERS:
         progress = admission.progress = progress or Progress(program.engine)
         if not waits and status == "paused" and request.answers is None:

@@ -12,6 +12,7 @@ from typing import Any, Final
 
 from .._core import encode_checkpoint
 from .._needs import Work
+from .._storage.alerts import HANDLERS
 from .._storage.loading import Checkpoint
 from .._storage.mailbox import Post
 from .._thread import lifecycle
@@ -83,10 +84,13 @@ def _heed(run: Run) -> Work[None]:
     if cancel := next((each for each in cancels[::-1] if stops_this_run(fields, each)), None):
         run.cancel_marks = marks_after(fields, cancel)
         run.stop(RunCancelledError(f"the run of thread {thread_id!r} was cancelled"))
-        heeded = encode_checkpoint({"cancel": cancel.position})
-        yield run.storage.mailbox.post(Post(thread_id, HEEDED, 0, heeded, [urandom(16)]))
-        delivery.announce_stop()
-        while journal.is_open():
+        with journal.lock:
+            is_in_time = journal.is_open()
+        if is_in_time:  # If not, the run may have left a question open, which is yet to be closed.
+            heeded = encode_checkpoint({"cancel": cancel.position})
+            yield run.storage.mailbox.post(Post(thread_id, HEEDED, 0, heeded, [urandom(16)]))
+            delivery.announce_stop()
+        while journal.owner in HANDLERS:  # Until its last record is stored.
             time.sleep(_POLL_SECONDS)
         yield from delivery.fetch()
     if stored := (yield from apply_cancels(delivery, (yield from delivery.load()))):

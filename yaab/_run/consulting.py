@@ -8,6 +8,7 @@ from .._thread.letters import ANSWERS, CANCEL, CONTINUE, of_kind
 from .._thread.snapshot import Snapshot, Wait
 from .._thread.waits import open_waits
 from .._thread.waking import Ending, endings_of
+from ..exceptions import ThreadBusyError
 from .answering import end_wait
 from .cancelling import apply_cancels
 from .delivery import Delivery
@@ -30,15 +31,28 @@ def consult(storage: Storage, request: Request, stored: Checkpoint) -> Work[Chec
     return current
 
 
-def end_due_waits(delivery: Delivery, snapshot: Snapshot, progress: Progress | None) -> bool:
+def end_due_waits(
+    delivery: Delivery, snapshot: Snapshot, step: int, progress: Progress | None
+) -> bool:
     """Enters what has come for the open waits, and what has timed out, into the claim.
 
-    Returns whether any wait is over.
+    Returns whether any wait is over. `step` is the one at which the thread was found.
     """
     letters, endings = delivery.live(snapshot), []
+    is_corrected = any("answers" in letter.body for letter in of_kind(letters, CONTINUE))
+    if is_corrected and snapshot["status"] == "failed" and not delivery.is_attended:
+        raise ThreadBusyError(
+            f"thread {delivery.thread_id!r} has a corrected answer, which was submitted for a "
+            "worker to take; wait for that run, or cancel the thread"
+        )
     if progress is not None:
         endings = endings_of(snapshot, open_waits(progress.tasks), letters, delivery.now)
+        # Whoever submitted one of these did not know of an edit that has come since.
+        early = [each.position for each in of_kind(letters, ANSWERS) if each.body["step"] != step]
         for ending in endings:
+            task, at, wait = ending.placed
+            if "is_edited" in wait and ending.answer is not None and ending.answer[0] in early:
+                progress.amend_wait(task, at, {}, "is_edited")
             end_wait(snapshot, progress, ending.placed, _outcome(snapshot, ending))
     if answered := of_kind(letters, ANSWERS, CONTINUE):
         snapshot.setdefault("inbox", {})["answered"] = answered[-1].position

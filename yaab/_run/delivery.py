@@ -49,6 +49,10 @@ class Delivery:
             self._last = entries[-1].position
             self.letters = [*self.letters, *read_letters(entries)]
 
+    def forget_letters(self) -> None:
+        """Have the next fetch read the whole inbox."""
+        self.letters, self._last = [], 0
+
     def peek(self) -> Need:
         """Gives what `add` takes."""
         return self.storage.mailbox.peek(self.thread_id, self._last)
@@ -113,9 +117,11 @@ class Delivery:
 
     def after_claim(self, snapshot: Snapshot, progress: Progress | None) -> Work[None]:
         """A thread at rest may be off the agenda, as nothing could happen to it by itself."""
-        if "posted" in snapshot:
+        waits = open_waits(progress.tasks) if progress else []
+        # A message may have come since the fetch, and a worker have found nothing to do for it.
+        if "posted" in snapshot or any("topic" in placed.wait for placed in waits):
             yield from self.nudge(snapshot, self.now)
-        elif progress and (due := earliest_deadline(open_waits(progress.tasks))) is not None:
+        elif (due := earliest_deadline(waits)) is not None:
             yield from self.nudge(snapshot, due)
 
     def after_run(self, snapshot: Snapshot) -> Work[None]:

@@ -1,5 +1,6 @@
 """Tells the runs of this process when their threads have an urgent entry, which is a cancel."""
 
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable
@@ -15,6 +16,8 @@ LOOK_SECONDS: Final = 0.15
 #: By owner, what to call for a run that is at work. It may block.
 HANDLERS: Final[dict[str, Callable[[], None]]] = {}
 _alerted: set[str] = set()
+# A child would stop its copy of a run, and tell the canceller that the run has stopped.
+os.register_at_fork(after_in_child=HANDLERS.clear)
 
 
 def alert_runner(owner: str) -> None:

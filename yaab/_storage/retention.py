@@ -107,19 +107,28 @@ def _expire(
             ) from error
     if status_of(fields) not in _ENDED or is_waiting(fields):
         return False
-    return (
-        _has_only_messages(storage, thread_id)
-        if dry_run
-        else storage.delete(thread_id, stored.head)
-    )
+    if not dry_run and storage.delete(thread_id, stored.head):
+        return True
+    return _expire_despite_inbox(storage, thread_id, stored.head, dry_run)
 
 
-def _has_only_messages(storage: Storage, thread_id: str) -> bool:
-    """A store checks this itself as it deletes, since a request may come at any moment."""
-    from .mailbox import MESSAGE
+def _expire_despite_inbox(storage: Storage, thread_id: str, head: int, dry_run: bool) -> bool:
+    """Only a request keeps it. A cancel is left behind if its runner's process ends at once."""
+    from .._thread.letters import CANCEL, HEEDED, MESSAGE
+    from .mailbox import Plan
 
-    mail = storage.mailbox.peek(thread_id).block(cast(Waiter, None))  # It asks nothing of a driver.
-    return all(entry.kind == MESSAGE for entry in mail.entries)
+    no_driver = cast(Waiter, None)  # The mailbox asks nothing of one.
+    entries = storage.mailbox.peek(thread_id).block(no_driver).entries
+    if any(entry.kind not in (MESSAGE, CANCEL, HEEDED) for entry in entries):
+        return False
+    if dry_run:
+        return True
+    # Read after the inbox, so that the cancel of a run that has just begun is not removed.
+    if (stored := storage.load(thread_id)) is None or stored.head != head:
+        return False
+    cancels = [entry.position for entry in entries if entry.kind != MESSAGE]
+    storage.mailbox.plan(Plan(thread_id, "", "", None, None, cancels)).block(no_driver)
+    return storage.delete(thread_id, head)
 
 
 def _trim(

@@ -15,6 +15,7 @@ from .._thread.answers import (
     too_late,
 )
 from .._thread.format2 import tasks_in
+from .._thread.letters import CANCEL, of_kind, stops_this_run
 from .._thread.sameness import is_same
 from .._thread.waits import open_questions, ticket_of
 from ..exceptions import ThreadStateError
@@ -27,6 +28,7 @@ def bind_answers(
     """The answers as frames and the questions' ids, both by ticket.
 
     If any answer corrects an earlier one, the answers are by id instead, and there are no tickets.
+    Those that only repeat an earlier one are left out.
     """
     thread_id, engine = request.thread_id, program.engine
     if stored is None:
@@ -51,6 +53,7 @@ def bind_answers(
         raise ThreadStateError("answers= is empty; give it an answer by its question's id")
 
     still_open, answered = {wait["id"]: wait for _, _, wait in waits}, answered_waits(tasks)
+    new = dict(given)
     for question, value in given.items():
         if question in still_open:
             if still_open[question].get("deadline", now + 1) <= now:
@@ -62,20 +65,25 @@ def bind_answers(
         elif not is_same(engine, engine.materialize(answered[question].wait["answer"]), value):
             found = "abandoned" if "given_up" in fields else status
             check_correctable(thread_id, tasks, answered[question], found)
-    frames = {q: frame_of(value, "answers", MAX_REQUEST_BYTES) for q, value in given.items()}
-    if not given.keys() <= still_open.keys():
+        else:
+            del new[question]
+    frames = {q: frame_of(value, "answers", MAX_REQUEST_BYTES) for q, value in new.items()}
+    if not new.keys() <= still_open.keys():
         return frames, {}
-    tickets = {ticket_of(still_open[question]): question for question in given}
+    tickets = {ticket_of(still_open[question]): question for question in new}
     return {ticket: frames[question] for ticket, question in tickets.items()}, tickets
 
 
 def confirm_answers(delivery: Delivery, position: int, tickets: dict[str, str]) -> Work[None]:
     """Answers that came while the thread was running have no note. A later claim may miss them."""
+    yield from delivery.fetch()
     while (stored := (yield from delivery.load())) is not None:
         fields, status = stored.fields(), stored.current_status()
         if fields.get("inbox", {}).get("answered", 0) >= position:
             return
         still_open = {ticket_of(wait) for _, _, wait in open_questions(tasks_in(fields))}
+        if any(stops_this_run(fields, each) for each in of_kind(delivery.live(fields), CANCEL)):
+            still_open.clear()
         for ticket in tickets.keys() - still_open:
             yield from delivery.remove([position])
             raise ThreadStateError(

@@ -67,8 +67,16 @@ def unknown_thread(thread_id: str) -> ThreadStateError:
     return ThreadStateError(f"thread {thread_id!r} is unknown; start it with submit or invoke")
 
 
-def inbox_is_full(thread_id: str) -> ThreadStateError:
-    return ThreadStateError(
-        f"the inbox of thread {thread_id!r} is full, with {MAX_ENTRIES:,} messages and requests; "
-        "call again when its run has taken some, or cancel the thread"
-    )
+def make_room(delivery: Delivery) -> Work[None]:
+    """In a full inbox, by removing the letters that are done with. Raises if there are none."""
+    delivery.forget_letters()
+    yield from delivery.fetch()
+    if (stored := (yield from delivery.load())) is None:
+        return
+    spent = delivery.pop_spent(stored.fields())
+    yield from delivery.remove(spent)
+    if len(delivery.letters) >= MAX_ENTRIES:
+        raise ThreadStateError(
+            f"the inbox of thread {stored.thread_id!r} is full, with {MAX_ENTRIES:,} messages and "
+            "requests; call again when its run has taken some, or cancel the thread"
+        )

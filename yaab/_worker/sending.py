@@ -16,9 +16,9 @@ from .posting import (
     MAX_MESSAGE_BYTES,
     check_key,
     frame_of,
-    inbox_is_full,
     known_position,
     load_ours,
+    make_room,
     stored_key,
     unknown_thread,
 )
@@ -45,8 +45,9 @@ def send(runtime: Runtime, thread_id: str, topic: str, data: Any, key: str | Non
     if "graph" in fields:
         post = post._replace(graph=fields["graph"], lane=fields.get("lane", ""), due=now)
     posted: Posted = yield mailbox.post(post)
-    if posted.verdict is Verdict.FULL:
-        raise inbox_is_full(thread_id)
+    while posted.verdict is Verdict.FULL:
+        yield from make_room(delivery)
+        posted = yield mailbox.post(post)
     if posted.verdict is Verdict.UNKNOWN:
         raise unknown_thread(thread_id)
     if post.due is not None:

@@ -30,7 +30,10 @@ def cancel(runtime: Runtime, thread_id: str, before: int | None = None) -> Work[
         raise unknown_thread(thread_id)
     fields = stored.fields()
     earlier = [r for r in of_kind(delivery.live(fields), *REQUESTS) if r.position != before]
-    if before is not None and fields.get("inbox", {}).get("started", 0) >= before:
+    marks = fields.get("inbox", {})
+    if before is not None and (
+        marks.get("started", 0) >= before or marks.get("dropped", 0) > before
+    ):
         return
     if status_of(fields) == "done" and not earlier:
         return

@@ -21,7 +21,7 @@ from .._storage.loading import Checkpoint, is_lapsed
 from .._storage.mailbox import Append, Post, Posted, Verdict
 from .._thread import lifecycle
 from .._thread.answers import already_submitted
-from .._thread.letters import ANSWERS, CONTINUE, INPUTS
+from .._thread.letters import ANSWERS, CONTINUE, INPUTS, of_kind
 from ..exceptions import InvalidArgumentError, ThreadBusyError, ThreadStateError
 from .binding import bind_answers, confirm_answers
 from .lanes import Lane, check_priority
@@ -29,9 +29,9 @@ from .posting import (
     MAX_REQUEST_BYTES,
     check_key,
     frame_of,
-    inbox_is_full,
     known_position,
     load_ours,
+    make_room,
     stored_key,
 )
 from .stopping import cancel
@@ -79,8 +79,12 @@ def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:
     while True:
         yield from delivery.read_clock()
         kind = _kind_of(submission, stored)
-        purpose = INPUTS if submission.request.inputs is not None else ANSWERS
-        known_by = None if submission.key is None else stored_key(purpose, submission.key)
+        key, purpose = submission.key, INPUTS if kind == INPUTS else ANSWERS
+        known_by = None if key is None else stored_key(purpose, key)
+        # With no inputs, it may repeat the request that made the thread.
+        as_inputs = stored_key(INPUTS, key) if kind == CONTINUE and key is not None else None
+        if (position := (yield from known_position(delivery, as_inputs))) is not None:
+            return position, True
         try:
             post, tickets = yield from _post_for(runtime, delivery, submission, stored, kind)
         except (ThreadStateError, ThreadBusyError):
@@ -91,7 +95,7 @@ def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:
         keys = [*own_keys, *(stored_key("ticket", ticket) for ticket in tickets)]
         posted: Posted = yield storage.mailbox.post(post._replace(keys=keys))
         if posted.verdict is Verdict.FULL:
-            raise inbox_is_full(thread_id)
+            yield from make_room(delivery)
         if posted.verdict in (Verdict.STORED, Verdict.DUPLICATE):
             break
         stored = yield from load_ours(runtime, delivery)
@@ -127,13 +131,21 @@ def _post_for(
     lane, due = Lane(submission.priority).name, now
     if submission.if_busy == "reject" and stored is not None:
         yield from _refuse_if_busy(delivery, stored)
+    will_continue = stored is not None and (yield from _will_continue(delivery, stored))
     if kind == INPUTS:
         if submission.delay is not None:
             due = submission.delay.end(runtime.storage.clock.latest())
         body |= {"inputs": checked_inputs(runtime, request, stored), "due": due, "lane": lane}
     elif kind == ANSWERS:
         answers, tickets = bind_answers(runtime.program, request, stored, now)
-        body["answers"], kind = answers, ANSWERS if tickets else CONTINUE
+        kind = ANSWERS if tickets else CONTINUE
+        if answers and not tickets and will_continue:
+            raise ThreadBusyError(
+                f"thread {request.thread_id!r} has a request to continue already, so its answers "
+                "cannot be corrected; wait for that run, or cancel the thread"
+            )
+        if answers and stored is not None:
+            body |= {"answers": answers, "step": stored.step}
     elif submission.delay is not None or submission.if_busy == "interrupt":
         raise InvalidArgumentError("delay= and if_busy='interrupt' need inputs for a new run")
     if (limit := submission.limit) is not None and kind == INPUTS:
@@ -146,9 +158,17 @@ def _post_for(
         )
     if kind != INPUTS and stored is not None:
         lane = lane or stored.fields().get("lane", "")
-    write = _write_for(request.thread_id, graph, stored, kind)
+    write = _write_for(request.thread_id, graph, stored, kind == INPUTS and not will_continue)
     frame = encode_checkpoint(body)
     return Post(request.thread_id, kind, now, frame, (), graph, lane, due, False, write), tickets
+
+
+def _will_continue(delivery: Delivery, stored: Checkpoint) -> Work[bool]:
+    """Whether the thread's run has broken off, and an earlier request asks to continue it."""
+    if stored.current_status() not in ("failed", "cancelled") or "is_unborn" in stored.fields():
+        return False
+    yield from delivery.fetch()
+    return bool(of_kind(delivery.live(stored.fields()), CONTINUE))
 
 
 def _refuse_if_busy(delivery: Delivery, stored: Checkpoint) -> Work[None]:
@@ -176,14 +196,16 @@ def checked_inputs(runtime: Runtime, request: Request, stored: Checkpoint | None
     return frame
 
 
-def _write_for(thread_id: str, graph: str, stored: Checkpoint | None, kind: str) -> Append | None:
+def _write_for(
+    thread_id: str, graph: str, stored: Checkpoint | None, is_next: bool
+) -> Append | None:
     if stored is None:
         frame = engine.first_frame(thread_id, 0, time_ns() // 1000, lifecycle.unborn(graph))
         return Append(frame, "queued", 0, graph)
     fields, status = stored.fields(), stored.current_status()
     if status == "running":
         return None
-    note = lifecycle.posted(fields, status, starts_a_run=kind == INPUTS)
+    note = lifecycle.posted(fields, status, starts_a_run=is_next)
     if "graph" not in fields:  # It was run before the graph had a name.
         note["graph"] = graph
     frame = engine.Tracker(thread_id, stored.head).note(stored.step, note)
