@@ -44,7 +44,8 @@ def take_plain_steps(
     turn_at: float,
     barred: int,
     stopped: list[BaseException],
-    update: Any = ...,
+    is_on_loop: bool,
+    update: Any,
     /,
 ) -> Any: ...
 

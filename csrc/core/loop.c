@@ -21,6 +21,7 @@ enum {
     HOOK_LEAVE,        /* called with the snapshot and "done", when the graph ends */
     HOOK_CLOSING,      /* the operations that drop the progress from the stored snapshot */
     HOOK_IS_WATCHED,   /* whether Python has to hear of each step */
+    HOOK_OWNS_TASK,    /* whether its nodes stay in the asyncio task that steps the run */
     HOOK_STOPPED,      /* a list, which is not empty after `Run.stop` */
     HOOK_RUNNING,      /* the context variable that says which attempt is running */
     HOOK_FIRST_INDEX,  /* 0 */
@@ -74,6 +75,7 @@ typedef struct {
     double turn_at;
     bool has_ended; /* as of `frame` */
     bool may_have_progress;
+    bool may_start_coroutines;
 } Loop;
 
 static PyObject *hook(const Loop *loop, int which) { return PyTuple_GET_ITEM(loop->hooks, which); }
@@ -125,6 +127,8 @@ static int open_loop(Loop *loop, PyObject *const *arguments) {
         return -1;
     }
     loop->stopped = arguments[LOOP_STOPPED];
+    loop->may_start_coroutines =
+        arguments[LOOP_IS_ON_LOOP] == Py_True && hook(loop, HOOK_OWNS_TASK) == Py_True;
     loop->frontier = Py_NewRef(arguments[LOOP_FRONTIER]);
     if ((loop->plain = plain_of(loop->core, loop->frontier)) == NULL ||
         read_count(arguments[LOOP_BARRED], &loop->barred) < 0 ||
@@ -372,22 +376,36 @@ static PyObject *new_attempt(const Loop *loop) {
 }
 
 /* The update, if that is all there is to the attempt `running`, which then ends. Else an Attempt.
- */
-static PyObject *make_attempt(PyObject *variable, PyObject *running, PyObject *fn,
-                              PyObject *given) {
-    PyObject *variables = PyContext_CopyCurrent();
-    if (variables == NULL) {
-        return NULL;
-    }
-    PyObject *made = call_in(variables, variable, running, fn, given);
-    if (is_update(made) && PyList_GET_SIZE(running) > RUNNING_CONTEXT &&
+ * Takes over `result`, which is NULL if the node raised. */
+static PyObject *end_attempt(PyObject *result, PyObject *running, PyObject *variables) {
+    if (is_update(result) && PyList_GET_SIZE(running) > RUNNING_CONTEXT &&
         PyList_GET_ITEM(running, RUNNING_CONTEXT) == Py_None) {
         PyList_SetItem(running, RUNNING_SCOPE, Py_NewRef(Py_None));
-    } else {
-        made = called(made, running, variables);
+        return result;
     }
-    Py_DECREF(variables);
-    return made;
+    return called(result, running, variables);
+}
+
+/* Runs a node's coroutine until it first waits, which many never do. Takes over `coroutine`.
+ * Returns what end_attempt does, or else the value of the phase AWAITING, and sets `*phase`. */
+static PyObject *start_coroutine(PyObject *coroutine, PyObject *running, PyObject *variables,
+                                 Phase *phase) {
+    PyObject *result = NULL;
+    PySendResult outcome = PYGEN_ERROR;
+    if (PyContext_Enter(variables) == 0) {
+        outcome = PyIter_Send(coroutine, Py_None, &result);
+        if (PyContext_Exit(variables) < 0) {
+            Py_CLEAR(result);
+        }
+    }
+    if (outcome == PYGEN_NEXT && result != NULL) {
+        *phase = AWAITING;
+        Py_SETREF(result, Py_BuildValue("(O(O)OO)", coroutine, result, running, variables));
+    } else {
+        result = end_attempt(result, running, variables);
+    }
+    Py_DECREF(coroutine);
+    return result;
 }
 
 PyObject *call_plain(PyObject *const *arguments, Py_ssize_t count) {
@@ -398,15 +416,41 @@ PyObject *call_plain(PyObject *const *arguments, Py_ssize_t count) {
         PyErr_SetString(PyExc_TypeError, "an attempt is a list");
         return NULL;
     }
-    return make_attempt(arguments[0], arguments[1], arguments[2], arguments[3]);
+    PyObject *running = arguments[1], *variables = PyContext_CopyCurrent();
+    if (variables == NULL) {
+        return NULL;
+    }
+    PyObject *result = call_in(variables, arguments[0], running, arguments[2], arguments[3]);
+    PyObject *made = end_attempt(result, running, variables);
+    Py_DECREF(variables);
+    return made;
+}
+
+/* The update, or else the value of `*phase`. */
+static PyObject *make_attempt(const Loop *loop, PyObject *running, PyObject *state, Phase *phase) {
+    PyObject *variables = PyContext_CopyCurrent();
+    if (variables == NULL) {
+        return NULL;
+    }
+    PyObject *made =
+        call_in(variables, hook(loop, HOOK_RUNNING), running, plain(loop, PLAIN_FUNCTION), state);
+    bool only_awaits =
+        made != NULL && PyCoro_CheckExact(made) && plain(loop, PLAIN_ONLY_AWAITS) == Py_True;
+    if (only_awaits && loop->may_start_coroutines) {
+        made = start_coroutine(made, running, variables, phase);
+    } else {
+        *phase = only_awaits ? AWAITING : BEGUN;
+        made = end_attempt(made, running, variables);
+    }
+    Py_DECREF(variables);
+    return made;
 }
 
 static PyObject *call_plain_node(Loop *loop, PyObject **stop) {
     PyObject *running = new_attempt(loop);
     PyObject *state = running == NULL ? NULL : tracker_state(hook(loop, HOOK_TRACKER));
-    PyObject *made = state == NULL ? NULL
-                                   : make_attempt(hook(loop, HOOK_RUNNING), running,
-                                                  plain(loop, PLAIN_FUNCTION), state);
+    Phase phase = BEGUN;
+    PyObject *made = state == NULL ? NULL : make_attempt(loop, running, state, &phase);
     if (!is_update(made) && state != NULL && PyList_GET_SIZE(running) == RUNNING_COUNT) {
         /* Making a context has published the frame, and the node may have added others since. */
         if (PyList_GET_ITEM(running, RUNNING_CONTEXT) != Py_None) {
@@ -415,9 +459,7 @@ static PyObject *call_plain_node(Loop *loop, PyObject **stop) {
         PyList_SetItem(running, RUNNING_FRAME, Py_NewRef(Py_None));
     }
     if (made != NULL && !is_update(made)) {
-        bool only_awaits = PyCoro_CheckExact(PyTuple_GET_ITEM(made, 0)) &&
-                           plain(loop, PLAIN_ONLY_AWAITS) == Py_True;
-        *stop = reached(only_awaits ? AWAITING : BEGUN, made);
+        *stop = reached(phase, made);
         made = NULL;
     }
     Py_XDECREF(state);
@@ -511,13 +553,14 @@ static PyObject *take_steps(Loop *loop, PyObject *result) {
 }
 
 PyObject *take_plain_steps(Core *core, PyObject *const *arguments, Py_ssize_t count) {
-    if (check_argument_count("take_plain_steps", count, LOOP_UPDATE, LOOP_UPDATE + 1) < 0) {
+    if (check_argument_count("take_plain_steps", count, LOOP_COUNT, LOOP_COUNT) < 0) {
         return NULL;
     }
     Loop loop = {.core = core, .may_have_progress = true};
     PyObject *stop = NULL;
     if (open_loop(&loop, arguments) == 0) {
-        stop = take_steps(&loop, count > LOOP_UPDATE ? arguments[LOOP_UPDATE] : NULL);
+        stop =
+            take_steps(&loop, arguments[LOOP_UPDATE] == Py_False ? NULL : arguments[LOOP_UPDATE]);
         PyObject *error = stop == NULL ? PyErr_GetRaisedException() : NULL;
         if (publish(&loop) < 0) {
             Py_CLEAR(stop);

@@ -1,7 +1,5 @@
 """One call on a thread: read it, claim it, advance it, and leave it."""
 
-from functools import partial
-
 from .._needs import Need, Work
 from .._program.program import Program
 from .._storage.alerts import HANDLERS
@@ -33,7 +31,7 @@ def run_call(
     stored, request.stored = request.stored, None
     if stored is None:
         segment = journal.read()
-        if isinstance(segment, Need):
+        if segment is not None and isinstance(segment, Need):
             segment = yield segment
         stored = segment and newest(request.thread_id, segment)
         del segment
@@ -60,7 +58,7 @@ def run_call(
         owner = journal.begin(tracker.snapshot.get("graph"), stored)
         del stored, admitted, progress
         try:
-            HANDLERS[owner] = partial(_heed_cancels, run)
+            HANDLERS[owner] = _heed_cancels, run
             lifecycle.claim(tracker.snapshot, owner)
             if (delivery := request.delivery) is not None:
                 delivery.mark_claim(tracker.snapshot)

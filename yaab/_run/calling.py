@@ -66,10 +66,13 @@ def result_of(
 
 
 @coroutine
-def awaited_in(variables: Context, awaitable: Any, scope: Scope) -> Generator[Any, Any, Any]:
+def awaited_in(
+    variables: Context, awaitable: Any, scope: Scope, started: tuple[Any] | None = None
+) -> Generator[Any, Any, Any]:
     """An asyncio task would do, but would cost ten times as much as the rest of a step.
 
     `emit` cannot wait on an event loop. So this is also where a node waits for a slow reader.
+    `started` has what the awaitable waits for, if it has run that far.
     """
     steps = awaitable if type(awaitable) is CoroutineType else _as_coroutine(awaitable)
     run, events = variables.run, scope.run.events or scope.run.log
@@ -77,7 +80,7 @@ def awaited_in(variables: Context, awaitable: Any, scope: Scope) -> Generator[An
         run(DRIVER.set, DRIVER.get())
     resume: Callable[[Any], Any]
     try:
-        signal = run(steps.send, None)
+        signal = started[0] if started else run(steps.send, None)
         with Stoppable(scope.run.stopper):
             while True:
                 try:

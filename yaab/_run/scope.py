@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
-from os import urandom
 from time import monotonic
 from typing import Any, Final, Literal, Protocol, TypeAlias
 
@@ -12,6 +11,7 @@ from .._program.commands import Entry, Handoff, Outcome, Update
 from .._program.nodes import Node
 from .._program.program import Program
 from .._program.topology import Frontier
+from .._storage.owner import unique_word
 from .._storage.storage import Storage
 from .._thread.snapshot import TASK_DEPTH, InboxMarks, TaskProgress, Wait, supersteps_at, task_key
 from .._thread.writes import Writes
@@ -169,9 +169,9 @@ class Scope:
             raise
 
     def new_wait(self, kind: Literal["question", "breakpoint"], node: Node, value: Any) -> Wait:
-        """`value` is savable. The id is random, so that it never stands for another question."""
+        """`value` is savable. The id is unique, so that it never stands for another question."""
         name = self.prefix + node.name
-        return {"kind": kind, "id": urandom(8).hex(), "node": name, "value": value}
+        return {"kind": kind, "id": unique_word(), "node": name, "value": value}
 
     def open_breakpoint(self, key: str, node: Node, value: Any = None) -> None:
         """Have the task `key` wait. That is stored when the run pauses or fails."""

@@ -22,7 +22,7 @@ from . import saving
 from .calling import awaited_in, call_after, need_before
 from .conflicts import refuse_conflicts
 from .current import CONTEXT, RUNNING, SCOPE
-from .drivers import DRIVER
+from .drivers import DRIVER, LoopDriver
 from .folding import blame_reducer, blame_value, fold, gather
 from .needs import TURN, Stay
 from .recorder import CLOSING
@@ -36,7 +36,9 @@ BEGUN: Final = 0  # the lone node's first attempt, if it has been made
 FOLDED: Final = 1  # the lone router's call, if it has been made
 ROUTED: Final = 2  # the next frontier
 SAVED: Final = 3  # nothing
-AWAITING: Final = 4  # the first attempt of a lone node that has no policy, with its coroutine
+# The first attempt of a lone node that has no policy, with its coroutine. If that has started, what
+# it waits for is in a tuple in the place of the error.
+AWAITING: Final = 4
 
 _NATIVE: Final = engine if NATIVE else None
 
@@ -219,6 +221,7 @@ def _native_hooks(scope: Scope) -> tuple[Any, ...]:
         lifecycle.leave,
         CLOSING,
         scope.run.events is not None,
+        not (is_subgraph or journal.needs_polling),
         scope.run.stopper.reasons,
         RUNNING,
         0,
@@ -226,15 +229,22 @@ def _native_hooks(scope: Scope) -> tuple[Any, ...]:
     )
 
 
-def _take_plain_steps(scope: Scope, hooks: tuple[Any, ...], *update: Any) -> Any:
+def _take_plain_steps(scope: Scope, hooks: tuple[Any, ...], update: Any = False) -> Any:
     """A phase and its value. `update` is that of the node that was awaited, if one was."""
-    loop, frontier, step, driver = engine.take_plain_steps, scope.frontier, scope.step, DRIVER.get()
-    last, turn_at, barred = scope.last_step, scope.turn_at, driver.barred[scope.is_inline]
-    stopped = driver.stopped
+    driver = DRIVER.get()
     try:
-        if update:
-            return loop(scope, hooks, frontier, step, last, turn_at, barred, stopped, update[0])
-        return loop(scope, hooks, frontier, step, last, turn_at, barred, stopped)
+        return engine.take_plain_steps(
+            scope,
+            hooks,
+            scope.frontier,
+            scope.step,
+            scope.last_step,
+            scope.turn_at,
+            driver.barred[scope.is_inline],
+            driver.stopped,
+            type(driver) is LoopDriver,
+            update,
+        )
     except InvalidUpdateError as error:
         blame_reducer(scope, error)
         raise
@@ -260,9 +270,9 @@ def _staying(work: Work[Any], first: Coroutine[Any, Any, Any]) -> Work[Any]:
 def _await_in_turn(scope: Scope, hooks: tuple[Any, ...], value: Any) -> Work[Any]:
     phase = AWAITING
     while phase == AWAITING:
-        coroutine, _, running, variables = value
+        coroutine, started, running, variables = value
         try:
-            result = yield awaited_in(variables, coroutine, scope)
+            result = yield awaited_in(variables, coroutine, scope, started)
         except BaseException as error:
             coroutine.close()
             return BEGUN, (None, error, running, variables)

@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Final
 
 from ..exceptions import YaabError
@@ -13,8 +14,8 @@ from .requests import WriteBuffer
 #: How often a store is asked, and only while some run has lasted from one look to the next.
 LOOK_SECONDS: Final = 0.15
 
-#: By owner, what to call for a run that is at work. It may block.
-HANDLERS: Final[dict[str, Callable[[], None]]] = {}
+#: By owner, what to call for a run that is at work, and with what. It may block.
+HANDLERS: Final[dict[str, tuple[Callable[[Any], None], Any]]] = {}
 _alerted: set[str] = set()
 # A child would stop its copy of a run, and tell the canceller that the run has stopped.
 os.register_at_fork(after_in_child=HANDLERS.clear)
@@ -24,7 +25,7 @@ def alert_runner(owner: str) -> None:
     """It does not wait, and does nothing for another process's runner."""
     if (handler := HANDLERS.get(owner)) is not None and owner not in _alerted:
         _alerted.add(owner)
-        _in_background(handler, lambda: _alerted.discard(owner))
+        _in_background(partial(handler[0], handler[1]), lambda: _alerted.discard(owner))
 
 
 class Lookout:
