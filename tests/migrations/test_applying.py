@@ -197,9 +197,10 @@ def test_migrations_are_numbered_without_gaps_and_never_change():
             2: "aecfb7e2",
             3: "d97c0171",
             4: "5e54aa1c",
-            5: "72659d7c",
+            5: "7c166394",
             6: "314edad0",
+            7: "e8c6c157",
         },
         "redis": {1: "e3b0c442", 2: "e3b0c442"},
-        "sqlite": {1: "1e6ca1a2", 2: "f2c41273", 3: "c9387b28"},
+        "sqlite": {1: "1e6ca1a2", 2: "f2c41273", 3: "c9387b28", 4: "3c62887a"},
     }

@@ -52,7 +52,7 @@ def test_savers_that_all_found_nothing_make_each_thing_once(dsn, name, connect, 
         opening = [pool.submit(connect, f"{dsn}?user={name}", table=table) for table in tables]
         until_blocked(dsn, len(tables))
     assert [future.result().get("t") for future in opening] == [None] * len(tables)
-    assert sql(dsn, f"SELECT count(*) FROM pg_indexes WHERE schemaname = '{name}'") == "24"
+    assert sql(dsn, f"SELECT count(*) FROM pg_indexes WHERE schemaname = '{name}'") == "34"
 
 
 def test_odd_table_names_work_and_stay_apart(connect):
