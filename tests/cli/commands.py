@@ -55,3 +55,8 @@ def started(*arguments, **options):
 def finish(process):
     out, err = process.communicate(timeout=PATIENCE)
     return Outcome(process.returncode, out, err)
+
+
+def does(*deeds):
+    """The inputs of the graph in desk.py."""
+    return json.dumps({"does": deeds})

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from tests.cli import shop
-from tests.cli.commands import Outcome
+from tests.cli.commands import Outcome, at
+from tests.cli.desk import DESK
 from tests.processes import spawn
 from yaab.cli import main
 
@@ -52,3 +53,23 @@ def file(new_place):
 @pytest.fixture
 def orders(place):
     return shop.fill(place)
+
+
+@pytest.fixture
+def on_desk(yaab):
+    """`on_desk(place)` gives a function that runs a command on the graph in desk.py."""
+
+    def on(place):
+        def run(command, *arguments, code=0):
+            where = ["--name=desk", "--store", *at(place)]
+            return yaab(command, DESK, *arguments, *where, code=code)
+
+        place.open().close()
+        return run
+
+    return on
+
+
+@pytest.fixture
+def desk(on_desk, file):
+    return on_desk(file)

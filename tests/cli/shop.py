@@ -1,10 +1,10 @@
-"""The graph that docs/cli.md talks about. The tests copy it to where they run the command."""
+"""The graphs that docs/cli.md talks about. The tests copy them to where they run the command."""
 
 import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 from yaab.graph import END, START, Channel, RetryPolicy, SQLiteSaver, StateGraph, register_type
@@ -75,6 +75,18 @@ outage = "outage"
 
 def app():
     return graph.compile(SQLiteSaver("shop.db"), name="orders")
+
+
+def settle(state, ctx):
+    ctx.emit("waiting for the bank")
+    return {"payment": ctx.receive("payment", timeout=timedelta(days=3), default=None)}
+
+
+refund = StateGraph().add_node("settle", settle).add_edge(START, "settle").add_edge("settle", END)
+
+
+def refunds():
+    return refund.compile(SQLiteSaver("refunds.db"), name="refunds")
 
 
 def fill(place):

@@ -19,8 +19,10 @@ from yaab.cli import terminal
 
 MANUAL = (ROOT / "docs" / "cli.md").read_text()
 COMMANDS = re.findall(r"^### (\w+)$", MANUAL, re.M)
-# Times, durations, question ids, and how many records the siblings took.
-_VARIES = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\dZ|[\d.]+ m?s\b|\b[0-9a-f]{16}\b|\d+ records")
+# Times, durations, question ids, how many records the siblings took, and cursors.
+_VARIES = re.compile(
+    r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\dZ|[\d.]+ m?s\b|\b[0-9a-f]{16}\b|\d+ records|\b0-\d-[0-9a-f-]+"
+)
 
 
 def test_the_examples_of_the_manual_print_what_it_shows(folder, postgres_server, redis_server):
@@ -45,7 +47,7 @@ def test_the_examples_of_the_manual_print_what_it_shows(folder, postgres_server,
 
 
 def test_the_manual_has_every_command_and_option(yaab):
-    assert sorted(re.findall(r"^    (\w+) ", yaab("--help").out, re.M)) == sorted(COMMANDS)
+    assert sorted(re.findall(r"^    (\w+)\s", yaab("--help").out, re.M)) == sorted(COMMANDS)
     for command in COMMANDS:
         options = set(re.findall(r"--[a-z-]+", yaab(command, "--help").out))
         assert [option for option in options if option not in MANUAL] == []
@@ -69,7 +71,7 @@ print({"yaab.graph", "yaab._core", "pydantic", "asyncio"} & set(sys.modules))"""
 def test_commands_on_a_store_load_neither_pydantic_nor_the_run_loop(file, folder):
     store = at(shop.fill(file))
     lines = [
-        ["threads", *store],
+        ["threads", *store, "--waits"],
         *([command, *store, "paused"] for command in ("show", "history", "diff", "verify")),
         ["view", *store, "paused", "-o", "-"],
         ["copy", *store, str(folder / "copy.db")],

@@ -8,7 +8,7 @@ import pytest
 from tests.cli import shop
 from tests.cli.apps import straight
 from tests.cli.browser import chromium
-from tests.cli.commands import HOSTILE, at, is_plain
+from tests.cli.commands import HOSTILE, at, does, is_plain
 from tests.graphs import Asks, Boom, chain
 from tests.operating.damage import replace_record
 
@@ -118,3 +118,23 @@ def test_the_page_is_named_safely_and_replaces_only_a_page(yaab, file, monkeypat
     assert yaab(*view, "-o", "-").out == Path("a_b.html").read_text()
     assert "is not a page" in yaab(*view, "-o", *file.arguments, code=1).err
     yaab("verify", *at(file))
+
+
+def test_it_shows_waits_deadlines_messages_and_requests(yaab, file, desk):
+    desk("submit", does("receive", "sleep"), "--thread=t")
+    desk("worker", "--once")
+    desk("send", "t", "mail", "--text=hi")
+    desk("worker", "--once")
+    desk("send", "t", HOSTILE, "--text", HOSTILE)
+    desk("submit", '{"n": 1}', "--thread=t")
+    yaab("view", *at(file), "t", "-o", PAGE)
+    page = Rendered()
+    queued, started, waiting, woke, _, _ = page.rows
+    assert [row[1] for row in page.rows[3:]] == ["woke", "waiting", "queued"]
+    assert (queued[1], started[2][:10], woke[2][:6]) == ("queued", "queued for", "waited")
+    assert "serve waits for a message on 'mail' until 20" in waiting[3]
+    assert woke[3] == "✓ serve received 'hi' on 'mail'"
+    assert page.texts["status"] == "waiting"
+    for words in "serve sleeps until 20", "inputs: {'n': 1}", "<img src=x":
+        assert words in page.texts["waiting"]
+    assert is_plain(page.texts["waiting"])

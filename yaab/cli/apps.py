@@ -11,8 +11,13 @@ from inspect import isroutine
 from pathlib import Path
 from typing import Any
 
-from ..exceptions import InvalidArgumentError
+from .._core import engine
+from .._needs import Work
+from .._run.drivers import drive
+from .._storage.loading import Checkpoint, check_thread_id
+from ..exceptions import InvalidArgumentError, YaabError
 from ..graph import CompiledGraph, MemorySaver, StateGraph
+from .fetching import UnknownThread
 from .stores import Place
 from .terminal import CommandError, show_traceback
 
@@ -28,6 +33,19 @@ def users_code(failure: str) -> Iterator[None]:
     except Exception as error:
         show_traceback(error)
         raise CommandError(failure) from None
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """The runtime's own errors need no traceback. The user's validators and classes may raise."""
+    refusal = None
+    with users_code(failure):
+        try:
+            yield
+        except YaabError as error:
+            refusal = error
+    if refusal is not None:
+        raise refusal
 
 
 def load(reference: str) -> Any:
@@ -63,13 +81,18 @@ def load(reference: str) -> Any:
         raise CommandError(f"{module_name!r} has no {attribute!r}{hint}") from None
 
 
-def load_graph(reference: str) -> CompiledGraph:
+def load_graph(reference: str, name: str | None = None) -> CompiledGraph:
     found = load(reference)
     with users_code(f"building {reference} failed"):
         found = found() if isroutine(found) else found
-        found = found.compile() if isinstance(found, StateGraph) else found
+        found = found.compile(name=name) if isinstance(found, StateGraph) else found
     if not isinstance(found, CompiledGraph):
         raise CommandError(f"{reference} is a {type(found).__name__}, not a graph")
+    if name is not None and found.name != name:
+        has = "no name" if found.name is None else f"the name {found.name!r}"
+        raise InvalidArgumentError(
+            f"{reference} was compiled with {has}; --name is for a StateGraph"
+        )
     return found
 
 
@@ -78,7 +101,7 @@ def load_with_store(arguments: Namespace) -> CompiledGraph:
         for flag in ("table", "prefix", "ttl", "timeout"):
             if vars(arguments)[flag] is not None:
                 raise InvalidArgumentError(f"--{flag} needs --store")
-    app = load_graph(arguments.app)
+    app = load_graph(arguments.app, arguments.name)
     if arguments.store is not None:
         app.checkpointer = Place(arguments).open()
     elif isinstance(app.checkpointer, MemorySaver):
@@ -86,3 +109,27 @@ def load_with_store(arguments: Namespace) -> CompiledGraph:
             f"{arguments.app} keeps its threads in memory; compile it with a saver, or give --store"
         )
     return app
+
+
+def require_name(app: CompiledGraph, what: str) -> None:
+    if app.name is None:
+        raise InvalidArgumentError(
+            f"{what} needs a graph with a name, by which workers know their threads; give a "
+            "StateGraph one with --name, or use compile(name=)"
+        )
+
+
+def newest_of(app: CompiledGraph, thread_id: str) -> Checkpoint:
+    if (checkpoint := app.runtime.storage.load(check_thread_id(thread_id))) is None:
+        raise UnknownThread(thread_id)
+    return checkpoint
+
+
+def raw_of(app: CompiledGraph, value: Any) -> Any:
+    """A loaded value as it is stored, so that it is printed, and masked, as `show` does it."""
+
+    def converting() -> Work[Any]:
+        yield from ()
+        return engine.to_raw(value)
+
+    return drive(app.runtime.with_classes(converting()))

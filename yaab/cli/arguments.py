@@ -1,18 +1,11 @@
 """The command line's grammar and its help. Nothing here imports the runtime."""
 
-import json
-import re
-import sys
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
-from contextlib import suppress
-from datetime import UTC, datetime
-from typing import Any, NoReturn
+from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter
 
 from .. import __version__
 from .._stores import FILTERS
-from .terminal import Exit, warn, without_logins
+from . import parsing
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _STORE = "a SQLite file, or a postgresql://, redis:// or rediss:// URL"
 
 _EPILOG = f"""\
@@ -21,82 +14,10 @@ MODULE:APP names a compiled graph, as in shop.orders:app or orders.py:app.
 `yaab COMMAND --help` says more about each command.
 
 exit codes:
-  0  success           2  wrong usage                130  interrupted
-  1  failure, damage   3  resume: still has to wait  141  the output was closed
+  0  success           3  the thread still has to wait  130  interrupted
+  1  failure, damage   4  --wait-for ran out            141  the output was closed
+  2  wrong usage
 """
-
-
-class _Parser(ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        # The message quotes arguments, which may hold a password.
-        self.print_usage(sys.stderr)
-        warn(without_logins(message))
-        self.exit(Exit.USAGE)
-
-
-class _CommandParser(_Parser):
-    """Plain argparse takes no THREAD or STEP once an option has followed STORE."""
-
-    _is_parsing = False
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        # In older Pythons, intermixed parsing calls this for each of its two passes.
-        if self._is_parsing:
-            return super().parse_known_args(args, namespace)
-        self._is_parsing = True
-        try:
-            return self.parse_known_intermixed_args(args, namespace)
-        finally:
-            self._is_parsing = False
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not 0 < int(text) < 2**63:
-        raise ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
-    return int(text)
-
-
-def _duration(text: str) -> float:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip())
-    if match is None:
-        raise ArgumentTypeError(f"expected a duration such as 45s, 90m, 12h or 30d, not {text!r}")
-    return float(match[1]) * _SECONDS[match[2]]
-
-
-def _seconds(text: str) -> float:
-    seconds = _duration(f"{text}s" if text[-1:].isdecimal() else text)
-    if not 0 < seconds <= 10**9:
-        raise ArgumentTypeError(f"expected more than 0 seconds and less than 30 years: {text!r}")
-    return seconds
-
-
-def _age(text: str) -> float | datetime:
-    """A bare number is refused: whoever means 30 days must not lose all but 30 seconds."""
-    with suppress(ArgumentTypeError):
-        return _duration(text)
-    with suppress(ValueError):
-        if "-" in text:
-            moment = datetime.fromisoformat(text)
-            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    raise ArgumentTypeError(
-        f"expected an age such as 90m, 12h or 30d, or a date such as 2026-01-31, not {text!r}"
-    )
-
-
-def _json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        raise ArgumentTypeError(
-            f'{text!r:.80} is not JSON, such as true, 42 or {{"ok": true}}; for text use --text'
-        ) from None
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    with suppress(ArgumentTypeError):
-        if isinstance(answers := _json(text), dict):
-            return answers
-    raise ArgumentTypeError('expected a JSON object such as {"QUESTION_ID": true}')
 
 
 def _add_store_options(parser: ArgumentParser, *, has_target: bool = False) -> None:
@@ -109,13 +30,19 @@ def _add_store_options(parser: ArgumentParser, *, has_target: bool = False) -> N
             f"{lead}prefix", metavar="TEXT", help=f"the Redis key prefix{of} (yaab:checkpoint)"
         )
     group.add_argument(
-        "--timeout", type=_seconds, metavar="SECONDS", help="how long to wait for a store (30)"
+        "--timeout",
+        type=parsing.seconds,
+        metavar="SECONDS",
+        help="how long to wait for a store (30)",
     )
 
 
 def _add_ttl(parser: ArgumentParser, flag: str) -> None:
     parser.add_argument(
-        flag, type=_seconds, metavar="DURATION", help="let what is written to Redis expire, e.g. 7d"
+        flag,
+        type=parsing.seconds,
+        metavar="DURATION",
+        help="let what is written to Redis expire, e.g. 7d",
     )
 
 
@@ -124,7 +51,7 @@ class _Commands:
 
     def __init__(self, parser: ArgumentParser) -> None:
         self._choices = parser.add_subparsers(
-            dest="command", metavar="COMMAND", required=True, parser_class=_CommandParser
+            dest="command", metavar="COMMAND", required=True, parser_class=parsing.CommandParser
         )
 
     def add(
@@ -147,6 +74,15 @@ class _Commands:
         _add_store_options(parser, has_target=name == "copy")
         return parser
 
+    def on_app(self, module: str, name: str, summary: str, more: str = "") -> ArgumentParser:
+        parser = self.add(module, name, summary, more)
+        _add_app(parser)
+        parser.add_argument("--name", help="the name to compile a StateGraph with")
+        parser.add_argument("--store", help="use this store in place of the graph's checkpointer")
+        _add_ttl(parser, "--ttl")
+        _add_store_options(parser)
+        return parser
+
 
 def _add_thread(parser: ArgumentParser) -> None:
     parser.add_argument("thread", metavar="THREAD", help="the thread's id")
@@ -164,14 +100,35 @@ def _add_app(parser: ArgumentParser) -> None:
     )
 
 
-def _add_run_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--deps", metavar="MODULE:NAME", help="the object that is ctx.deps")
-    parser.add_argument(
-        "--max-concurrency", type=_count, metavar="N", help="how many siblings run at a time"
+def _add_answers(parser: ArgumentParser) -> None:
+    answer = parser.add_mutually_exclusive_group()
+    answer.add_argument(
+        "--answer",
+        type=parsing.json_value,
+        default=SUPPRESS,
+        metavar="JSON",
+        help="the answer, e.g. true",
     )
-    parser.add_argument("--store", help="use this store in place of the graph's checkpointer")
-    _add_ttl(parser, "--ttl")
-    _add_store_options(parser)
+    answer.add_argument(
+        "--text", dest="answer", default=SUPPRESS, metavar="TEXT", help="the answer, as a string"
+    )
+    by_id = parsing.json_object('{"QUESTION_ID": true}')
+    answer.add_argument(
+        "--answers", type=by_id, metavar="JSON", help='answers by id: {"ID": true, ...}'
+    )
+    _add_count(parser, "--max-supersteps", "the step limit of this call (10000)")
+
+
+def _add_count(parser: ArgumentParser, flag: str, meaning: str) -> None:
+    parser.add_argument(flag, type=parsing.count, metavar="N", help=meaning)
+
+
+def _add_run_options(parser: ArgumentParser, *, has_deps: bool = True) -> None:
+    if has_deps:
+        parser.add_argument(
+            "--deps", metavar="MODULE:NAME", help="ctx.deps, or a context manager that gives it"
+        )
+    _add_count(parser, "--max-concurrency", "how many siblings run at a time")
 
 
 def _add_reading(commands: _Commands) -> None:
@@ -187,19 +144,24 @@ def _add_reading(commands: _Commands) -> None:
         help="abandoned means that its runner handed it over, or is gone",
     )
     amount = parser.add_mutually_exclusive_group()
-    amount.add_argument("--limit", type=_count, default=100, metavar="N", help="how many (100)")
+    amount.add_argument(
+        "--limit", type=parsing.count, default=100, metavar="N", help="how many (100)"
+    )
     amount.add_argument("--all", action="store_true", help="list them all")
     parser.add_argument("--after", metavar="THREAD", help="start after this id")
+    parser.add_argument(
+        "--waits", action="store_true", help="add what each waits for, and what is in its inbox"
+    )
 
     parser = commands.on_store(
-        "reading", "show", "print a thread's state, open questions and last error"
+        "reading", "show", "print a thread's state, waits, inbox and last error"
     )
     _add_thread(parser)
     parser.add_argument("--step", type=int, help="as it was at this step")
 
-    parser = commands.on_store("reading", "history", "list what happened in a thread, oldest first")
+    parser = commands.on_store("history", "history", "list what happened in a thread, oldest first")
     _add_thread(parser)
-    parser.add_argument("--limit", type=_count, metavar="N", help="only the last N events")
+    parser.add_argument("--limit", type=parsing.count, metavar="N", help="only the last N events")
 
     parser = commands.on_store(
         "reading",
@@ -235,11 +197,11 @@ def _add_upkeep(commands: _Commands) -> None:
     )
     _add_threads(parser)
     parser.add_argument(
-        "--keep-last", type=_count, metavar="N", help="keep only each thread's last N steps"
+        "--keep-last", type=parsing.count, metavar="N", help="keep only each thread's last N steps"
     )
     parser.add_argument(
         "--older-than",
-        type=_age,
+        type=parsing.age,
         metavar="AGE",
         help="delete done, failed and cancelled threads, idle since: 30d, 12h, 2026-01-31",
     )
@@ -276,44 +238,127 @@ def _add_upkeep(commands: _Commands) -> None:
 
 
 def _add_running(commands: _Commands) -> None:
-    parser = commands.add(
+    parser = commands.on_app(
         "running",
         "resume",
-        "answer a paused thread, or continue one that failed or crashed",
-        "It exits with 3 if the thread is paused afterwards.",
+        "answer a paused thread, or continue one that failed, crashed or is due",
+        "It exits with 3 if the thread is paused or waiting afterwards.",
     )
-    _add_app(parser)
     _add_thread(parser)
-    answer = parser.add_mutually_exclusive_group()
-    answer.add_argument(
-        "--answer", type=_json, default=SUPPRESS, metavar="JSON", help="the answer, e.g. true"
-    )
-    answer.add_argument(
-        "--text", dest="answer", default=SUPPRESS, metavar="TEXT", help="the answer, as a string"
-    )
-    answer.add_argument(
-        "--answers", type=_json_object, metavar="JSON", help='answers by id: {"ID": true, ...}'
-    )
-    parser.add_argument(
-        "--max-supersteps", type=_count, metavar="N", help="the step limit of this call (10000)"
-    )
+    _add_answers(parser)
     _add_run_options(parser)
 
-    parser = commands.add(
-        "running",
+    parser = commands.on_app(
+        "working",
         "worker",
-        "recover abandoned threads until stopped",
-        "SIGTERM or Ctrl-C lets the thread in hand finish. A second signal leaves it to the next "
-        "worker.",
+        "run the threads that are queued, due or abandoned, until stopped",
+        "SIGTERM or Ctrl-C gives the runs in hand their grace period. A second signal leaves them "
+        "to the next worker at once. A graph with no name only has its abandoned threads "
+        "recovered, one at a time.",
     )
-    _add_app(parser)
+    _add_count(parser, "--concurrency", "how many threads it runs at a time (100)")
     parser.add_argument(
-        "--interval", type=_seconds, default=5, metavar="SECONDS", help="how often to look (5)"
+        "--grace",
+        type=parsing.seconds_or_zero,
+        metavar="SECONDS",
+        help="how long runs may go on once it is told to stop (10)",
     )
-    parser.add_argument("--once", action="store_true", help="look once, then exit")
+    parser.add_argument(
+        "--interval",
+        type=parsing.seconds,
+        default=2,
+        metavar="SECONDS",
+        help="how often to look for abandoned threads (2)",
+    )
+    parser.add_argument(
+        "--keep-events",
+        type=parsing.seconds,
+        metavar="DURATION",
+        help="how long after its end a run can be followed (1d)",
+    )
+    parser.add_argument("--once", action="store_true", help="exit when nothing more is due")
     _add_run_options(parser)
 
     _add_app(commands.add("running", "draw", "print a graph as Mermaid", has_json=False))
+
+
+def _add_submit(commands: _Commands) -> None:
+    parser = commands.on_app(
+        "submitting",
+        "submit",
+        "ask the workers for a run, or give them an answer",
+        "It prints the thread's id once the request is stored.",
+    )
+    parser.add_argument(
+        "inputs",
+        metavar="INPUTS",
+        nargs="?",
+        type=parsing.json_object('{"items": 2}'),
+        help="a JSON object, or - to read one from standard input",
+    )
+    parser.add_argument("--thread", metavar="THREAD", help="the thread's id (a new one)")
+    parser.add_argument("--key", help="a repeat of the request with this key adds nothing")
+    parser.add_argument(
+        "--if-busy",
+        choices=("enqueue", "reject", "interrupt"),
+        default="enqueue",
+        help="what to do if the thread has an unfinished run (enqueue)",
+    )
+    parser.add_argument(
+        "--delay", type=parsing.delay, metavar="WHEN", help="start then: 90m, 2027-01-31T09:00Z"
+    )
+    parser.add_argument("--priority", type=int, default=0, metavar="N", help="higher goes first")
+    limit = '{"name": "acme", "concurrency": 2}'
+    parser.add_argument(
+        "--limit", type=parsing.json_object(limit), metavar="JSON", help=f"a Limit, e.g. {limit}"
+    )
+    _add_answers(parser)
+    _add_run_options(parser, has_deps=False)
+    parser.add_argument(
+        "--wait", action="store_true", help="wait until the run ends or asks, and print its result"
+    )
+    parser.add_argument(
+        "--wait-for",
+        type=parsing.seconds_or_zero,
+        metavar="DURATION",
+        help="the same, but exit with 4 after this long",
+    )
+
+
+def _add_background(commands: _Commands) -> None:
+    _add_submit(commands)
+
+    parser = commands.on_app("submitting", "send", "send a message to a thread")
+    _add_thread(parser)
+    parser.add_argument("topic", metavar="TOPIC", help="what the node gives to ctx.receive")
+    parser.add_argument(
+        "data", metavar="JSON", nargs="?", help="the message, or - to read it from standard input"
+    )
+    parser.add_argument("--text", help="the message, as a string")
+    parser.add_argument("--key", help="a repeat of the message with this key is ignored")
+
+    parser = commands.on_app("submitting", "cancel", "stop a thread's run, and empty its queue")
+    _add_thread(parser)
+
+    parser = commands.on_app(
+        "following",
+        "follow",
+        "print a submitted run's events as they come",
+        "It ends when the run does, or with exit code 3 when the run opens a question.",
+    )
+    _add_thread(parser)
+    parser.add_argument("--after", metavar="CURSOR", help="start behind this event")
+    parser.add_argument(
+        "--kinds",
+        type=lambda text: text.split(","),
+        metavar="KINDS",
+        help="some of update,custom,retry,reset,interrupt,result (all)",
+    )
+
+    commands.on_app("submitting", "schedules", "list a graph's schedules")
+
+
+def _add_doctor(commands: _Commands) -> None:
     parser = commands.add(
         "health",
         "doctor",
@@ -327,7 +372,7 @@ def _add_running(commands: _Commands) -> None:
 
 
 def build_parser() -> ArgumentParser:
-    parser = _Parser(
+    parser = parsing.Parser(
         prog="yaab",
         description="Inspect, maintain and run the threads of yaab.graph.",
         epilog=_EPILOG,
@@ -338,4 +383,6 @@ def build_parser() -> ArgumentParser:
     _add_reading(commands)
     _add_upkeep(commands)
     _add_running(commands)
+    _add_background(commands)
+    _add_doctor(commands)
     return parser

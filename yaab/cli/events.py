@@ -10,9 +10,7 @@ from .._reference.records import body_of
 from .._storage.durable import DurableSaver
 from .._storage.frames import is_note, is_progress
 from .._storage.loading import Checkpoint, replay
-from .._thread.format2 import tasks_in
 from .._thread.lifecycle import has_open_wait, status_of
-from .._thread.waits import open_questions
 from ..exceptions import CorruptCheckpointError
 from .changes import Change, Render, apply_to_state, changes_between
 from .damage import survey
@@ -20,14 +18,15 @@ from .fetching import upstream_steps, whole_thread
 from .snapshots import (
     error_of,
     is_graphs,
-    questions_of,
     run_fields,
     state_of,
     waiting_tasks,
 )
 from .terminal import Exit, progress, warn
+from .waits import Described, WaitWatcher, questions_of, waits_of
 
-_AFTER = {"paused": "resumed", "running": "recovered", "abandoned": "recovered"}
+_STOPS = ("paused", "waiting")
+_AFTER = {"paused": "resumed", "waiting": "woke", "running": "recovered", "abandoned": "recovered"}
 
 
 class Task(NamedTuple):
@@ -42,8 +41,7 @@ class Event:
     """A pause or a failure has the number of the step before it."""
 
     step: int
-    #: started, ran, paused, failed, cancelled, abandoned, resumed, continued, recovered, edited
-    #: or saved.
+    #: docs/cli.md lists them.
     kind: str
     #: When it was recorded. 0 where the store does not say.
     time: int
@@ -53,8 +51,11 @@ class Event:
     tasks: list[Task] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     retries: dict[str, int] = field(default_factory=dict)
-    interrupts: list[dict[str, Any]] = field(default_factory=list)
-    answers: list[dict[str, Any]] = field(default_factory=list)
+    interrupts: list[Described] = field(default_factory=list)
+    answers: list[Described] = field(default_factory=list)
+    waits: list[Described] = field(default_factory=list)
+    #: The waits that ended otherwise than by an answer.
+    endings: list[Described] = field(default_factory=list)
     error: str | None = None
 
 
@@ -98,13 +99,15 @@ class _Teller:
         self._thread_id = thread_id
         self._render = render
         self._raw: Any = {}
+        #: Those that apply to `_raw`.
         self._notes: list[Any] = []
+        self._timings: list[Any] = []
+        self._waits = WaitWatcher(render)
         # As of the last event. These are copies, because deltas change the snapshot in place.
         self._time = 0
         self._fields: dict[str, Any] = {}
         self._waiting: dict[int, str] = {}
         self._retries: dict[str, int] = {}
-        self._asked: list[tuple[str, int, dict[str, Any]]] = []
 
     def take_snapshot(self, checkpoint: Checkpoint) -> None:
         changes = changes_between(state_of(self._raw), state_of(checkpoint.raw), self._render)
@@ -123,6 +126,7 @@ class _Teller:
             checkpoint = replay(self._thread_id, ([frame], 0, 0, 0))
             if is_progress(frame):
                 self._raw = checkpoint.raw
+                self._waits.look_at(tasks := self._raw.get("tasks", {}), tasks)
             else:
                 self.take_snapshot(checkpoint)
             return
@@ -131,23 +135,40 @@ class _Teller:
         if is_note(frame):
             self._noted(step, time, rest[0])
         elif opened.kind is Kind.PROGRESS:
-            apply_in_order(self._raw, rest)
+            self._progressed(rest)
         elif is_graphs(self._raw):
             self._recorded(step, time, apply_to_state(self._raw, rest, self._render))
         else:
             nested = ([code, "state", *path] for code, *path in rest)
             self._recorded(step, time, apply_to_state({"state": self._raw}, nested, self._render))
 
+    def _progressed(self, operations: list[Any]) -> None:
+        apply_in_order(self._raw, operations)
+        if "is_timed" in self._raw or "taken" in self._raw:
+            keys = (op[2] for op in operations if len(op) > 2 and type(op[2]) is str)
+            self._waits.look_at(self._raw.get("tasks", {}), dict.fromkeys(keys))
+
     def _noted(self, step: int, time: int, note: dict[str, Any]) -> None:
         self._notes.append(note)
-        if "status" in note and not (note["status"] == "abandoned" and note["owner"]):
-            noted = Checkpoint(self._thread_id, 0, 0, step, time, self._raw, self._notes, 0, True)
-            fields = run_fields(noted.fields())
-            event = Event(step, note["status"], time, note["status"], error=error_of(fields))
-            self._add(self._with_work(event, fields), fields)
+        self._timings += note.get("timings", ())
+        if (kind := _kind_of_note(note)) is None:
+            return
+        noted = Checkpoint(self._thread_id, 0, 0, step, time, self._raw, self._notes, 0, True)
+        fields = run_fields(noted.fields())
+        event = Event(step, kind, time, status_of(fields))
+        if kind == "refused":
+            event.error = error_of({"error": "\n".join(note["refused"].values())})
+        elif kind not in ("queued", "dropped"):
+            event.error = error_of(fields)
+            _, event.endings = self._waits.news(fields)
+            if "is_closed" in note:
+                event.endings += self._waits.closed()
+            if not self.events or self.events[-1].status == "running":
+                self._with_work(event, fields)
+        self._add(event, fields)
 
     def _recorded(self, step: int, time: int, changes: list[Change]) -> None:
-        fields = run_fields(self._raw)
+        fields, self._notes = run_fields(self._raw), []
         status = status_of(self._raw) if type(self._raw) is dict else "done"
         event = Event(step, self._kind_of(step, fields), time, status, changes=changes)
         if event.kind == "routed":
@@ -156,35 +177,33 @@ class _Teller:
             self.events[-1].changes += changes
             self._remember(time, fields)
             return
-        if status == "paused" and event.kind in ("ran", "saved") and has_open_wait(fields):
+        if event.kind not in ("started", "saved", "edited"):
+            event.answers, event.endings = self._waits.news(fields)
+        if event.kind == "resumed" and not event.answers and self._was_woken(event):
+            event.kind = "woke"
+        if status in _STOPS and event.kind in ("ran", "saved") and has_open_wait(fields):
             # A fork's wait has no record of its own. In format 2, neither has a wait after a node.
             self._add(self._with_work(event, fields) if event.kind == "ran" else event, fields)
             self._waiting = {}
-            event = Event(step, "paused", time, status)
-        if event.kind == "resumed":
-            event.answers = self._answers_in(fields)
-        if event.kind == "paused":
-            event.interrupts = questions_of(fields, self._render)
+            event = Event(step, status, time, status)
+        if event.kind in _STOPS:
+            event.interrupts, event.waits = questions_of(fields, self._render), waits_of(fields)
         self._add(
-            self._with_work(event, fields) if event.kind in ("ran", "paused") else event, fields
+            self._with_work(event, fields) if event.kind in ("ran", *_STOPS) else event, fields
         )
 
-    def _answers_in(self, fields: dict[str, Any]) -> list[dict[str, Any]]:
-        """Of the questions that were open, those that have ended. A breakpoint keeps no answer."""
-        tasks = tasks_in(fields)
-        ended = [(asked, tasks[key]["waits"][at]) for key, at, asked in self._asked]
-        return [
-            asked | {"value": self._render(wait["answer"])}
-            for asked, wait in ended
-            if wait["kind"] == "question" and "answer" in wait
-        ]
+    def _was_woken(self, event: Event) -> bool:
+        """A paused thread also goes on when a sibling's wait is over, or its question times out."""
+        return bool(event.endings) or any(w["kind"] == "limit" for w in self.events[-1].waits)
 
     def _kind_of(self, step: int, fields: dict[str, Any]) -> str:
         before = self._fields
         if "started" not in fields:
             return "saved"
-        if "started" in before and step == self.events[-1].step:
-            return "paused" if fields["status"] == "paused" else "routed"
+        if "is_unborn" in fields:
+            return "queued" if fields["status"] == "queued" else "saved"
+        if "started" in before and "is_unborn" not in before and step == self.events[-1].step:
+            return str(fields["status"]) if fields["status"] in _STOPS else "routed"
         if step == fields["started"]:
             return "started"
         if not before:
@@ -200,7 +219,7 @@ class _Teller:
         """Add what ran since the event before."""
         if self._waiting:
             event.duration = max(event.time - self._time, 0) if self._time else None
-        timed = {row[0]: row[1:] for note in self._notes for row in note.get("timings", ())}
+        timed = {row[0]: row[1:] for row in self._timings}
         alone = len(self._waiting) == 1 and event.duration is not None
         untimed = (self._time, event.duration) if alone else (None, None)
         event.tasks = [Task(node, *timed.get(i, untimed)) for i, node in self._waiting.items()]
@@ -216,10 +235,21 @@ class _Teller:
         self._remember(event.time, fields)
 
     def _remember(self, time: int, fields: dict[str, Any]) -> None:
-        self._time, self._fields, self._notes = time, fields, []
+        self._time, self._fields, self._timings = time, fields, []
         self._waiting = waiting_tasks(fields)
         self._retries = dict(fields.get("retries", {}))
-        self._asked = [
-            (key, at, {"id": wait["id"], "node": wait["node"]})
-            for key, at, wait in open_questions(tasks_in(fields))
-        ]
+        self._waits.start_from(fields)
+
+
+def _kind_of_note(note: dict[str, Any]) -> str | None:
+    """None for one that only keeps books."""
+    if "is_closed" in note:
+        return "cancelled"
+    if "refused" in note:
+        return "refused"
+    if "posted" in note:
+        return "queued"
+    if "cancelled" in note.get("inbox", ()):
+        return "dropped"
+    is_missed_recovery = note.get("status") == "abandoned" and note["owner"]
+    return None if is_missed_recovery else note.get("status")

@@ -1,27 +1,24 @@
-"""The commands that print what is stored: `threads`, `show`, `history` and `diff`."""
+"""The commands that print what is stored: `threads`, `show` and `diff`."""
 
-import re
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from .._storage.loading import Checkpoint, check_thread_id, moment_at
-from .changes import changes_between, sign_of
-from .events import Event, story_of
-from .fetching import checkpoint_at, listing
-from .snapshots import state_of, summary_of
+from .._storage.durable import DurableSaver
+from .._storage.loading import Checkpoint, check_thread_id
+from .._storage.storage import Storage
+from ..exceptions import CorruptCheckpointError
+from .changes import Render, changes_between, sign_of
+from .fetching import Listed, checkpoint_at, listing
+from .inbox import inbox_of, message_text, request_text
+from .snapshots import if_any, run_fields, state_of, summary_of
 from .stores import Place, open_store
-from .terminal import Exit, clock, say, say_json, say_json_list, say_table, warn
+from .terminal import clock, counted, say, say_json, say_json_list, say_table, tally, warn
 from .values import as_json, as_lines, as_text
-
-_NAMES_SHOWN = 6
-_PREVIEW = 60
-# Where a path leaves the state's own key.
-_TOP_KEY = re.compile(r"""\w+|\[('(\\.|[^'])*'|"(\\.|[^"])*"|[^]]*)]|.*""")
+from .waits import questions_of, until, wait_text, waits_of
 
 
 def threads(arguments: Namespace) -> None:
@@ -30,23 +27,68 @@ def threads(arguments: Namespace) -> None:
     with place.open_as_it_is() as saver:
         found = listing(place, saver, arguments.status, after)
         page = islice(found, None if arguments.all else arguments.limit)
+        render: Render = as_json if arguments.json else partial(as_text, limit=0)
+        listed = ((t, _pending(saver, t, render) if arguments.waits else {}) for t in page)
         if arguments.json:
-            say_json_list(thread._asdict() for thread in page)
+            say_json_list(thread._asdict() | pending for thread, pending in listed)
         else:
-            rows = ((t.status, str(t.step), clock(t.updated_at), t.thread_id) for t in page)
-            say_table(chain([("STATUS", "STEP", "UPDATED", "THREAD")], rows))
+            header = ("STATUS", "STEP", "UPDATED", "THREAD", "WAITS")
+            rows = (
+                (t.status, str(t.step), clock(t.updated_at), t.thread_id, "; ".join(_briefly(more)))
+                for t, more in listed
+            )
+            say_table(row if arguments.waits else row[:-1] for row in chain([header], rows))
         if next(found, None):
             warn("there are more; use --all, or --after with the last id")
+
+
+def _pending(saver: DurableSaver, thread: Listed, render: Render) -> dict[str, Any]:
+    """What the thread waits for, and what waits for the thread."""
+    try:
+        checkpoint = saver.storage.load(thread.thread_id)
+    except CorruptCheckpointError as error:
+        warn(str(error))
+        return {}
+    if checkpoint is None:
+        return {}
+    fields = run_fields(checkpoint.fields())
+    waits = if_any(interrupts=questions_of(fields, render), waits=waits_of(fields))
+    return waits | inbox_of(saver.storage, checkpoint, render)
+
+
+def _briefly(pending: dict[str, Any]) -> Iterator[str]:
+    asked = (f"{each['node']} asks{until(each)}" for each in pending.get("interrupts", ()))
+    awaited = (f"{wait['node']} {wait_text(wait)}" for wait in pending.get("waits", ()))
+    if counts := Counter(chain(asked, awaited)):
+        yield tally(counts)
+    for name, noun in ("requests", "request"), ("messages", "message"):
+        if name in pending:
+            yield f"{counted(len(pending[name]), noun)} in the inbox"
 
 
 def show(arguments: Namespace) -> None:
     with open_store(arguments) as saver:
         checkpoint = checkpoint_at(saver, arguments.thread, arguments.step)
-    say_thread(checkpoint, arguments.json, is_newest=arguments.step is None)
+        if arguments.step is None:
+            say_thread(saver.storage, checkpoint, arguments.json)
+        else:
+            render = render_for(arguments.json)
+            say_summary(summary_of(checkpoint, render, is_newest=False), arguments.json)
 
 
-def say_thread(checkpoint: Checkpoint, in_json: bool, *, is_newest: bool = True) -> None:
-    summary = summary_of(checkpoint, as_json if in_json else lambda raw: raw, is_newest=is_newest)
+def render_for(in_json: bool) -> Render:
+    """For `say_summary`, which lays values out by itself if it prints text."""
+    return as_json if in_json else lambda raw: raw
+
+
+def say_thread(storage: Storage, newest: Checkpoint, in_json: bool) -> None:
+    render = render_for(in_json)
+    summary = summary_of(newest, render, is_newest=True)
+    say_summary(summary | inbox_of(storage, newest, render), in_json)
+
+
+def say_summary(summary: dict[str, Any], in_json: bool) -> None:
+    """It takes all of a thread's summary, or the part that a run's result has."""
     if in_json:
         say_json(summary)
         return
@@ -54,18 +96,31 @@ def say_thread(checkpoint: Checkpoint, in_json: bool, *, is_newest: bool = True)
         "thread": summary["thread_id"],
         "graph": summary["graph"],
         "status": summary["status"],
-        "step": str(summary["step"]),
-        "saved": summary["created_at"] and clock(summary["created_at"]),
-        "next": _tally(Counter(summary["next"]), None),
+        "step": str(summary.get("step", "")),
+        "saved": summary.get("created_at") and clock(summary["created_at"]),
+        "next": tally(Counter(summary.get("next", ())), None),
         "retries": ", ".join(f"{node} {count}" for node, count in summary["retries"].items()),
     }
     say_table((f"{name}:", fact) for name, fact in facts.items() if fact)
-    if summary["error"]:
+    if summary.get("error"):
         _say_section("error", summary["error"].split("\n"))
     for question in summary["interrupts"]:
-        title = f"question {question['id']} from {question['node']}"
+        title = f"question {question['id']} from {question['node']}{until(question)}"
         _say_section(title, as_lines(question["value"]))
+    if "waits" in summary:
+        _say_section("waits", (f"{wait['node']} {wait_text(wait)}" for wait in summary["waits"]))
+    for name, text_of in ("requests", request_text), ("messages", message_text):
+        if name in summary:
+            _say_section(name, _inbox_lines(summary[name], text_of))
     _say_section("state", _state_lines(summary["state"]))
+
+
+def _inbox_lines(entries: list[dict[str, Any]], text_of: Render) -> Iterator[str]:
+    for entry in entries:
+        if "value" in entry:
+            yield from as_lines(entry["value"], f"{text_of(entry)}: ")
+        else:
+            yield text_of(entry)
 
 
 def _state_lines(state: Any) -> Iterable[str]:
@@ -79,81 +134,6 @@ def _say_section(title: str, lines: Iterable[str]) -> None:
     say(f"{title}:")
     for line in lines:
         say(f"  {line}")
-
-
-def history(arguments: Namespace) -> Exit:
-    render = as_json if arguments.json else partial(as_text, limit=_PREVIEW)
-    with open_store(arguments) as saver:
-        story = story_of(saver, arguments.thread, render)
-    events = story.events[-(arguments.limit or 0) :]
-    if arguments.json:
-        say_json_list(map(_event_json, events))
-    else:
-        header = ("STEP", "TIME", "EVENT", "NODES", "TOOK", "DETAILS")
-        say_table(chain([header], map(_event_row, events)))
-    return story.verdict()
-
-
-def _event_json(event: Event) -> dict[str, Any]:
-    return {
-        "step": event.step,
-        "event": event.kind,
-        "status": event.status,
-        "created_at": _moment(event.time),
-        "seconds": _seconds(event.duration),
-        "tasks": [
-            {
-                "node": task.node,
-                "started_at": _moment(task.start),
-                "seconds": _seconds(task.duration),
-            }
-            for task in event.tasks
-        ],
-        "changes": event.changes,
-        "retries": event.retries,
-        "interrupts": event.interrupts,
-        "answers": event.answers,
-        "error": event.error,
-    }
-
-
-def _event_row(event: Event) -> tuple[str, ...]:
-    keys = (match[0] for change in event.changes if (match := _TOP_KEY.match(change["path"])))
-    changed = _tally(dict.fromkeys(keys, 1))
-    details = [
-        changed and f"changed {changed}",
-        event.retries and f"retried {_tally(event.retries)}",
-        *(f"asks {question['value']}" for question in event.interrupts[:_NAMES_SHOWN]),
-        *(f"answered {answer['value']}" for answer in event.answers[:_NAMES_SHOWN]),
-        event.error and event.error.partition("\n")[0],
-        event.kind == "ran" and event.status == "done" and "done",
-    ]
-    return (
-        str(event.step),
-        clock(_moment(event.time)),
-        event.kind,
-        _tally(Counter(task.node for task in event.tasks)),
-        "" if event.duration is None else _took(event.duration),
-        "; ".join(str(detail) for detail in details if detail),
-    )
-
-
-def _tally(counts: dict[str, int], most: int | None = _NAMES_SHOWN) -> str:
-    names = [name if n == 1 else f"{name} x{n}" for name, n in islice(counts.items(), most)]
-    rest = len(counts) - len(names)
-    return ", ".join(names) + (f" and {rest:,} more" if rest else "")
-
-
-def _moment(microseconds: int | None) -> datetime | None:
-    return moment_at(microseconds) if microseconds else None
-
-
-def _seconds(microseconds: int | None) -> float | None:
-    return None if microseconds is None else microseconds / 1e6
-
-
-def _took(microseconds: int) -> str:
-    return f"{microseconds / 1e3:.1f} ms" if microseconds < 1e6 else f"{microseconds / 1e6:,.1f} s"
 
 
 def diff(arguments: Namespace) -> None:

@@ -6,9 +6,9 @@ from .._storage.loading import Checkpoint
 from .._thread.format2 import tasks_in
 from .._thread.lifecycle import status_of
 from .._thread.outcomes import unfinished_in
-from .._thread.waits import open_questions
 from .changes import Render
 from .terminal import without_passwords
+from .waits import questions_of, waits_of
 
 
 def is_graphs(raw: Any) -> bool:
@@ -33,16 +33,14 @@ def waiting_tasks(fields: Any) -> dict[int, str]:
     return unfinished_in(fields, tasks_in(fields))
 
 
-def questions_of(fields: dict[str, Any], render: Render) -> list[dict[str, Any]]:
-    return [
-        {"id": wait["id"], "node": wait["node"], "value": render(wait["value"])}
-        for _, _, wait in open_questions(tasks_in(fields))
-    ]
-
-
 def error_of(fields: dict[str, Any]) -> str | None:
     # Database libraries like to quote their connection string.
     return without_passwords(fields["error"]) if fields.get("error") else None
+
+
+def if_any(**lists: list[Any]) -> dict[str, Any]:
+    """For the fields that are left out while they are empty."""
+    return {name: items for name, items in lists.items() if items}
 
 
 def summary_of(checkpoint: Checkpoint, render: Render, *, is_newest: bool) -> dict[str, Any]:
@@ -56,6 +54,7 @@ def summary_of(checkpoint: Checkpoint, render: Render, *, is_newest: bool) -> di
         "next": list(waiting_tasks(fields).values()),
         "retries": fields.get("retries", {}),
         "interrupts": questions_of(fields, render),
+        **if_any(waits=waits_of(fields)),
         "error": error_of(fields),
         "state": render(state_of(checkpoint.raw)),
     }

@@ -26,6 +26,7 @@ _LOGIN = re.compile(r"(:(?:/+[^\s:/]*:)?)[^\s].*(?=@)", re.DOTALL)
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _QUIET_SECONDS = 0.5
 _WIDEST_COLUMN = 48
+NAMES_SHOWN = 6
 _JSON = json.JSONEncoder(default=datetime.isoformat)
 # Enough to give each item of a list in the state a line.
 _JSON_LEVELS_SPREAD = 3
@@ -35,7 +36,9 @@ class Exit(IntEnum):
     OK = 0
     FAILED = 1
     USAGE = 2
-    PAUSED = 3
+    #: The thread is paused or waiting.
+    UNFINISHED = 3
+    TIMED_OUT = 4
     INTERRUPTED = 130
     CLOSED_PIPE = 141
 
@@ -146,6 +149,12 @@ def _with_bar(items: Iterable[T], doing: str, unit: str) -> Iterator[T]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(counts: dict[str, int], most: int | None = NAMES_SHOWN) -> str:
+    names = [name if n == 1 else f"{name} x{n}" for name, n in islice(counts.items(), most)]
+    rest = len(counts) - len(names)
+    return ", ".join(names) + (f" and {rest:,} more" if rest else "")
 
 
 def clock(moment: datetime | None) -> str:

@@ -5,7 +5,7 @@ import sys
 import webbrowser
 from argparse import Namespace
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from hashlib import sha256
 from importlib.resources import files
@@ -16,10 +16,12 @@ from typing import Any
 
 from ..exceptions import InvalidArgumentError
 from .events import Event, Story, story_of
+from .inbox import inbox_of, message_text, request_text
 from .snapshots import state_of, summary_of
 from .stores import open_store
 from .terminal import CommandError, Exit, say, to_json
 from .values import as_lines, as_text
+from .waits import ending_text, until, wait_text
 
 # What the page leaves to `diff` and `show`, so that a browser can open any thread's.
 _PREVIEW = 500
@@ -27,6 +29,13 @@ _MOST_CHANGES = 500
 _MOST_STATE_LINES = 2000
 _DOCTYPE = b"<!doctype html"
 _EVENT_FIELDS = [field.name for field in fields(Event)]
+_WORDS: dict[str, Callable[[dict[str, Any]], str]] = {
+    "interrupts": until,
+    "waits": wait_text,
+    "endings": ending_text,
+    "requests": request_text,
+    "messages": message_text,
+}
 
 
 def view(arguments: Namespace) -> Exit:
@@ -34,10 +43,11 @@ def view(arguments: Namespace) -> Exit:
         raise InvalidArgumentError("--open needs a file, not stdout")
     with open_store(arguments) as saver:
         story = story_of(saver, arguments.thread, _preview)
+        page = _page(story, {} if story.damage else inbox_of(saver.storage, story.last, _preview))
     if arguments.output == "-":
-        sys.stdout.write(_page(story))
+        sys.stdout.write(page)
     else:
-        _save(_page(story), arguments)
+        _save(page, arguments)
     return story.verdict()
 
 
@@ -65,8 +75,9 @@ def _preview(raw: Any) -> str:
     return as_text(raw, _PREVIEW)
 
 
-def _page(story: Story) -> str:
-    data = summary_of(story.last, _preview, is_newest=True)
+def _page(story: Story, inbox: dict[str, Any]) -> str:
+    data = summary_of(story.last, _preview, is_newest=True) | inbox
+    _add_words(data)
     if story.damage:
         data |= {"status": "damaged", "error": f"{story.damage}; only the readable steps are shown"}
     data["state"] = _cut(as_lines(state_of(story.last.raw)))
@@ -88,7 +99,14 @@ def _compact(event: Event) -> dict[str, Any]:
     if len(event.changes) > _MOST_CHANGES:
         entry["changes"] = event.changes[:_MOST_CHANGES]
         entry["omitted"] = len(event.changes) - _MOST_CHANGES
+    _add_words(entry)
     return entry
+
+
+def _add_words(data: dict[str, Any]) -> None:
+    """So that the page and the terminal say the same."""
+    for name in _WORDS.keys() & data.keys():
+        data[name] = [item | {"text": _WORDS[name](item)} for item in data[name]]
 
 
 def _cut(lines: Iterable[str]) -> list[str]:

@@ -6,12 +6,16 @@ const SHOWN = 6;
 const MOST_ROWS = 2000;
 const LONG_LINE = 70;
 const ESCAPED = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
-const WAITS = { resumed: "waited", continued: "after", recovered: "taken over after" };
+const WAITS = { resumed: "waited", woke: "waited", continued: "after", recovered: "taken over after" };
+const ENDINGS = { timed_out: ["retried", "!"], closed: ["cancelled", "\u00d7"] };
+const REMARKS = { queued: "a request was submitted", dropped: "a cancel dropped the queued requests" };
 const FILTERS = {
   trouble: (event) =>
     event.retries ||
-    ["failed", "cancelled", "abandoned", "continued", "recovered"].includes(event.kind),
-  pauses: (event) => ["paused", "resumed"].includes(event.kind),
+    ["failed", "cancelled", "abandoned", "continued", "recovered"].includes(event.kind) ||
+    ["refused", "dropped"].includes(event.kind) ||
+    event.endings?.some(({ outcome }) => outcome === "timed_out"),
+  pauses: (event) => event.endings || ["paused", "resumed", "waiting", "woke"].includes(event.kind),
 };
 
 const byId = (id) => document.getElementById(id);
@@ -85,7 +89,17 @@ function changeLine({ path, old, new: value }) {
   return line("replaced", `~ ${path}`, text(old, "old"), " \u2192 ", text(value));
 }
 
-const questionLine = ({ node, value }) => line("paused", `? ${node}`, make("bdi", "", value));
+const questionLine = ({ node, value, text }) =>
+  line("paused", `? ${node}`, make("bdi", "", value), make("span", "aside", text));
+const waitLine = ({ node, text }) => line("waiting", `\u2026 ${node}`, make("bdi", "", text));
+const inboxLine = (lead) => ({ text, value }) =>
+  line("queued", lead, make("bdi", "", value === undefined ? text : `${text}: ${value}`));
+
+function endingLine({ node = "", outcome, text }) {
+  const [tone, sign] = ENDINGS[outcome] ?? ["woke", "\u2713"];
+  return line(tone, `${sign} ${node}`, make("bdi", "", text));
+}
+
 const answerLine = ({ node, value }) =>
   line("resumed", `\u2713 ${node}`, "answered ", make("bdi", "", value));
 const errorLines = (error) =>
@@ -93,7 +107,8 @@ const errorLines = (error) =>
 
 // The axis is the working time of the rows in view. Waits would dwarf it, so they are left out.
 function work(event, offset, span) {
-  if (event.wait) return [make("span", "aside", `${WAITS[event.kind]} ${took(event.wait)}`)];
+  const lead = WAITS[event.kind] ?? "queued for";
+  if (event.wait) return [make("span", "aside", `${lead} ${took(event.wait)}`)];
   if (!event.tasks) return event.time ? [make("span", "aside", clock(event.time))] : [];
   const began = event.time - event.duration;
   return folded(event.tasks, ([node, start, duration]) => {
@@ -112,8 +127,11 @@ function outcome(event) {
     ...folded(Object.entries(event.retries ?? {}), retried),
     ...folded(event.changes ?? [], changeLine),
     ...(event.omitted ? [make("div", "aside", `yaab diff has ${number(event.omitted)} more`)] : []),
-    ...folded(event.interrupts ?? [], questionLine),
     ...folded(event.answers ?? [], answerLine),
+    ...folded(event.endings ?? [], endingLine),
+    ...folded(event.interrupts ?? [], questionLine),
+    ...folded(event.waits ?? [], waitLine),
+    ...(event.kind in REMARKS ? [make("div", "aside", REMARKS[event.kind])] : []),
     ...(event.error ? errorLines(event.error) : []),
   ];
 }
@@ -146,9 +164,8 @@ function drawEvents(chosen) {
 }
 
 function textOf(event) {
-  const values = [event.changes, event.interrupts, event.answers].flatMap((parts) =>
-    (parts ?? []).flatMap(Object.values),
-  );
+  const lists = [event.changes, event.interrupts, event.answers, event.waits, event.endings];
+  const values = lists.flatMap((parts) => (parts ?? []).flatMap(Object.values));
   const nodes = (event.tasks ?? []).map(([node]) => node);
   return [event.kind, event.error ?? "", ...nodes, ...values].join("\n").toLowerCase();
 }
@@ -187,7 +204,7 @@ function drawSummary() {
     last.time && `last written ${clock(last.time)}`,
   ];
   fill(byId("about"), [about.filter(Boolean).join(" \u00b7 ")]);
-  const count = (kind) => number(sum(events, (event) => event.kind === kind));
+  const count = (...kinds) => number(sum(events, (event) => kinds.includes(event.kind)));
   const time = (field) => {
     const total = sum(events, (event) => event[field]);
     return total ? took(total) : "\u2013";
@@ -197,12 +214,18 @@ function drawSummary() {
     Working: time("duration"),
     Waiting: time("wait"),
     Retries: number(sum(events, (event) => sum(Object.values(event.retries ?? {}), Number))),
-    Pauses: count("paused"),
+    Pauses: count("paused", "waiting"),
     Failures: count("failed"),
   };
   const total = ([name, value]) => make("div", "", make("dt", "", name), make("dd", "", value));
   fill(byId("totals"), Object.entries(totals).map(total));
-  const open = [...folded(thread.interrupts, questionLine), ...(thread.error ? errorLines(thread.error) : [])];
+  const open = [
+    ...folded(thread.interrupts, questionLine),
+    ...folded(thread.waits ?? [], waitLine),
+    ...folded(thread.requests ?? [], inboxLine("request")),
+    ...folded(thread.messages ?? [], inboxLine("message")),
+    ...(thread.error ? errorLines(thread.error) : []),
+  ];
   if (open.length) fill(byId("waiting"), [make("div", "", ...open)]);
   byId("state").textContent = thread.state.map(safe).join("\n");
 }
@@ -214,10 +237,13 @@ function followLink() {
   search();
 }
 
-let stoppedAt = 0;
+// An edit or a request in the middle of a wait does not end it.
+let since = {};
 for (const event of events) {
-  if (event.kind in WAITS && stoppedAt) event.wait = Math.max(event.time - stoppedAt, 1);
-  if (event.kind !== "edited") stoppedAt = event.time;
+  const endsAWait = event.kind in WAITS || (event.kind === "started" && since.status === "queued");
+  if (endsAWait && since.time) event.wait = Math.max(event.time - since.time, 1);
+  const isAside = ["edited", "queued", "dropped"].includes(event.kind);
+  if (!isAside || event.status !== since.status) since = event;
 }
 for (const id of ["find", "only"]) byId(id).addEventListener("input", search);
 byId("step").addEventListener("change", search);
