@@ -2,7 +2,8 @@
 
 import logging
 from asyncio import CancelledError
-from typing import Any, Final
+from collections.abc import Callable
+from typing import Any, Final, TypeAlias
 
 from .._core import decode_checkpoint
 from .._needs import HandOver, Work
@@ -26,10 +27,13 @@ from ..exceptions import InvalidAnswerError, RunCancelledError, StorageError, Th
 from .following.observing import Observer
 from .following.writing import EventWriter
 from .lanes import lane_named
-from .recovery import Ending, Recovery, Report
+from .recovery import Ending, Recovery
 from .reserving import reserve
 
 log = logging.getLogger("yaab.graph")
+
+#: Hears of each run that stops, and of the call that ran it.
+Report: TypeAlias = Callable[[str, Ending, Call], None]
 
 #: A thread that this worker could not claim is tried again after this long, perhaps by another.
 _RETRY_MS: Final = 2000
@@ -127,7 +131,7 @@ class Attendance:
             delivery.release_shares()
             delivery.announce_stop()
         if self._report is not None:
-            self._report(stored.thread_id, ending)
+            self._report(stored.thread_id, ending, call)
         return ending
 
     def _request_for(self, call: Call, letter: Letter | None) -> Request:

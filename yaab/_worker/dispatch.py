@@ -15,11 +15,11 @@ from .._storage.mailbox import Mail
 from .._storage.shares.gate import Ticket
 from .._storage.signals import Alarm
 from ..exceptions import StorageError
-from .attending import Attendance
+from .attending import Attendance, Report
 from .following.sweeping import sweep_for_ever
 from .following.writing import KEEP_SECONDS, EventWriter
 from .lanes import lane_named
-from .recovery import Recovery, Report
+from .recovery import Recovery
 from .reserving import Reservations
 from .schedules import Ticker, schedules_topic
 from .taking import Taker
