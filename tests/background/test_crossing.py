@@ -1,11 +1,14 @@
 """Requests, cancels, edits and deletions that cross on one thread."""
 
+import os
+
 import pytest
 
 from tests.background.helpers import letters, log_of, reaches, receives
 from tests.graphs import Asks, Boom, Gate, Logs, asked, chain, siblings
 from tests.waiting import PATIENCE, until
-from yaab._run import consulting
+from yaab._run import consulting, saving
+from yaab._storage import alerts
 from yaab._storage.mailbox import MAX_ENTRIES
 from yaab.exceptions import RunCancelledError, ThreadBusyError, ThreadStateError
 from yaab.graph import MemorySaver
@@ -164,3 +167,40 @@ def test_an_answer_that_was_submitted_before_an_edit_is_not_for_the_new_wording(
         assert asked(run.result(PATIENCE)) == ["Pay 1000?"]
         app.update_state("t", {"amount": 10})
         assert log_of(app.submit(thread_id="t", resume=True)) == [(10, True)]
+
+
+def test_a_message_is_not_for_a_run_that_is_being_cancelled(saver):
+    gate = Gate()
+    app = chain(gate=gate, waits=receives("news")).compile(saver, name="job")
+    with gate.holding(app.invoke, {}, thread_id="t"):
+        app.cancel("t")
+        with pytest.raises(ThreadStateError, match="is cancelled"):
+            app.send("t", "news", "for nobody")
+        run = app.submit({}, thread_id="t", if_busy="interrupt")
+        app.send("t", "news", "for the next")
+    with app.worker():
+        assert log_of(run) == ["gate", "for the next"]
+
+
+def test_a_run_that_is_cancelled_as_it_pauses_leaves_no_question(monkeypatch):
+    app = chain(ask=Asks("?")).compile()
+    pause = saving.pause
+
+    def cancel_and_pause(scope):
+        app.cancel("t")
+        return pause(scope)
+
+    monkeypatch.setattr(saving, "pause", cancel_and_pause)
+    with pytest.raises(RunCancelledError):
+        app.invoke({}, thread_id="t")
+    assert asked(app.get_state("t")) == []
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_does_not_answer_for_its_parents_runs():
+    def forks(state):
+        if (child := os.fork()) == 0:
+            os._exit(len(alerts.HANDLERS))
+        return {"log": [len(alerts.HANDLERS) > 0, os.waitpid(child, 0)[1]]}
+
+    assert chain(forks=forks).compile().invoke({}, thread_id="t").state["log"] == [True, 0]

@@ -103,6 +103,8 @@ def pause(scope: Scope) -> Need | None:
         return None
     snapshot, progress = scope.tracker.snapshot, scope.run.recorder.progress
     is_asking = "is_timed" not in snapshot or (progress and open_questions(progress.tasks))
-    lifecycle.leave(snapshot, status := "paused" if is_asking else "waiting")
     record, tracing = scope.run.recorder.record_within_step, scope.run.tracing
-    return (record if tracing is None else tracing.saving(record))(scope.step, status)
+    with scope.run.recorder.lock:  # A cancel either stops this, or finds that the run has ended.
+        scope.run.stopper.check()
+        lifecycle.leave(snapshot, status := "paused" if is_asking else "waiting")
+        return (record if tracing is None else tracing.saving(record))(scope.step, status)

@@ -58,12 +58,14 @@ def live_letters(snapshot: Snapshot, letters: list[Letter]) -> list[Letter]:
             return position > passed and position >= dropped
         if position <= taken.get(body["topic"], 0):
             return False
-        if "run" not in body and "starts_at" not in body:  # It is for any turn of a chat.
+        if body.keys().isdisjoint(("run", "starts_at", "request")):  # For any turn of a chat.
             return True
         if position < dropped:
             return False
         if is_for_this_run(snapshot, body):
             return status_of_run(snapshot) != "done"
+        if "request" in body:
+            return bool(body["request"] > marks.get("started", 0))
         return bool(body.get("starts_at", -1) > snapshot.get("started", 0))
 
     return [letter for letter in letters if is_live(*letter)]
@@ -74,7 +76,9 @@ def of_kind(letters: list[Letter], *kinds: str) -> list[Letter]:
 
 
 def is_for_this_run(snapshot: Snapshot, message: dict[str, Any]) -> bool:
-    """One for a run that was yet to start names the step at which it would."""
+    """One for a run that was yet to start names the step at which it would, or else its request."""
+    if "request" in message:
+        return bool(message["request"] == snapshot.get("request"))
     if "run" in message:
         return bool(message["run"] == snapshot.get("run"))
     return "starts_at" not in message or message["starts_at"] == snapshot.get("started")

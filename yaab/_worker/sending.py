@@ -9,7 +9,7 @@ from .._run.delivery import Delivery, work_topic
 from .._run.runtime import Runtime
 from .._storage.loading import Checkpoint
 from .._storage.mailbox import Post, Posted, Verdict
-from .._thread.letters import INPUTS, MESSAGE, of_kind
+from .._thread.letters import CANCEL, INPUTS, MESSAGE, of_kind, stops_this_run
 from .._thread.lifecycle import next_start, status_of
 from ..exceptions import ThreadStateError
 from .posting import (
@@ -34,8 +34,9 @@ def send(runtime: Runtime, thread_id: str, topic: str, data: Any, key: str | Non
     if address is None:
         if (yield from known_position(delivery, known_by)) is not None:
             return False
+        status = "done" if status_of(stored.fields()) == "done" else "cancelled"
         raise ThreadStateError(
-            f"thread {thread_id!r} is {status_of(stored.fields())}, so no run would take the "
+            f"thread {thread_id!r} is {status}, so no run would take the "
             "message; start a run first, or compile with multi_turn=True to keep it for the next"
         )
     fields, now = stored.fields(), (yield from delivery.read_clock())
@@ -59,13 +60,23 @@ def _address(
     runtime: Runtime, delivery: Delivery
 ) -> Work[tuple[Checkpoint, dict[str, Any] | None]]:
     """The thread, and what names the run that the message is for. None if there is no such run."""
-    refused_at = None
+    refused_at, has_looked_for_cancels = None, False
     while True:
         if (stored := (yield from load_ours(runtime, delivery))) is None:
             raise unknown_thread(delivery.thread_id)
         status = status_of(fields := stored.fields())
         if runtime.program.multi_turn:
             return stored, {}
+        if status == "running":  # A run that was cancelled stays so until its nodes have stopped.
+            if not has_looked_for_cancels:
+                has_looked_for_cancels = True
+                if delivery.thread_id in (yield runtime.storage.mailbox.urgent()):
+                    yield from delivery.fetch()
+                    continue
+            letters = delivery.live(fields)
+            if any(stops_this_run(fields, cancel) for cancel in of_kind(letters, CANCEL)):
+                waiting = of_kind(letters, INPUTS)
+                return stored, {"request": waiting[0].position} if waiting else None
         if status not in ("queued", "done", "cancelled"):
             has_id = "run" in fields  # A fork has none until it is continued.
             return stored, {"run": fields["run"]} if has_id else {"starts_at": fields["started"]}

@@ -100,9 +100,11 @@ class Broker:
 
     def _serve(self) -> None:
         while gates := self._next_due():
+            has_failed = False
             try:
                 self._settle(gates)
             except Exception as error:
+                has_failed = True
                 with self._lock:
                     for gate in gates:
                         gate.fail(error, _RETRY_SECONDS)
@@ -110,8 +112,9 @@ class Broker:
                 for gate in gates:
                     self._tidy(gate)
                 self._changed.notify_all()
-            with suppress(YaabError):
-                self._sweep()
+            if not has_failed:  # Or the clock may never have been read.
+                with suppress(YaabError):
+                    self._sweep()
 
     def _next_due(self) -> list[Gate]:
         """Empty once nothing is held or wanted."""
