@@ -95,6 +95,16 @@ def test_the_command_adds_chosen_rows_to_a_file_of_results(tmp_path):
     assert "a quick run and a full one" in refused.stderr
 
 
+def test_every_row_of_background_runs_passes_its_checks():
+    options = ["--stores", "SQLite", "--peers", "--scale", "0.01", "--sleepers", "50"]
+    command = [sys.executable, "-m", "benchmarks.background", *options]
+    finished = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    rows = [line.split(" | ") for line in finished.stdout.splitlines()[2:]]
+    assert len({label for label, *_ in rows}) == 8
+    assert all(store == "SQLite" and ours for _, store, ours, *_ in rows)
+
+
 def test_results_of_two_interpreters_are_not_merged(tmp_path):
     Results(False, MACHINE).write(tmp_path / "results.json")
     with pytest.raises(ResultsError, match=r"3\.11\.0, not on 3\.14\.0"):

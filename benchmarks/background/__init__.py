@@ -1,0 +1,1 @@
+"""Times runs that need no caller, beside DBOS and Temporal: `python -m benchmarks.background`."""
