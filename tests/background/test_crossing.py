@@ -204,3 +204,15 @@ def test_a_forked_child_does_not_answer_for_its_parents_runs():
         return {"log": [len(alerts.HANDLERS) > 0, os.waitpid(child, 0)[1]]}
 
     assert chain(forks=forks).compile().invoke({}, thread_id="t").state["log"] == [True, 0]
+
+
+def test_a_second_cancel_is_heeded_too_and_does_not_stop_the_runs_next_call():
+    gate = Gate()
+    app = chain(gate=gate, later=Logs("later")).compile()
+    with gate.holding(app.invoke, {}, thread_id="t") as call:
+        app.cancel("t")
+        app.cancel("t")
+        assert letters(app, "t") == ["cancel", "heeded"] * 2
+    with pytest.raises(RunCancelledError):
+        call.result()
+    assert app.invoke(thread_id="t").state["log"] == ["gate", "later"]

@@ -12,7 +12,7 @@ from typing import Any, Final
 
 from .._core import encode_checkpoint
 from .._needs import Work
-from .._storage.alerts import HANDLERS
+from .._storage.alerts import HANDLERS, LOOK_SECONDS
 from .._storage.loading import Checkpoint
 from .._storage.mailbox import Post
 from .._thread import lifecycle
@@ -26,6 +26,7 @@ from .._thread.letters import (
     of_kind,
     stops_this_run,
 )
+from .._thread.snapshot import InboxMarks
 from ..exceptions import RunCancelledError, YaabError
 from .delivery import Delivery
 from .drivers import drive
@@ -58,8 +59,12 @@ def _note_for(delivery: Delivery, fields: Any, cancels: list[Letter]) -> dict[st
     stops = any(stops_this_run(fields, cancel) for cancel in cancels)
     is_followed = bool(of_kind(delivery.live(fields), INPUTS))
     note = lifecycle.cancel(fields, stops=stops, is_followed=is_followed)
+    return note | {"inbox": _marks_for(fields, cancels)}
+
+
+def _marks_for(fields: Any, cancels: list[Letter]) -> InboxMarks:
     dropped = max(marks_after(fields, cancel)["dropped"] for cancel in cancels)
-    return note | {"inbox": {"cancelled": cancels[-1].position, "dropped": dropped}}
+    return {"cancelled": cancels[-1].position, "dropped": dropped}
 
 
 def _drop(delivery: Delivery, fields: Any, cancels: list[Letter]) -> Work[None]:
@@ -75,23 +80,35 @@ def heed_cancels(run: Run) -> None:
 
 
 def _heed(run: Run) -> Work[None]:
-    thread_id, journal = run.request.thread_id, run.recorder.journal
-    delivery = Delivery(run.storage, thread_id)
+    delivery, owner = Delivery(run.storage, run.request.thread_id), run.recorder.journal.owner
+    look_at = 0.0
+    # Until the run's last record is stored. More cancels may come while a sync node finishes.
+    while owner in HANDLERS:
+        if time.monotonic() >= look_at:
+            yield from _stop_for_newest(run, delivery)
+            look_at = time.monotonic() + LOOK_SECONDS
+        if run.cancel_marks is None:
+            break
+        time.sleep(_POLL_SECONDS)
+    yield from delivery.fetch()
+    if stored := (yield from apply_cancels(delivery, (yield from delivery.load()))):
+        yield from delivery.remove(delivery.pop_spent(stored.fields()))
+
+
+def _stop_for_newest(run: Run, delivery: Delivery) -> Work[None]:
+    """Of the cancels that are for this run, unless it has been heeded."""
+    thread_id, journal = delivery.thread_id, run.recorder.journal
     yield from delivery.fetch()
     snapshot = dict(run.recorder.tracker.snapshot)
     fields: Any = {key: snapshot[key] for key in ("run", "request", "inbox") if key in snapshot}
-    cancels = of_kind(delivery.live(fields), CANCEL)
-    if cancel := next((each for each in cancels[::-1] if stops_this_run(fields, each)), None):
-        run.cancel_marks = marks_after(fields, cancel)
-        run.stop(RunCancelledError(f"the run of thread {thread_id!r} was cancelled"))
-        with journal.lock:
-            is_in_time = journal.is_open()
-        if is_in_time:  # If not, the run may have left a question open, which is yet to be closed.
-            heeded = encode_checkpoint({"cancel": cancel.position})
-            yield run.storage.mailbox.post(Post(thread_id, HEEDED, 0, heeded, [urandom(16)]))
-            delivery.announce_stop()
-        while journal.owner in HANDLERS:  # Until its last record is stored.
-            time.sleep(_POLL_SECONDS)
-        yield from delivery.fetch()
-    if stored := (yield from apply_cancels(delivery, (yield from delivery.load()))):
-        yield from delivery.remove(delivery.pop_spent(stored.fields()))
+    cancels = [c for c in of_kind(delivery.live(fields), CANCEL) if stops_this_run(fields, c)]
+    if not cancels or (marks := _marks_for(fields, cancels)) == run.cancel_marks:
+        return
+    run.cancel_marks = marks
+    run.stop(RunCancelledError(f"the run of thread {thread_id!r} was cancelled"))
+    with journal.lock:
+        is_in_time = journal.is_open()
+    if is_in_time:  # If not, the run may have left a question open, which is yet to be closed.
+        heeded = encode_checkpoint({"cancel": cancels[-1].position})
+        yield run.storage.mailbox.post(Post(thread_id, HEEDED, 0, heeded, [urandom(16)]))
+        delivery.announce_stop()
