@@ -99,6 +99,7 @@ def test_a_role_that_may_only_select_can_read(yaab, new_place, postgres_server):
     sql(postgres_server.dsn, f"CREATE ROLE {role} LOGIN; {grant}")
     store = [dsn_of(postgres_server.port, user=role), "--table", table]
     assert yaab("verify", *store, "--json").json["threads"] == 3
+    assert "requests and messages are left out" in yaab("show", *store, "paused").err
     assert "permission denied" in yaab("delete", *store, "done", code=1).err
 
 

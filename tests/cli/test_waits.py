@@ -4,11 +4,12 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from pydantic import BaseModel, SecretStr
 
 from tests.background.helpers import let_pass, naps, reaches, receives
 from tests.cli import desk as desk_module
 from tests.cli.commands import HOSTILE, at, does, is_plain
-from tests.cli.desk import DAY, Card, SecretStr
+from tests.cli.desk import DAY, Card
 from tests.graphs import Asks, chain, noop, siblings
 from tests.processes import run_python
 from tests.waiting import PATIENCE
@@ -102,6 +103,19 @@ def test_history_tells_a_cancelled_run_from_a_dropped_request(yaab, file, app, t
     ]
     cancelled = yaab("history", *at(file), "t", "--json").json[2]
     assert (cancelled["seconds"], cancelled["tasks"]) == (None, [])
+
+
+def test_history_says_why_a_request_was_refused(yaab, file, app):
+    class Stricter(BaseModel):
+        amount: int
+
+    app.submit({"amount": "many"}, thread_id="t")
+    graph = StateGraph(Stricter).add_node("serve", noop).add_edge(START, "serve")
+    with graph.compile(app.checkpointer, name="desk").worker():
+        reaches(app, "t", "failed")
+    queued, refused = yaab("history", *at(file), "t", "--json").json
+    assert (queued["event"], refused["event"], refused["status"]) == ("queued", "refused", "failed")
+    assert "amount" in refused["error"]
 
 
 def test_the_inbox_is_shown_without_the_users_classes(yaab, file, app):

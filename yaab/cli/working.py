@@ -8,7 +8,9 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from datetime import UTC, datetime
+from math import inf
 from queue import Empty, SimpleQueue
+from time import monotonic
 from traceback import format_exception_only
 from typing import Any, Self
 
@@ -28,7 +30,8 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _CONCURRENCY = 100
 _GRACE_SECONDS = 10.0
 #: After a second signal, async nodes have this long to stop. Nothing can stop a sync one.
-_HAND_OVER_SECONDS = 2.0
+_HAND_OVER_SECONDS = 1.5
+_SIGNAL_CHECK_SECONDS = 0.25
 
 
 def worker(arguments: Namespace) -> Exit:
@@ -63,16 +66,17 @@ def _dispatch(
     stop.call_when_asked(dispatcher.stop)
     serve = dispatcher.serve(until_idle=arguments.once)
     serving = asyncio.run_coroutine_threadsafe(serve, shared_loop().loop)
+    ended: SimpleQueue[None] = SimpleQueue()
+    serving.add_done_callback(lambda _: ended.put(None))
     try:
-        fatal = serving.result()
+        _wait_on(ended, inf)
     except SystemExit:
         dispatcher.stop()
-        try:
-            serving.result(_HAND_OVER_SECONDS)
-        except TimeoutError:  # Leaving the deps would make the nodes that still run fail.
+        _wait_on(ended, _HAND_OVER_SECONDS)
+        if not serving.done():  # Leaving the deps would make the nodes that still run fail.
             stop.end_process()
         raise
-    if fatal is not None:
+    if (fatal := serving.result()) is not None:
         raise fatal
     return recovery
 
@@ -100,6 +104,15 @@ def _recover(
             warn(f"{error}; trying again")
         if arguments.once or stop.wait(arguments.interval):
             return recovery
+
+
+def _wait_on(wakeups: SimpleQueue[None], seconds: float) -> None:
+    """In short waits: a signal that comes just before one, or to another OS thread, ends none."""
+    deadline = monotonic() + seconds
+    while (left := deadline - monotonic()) > 0:
+        with suppress(Empty):
+            return wakeups.get(timeout=min(left, _SIGNAL_CHECK_SECONDS))
+    return None
 
 
 class _Stop:
@@ -132,8 +145,7 @@ class _Stop:
             self.ask()
 
     def wait(self, seconds: float) -> bool:
-        with suppress(Empty):
-            self._wakeup.get(timeout=seconds)
+        _wait_on(self._wakeup, seconds)
         return self.is_asked
 
     def end_process(self) -> None:
