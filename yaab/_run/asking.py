@@ -1,10 +1,10 @@
 """Gives each question of an attempt the answer that belongs to it, or has the task wait for one."""
 
 import logging
-from os import urandom
 from typing import Any
 
 from .._program.nodes import Node
+from .._storage.owner import unique_word
 from .._thread.sameness import is_same
 from .._thread.snapshot import Wait
 from .._thread.waits import TIMED_OUT, UNSET, open_questions
@@ -25,9 +25,10 @@ class Questions:
         self._scope, self._node, self._task = scope, node, task
         self._asked = 0
         #: By index, the task's stored questions that this attempt has yet to come to.
-        self._unclaimed = {
-            at: wait for at, wait in enumerate(self._waits()) if wait["kind"] == "question"
-        }
+        self._unclaimed: dict[int, Wait] = {}
+        for at, wait in enumerate(self._waits()):
+            if wait["kind"] == "question":
+                self._unclaimed[at] = wait
         #: The waits to open when the attempt has ended, each with its time.
         self.new: list[tuple[Wait, Term | None]] = []
         self._refused: dict[int, InvalidAnswerError] = {}
@@ -55,16 +56,17 @@ class Questions:
         """The attempt is over, and the task waits. That is stored when the run pauses or fails."""
         run, task = self._scope.run, self._task
         with run.recorder.lock:
-            progress, first = run.recorder.changing(), len(self._waits())
-            is_passed_by = bool(self.new) and self._has_passed_an_answer_by()
+            progress = run.recorder.changing()
+            first = len(self._waits()) if len(self.new) > 1 else None
+            is_passed_by = self.new and self._unclaimed and self._has_passed_an_answer_by()
             for wait, _ in self.new:
-                if len(self.new) > 1:
+                if first is not None:
                     wait["round"] = first
                 if "key" in wait and (earlier := self._id_before_its_timeout(wait)):
                     wait["ticket"], wait["id"] = wait["id"], earlier
                 progress.open_wait(task, wait)
             for at, error in self._refused.items():
-                reopened: Wait = {"ticket": urandom(8).hex(), "refusal": str(error)}
+                reopened: Wait = {"ticket": unique_word(), "refusal": str(error)}
                 progress.amend_wait(task, at, reopened, "answer", "is_final")
                 run.invalid_answer = run.invalid_answer or error
         if is_passed_by:
@@ -153,8 +155,6 @@ class Questions:
 
     def _has_passed_an_answer_by(self) -> bool:
         """Older answers that nothing takes have been warned of, when they were the newest."""
-        if not self._unclaimed:
-            return False
         last = next(wait for wait in reversed(self._waits()) if wait["kind"] == "question")
         return any(
             wait is last or ("round" in wait and wait["round"] == last.get("round"))

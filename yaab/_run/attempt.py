@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from inspect import isawaitable
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from .._needs import Work
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from .timing import Timers
 
 T = TypeVar("T")
+
+_term_of_wait = itemgetter(1)
 
 
 class AttemptContext(GraphContext):
@@ -159,7 +162,7 @@ class AttemptContext(GraphContext):
         run = self._scope.run
         questions = self._questions.new if self._questions else []
         timers = self._timers.new if self._timers else []
-        if timers or any(term for _, term in questions):
+        if timers or any(map(_term_of_wait, questions)):
             from .timing import fix_deadlines
 
             yield from fix_deadlines(run, [*questions, *timers])

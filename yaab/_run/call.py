@@ -19,6 +19,8 @@ from .streamed import CLAIMED, taking_over
 from .subgraph import run_subgraph
 from .threads import Stopped
 
+_forget_handler = HANDLERS.pop
+
 
 def run_call(
     program: Program,
@@ -91,7 +93,7 @@ def run_call(
             raise
         finally:
             try:
-                HANDLERS.pop(owner, None)
+                _forget_handler(owner, None)
                 journal.close()
             except BaseException:
                 # A run that Ctrl-C left open would have its lease renewed for ever.

@@ -155,9 +155,10 @@ class Progress:
         for field, value in fields.items():
             self.add([SET, "tasks", key, "waits", at, field, value])
             wait[field] = value
-        for field in filter(wait.__contains__, dropped):
-            del wait[field]
-            self.add([DROP, "tasks", key, "waits", at, field])
+        for field in dropped:
+            if field in wait:
+                del wait[field]
+                self.add([DROP, "tasks", key, "waits", at, field])
 
     def run_anyway(self, key: str) -> None:
         """Have the task run although it has open waits."""

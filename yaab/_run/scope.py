@@ -46,14 +46,10 @@ class Tracing(Protocol):
 class Run:
     """One call on a thread, from its claim on."""
 
-    #: What the call raises once it has paused, if a node has refused an answer.
-    invalid_answer: InvalidAnswerError | None = None
     #: What `stop` was first given.
     stop_reason: Exception | None = None
     #: If that was for a cancel in the inbox, the marks that pass it.
     cancel_marks: InboxMarks | None = None
-    #: For a worker's run, what stores its events.
-    log: "EventLog[Scope] | None" = None
     #: What sharing.py keeps, once the run has met a limit.
     shares: Any = None
 
@@ -76,6 +72,10 @@ class Run:
         #: Given here, because a step runs tasks, and this task runs steps.
         self.run_subgraph = run_subgraph
         self.stopper = Stop()
+        #: What the call raises once it has paused, if a node has refused an answer.
+        self.invalid_answer: InvalidAnswerError | None = None
+        #: For a worker's run, what stores its events.
+        self.log: EventLog[Scope] | None = None
 
     def stop(self, reason: Exception) -> None:
         """Have the call raise `reason`. Any OS thread may call this, and it does not wait.
@@ -89,10 +89,8 @@ class Run:
 class Scope:
     """A graph that is under way: the thread's own, or a subgraph that is one task of `outer`."""
 
-    # For a subgraph: the scope around it, its task's key, what goes in front of its nodes' names,
-    # what it has written, and whether its task has no siblings.
-    outer: "Scope | None" = None
-    key = ""
+    # For a subgraph: what goes in front of its nodes' names, what it has written, and whether its
+    # task has no siblings.
     prefix = ""
     writes: Writes | None = None
     is_lone = False
@@ -115,6 +113,9 @@ class Scope:
         self, run: Run, program: Program, tracker: Tracker, step: int, frontier: Frontier
     ) -> None:
         self.run = run
+        #: For a subgraph: the scope around it, and its task's key.
+        self.outer: Scope | None = None
+        self.key = ""
         self.program = program
         self.tracker = tracker
         #: The step whose state the nodes see. It moves on with each fold.

@@ -98,7 +98,7 @@ class Siblings:
         run, journal, has_sends = scope.run, scope.run.recorder.journal, scope.frontier.has_sends
         copy, changed = run.engine.copy_value, scope.tracker.changed
         stopped, state = run.stopper.reasons, scope.tracker.state
-        is_native = NATIVE and run.engine is engine and not (has_sends or scope.is_traced)
+        is_native = NATIVE and run.engine is engine and not scope.is_traced
         call_plain = engine.call_plain if is_native else None
         is_watched = journal.keeps_progress or run.events is not None or run.log is not None
         # Otherwise nobody else needs this OS thread, and nothing can ask the run to stop.
@@ -124,10 +124,14 @@ class Siblings:
                     raise stopped[0]
 
                 result: Any
-                if call_plain and node.is_plain:
-                    result = call_plain(RUNNING, [scope, node, index, 1, None], node.fn, state)
-                else:
+                is_send = has_sends and scope.is_send(index)
+                if not (call_plain and node.is_plain):
                     result = call_node(scope, node, index)
+                elif is_send:
+                    running, given = [scope, node, index, 1, None], scope.input_for(index)
+                    result = call_plain(RUNNING, running, node.fn_for_send, given)
+                else:
+                    result = call_plain(RUNNING, [scope, node, index, 1, None], node.fn, state)
                 if move and journal.needs_polling:  # Its checkpointer is tied to the caller.
                     yield TURN
                 if type(result) is tuple:
@@ -136,7 +140,7 @@ class Siblings:
                     if result is PAUSED:
                         self.is_paused = True
                         continue
-                if not (has_sends and scope.is_send(index)) and changed():
+                if not is_send and changed():
                     raise changed_in_place(scope, node)
                 if type(result) is Outcome:
                     results[index] = self._keep_outcome(index, node, result)

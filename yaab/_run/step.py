@@ -41,6 +41,7 @@ SAVED: Final = 3  # nothing
 AWAITING: Final = 4
 
 _NATIVE: Final = engine if NATIVE else None
+_current_driver: Final = DRIVER.get
 
 
 def advance(scope: Scope) -> Work[bool]:
@@ -205,13 +206,14 @@ def _step_limit(scope: Scope) -> StepLimitError:
 
 def _native_hooks(scope: Scope) -> tuple[Any, ...]:
     """csrc/core/loop.c says what each is for."""
-    recorder, is_subgraph = scope.run.recorder, scope.outer is not None
+    run, program, is_subgraph = scope.run, scope.program, scope.outer is not None
+    recorder = run.recorder
     journal = recorder.journal
     return (
         scope.tracker,
-        scope.program.reducers,
+        program.reducers,
         call_node,
-        fold if is_subgraph or scope.program.schema is not None else None,
+        fold if is_subgraph or program.schema is not None else None,
         recorder.offer if journal.has_background else None,
         scope.key,
         journal.store.append if journal.is_in_memory and not is_subgraph else None,
@@ -220,9 +222,9 @@ def _native_hooks(scope: Scope) -> tuple[Any, ...]:
         recorder,
         lifecycle.leave,
         CLOSING,
-        scope.run.events is not None,
+        run.events is not None,
         not (is_subgraph or journal.needs_polling),
-        scope.run.stopper.reasons,
+        run.stopper.reasons,
         RUNNING,
         0,
         1,
@@ -231,7 +233,7 @@ def _native_hooks(scope: Scope) -> tuple[Any, ...]:
 
 def _take_plain_steps(scope: Scope, hooks: tuple[Any, ...], update: Any = False) -> Any:
     """A phase and its value. `update` is that of the node that was awaited, if one was."""
-    driver = DRIVER.get()
+    driver = _current_driver()
     try:
         return engine.take_plain_steps(
             scope,

@@ -67,7 +67,7 @@ def _unique_name() -> str:
 
     Random bytes would take a system call, which costs a short run a tenth of its time.
     """
-    return f"{(_identity or identify()).prefix}{time_ns()}.{next(_serials)}"
+    return f"{(_identity or identify()).prefix}{time_ns():x}.{next(_serials)}"
 
 
 def runner_of(owner: str, lease_left_ms: int | None) -> Runner:
@@ -96,7 +96,7 @@ def identify() -> _Identity:
     if _identity is None or _identity.pid != pid:
         host = _host()
         started, stack = _process(pid) if host else ("", "")
-        _identity = _Identity(pid, host, f"{host}:{pid}:{started}:{stack}.{os.urandom(8).hex()}.")
+        _identity = _Identity(pid, host, f"{host}:{pid}:{started}:{stack}.{os.urandom(4).hex()}.")
     return _identity
 
 

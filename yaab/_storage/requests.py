@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from time import monotonic
 from typing import Any
 
@@ -11,6 +12,7 @@ from .journal import thread_taken
 
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.1
+_frame_of = itemgetter(0)
 
 
 class StoreRequest:
@@ -109,12 +111,13 @@ class WriteBuffer(StoreRequest):
     def next_argument(self) -> Write:
         # A write whose fate is unknown is repeated as it was, so that the store can recognise it.
         if self.argument is None:
-            frames, statuses, steps = zip(*self.records[:], strict=True)
-            count, size, now = len(frames), sum(map(len, frames)), monotonic()
-            lease = (self.lease_ms, self.owner) if statuses[-1] == "running" else (0, "")
-            records = self.thread_id, frames, statuses[-1], steps[-1]
+            frame, status, step = self.records[(count := len(self.records)) - 1]
+            frames = (frame,) if count == 1 else tuple(map(_frame_of, self.records[:count]))
+            size, now = len(frame) if count == 1 else sum(map(len, frames)), monotonic()
+            lease_ms, owner = (self.lease_ms, self.owner) if status == "running" else (0, "")
+            graph, if_lapsed = self.graph, self.if_lapsed
             # Signal handlers run only after calls, so from here on Ctrl-C gets all or nothing.
-            self.argument = records + lease + (self.graph, self.if_lapsed)
+            self.argument = self.thread_id, frames, status, step, lease_ms, owner, graph, if_lapsed
             del self.records[:count]
             self.size, self._sent_at = size, now
             self.taken_bytes += size

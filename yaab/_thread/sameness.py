@@ -15,6 +15,8 @@ _MAPS: Final = frozenset({Code.PAIRS, Code.COUNTER})
 
 def is_same(engine: Any, first: Any, second: Any) -> bool:
     """The order within a dict or a set does not count. Both values must be fit to save."""
+    if type(first) is type(second) is str:
+        return first == second
     first, second = engine.to_raw(first), engine.to_raw(second)
     return bool(first == second or _unordered(first) == _unordered(second))
 
