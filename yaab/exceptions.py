@@ -74,6 +74,14 @@ class ThreadStateError(YaabError):
     """
 
 
+class MigrationError(ThreadStateError):
+    """The thread was stored by other code, and this code cannot take it. Nothing was changed.
+
+    Its version is newer, a migration has raised, or a field seems to have been renamed without one.
+    Workers leave such a thread as it is. `yaab check` finds them before a deploy.
+    """
+
+
 class ThreadBusyError(YaabError):
     """Another runner holds the thread, or has taken it over.
 

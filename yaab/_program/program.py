@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from copy import copy
 from typing import Any
+from zlib import crc32
 
 from .._values.catalog import Catalog
 from .._values.owning import catalog_for
@@ -13,6 +14,7 @@ from .definition import Definition
 from .nodes import Node
 from .roster import Roster
 from .topology import Topology
+from .versions import FIRST_VERSION, Version
 
 
 class Program(Channels):
@@ -34,12 +36,20 @@ class Program(Channels):
         max_supersteps: int | None,
         max_concurrency: int | None,
         is_inline: bool,
+        version: Version,
     ) -> None:
         super().__init__(graph, engine)
         self.subgraphs = subgraphs
         self.name = name
         self.multi_turn = multi_turn
         self.is_inline = is_inline
+        self.version = version
+        #: By path, the versions above 1 of this graph ("") and of those in it, or None.
+        self.versions: dict[str, int] | None = None
+        #: A checksum of all that is renamed at any depth, or None.
+        self.renames: int | None = None
+        if version is not FIRST_VERSION or subgraphs:
+            self._sum_up_versions()
         self.max_supersteps, self.max_concurrency = max_supersteps, max_concurrency
         routers = {START: graph.conditional[START].router} if START in graph.conditional else {}
         inner_rosters = {name: inner.roster for name, inner in subgraphs.items()}
@@ -64,6 +74,17 @@ class Program(Channels):
             twin = self.for_async_callers = copy(self)
             twin.subgraphs = {name: p.for_async_callers or p for name, p in subgraphs.items()}
             twin._link(graph, before, after, is_awaited=True)  # noqa: SLF001
+
+    def _sum_up_versions(self) -> None:
+        versions = {"": self.version.number} if self.version.number > 1 else {}
+        renames: list[Any] = sorted(self.version.renamed.items())
+        for name, inner in self.subgraphs.items():
+            for path, number in (inner.versions or {}).items():
+                versions[f"{name}/{path}" if path else name] = number
+            if inner.renames is not None:
+                renames.append((name, inner.renames))
+        self.versions = versions or None
+        self.renames = crc32(ascii(renames).encode()) if renames else None
 
     def _link(
         self, graph: Definition, before: list[str], after: list[str], *, is_awaited: bool

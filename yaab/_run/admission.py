@@ -5,6 +5,7 @@ Nothing here writes to the store, so a call that is refused has changed nothing.
 
 import logging
 from contextlib import suppress
+from typing import Any
 
 from .._core import Tracker
 from .._program.program import Program
@@ -12,9 +13,16 @@ from .._program.states import State
 from .._program.topology import Frontier
 from .._storage.loading import Checkpoint
 from .._thread import format2, lifecycle
-from .._thread.graphs import begin_graph, frontier_of, node_is_gone, without_successors
+from .._thread.graphs import (
+    begin_graph,
+    frontier_of,
+    is_outdated,
+    node_is_gone,
+    refuse_newer,
+    stamp,
+    without_successors,
+)
 from .._thread.lifecycle import Action, Call, Situation
-from .._thread.replaying import replay_subgraphs
 from .._thread.waits import PlacedWait, open_waits
 from ..exceptions import SerializationError, ThreadStateError
 from .answering import check_inputs_with_answer, close_to_corrections, take_answers
@@ -46,11 +54,22 @@ class Admission:
         self.frontier = frontier
 
 
-def decide(stored: Checkpoint, status: str, call: Call, name: str | None) -> Action:
-    """Raises if the call does not fit the thread, or if that belongs to a graph of another name."""
-    check_graph(stored, name)
-    situation = lifecycle.situation_of(stored.fields(), status)
-    return lifecycle.decide(stored.thread_id, situation, call, status)
+def decide(stored: Checkpoint, status: str, call: Call, program: Program | None) -> Action:
+    """Raises if the call does not fit the thread, or if that is another graph's or newer."""
+    fields = stored.fields()
+    if program is not None:
+        check_graph(stored, program.name)
+        if "versions" in fields:
+            refuse_newer(program, fields, stored.thread_id)
+    return lifecycle.decide(stored.thread_id, lifecycle.situation_of(fields, status), call, status)
+
+
+def bring_up_to_date(program: Program, stored: Checkpoint, snapshot: Any) -> None:
+    """For a snapshot that other code, or an older format, has stored."""
+    from .._thread.deploys import fit
+
+    stored.state_in(snapshot)
+    fit(program, snapshot, stored.thread_id)
 
 
 def check_graph(stored: Checkpoint, name: str | None) -> None:
@@ -88,7 +107,7 @@ def admit(program: Program, request: Request, stored: Checkpoint | None) -> Admi
             call = Call.CONTINUE
         elif program.multi_turn:
             call = Call.NEXT_TURN
-    action = decide(stored, status, call, program.name if request.is_named else None)
+    action = decide(stored, status, call, program if request.is_named else None)
     if action is _NEW_RUN:
         return _rerun(program, request, stored)
     if action is _TAKE_ANSWERS:
@@ -101,7 +120,8 @@ def _rerun(program: Program, request: Request, stored: Checkpoint) -> Admission:
     step, marks, earlier = lifecycle.next_start(fields, stored.step), fields.get("inbox"), None
     if program.multi_turn and request.is_named and step > stored.step:
         tracker = stored.tracker(make)
-        carried = state_left_by(program, stored, earlier := tracker.snapshot)
+        is_restart = request.call is Call.RESTART
+        carried = state_left_by(program, stored, earlier := tracker.snapshot, is_restart=is_restart)
     else:
         tracker, carried = make(request.thread_id, stored.head), None
         # The old run only serves to store less. If its classes are gone, do without it.
@@ -113,6 +133,8 @@ def _rerun(program: Program, request: Request, stored: Checkpoint) -> Admission:
         tracker.snapshot["inbox"] = {**marks, "before": passed}
     if earlier is not None and ("taken" in earlier or "returned" in earlier):
         keep_messages(earlier, tracker.snapshot)
+    if earlier is not None and "set_aside" in earlier:
+        tracker.snapshot["set_aside"] = earlier["set_aside"]
     return admission
 
 
@@ -131,6 +153,8 @@ def _new_run(
         snapshot["nodes"] = program.roster.text
     else:
         snapshot["graph"] = program.name
+    if program.versions or program.renames is not None:
+        stamp(program, snapshot)
     limit_new_run(program, request, snapshot)
     return Admission(tracker, step, frontier)
 
@@ -191,9 +215,14 @@ def _open_upstreams(progress: Progress, frontier: Frontier) -> list[PlacedWait]:
 def _reopen(program: Program, stored: Checkpoint) -> Admission:
     engine, thread_id = program.engine, stored.thread_id
     is_ours = type(stored.raw) is dict and "started" in stored.raw
-    tasks = stored.raw.pop("tasks", None) if is_ours else None
+    fields = stored.fields()
+    is_converted = is_outdated(program, fields) or format2.is_format_2(fields)
+    tasks = stored.raw.pop("tasks", None) if is_ours and not is_converted else None
     tracker = stored.tracker(engine.Tracker)
     snapshot = tracker.snapshot
+    if is_converted:
+        bring_up_to_date(program, stored, snapshot)
+        tasks = engine.to_raw(snapshot.pop("tasks", {}), 1) if "started" in snapshot else None
     program.add_new_keys(stored.state_in(snapshot))
     frontier = frontier_of(program, snapshot, thread_id, "")
     # Upstream's have no time, also once they are copied.
@@ -206,10 +235,7 @@ def _reopen(program: Program, stored: Checkpoint) -> Admission:
     snapshot["retries"] = snapshot.get("retries") or {}
 
     admission = Admission(tracker, stored.step, frontier)
-    if tasks is None and format2.is_format_2(snapshot):
-        format2.upgrade(snapshot)
-        replay_subgraphs(program, snapshot, thread_id)
-        tasks, admission.is_converted = engine.to_raw(snapshot.pop("tasks", {}), 1), True
+    admission.is_converted = is_converted
     if tasks is not None:
         admission.progress = Progress(engine)
         admission.progress.load(thread_id, tasks)

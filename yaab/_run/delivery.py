@@ -28,6 +28,8 @@ class Delivery:
     job: Letter | None = None
     #: Whether a worker has taken the thread from the agenda, and will put it back.
     is_attended = False
+    #: Whether the call has come as far as its claim.
+    has_claimed = False
     #: The limit that the run was parked for, if that is why the worker continues it.
     awaited: "Limit | None" = None
 
@@ -104,6 +106,7 @@ class Delivery:
 
     def mark_claim(self, snapshot: Snapshot) -> None:
         """Record which request the run is for, and whether others wait behind it."""
+        self.has_claimed = True
         if (job := self.job) is not None and job.kind == INPUTS:
             snapshot.setdefault("inbox", {})["started"] = snapshot["request"] = job.position
             if job.body["lane"]:

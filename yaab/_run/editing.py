@@ -12,12 +12,12 @@ from .._storage.owner import unique_word
 from .._storage.storage import Storage
 from .._thread import format2, lifecycle
 from .._thread.edits import apply_edit
-from .._thread.replaying import replay_subgraphs
+from .._thread.graphs import is_outdated
 from .._thread.snapshot import Snapshot
 from .._thread.views import StateSnapshot, view_of
 from .._thread.waits import earliest_deadline, mark_edited, open_waits
 from ..exceptions import ThreadStateError
-from .admission import decide
+from .admission import bring_up_to_date, decide
 from .drivers import FOR_ASYNC_CALLERS, FOR_SYNC_CALLERS, drive
 from .streamed import CLAIMED, taking_over
 
@@ -65,13 +65,12 @@ def update_state(program: Program, storage: Storage, thread_id: str, edit: State
     if (stored := storage.load(thread_id)) is None:
         lifecycle.decide(thread_id, lifecycle.Situation.UNKNOWN, lifecycle.Call.EDIT)
     assert stored is not None
-    decide(stored, found := stored.current_status(), lifecycle.Call.EDIT, program.name)
+    decide(stored, found := stored.current_status(), lifecycle.Call.EDIT, program)
     with _classes_of(program, storage):
         tracker = stored.tracker(program.engine.Tracker)
         stored.state_in(snapshot := tracker.snapshot)
-        if format2.is_format_2(snapshot):
-            format2.upgrade(snapshot)
-            replay_subgraphs(program, snapshot, thread_id)
+        if is_outdated(program, snapshot) or format2.is_format_2(snapshot):
+            bring_up_to_date(program, stored, snapshot)
         apply_edit(program, snapshot, program.engine.copy_value(edit))
         mark_edited(snapshot.get("tasks", {}))
 

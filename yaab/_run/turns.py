@@ -12,25 +12,27 @@ from .._program.violations import SchemaViolation
 from .._storage.loading import Checkpoint
 from .._thread import format2
 from .._thread.answers import will_run
+from .._thread.graphs import is_outdated
 from .._thread.outcomes import is_finished, outcome_of
-from .._thread.replaying import replay_subgraphs
 from .._thread.snapshot import Snapshot, TaskProgress, task_key
 from .._thread.waking import carry_messages
 from .._thread.writes import Writes
-from ..exceptions import InvalidUpdateError, ThreadStateError
+from ..exceptions import InvalidUpdateError
 from .conflicts import find_conflict
 from .handoffs import keep_handoffs
 
 log = logging.getLogger("yaab.graph")
 
 
-def state_left_by(program: Program, stored: Checkpoint, snapshot: Any) -> State:
+def state_left_by(
+    program: Program, stored: Checkpoint, snapshot: Any, *, is_restart: bool
+) -> State:
     """The state with the updates of all tasks that had finished, in subgraphs too."""
     stored.state_in(snapshot)
-    if format2.is_format_2(snapshot):
-        format2.upgrade(snapshot)
-        with suppress(ThreadStateError):  # A subgraph is gone, and a new turn does without it.
-            replay_subgraphs(program, snapshot, stored.thread_id)
+    if is_outdated(program, snapshot) or format2.is_format_2(snapshot):
+        from .._thread.deploys import fit_for_next_turn
+
+        fit_for_next_turn(program, snapshot, stored.thread_id, is_restart=is_restart)
     if tasks := format2.tasks_in(snapshot):
         _Folder(stored.thread_id, tasks).fold_finished(program, snapshot, "", None)
     state: State = snapshot["state"]

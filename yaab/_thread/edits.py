@@ -15,7 +15,7 @@ from .._program.states import State, marked
 from .._program.violations import SchemaViolation
 from .._values import Overwrite
 from ..exceptions import InvalidUpdateError
-from .outcomes import is_finished, outcome_of, writes_under
+from .outcomes import is_finished, replace_by_writes, writes_under
 from .snapshot import Snapshot, TaskProgress, task_key
 from .writes import Writes
 
@@ -163,15 +163,9 @@ class _Graph:
                 yield key, entry
 
     def _finished(self) -> list[TaskProgress]:
-        """A subgraph among them gives way to its writes, which can then be changed."""
         finished = [self.tasks[key] for key, _ in self._scheduled() if is_finished(self.tasks[key])]
         for task in finished:
-            if "graph" in task:
-                outcome = outcome_of(task)
-                task["updates"], task["deleted"] = outcome.updates, list(outcome.deleted)
-                if outcome.goto:
-                    task["goto"] = list(outcome.goto)
-                del task["graph"]
+            replace_by_writes(task)
             task["updates"] = list(map(self.program.by_name, task["updates"]))
         return finished
 

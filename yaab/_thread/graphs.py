@@ -2,11 +2,64 @@
 
 from typing import Any
 
-from .._program.commands import END, START
+from .._program.commands import END, START, name_of
 from .._program.program import Program
 from .._program.topology import Frontier
-from ..exceptions import ThreadStateError
-from .snapshot import GraphSnapshot
+from ..exceptions import MigrationError, ThreadStateError
+from .snapshot import GraphSnapshot, Snapshot, task_key
+
+
+def stamp(program: Program, snapshot: Any) -> None:
+    """Say which code the thread fits."""
+    if program.versions is not None:
+        snapshot["versions"] = program.versions.copy()
+    if program.renames is not None:
+        snapshot["renamed"] = program.renames
+
+
+def version_of(snapshot: Snapshot) -> int:
+    return snapshot.get("versions", {}).get("", 1)
+
+
+def refuse_newer(program: Program, snapshot: Snapshot, thread_id: str) -> None:
+    """A subgraph that this program lacks does not count."""
+    for path, stored in snapshot.get("versions", {}).items():
+        own = (program.versions or {}).get(path, 1)
+        if stored > own and (not path or program.has_node(path)):
+            inside = f"subgraph {path!r} of " if path else ""
+            raise newer_thread(f"{inside}thread {thread_id!r}", stored, own)
+
+
+def newer_thread(title: str, stored: int, own: int) -> MigrationError:
+    return MigrationError(
+        f"{title} is at version {stored}, and this code is only at version {own}; use the newer "
+        f"code, or migrate back with version={stored + 1}"
+    )
+
+
+def is_outdated(program: Program, snapshot: Any) -> bool:
+    """Whether other code has stored it, so that it needs `deploys.fit`. It may be raw."""
+    return bool(
+        snapshot.get("versions") != program.versions
+        or snapshot.get("renamed") != program.renames
+        or _has_other_keys(program, snapshot, snapshot, "")
+    )
+
+
+def _has_other_keys(program: Program, graph: Any, snapshot: Any, path: str) -> bool:
+    schema, state = program.schema, graph.get("state")
+    is_other = schema is not None and type(state) is dict and not state.keys() <= schema.keys
+    if is_other and not all(map(program.has_key, state)):
+        return True
+    if "set_aside" in graph and any(map(program.has_key, graph["set_aside"])):
+        return True
+    if program.subgraphs and "tasks" in snapshot and "started" in snapshot:
+        for index, entry in enumerate(graph.get("frontier") or ()):
+            key = task_key(path, graph.get("steps", 0), index)
+            inner, task = program.subgraphs.get(name_of(entry)), snapshot["tasks"].get(key, ())
+            if inner and "graph" in task and _has_other_keys(inner, task["graph"], snapshot, key):
+                return True
+    return False
 
 
 def begin_graph(program: Program, snapshot: GraphSnapshot) -> Frontier:
@@ -35,7 +88,8 @@ def frontier_of(program: Program, snapshot: GraphSnapshot, thread_id: str, prefi
 def node_is_gone(thread_id: str, name: str) -> ThreadStateError:
     return ThreadStateError(
         f"thread {thread_id!r} is waiting on node {name!r}, which this graph does not have; add "
-        "the node back, or abandon that run with restart=True"
+        f"the node back, compile with renamed={{{name.rpartition('/')[2]!r}: new name}}, or "
+        "abandon that run with restart=True"
     )
 
 

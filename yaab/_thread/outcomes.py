@@ -42,6 +42,16 @@ def outcome_of_subgraph(snapshot: SubgraphSnapshot) -> Outcome:
     return Outcome(updates, handoff["goto"], snapshot.get("deleted", ()), True)
 
 
+def replace_by_writes(task: TaskProgress) -> None:
+    """A subgraph that has finished gives way to its writes, which can then be changed."""
+    if "graph" in task:
+        outcome = outcome_of(task)
+        task["updates"], task["deleted"] = outcome.updates, list(outcome.deleted)
+        if outcome.goto:
+            task["goto"] = list(outcome.goto)
+        del task["graph"]
+
+
 def writes_under(mark: Mark | None, value: Any, size: int | None = None) -> list[Any]:
     """The writes that a mark stands for, given the key's value. Only `size` of its items count."""
     if mark is None:

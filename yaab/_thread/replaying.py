@@ -67,6 +67,8 @@ def _replay(
     engine, culprit = program.engine, f"subgraph {name!r}"
     own = {key: value for key, value in steps[0]["own"].items() if key not in shared}
     state = program.initial_state(shared, culprit, source) | own | _converted(shared, steps[0])
+    if not all(map(program.has_key, own)):  # A new field may be a rename, and gets no default yet.
+        state = {key: value for key, value in state.items() if key in own or key in shared}
     graph: Any = {"state": engine.copy_value(state), "steps": len(steps) - 1}
     for step in steps[1:]:
         for key in step.get("dropped", ()):

@@ -36,6 +36,8 @@ class GraphSnapshot(TypedDict, total=False):
     joins: dict[str, list[str]]
     #: Tasks that wait until nothing else is left to run.
     deferred: list[Entry]
+    #: The keys that the schema has lost, each with its value and then the writes that wait for it.
+    set_aside: dict[str, list[Any]]
 
 
 class SubgraphSnapshot(GraphSnapshot, total=False):
@@ -163,6 +165,9 @@ class Snapshot(GraphSnapshot, total=False):
     retries: dict[str, int]
     #: The `name` of the graph.
     graph: str
+    #: `Program.versions` and `Program.renames` of the code that the thread fits.
+    versions: dict[str, int]
+    renamed: int
     #: The run's first step, and how many steps since then were not supersteps.
     started: int
     skipped: int

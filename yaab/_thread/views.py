@@ -15,6 +15,7 @@ from .._program.states import State
 from .._program.violations import SchemaViolation
 from ..exceptions import InvalidUpdateError
 from .format2 import tasks_in
+from .graphs import version_of
 from .lifecycle import status_of
 from .outcomes import is_finished, outcome_of, unfinished_in
 from .snapshot import Snapshot, TaskProgress, supersteps_at
@@ -61,6 +62,7 @@ class GraphResult(BaseModel):
     retries: dict[str, int] = Field(default_factory=dict)
     interrupts: list[Question] = Field(default_factory=list)
     wake_at: datetime | None = None
+    version: int = 1
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class StateSnapshot:
         created_at: When the step was made, or None where the store does not say.
         subgraphs: The subgraphs that are under way, at any depth. Each Send to one has its own.
         wake_at: When the first of its timers and deadlines is due, or None.
+        version: The version of the graph that `state` is for. Reading migrates nothing.
     """
 
     step: int
@@ -152,6 +155,7 @@ def view_of(
         error=snapshot.get("error"),
         created_at=created_at,
         wake_at=_wake_at(open_waits(tasks)) if "is_timed" in snapshot else None,
+        version=version_of(snapshot) if "versions" in snapshot else 1,
         subgraphs=(
             subgraphs_in(program, snapshot, tasks, _preview if is_paused else None) if tasks else []
         ),

@@ -23,10 +23,17 @@ from .._thread.lifecycle import Call
 from .._thread.views import GraphResult
 from .._thread.waits import earliest_deadline, open_waits
 from .._thread.waking import endings_of
-from ..exceptions import InvalidAnswerError, RunCancelledError, StorageError, ThreadBusyError
+from ..exceptions import (
+    InvalidAnswerError,
+    MigrationError,
+    RunCancelledError,
+    StorageError,
+    ThreadBusyError,
+)
 from .following.observing import Observer
 from .following.writing import EventWriter
 from .lanes import lane_named
+from .parcels import unpack
 from .recovery import Ending, Recovery
 from .reserving import reserve
 
@@ -87,7 +94,8 @@ class Attendance:
             yield from delivery.remove(delivery.pop_spent(fields, SPENT_BATCH))
             # The run takes the checkpoint apart.
             head, lane = stored.head, fields.get("lane", "")
-            ending = yield from self._run(stored, *job)
+            if (ending := (yield from self._run(stored, *job))) is None:
+                return (yield from self._put_back(lane, now + _RETRY_MS, []))
             if _is_all_done(delivery, ending):
                 positions = [letter.position for letter in delivery.letters]
                 yield delivery.plan(self._graph, "", None, delivery.version, positions)
@@ -104,12 +112,13 @@ class Attendance:
         yield self.delivery.plan(self._graph, "", 0, None, [])
         self._runtime.storage.signals.announce(work_topic(self._graph))
 
-    def _run(self, stored: Checkpoint, call: Call, letter: Letter | None) -> Work[Ending]:
+    def _run(self, stored: Checkpoint, call: Call, letter: Letter | None) -> Work[Ending | None]:
+        """None if the thread or the request is left for other code."""
         ending: Ending
         delivery = self.delivery
-        delivery.job, observer = letter, Observer(self._writer)
+        delivery.job, delivery.has_claimed, observer = letter, False, Observer(self._writer)
         try:
-            request = self._request_for(call, letter)
+            request = yield from self._request_for(stored, call, letter)
             request.call, request.delivery, request.stored = call, delivery, stored
             request.log = observer
             ending = yield from self._runtime.start(request)
@@ -124,6 +133,9 @@ class Attendance:
         except (InvalidAnswerError, RunCancelledError) as error:
             ending = error
         except Exception as error:
+            if isinstance(error, MigrationError) and not delivery.has_claimed:
+                self._recovery.leave(stored, str(error))
+                return None
             ending = error
             log.error("thread %r failed with %s", stored.thread_id, type(error).__name__)
         finally:
@@ -134,11 +146,12 @@ class Attendance:
             self._report(stored.thread_id, ending, call)
         return ending
 
-    def _request_for(self, call: Call, letter: Letter | None) -> Request:
-        body = {} if letter is None else letter.body
+    def _request_for(self, stored: Checkpoint, call: Call, letter: Letter | None) -> Work[Request]:
+        body: Any = {} if letter is None else letter.body
         inputs = answers = None
         if call is Call.DEQUEUE:
-            inputs = decode_checkpoint(body["inputs"])
+            title = f"a request for thread {stored.thread_id!r}"
+            inputs = yield from unpack(self._runtime, body, title, stored)
         elif call is Call.ANSWER:
             answers = {id_: decode_checkpoint(frame) for id_, frame in body["answers"].items()}
         options = {"deps": self._recovery.deps, **body.get("limits", {})}

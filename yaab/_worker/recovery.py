@@ -1,7 +1,6 @@
 """Carries on the threads whose runners are gone. Any number of workers may do so at once."""
 
 import logging
-from collections.abc import Callable
 from os import urandom
 from typing import Any, TypeAlias
 
@@ -13,14 +12,20 @@ from .._run.runtime import Runtime
 from .._storage.listing import ThreadInfo
 from .._storage.loading import Checkpoint
 from .._thread import lifecycle
+from .._thread.graphs import refuse_newer
 from .._thread.views import GraphResult
-from ..exceptions import CorruptCheckpointError, StorageError, ThreadBusyError, YaabError
+from ..exceptions import (
+    CorruptCheckpointError,
+    MigrationError,
+    StorageError,
+    ThreadBusyError,
+    YaabError,
+)
 from .ownership import foreign_node
 
 log = logging.getLogger("yaab.graph")
 
 Ending: TypeAlias = GraphResult | Exception
-Report: TypeAlias = Callable[[str, Ending], None]
 
 _REMEMBERED_THREADS = 10_000
 
@@ -91,9 +96,13 @@ class Recovery:
         except StorageError:
             raise
         except Exception as error:  # It is no reason to leave the other threads abandoned.
-            log.error("recovered thread %r failed with %s", thread_id, type(error).__name__)
-            if (stored := (yield from delivery.load())) is not None and stored.head == head:
+            stored = yield from delivery.load()
+            if stored is not None and stored.head == head:
+                if isinstance(error, MigrationError):
+                    self.leave(stored, str(error))
+                    return error
                 yield from self.count_miss(stored, error)
+            log.error("recovered thread %r failed with %s", thread_id, type(error).__name__)
             return error
 
     def is_ours(self, stored: Checkpoint) -> bool:
@@ -103,12 +112,8 @@ class Recovery:
     def may_run(self, stored: Checkpoint) -> Work[bool]:
         """It gives up an abandoned thread that has been recovered too often."""
         fields = stored.fields()
-        if (reason := self._reason_to_leave(fields)) is not None:
-            if self._left.get(stored.thread_id) != stored.head:
-                if len(self._left) >= _REMEMBERED_THREADS:
-                    self._left.clear()
-                self._left[stored.thread_id] = stored.head
-                log.warning("leaving thread %r to others: %s", stored.thread_id, reason)
+        if (reason := self._reason_to_leave(stored.thread_id, fields)) is not None:
+            self.leave(stored, reason)
             return False
         if stored.current_status() != "abandoned":
             return True
@@ -116,6 +121,13 @@ class Recovery:
             return True
         yield from self._give_up(stored, None)
         return False
+
+    def leave(self, stored: Checkpoint, reason: str) -> None:
+        if self._left.get(stored.thread_id) != stored.head:
+            if len(self._left) >= _REMEMBERED_THREADS:
+                self._left.clear()
+            self._left[stored.thread_id] = stored.head
+            log.warning("leaving thread %r to others: %s", stored.thread_id, reason)
 
     def count_miss(self, stored: Checkpoint, error: Exception) -> Work[None]:
         """For a thread that could not even be claimed, and would be tried for ever."""
@@ -127,8 +139,12 @@ class Recovery:
         else:
             yield from self._give_up(stored, describe(error))
 
-    def _reason_to_leave(self, fields: Any) -> str | None:
+    def _reason_to_leave(self, thread_id: str, fields: Any) -> str | None:
         program = self._runtime.program
+        try:
+            refuse_newer(program, fields, thread_id)
+        except MigrationError as error:
+            return str(error)
         if program.name is None and (node := foreign_node(program, fields)) is not None:
             return (
                 f"it may belong to another graph, as this one has no node {node!r}, or has another "

@@ -21,7 +21,8 @@ from .._run.runtime import Runtime
 from .._storage.cells import Cell, Swap, family_named
 from .._storage.loading import check_thread_id
 from ..exceptions import StorageError
-from .submitting import Submission, checked_inputs, submit
+from .parcels import Parcel, pack, unpack
+from .submitting import Submission, submit
 
 if TYPE_CHECKING:
     from .cron import Cron
@@ -56,7 +57,7 @@ class _Stored(NamedTuple):
 
     cron: str
     tz: str
-    inputs: bytes
+    inputs: Parcel
     tick: int
 
     @classmethod
@@ -75,13 +76,13 @@ def schedule(runtime: Runtime, name: str, line: str, inputs: Any, tz: str) -> Wo
     storage, cron = runtime.storage, _cron(line, tz)
     cell = _cell_for(runtime, name)
     request = Request({} if inputs is None else inputs, _thread_of(runtime, name, 0))
-    frame, now = checked_inputs(runtime, request, None), (yield from _now(runtime))
+    parcel, now = pack(runtime.program, request, is_first=True), (yield from _now(runtime))
     first = cron.after(now)
     [cell] = yield storage.calling(storage.cells.read, [cell])
     while True:
         old, new = (
             _Stored.of(cell) if cell.version else None,
-            _Stored(cron.line, cron.tz, frame, first),
+            _Stored(cron.line, cron.tz, parcel, first),
         )
         if old is not None and (old.tick <= now or (old.cron, old.tz) == (new.cron, new.tz)):
             new = new._replace(tick=old.tick)
@@ -106,6 +107,12 @@ def list_schedules(runtime: Runtime) -> Work[list[Schedule]]:
         cron, tz, _, tick = _Stored.of(cell)
         found.append(Schedule(cell.name.decode(), cron, tz, _moment(tick)))
     return sorted(found, key=lambda each: each.name)
+
+
+def stored_inputs(runtime: Runtime) -> Work[dict[str, Parcel]]:
+    """By the name of each schedule."""
+    cells = yield runtime.storage.calling(runtime.storage.cells.scan, _family(runtime))
+    return {cell.name.decode(): _Stored.of(cell).inputs for cell in cells}
 
 
 class Ticker:
@@ -142,7 +149,8 @@ class Ticker:
             stored = _Stored.of(cell)
             cron = _cron(stored.cron, stored.tz)
             thread_id = _thread_of(self._runtime, name, cron.last(stored.tick, now))
-            request = Request(decode_checkpoint(stored.inputs), thread_id)
+            inputs = yield from unpack(self._runtime, stored.inputs, f"schedule {name!r}", None)
+            request = Request(inputs, thread_id)
             submission = Submission(request, "enqueue", None, thread_id, 0, is_new=True)
             yield from submit(self._runtime, submission)
             return stored._replace(tick=cron.after(now)).replacing(cell)

@@ -13,6 +13,7 @@ from uuid import uuid4
 from .._core import encode_checkpoint, engine
 from .._needs import Work
 from .._program.limit import Limit, stored_form
+from .._program.program import Program
 from .._run.delivery import Delivery, work_topic
 from .._run.durations import Term
 from .._run.request import Request
@@ -21,14 +22,14 @@ from .._storage.loading import Checkpoint, is_lapsed
 from .._storage.mailbox import Append, Post, Posted, Verdict
 from .._thread import lifecycle
 from .._thread.answers import already_submitted
+from .._thread.graphs import refuse_newer, stamp
 from .._thread.letters import ANSWERS, CONTINUE, INPUTS, of_kind
 from ..exceptions import InvalidArgumentError, ThreadBusyError, ThreadStateError
 from .binding import bind_answers, confirm_answers
 from .lanes import Lane, check_priority
+from .parcels import pack
 from .posting import (
-    MAX_REQUEST_BYTES,
     check_key,
-    frame_of,
     known_position,
     load_ours,
     make_room,
@@ -78,6 +79,8 @@ def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:
     stored = None if submission.is_new else (yield from load_ours(runtime, delivery))
     while True:
         yield from delivery.read_clock()
+        if stored is not None:
+            refuse_newer(runtime.program, stored.fields(), thread_id)
         kind = _kind_of(submission, stored)
         key, purpose = submission.key, INPUTS if kind == INPUTS else ANSWERS
         known_by = None if key is None else stored_key(purpose, key)
@@ -135,7 +138,8 @@ def _post_for(
     if kind == INPUTS:
         if submission.delay is not None:
             due = submission.delay.end(runtime.storage.clock.latest())
-        body |= {"inputs": checked_inputs(runtime, request, stored), "due": due, "lane": lane}
+        parcel = pack(runtime.program, request, is_first=stored is None)
+        body |= {**parcel, "due": due, "lane": lane}
     elif kind == ANSWERS:
         answers, tickets = bind_answers(runtime.program, request, stored, now)
         kind = ANSWERS if tickets else CONTINUE
@@ -158,7 +162,9 @@ def _post_for(
         )
     if kind != INPUTS and stored is not None:
         lane = lane or stored.fields().get("lane", "")
-    write = _write_for(request.thread_id, graph, stored, kind == INPUTS and not will_continue)
+    write = _write_for(
+        runtime.program, request.thread_id, stored, kind == INPUTS and not will_continue
+    )
     frame = encode_checkpoint(body)
     return Post(request.thread_id, kind, now, frame, (), graph, lane, due, False, write), tickets
 
@@ -185,22 +191,13 @@ def _refuse_if_busy(delivery: Delivery, stored: Checkpoint) -> Work[None]:
     )
 
 
-def checked_inputs(runtime: Runtime, request: Request, stored: Checkpoint | None) -> bytes:
-    """Where they do not depend on the thread, it is the caller who hears that they are invalid."""
-    program, given = runtime.program, {} if request.given is None else request.given
-    frame = frame_of(given, "inputs", MAX_REQUEST_BYTES)
-    if program.schema is not None and not program.multi_turn:
-        program.initial_state(request.inputs or {}, "the inputs", request.given)
-    elif program.multi_turn and stored is None:
-        program.next_turn(None, request.inputs or {}, request.given)
-    return frame
-
-
 def _write_for(
-    thread_id: str, graph: str, stored: Checkpoint | None, is_next: bool
+    program: Program, thread_id: str, stored: Checkpoint | None, is_next: bool
 ) -> Append | None:
+    graph = str(program.name)
     if stored is None:
-        frame = engine.first_frame(thread_id, 0, time_ns() // 1000, lifecycle.unborn(graph))
+        stamp(program, unborn := lifecycle.unborn(graph))
+        frame = engine.first_frame(thread_id, 0, time_ns() // 1000, unborn)
         return Append(frame, "queued", 0, graph)
     fields, status = stored.fields(), stored.current_status()
     if status == "running":

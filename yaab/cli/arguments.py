@@ -279,6 +279,13 @@ def _add_running(commands: _Commands) -> None:
     parser.add_argument("--once", action="store_true", help="exit when nothing more is due")
     _add_run_options(parser)
 
+    commands.on_app(
+        "checking",
+        "check",
+        "list the unfinished threads that this code could not continue",
+        "It runs the graph's migrations and no node, and writes nothing. It exits with 1 if it "
+        "finds any.",
+    )
     _add_app(commands.add("running", "draw", "print a graph as Mermaid", has_json=False))
 
 

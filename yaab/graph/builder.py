@@ -11,6 +11,7 @@ from .._program.commands import END, START
 from .._program.definition import Branch, Definition, Join, NodeOptions
 from .._program.limit import Limit
 from .._program.retry import AnyRetryPolicy, RemoteRetryPolicy
+from .._program.versions import Migrations
 from .._storage.backends.memory import MemorySaver
 from .._storage.journal import Durability
 from .._storage.saver import Checkpointer
@@ -200,6 +201,9 @@ class StateGraph(Definition, Generic[State, Deps]):
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
         inline: bool = False,
+        version: int = 1,
+        migrations: Migrations | None = None,
+        renamed: Mapping[str, str] | None = None,
     ) -> CompiledGraph[Deps, SaverT]:
         """Check the graph as a whole and make it runnable. Later changes to it have no effect.
 
@@ -212,6 +216,10 @@ class StateGraph(Definition, Generic[State, Deps]):
         "native" or "python". `tracer` is True or an OpenTelemetry tracer. `max_supersteps` and
         `max_concurrency` are for the calls that do not give their own. With `inline`, sync nodes,
         routers and handlers stay on an async caller's event loop, so they must never wait.
+
+        Raise `version` when stored threads no longer fit the code. `migrations={1: fn}` has
+        `fn(state)` turn a state of version 1 into one of version 2, when its thread is next
+        claimed. `renamed={"old": "new"}` gives the new names of nodes.
         """
         if self.state_schema is None and hasattr(self, "__orig_class__"):
             # `StateGraph[State]()` would otherwise lose the schema's reducers in silence.
@@ -229,6 +237,9 @@ class StateGraph(Definition, Generic[State, Deps]):
             max_supersteps=max_supersteps,
             max_concurrency=max_concurrency,
             inline=inline,
+            version=version,
+            migrations=migrations,
+            renamed=renamed,
         )
 
 

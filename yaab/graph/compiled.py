@@ -11,6 +11,7 @@ from .._core import choose_engine, plan_supersteps
 from .._program.definition import Definition
 from .._program.mermaid import to_mermaid
 from .._program.program import Program
+from .._program.versions import Migrations, checked_version
 from .._run import editing, streaming
 from .._run.drivers import FOR_ASYNC_CALLERS, drive
 from .._run.events import Event, check_kinds
@@ -73,6 +74,9 @@ class CompiledGraph(BackgroundRuns[Deps], Generic[Deps, SaverT]):
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
         inline: bool = False,
+        version: int = 1,
+        migrations: Migrations | None = None,
+        renamed: Mapping[str, str] | None = None,
     ) -> None:
         if durability not in get_args(Durability):
             raise GraphBuildError(
@@ -104,6 +108,7 @@ class CompiledGraph(BackgroundRuns[Deps], Generic[Deps, SaverT]):
             max_supersteps=max_supersteps,
             max_concurrency=max_concurrency,
             is_inline=bool(inline),
+            version=checked_version(version, migrations, renamed, graph.nodes),
         )
         default = MemorySaver()
         #: The package's own interface to this graph, for workers and the command line.

@@ -147,6 +147,10 @@ class InstanceSchema(Schema):
             state[key] = self.converted(key, value, state)
         return state
 
+    def migrated(self, state: State, kept: Iterable[str]) -> State:
+        """A whole state that a migration has made. It has left the keys in `kept` as they were."""
+        return self._assembled(state, self.layout, kept)
+
     def starting_values(self, declared: State) -> State:
         """A channel's default of None only says that it has none, so the field's type decides."""
         state = {key: value for key, value in self.defaults.items() if key not in self._defaulted}

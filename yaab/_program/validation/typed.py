@@ -1,6 +1,6 @@
 """Brings values into a state that pydantic validates, and notes which it has converted already."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -52,6 +52,9 @@ class Typed:
                 with suppress(SchemaViolation):  # The inputs may be about to correct it.
                     carried[key] = schema.converted(key, state[key], state)
         return carried
+
+    def migrated(self, state: State, defaults: State, kept: Iterable[str]) -> State:
+        return self.schema.migrated(copy_of(self.schema.starting_values(defaults) | state), kept)
 
     def inputs(self, inputs: State, origin: Layout | None, source: Any) -> State:
         """Those of a chat's later turn, as an update. `source` is as for `initial`."""
