@@ -13,7 +13,7 @@ from yaab._values.modules import note_compile
 #: What `--quick` leaves out of this folder. It runs everything else, so new tests join it.
 SLOW = {
     *("cli", "fuzz", "memory", "migrations", "operating", "packaging", "postgres", "redis"),
-    *("retries", "savers", "signals", "torture"),
+    *("retries", "safety", "savers", "signals", "torture"),
     *("test_benchmarks.py", "test_docs.py", "test_examples.py"),
 }
 
@@ -100,7 +100,7 @@ def redis_server():
 
 
 @pytest.fixture
-def new_place(request, tmp_path):
+def new_place(request):
     def make(kind):
         name = f"t{uuid4().hex}"
         if kind == "postgres":
@@ -110,7 +110,8 @@ def new_place(request, tmp_path):
             url = request.getfixturevalue("redis_server").url
             return Place(kind, "RedisSaver", (url,), {"prefix": name})
         if kind == "sqlite":
-            return Place(kind, "SQLiteSaver", (str(tmp_path / f"{name}.db"),))
+            path = request.getfixturevalue("tmp_path") / f"{name}.db"
+            return Place(kind, "SQLiteSaver", (str(path),))
         return Place(kind, "MemorySaver")
 
     return make

@@ -145,6 +145,7 @@ def test_each_engine_replays_each_stores_frames(golden, engine):
     assert newest("done")["state"] == newest("done in python")["state"] == FINAL_STATE
 
 
+@pytest.mark.slow
 def test_the_sqlite_file_works_without_any_extension(new_place):
     place = new_place("sqlite")
     restore(place, FOLDER)

@@ -214,6 +214,7 @@ class TestUnnamedThread:
             results = list(pool.map(app.invoke, [{"i": i} for i in range(8)]))
         assert [result.state["log"] for result in results] == [[i, i] for i in range(8)]
 
+    @pytest.mark.slow
     def test_without_one_a_server_does_not_leak(self, engine):
         app = chain(a=Logs("a"), b=Logs("b")).compile(engine=engine)
 

@@ -56,6 +56,7 @@ def play(engine, seed):
         yield root.record(step + 1, None, [engine.pack_operation([DROP, "tasks"])]), live
 
 
+@pytest.mark.slow
 @examples(60)
 @given(st.integers(0, 2**32), st.sampled_from(ENGINES))
 def test_every_frame_loads_as_the_graph_and_its_subgraph_were(seed, writer):

@@ -79,6 +79,7 @@ def test_every_stored_step_equals_the_state_that_was_live(seed):
         assert replayed(engine, reference_frames) == states
 
 
+@pytest.mark.slow
 @examples(50)
 @given(st.integers(0, 2**32), st.integers(1, 15))
 def test_a_replay_goes_on_from_an_earlier_one_and_leaves_it_alone(seed, cut):
@@ -94,6 +95,7 @@ def test_a_replay_goes_on_from_an_earlier_one_and_leaves_it_alone(seed, cut):
             engine.replay("t", frames[cut - 1 :], None, earlier)
 
 
+@pytest.mark.slow
 @examples(100)
 @given(st.integers(0, 2**32))
 def test_a_snapshot_of_the_callers_is_saved_and_never_taken_over(seed):

@@ -3,13 +3,12 @@
 import dataclasses
 from collections.abc import Iterable
 from copy import deepcopy
+from pkgutil import resolve_name
 from typing import Annotated, TypedDict
 
 import pydantic
 import pytest
-from anthropic.types import MessageParam
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, RemoveMessage
-from openai.types.chat import ChatCompletionMessageParam
 
 from tests.graphs import as_async, noop
 from tests.workflows.shapes import typed, wired
@@ -144,15 +143,19 @@ CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{
 RESULT = {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "text", "text": "x"}]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "message"),
     [
-        (ChatCompletionMessageParam, {"role": "assistant", "tool_calls": [CALL]}),
-        (MessageParam, {"role": "user", "content": [RESULT]}),
+        (
+            "openai.types.chat:ChatCompletionMessageParam",
+            {"role": "assistant", "tool_calls": [CALL]},
+        ),
+        ("anthropic.types:MessageParam", {"role": "user", "content": [RESULT]}),
     ],
 )
 def test_the_sdks_parameter_types_leave_plain_lists(kind, message):
-    field = Annotated[list[kind], add_messages]
+    field = Annotated[list[resolve_name(kind)], add_messages]
     for schema in (
         pydantic.create_model("Chat", messages=field),
         dataclasses.make_dataclass("Chat", [("messages", field)]),
