@@ -105,5 +105,6 @@ setup(
             ["hiredis", "ssl", "crypto"],
             "libhiredis-dev libssl-dev",
         ),
+        Native("_native_cipher", ["cipher/*.c"], ["openssl/evp.h"], ["crypto"], "libssl-dev"),
     ],
 )

@@ -17,6 +17,7 @@ typedef enum {
 
 enum {
     FRAME_VERSION_AT = 4,
+    FRAME_ENCRYPTED = 0x80, /* a bit of the version */
     FRAME_KIND_AT = 5,
     FRAME_LENGTH_AT = 6,
     FRAME_PARENT_AT = 10,

@@ -5,10 +5,20 @@ from enum import IntEnum
 from typing import Any, TypeAlias
 
 HEADER = struct.Struct(">5sBIQ")  # magic and version, kind, body length, parent's checksum
+VERSION_AT = 4
 KIND_AT = 5
 CHECKSUM_SIZE = 8
 OVERHEAD = HEADER.size + CHECKSUM_SIZE
 MAX_FRAME_SIZE = 256 << 20
+
+#: The bit of the version that marks an encrypted frame, and what such a frame has after its header.
+ENCRYPTED = 0x80
+KEY_ID = slice(HEADER.size, HEADER.size + 4)
+NONCE_SIZE = 12
+#: What starts anything encrypted that is no record of a thread.
+ENCRYPTED_VALUE = b"YAAB\x83\x00"
+#: What decrypting makes of a record that fails authentication. No engine takes it for a frame.
+NOT_AUTHENTIC = bytes(OVERHEAD - 1) + b"?"
 
 #: What frames replay to: (the last one's name, step and time, the raw snapshot, the raw notes that
 #: follow it, what the chain costs to load, whether the raw values may need `materialize`)
@@ -53,3 +63,7 @@ def name_of(frame: bytes) -> int:
 
 def is_full(frame: bytes) -> bool:
     return len(frame) >= OVERHEAD and frame[KIND_AT] in _FULL_KINDS
+
+
+def is_encrypted(frame: bytes) -> bool:
+    return len(frame) >= OVERHEAD and bool(frame[VERSION_AT] & ENCRYPTED)

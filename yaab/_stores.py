@@ -35,6 +35,9 @@ Lease: TypeAlias = tuple[str, str, int]
 #: left on its lease, the graph's name or None)
 ThreadRow: TypeAlias = tuple[str, str, str, int, int, int, str | None]
 
+#: The family and the name of the cell that only an encrypted store has.
+KEYRING: Final = b"keyring"
+
 #: What an operation gives for an item whose thread is locked. The item is soon sent again.
 POSTPONED: Final = object()
 

@@ -155,3 +155,11 @@ class StorageError(YaabError):
 
     #: True when the same call may succeed a moment later. Savers retry these until their timeout.
     transient = False
+
+
+class EncryptionError(StorageError):
+    """The saver's keys do not fit what is stored. Nothing was changed.
+
+    It has no keys and the store is encrypted, it lacks the key of some record, or it has keys and a
+    record is in clear. The message says which.
+    """

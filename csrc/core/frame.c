@@ -3,7 +3,7 @@
 #include "checksum.h"
 #include "encode.h"
 
-enum { OLDEST_VERSION = 2, VERSION = 3, ENCRYPTED = 0x80 };
+enum { OLDEST_VERSION = 2, VERSION = 3 };
 static const char MAGIC_AND_VERSION[FRAME_KIND_AT] = {'Y', 'A', 'A', 'B', VERSION};
 enum { LENGTH_SIZE = FRAME_PARENT_AT - FRAME_LENGTH_AT };
 
@@ -60,8 +60,8 @@ static const char *find_problem(const char *data, size_t size) {
         return version > VERSION ? "is damaged, or a newer release of yaab wrote it" : damage;
     }
     if (version > VERSION) {
-        return version & ENCRYPTED
-                   ? "is encrypted: a newer release of yaab wrote it, so upgrade to read it"
+        return version & FRAME_ENCRYPTED
+                   ? "is encrypted"
                    : "is in a later format: a newer release of yaab wrote it, so upgrade to read "
                      "it";
     }

@@ -6,7 +6,7 @@ import pytest
 
 from tests.packaging.installs import ROOT, Environment, run
 
-EXTENSIONS = {"_native", "_native_sqlite", "_native_postgres", "_native_redis"}
+EXTENSIONS = {"_native", "_native_sqlite", "_native_postgres", "_native_redis", "_native_cipher"}
 
 
 def hiding(folder, *headers):

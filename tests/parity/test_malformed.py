@@ -186,7 +186,7 @@ def test_formats_2_and_3_mix_in_one_chain(module):
     [
         (framed(FIRST[18:-8], Kind.FULL, version=1), "is not in format 2 or 3"),
         (framed(FIRST[18:-8], Kind.FULL, version=4), "later format: a newer release of yaab wrote"),
-        (framed(FIRST[18:-8], Kind.FULL, version=0x83), "encrypted: a newer release of yaab wrote"),
+        (framed(FIRST[18:-8], Kind.FULL, version=0x83), "is encrypted"),
         (b"YAAB\x04" + FIRST[5:], "is damaged, or a newer release of yaab wrote it"),
     ],
     ids=["older", "newer", "encrypted", "either"],

@@ -8,6 +8,7 @@ from xxhash import xxh3_64_digest
 
 from .._layout import (
     CHECKSUM_SIZE,
+    ENCRYPTED,
     HEADER,
     KIND_AT,
     MAX_FRAME_SIZE,
@@ -42,7 +43,6 @@ __all__ = [
 
 _MAGIC = b"YAAB"
 _OLDEST_VERSION, _VERSION = 2, 3
-_ENCRYPTED = 0x80
 # An array header and two 64-bit integers.
 _LONGEST_STAMP = 5 + 9 + 9
 
@@ -72,8 +72,8 @@ def open_frame(frame: bytes) -> Frame:
         newer = "is damaged, or a newer release of yaab wrote it"
         raise corrupt(newer if version > _VERSION else damage)
     if version > _VERSION:
-        form = "encrypted" if version & _ENCRYPTED else "in a later format"
-        raise corrupt(f"is {form}: a newer release of yaab wrote it, so upgrade to read it")
+        later = "is in a later format: a newer release of yaab wrote it, so upgrade to read it"
+        raise corrupt("is encrypted" if version & ENCRYPTED else later)
     kind = frame[KIND_AT]
     if kind > max(Kind):
         raise corrupt("is of an unknown kind")

@@ -30,6 +30,7 @@ from .writer import Writer
 if TYPE_CHECKING:
     from .cells import Cells
     from .clock import Clock
+    from .encryption.keys import Keys
     from .event_store import EventStore
     from .mailbox import Mailbox
     from .signals import Signals
@@ -42,7 +43,14 @@ _MAX_ASYNC_CALLS = 16
 class DurableStorage(Storage):
     """Keeps threads in a database, over one connection that all its callers share."""
 
-    def __init__(self, database: Database, dialer: Dialer, lease_seconds: float) -> None:
+    def __init__(
+        self, database: Database, dialer: Dialer, lease_seconds: float, keys: "Keys | None" = None
+    ) -> None:
+        self.keys = keys
+        if keys is not None:
+            from .encryption.database import encrypting
+
+            database, dialer = encrypting(database, dialer, keys)
         self.connection = SharedConnection(database, dialer)
         self.lease_seconds = lease_seconds
         self._writer = Writer(self.connection, lease_seconds, Lookout(self))
@@ -53,10 +61,21 @@ class DurableStorage(Storage):
         """Connect now instead of at the first call, so that a bad address shows at once."""
         self.connection.run(StoreRequest("connect", ()))
 
+    def thread_id_for(self, digest: bytes) -> Need | None:
+        if self.keys is None:
+            return None
+        from .encryption.database import EXCLUSIVELY
+
+        return self.request(EXCLUSIVELY, lambda database: database.thread_id_for(digest))
+
     def journal(self, thread_id: str, durability: Durability) -> Journal:
         return DurableJournal(self._own_writer(), thread_id, durability)
 
     def open_signals(self) -> "Signals":
+        if self.keys is not None:
+            from .encryption.signals import KeyedSignals
+
+            return KeyedSignals(self.connection, self.keys)
         from .broadcast.signals import BroadcastSignals
 
         return BroadcastSignals(self.connection)
@@ -204,17 +223,25 @@ class DurableSaver(Saver):
         *,
         is_server: bool = True,
         registered_only: bool = False,
+        keys: Sequence[bytes] | None = None,
     ) -> None:
         check_seconds("lease_seconds", lease_seconds, _LONGEST_LEASE_SECONDS)
         check_seconds("timeout", timeout)
         self._name = name
         dialer = Dialer(name, timeout, open_another or (lambda _: database), is_server)
-        super().__init__(
-            DurableStorage(database, dialer, lease_seconds), registered_only=registered_only
-        )
+        storage = DurableStorage(database, dialer, lease_seconds, check_keys(keys))
+        super().__init__(storage, registered_only=registered_only)
 
     def __repr__(self) -> str:
         return self._name
+
+
+def check_keys(keys: Sequence[bytes] | None) -> "Keys | None":
+    if keys is None:
+        return None
+    from .encryption.keys import Keys
+
+    return Keys(keys)
 
 
 def check_seconds(name: str, seconds: float, most: float = inf) -> None:

@@ -29,6 +29,8 @@ class Take(NamedTuple):
     now: int
     most: int
     held_until: int
+    #: The name that `queue` comes from.
+    lane: bytes
 
 
 class Contents(NamedTuple):
@@ -69,8 +71,8 @@ class DurableMailbox(Mailbox):
         return self._request(_LANES, names_of(graph, "")[0][:8])
 
     def take(self, graph: str, lane: str, now: int, count: int, hold_ms: int) -> Need:
-        queue, _ = names_of(graph, lane)
-        return self._request(_TAKE, Take(queue, now, count, storable(now + hold_ms)))
+        queue, name = names_of(graph, lane)
+        return self._request(_TAKE, Take(queue, now, count, storable(now + hold_ms), name))
 
     def urgent(self) -> Need:
         return self._request(_URGENT, None)

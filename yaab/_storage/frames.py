@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from .._core import engine
 from .._layout import KIND_AT, Kind, is_full, name_of, parent_of
 from ..exceptions import CorruptCheckpointError
-from .loading import damage_in
+from .loading import unreadable
 
 _PROGRESS_KINDS = (Kind.NOTE, Kind.PROGRESS, Kind.FULL_PROGRESS)
 
@@ -22,7 +22,7 @@ def stamp_of(thread_id: str, frame: bytes) -> Stamp:
     try:
         return Stamp(*engine.stamp(frame))
     except CorruptCheckpointError as error:
-        raise damage_in(thread_id, error) from None
+        raise unreadable(thread_id, [frame], error) from None
 
 
 def is_base(frame: bytes) -> bool:

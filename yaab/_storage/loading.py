@@ -7,9 +7,16 @@ from typing import Any, NamedTuple, TypeAlias
 from uuid import UUID
 
 from .._core import Tracker, decode_upstream, engine
+from .._layout import ENCRYPTED, ENCRYPTED_VALUE, NOT_AUTHENTIC, VERSION_AT, is_encrypted
 from .._stores import Segment
 from .._thread.lifecycle import status_of
-from ..exceptions import CorruptCheckpointError, InvalidArgumentError, ThreadStateError
+from ..exceptions import (
+    CorruptCheckpointError,
+    EncryptionError,
+    InvalidArgumentError,
+    ThreadStateError,
+    YaabError,
+)
 from .owner import Runner, current_status, runner_of
 
 MAX_THREAD_ID_BYTES = 1024
@@ -171,6 +178,32 @@ def damage_in(thread_id: str, problem: object) -> CorruptCheckpointError:
     return CorruptCheckpointError(f"thread {thread_id!r}: {problem}")
 
 
+def lacking_keys(what: str) -> EncryptionError:
+    return EncryptionError(
+        f"{what} is encrypted, and no key was given; pass keys=, or for a command set YAAB_KEYS"
+    )
+
+
+def unreadable(thread_id: str, frames: list[bytes], error: CorruptCheckpointError) -> YaabError:
+    """What to raise for frames that the engine has refused."""
+    if NOT_AUTHENTIC in frames:
+        return damage_in(thread_id, "a record fails authentication: it was changed or moved")
+    if any(map(_needs_a_key, frames)):
+        return lacking_keys(f"thread {thread_id!r}")
+    return damage_in(thread_id, error)
+
+
+def _needs_a_key(frame: bytes) -> bool:
+    """As against a frame in clear whose version is damaged."""
+    if not is_encrypted(frame) or (version := frame[VERSION_AT] ^ ENCRYPTED) not in (2, 3):
+        return False
+    try:
+        engine.stamp(frame[:VERSION_AT] + bytes([version]) + frame[VERSION_AT + 1 :])
+    except CorruptCheckpointError:
+        return True
+    return False
+
+
 def replay(
     thread_id: str,
     segment: Segment,
@@ -181,7 +214,7 @@ def replay(
     try:
         replayed = engine.replay(thread_id, segment[0], visit, earlier and earlier[2:])
     except CorruptCheckpointError as error:
-        raise damage_in(thread_id, error) from None
+        raise unreadable(thread_id, segment[0], error) from None
     return tuple.__new__(Checkpoint, (thread_id, segment[3], *replayed))
 
 
@@ -201,6 +234,8 @@ def newest(
 
 def _from_upstream(thread_id: str, segment: Segment) -> Checkpoint:
     blobs, step, _, _ = segment
+    if blobs and blobs[0].startswith(ENCRYPTED_VALUE):
+        raise lacking_keys(f"thread {thread_id!r}")
     try:
         snapshot = decode_upstream(blobs[0] if len(blobs) == 1 else b"")
         if type(snapshot) is not dict:

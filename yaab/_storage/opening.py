@@ -10,13 +10,14 @@ from .backends.postgres.saver import PostgresSaver
 from .backends.redis.saver import RedisSaver
 from .backends.sqlite.addresses import address_of, is_address
 from .backends.sqlite.saver import SQLiteSaver
+from .durable import check_keys
 from .saver import Saver
 
 _SCHEME = re.compile(r"memory:|[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _SERVER_ADDRESS = re.compile(
     r"(^|\s)(host|dbname|password)\s*=|:[^/]*@|^(postgres(ql)?|rediss?)(\+\w+)?:", re.IGNORECASE
 )
-_SHARED_OPTIONS = ("lease_seconds", "timeout")
+_SHARED_OPTIONS = ("lease_seconds", "timeout", "keys")
 
 
 def open_saver(url: str | os.PathLike[str], **options: Any) -> Saver:
@@ -34,7 +35,9 @@ def open_saver(url: str | os.PathLike[str], **options: Any) -> Saver:
     # SQLAlchemy's URLs name a driver, as in postgresql+psycopg.
     match scheme := scheme.lower().partition("+")[0]:
         case "memory":
-            # So that one call can open any store. In one process, nothing lapses or times out.
+            # So that one call can open any store. In one process, nothing lapses or times out,
+            # and nothing is at rest.
+            check_keys(options.get("keys"))
             return MemorySaver(**{k: v for k, v in options.items() if k not in _SHARED_OPTIONS})
         case "postgresql" | "postgres":
             return PostgresSaver(f"{scheme}:{rest}", **options)

@@ -108,6 +108,10 @@ class Storage(ABC):
         """Only a storage that has a mailbox is asked."""
         raise NotImplementedError
 
+    def thread_id_for(self, digest: bytes) -> Need | None:
+        """Gives the id of the thread that a key stands for. None if that is just its digest."""
+        return None
+
     def journal(self, thread_id: str, durability: Durability) -> Journal:
         """For one run."""
         return Journal(self.store, thread_id)

@@ -16,6 +16,7 @@ from .._thread.graphs import refuse_newer
 from .._thread.views import GraphResult
 from ..exceptions import (
     CorruptCheckpointError,
+    EncryptionError,
     MigrationError,
     StorageError,
     ThreadBusyError,
@@ -55,7 +56,7 @@ class Recovery:
         for thread in storage.threads("abandoned"):
             try:
                 stored = None if thread in self._foreign else storage.load(thread.thread_id)
-            except CorruptCheckpointError as error:
+            except (CorruptCheckpointError, EncryptionError) as error:
                 log.error("cannot recover thread %r: %s", thread.thread_id, error)
                 stored = None
             if stored is not None and stored.fields().get("graph") == self._runtime.program.name:

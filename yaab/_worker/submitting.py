@@ -68,8 +68,12 @@ class Submission:
         return self.request.call in (lifecycle.Call.RESUME, lifecycle.Call.ANSWER)
 
 
-def new_thread_id(graph: str, key: str | None) -> str:
-    return uuid4().hex if check_key(key) is None else stored_key("thread", f"{graph}\0{key}").hex()
+def new_thread_id(runtime: Runtime, graph: str, key: str | None) -> Work[str]:
+    if check_key(key) is None:
+        return uuid4().hex
+    digest = stored_key("thread", f"{graph}\0{key}")
+    need = runtime.storage.thread_id_for(digest)
+    return digest.hex() if need is None else (yield need)
 
 
 def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:

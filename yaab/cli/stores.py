@@ -13,6 +13,7 @@ from .._storage.backends.sqlite import saver as sqlite
 from .._storage.durable import DurableSaver
 from .._storage.opening import open_saver, sqlite_path
 from ..exceptions import InvalidArgumentError
+from .keys import keys_for
 from .probing import Probe, upstream_reader
 from .terminal import CommandError, without_logins
 
@@ -38,6 +39,7 @@ class Place:
         is_postgres = scheme.startswith("postgres")
         self.kind = "SQLite" if path is not None else "Postgres" if is_postgres else "Redis"
         self._options = _options_for(self.kind, arguments, "to-" if is_target else "")
+        self._options["keys"] = keys_for(is_target=is_target)
         self._timeout: float = self._options["timeout"]
         #: None for Redis, which has no tables to look for.
         self._probe: Probe[SqlDatabase] | None = None

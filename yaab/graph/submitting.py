@@ -222,7 +222,7 @@ class BackgroundRuns(Generic[Deps]):
         if is_new := thread_id is None:
             if resume is not UNSET or answers is not None:
                 raise InvalidArgumentError("an answer needs the thread_id of its question")
-            thread_id = submitting.new_thread_id(name, key)
+            thread_id = yield from submitting.new_thread_id(self.runtime, name, key)
         request = Request(
             inputs, thread_id, resume, answers, False, None, max_supersteps, max_concurrency
         )

@@ -8,9 +8,13 @@ from typing import Any, TypeVar
 
 from ..._stores import Channel, Connector, Lease, Operation, Read, Segment, ThreadRow, Write
 from ...exceptions import StorageError
+from ..loading import lacking_keys
 from ..migrations import Migration, migrate
 
 T = TypeVar("T")
+
+#: The features whose data a saver without keys cannot make sense of in an encrypted store.
+_ENCRYPTED_FEATURES = ("mailbox", "events", "cells")
 
 
 class VersionedDatabase(ABC):
@@ -24,11 +28,13 @@ class VersionedDatabase(ABC):
     package: str
     #: Whether connecting or reading makes the store if there is none. A write always does.
     reading_creates = True
+    #: Whether what it is given is encrypted. If not, it writes nothing to an encrypted store.
+    has_keys = False
 
     def __init__(self, connector: Connector, migrations: Sequence[Migration]) -> None:
         self.connector = connector
         self.migrations = migrations
-        self._may_read = self._may_write = False
+        self._may_read = self._may_write = self._lacks_keys = False
 
     def migrate(self) -> None:
         """Make the store or bring it up to date."""
@@ -54,7 +60,7 @@ class VersionedDatabase(ABC):
     def perform(self, requests: Sequence[tuple[Operation, Any]], /) -> list[Any]:
         operation = requests[0][0]
         guarded = self._writing if operation.writes else self._reading
-        return guarded(_function(self.package, operation), self, [item for _, item in requests])
+        return guarded(self._perform, operation, [item for _, item in requests])
 
     def renew(self, leases: Sequence[Lease], /) -> list[bool]:
         return self._writing(self._renew, leases) if leases else []
@@ -96,6 +102,9 @@ class VersionedDatabase(ABC):
         """The threads that upstream stored here, in order. It works at any version."""
 
     @abstractmethod
+    def _has_keyring(self) -> bool: ...
+
+    @abstractmethod
     def _renew(self, leases: Sequence[Lease]) -> list[bool]: ...
 
     @abstractmethod
@@ -109,7 +118,13 @@ class VersionedDatabase(ABC):
 
     def _migrate_from(self, version: int) -> None:
         migrate(self, self.migrations, version)
-        self._may_read = self._may_write = True
+        self._lacks_keys = not self.has_keys and self._has_keyring()
+        self._may_read, self._may_write = True, not self._lacks_keys
+
+    def _perform(self, operation: Operation, items: list[Any]) -> list[Any]:
+        if self._lacks_keys and operation.feature in _ENCRYPTED_FEATURES:
+            raise lacking_keys("this store")
+        return _function(self.package, operation)(self, items)
 
     def _reading(self, call: Callable[..., T], *arguments: Any) -> T:
         if not self._may_read:
@@ -123,6 +138,8 @@ class VersionedDatabase(ABC):
     def _writing(self, call: Callable[..., T], *arguments: Any) -> T:
         if not self._may_write:
             self.migrate()
+            if self._lacks_keys:
+                raise lacking_keys("this store")
         try:
             return call(*arguments)
         except StorageError as error:

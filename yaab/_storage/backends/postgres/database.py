@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...._stores import Connector, Lease, Segment, ThreadRow
+from ...._stores import KEYRING, Connector, Lease, Segment, ThreadRow
 from ....exceptions import StorageError
 from ...migrations import Migration, migrations_in
 from ..database import SqlDatabase
@@ -79,6 +79,9 @@ class PostgresDatabase(SqlDatabase):
             own = named_sql(f"{_FOLDER}/{file or 'statements'}.sql")
             sql = self._filled[name] = self._sql.fill(own[section])
         return self.connector.run([(sql, parameters)])
+
+    def _has_keyring(self) -> bool:
+        return bool(self.rows("has_cells", KEYRING))
 
     def _renew(self, leases: Sequence[Lease]) -> list[bool]:
         ids, owners, lengths = zip(*leases, strict=True)

@@ -74,7 +74,7 @@ def lanes(database: PostgresDatabase, graphs: list[bytes]) -> list[list[tuple[st
 def take(database: PostgresDatabase, takes: list[Take]) -> list[list[tuple[str, Mail]]]:
     results = []
     for each in takes:
-        rows = database.rows("mailbox.take", *each, each.now + BUSY_MS, MAX_TAKEN_BYTES)
+        rows = database.rows("mailbox.take", *each[:4], each.now + BUSY_MS, MAX_TAKEN_BYTES)
         results.append([(whose.decode(), mail) for whose, mail in mail_from(rows).items()])
     return results
 

@@ -1,5 +1,6 @@
 """The saver that keeps threads in Postgres."""
 
+from collections.abc import Sequence
 from functools import partial
 from math import ceil
 
@@ -23,6 +24,7 @@ class PostgresSaver(DurableSaver):
     connection. A run's claim on its thread lapses `lease_seconds` after its process last showed
     life. While the server is out of reach a call, this one too, tries for `timeout` seconds.
     With `registered_only`, it loads only the classes that were registered.
+    With `keys`, a list of 32-byte keys with the newest first, it encrypts what it stores.
     """
 
     def __init__(
@@ -34,12 +36,19 @@ class PostgresSaver(DurableSaver):
         lease_seconds: float = 30.0,
         timeout: float = 30.0,
         registered_only: bool = False,
+        keys: Sequence[bytes] | None = None,
     ) -> None:
         new_database = partial(open_database, dsn, table, password)
         database = new_database(timeout)
         name = f"PostgresSaver({described(parse(dsn))!r}, table={table!r})"
         super().__init__(
-            database, name, lease_seconds, timeout, new_database, registered_only=registered_only
+            database,
+            name,
+            lease_seconds,
+            timeout,
+            new_database,
+            registered_only=registered_only,
+            keys=keys,
         )
         self.table = table
         self.storage.connect()

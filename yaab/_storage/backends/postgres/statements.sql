@@ -44,6 +44,9 @@ SELECT {rebase}($1, $2, $3, $4) WHERE {is_ours};
 -- name: delete
 SELECT {remove}($1, $2) WHERE {is_ours};
 
+-- name: has_cells
+SELECT 1 FROM {cells} WHERE family = $1;
+
 -- name: risks
 SELECT name FROM unnest(ARRAY['fsync', 'synchronous_commit']) name
 WHERE current_setting(name) = 'off';

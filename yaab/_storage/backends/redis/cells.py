@@ -9,7 +9,9 @@ from .requests import COMMAND, MAY_BE_POSTPONED, how
 
 
 def read(database: RedisDatabase, cells: list[Cell]) -> list[Cell]:
-    requests = [(COMMAND, "HGET", _keys(database, cell.family)[0], cell.name) for cell in cells]
+    requests = [
+        (COMMAND, "HGET", database.keys.of_family(cell.family)[0], cell.name) for cell in cells
+    ]
     fields = database.connector.run(requests)
     return [_cell(cell.family, cell.name, field) for cell, field in zip(cells, fields, strict=True)]
 
@@ -19,7 +21,7 @@ def swap(database: RedisDatabase, swaps: list[Swap]) -> list[Any]:
     for expected, (family, name, version, due, body) in swaps:
         field = b"%016x%016d%b" % (version, due, body) if version else b""
         known = b"%016x" % expected if expected else b""
-        requests.append((script, *_keys(database, family), name, known, field))
+        requests.append((script, *database.keys.of_family(family), name, known, field))
     return [
         POSTPONED if field is None else _cell(new.family, new.name, field)
         for (_, new), field in zip(swaps, database.connector.run(requests), strict=True)
@@ -28,16 +30,13 @@ def swap(database: RedisDatabase, swaps: list[Swap]) -> list[Any]:
 
 def scan(database: RedisDatabase, scans: list[Scan]) -> list[Any]:
     script = how(database.script("cells/scan"), 2, MAY_BE_POSTPONED)
-    requests = [(script, *_keys(database, s.family), f"{s.until:016}", s.most) for s in scans]
+    requests = [
+        (script, *database.keys.of_family(s.family), f"{s.until:016}", s.most) for s in scans
+    ]
     return [
         POSTPONED if found is None else [_cell(each.family, *pair) for pair in found]
         for each, found in zip(scans, database.connector.run(requests), strict=True)
     ]
-
-
-def _keys(database: RedisDatabase, family: bytes) -> tuple[str, str]:
-    stem = f"{database.keys.prefix}{{{family.hex()}}}"
-    return stem + "cells", stem + "dues"
 
 
 def _cell(family: bytes, name: bytes, field: bytes | None) -> Cell:

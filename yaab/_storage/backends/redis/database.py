@@ -6,7 +6,7 @@ from contextlib import suppress
 from math import ceil
 
 from ...._native_redis import open_connector
-from ...._stores import Lease, ThreadRow
+from ...._stores import KEYRING, Lease, ThreadRow
 from ....exceptions import StorageError
 from ...migrations import Migration, migrations_in
 from ..database import VersionedDatabase
@@ -112,6 +112,9 @@ class RedisDatabase(VersionedDatabase):
                 [(cursor, found)] = self.connector.run([scan])
                 keys.update(found)
         return sorted({key[len(prefix) :].decode(errors="replace") for key in keys})
+
+    def _has_keyring(self) -> bool:
+        return self.connector.run([(COMMAND, "EXISTS", self.keys.of_family(KEYRING)[0])]) == [1]
 
     def _renew(self, leases: Sequence[Lease]) -> list[bool]:
         [now] = self.connector.run(["clock"])

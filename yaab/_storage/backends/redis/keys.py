@@ -20,3 +20,8 @@ class Keys:
         """Its hash and its bucket's index, which share a slot."""
         bucket = bucket_number(thread_id)
         return self.stems[bucket] + thread_id, self.indexes[bucket]
+
+    def of_family(self, family: bytes) -> tuple[str, str]:
+        """The hash of its cells and their index, which share a slot."""
+        stem = f"{self.prefix}{{{family.hex()}}}"
+        return stem + "cells", stem + "dues"

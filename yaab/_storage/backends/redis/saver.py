@@ -1,5 +1,6 @@
 """The saver that keeps threads in Redis or Valkey."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 from math import ceil
@@ -26,6 +27,7 @@ class RedisSaver(DurableSaver):
     thread lapses `lease_seconds` after its process last showed life. During an outage, a call
     keeps trying for `timeout` seconds.
     With `registered_only`, it loads only the classes that were registered.
+    With `keys`, a list of 32-byte keys with the newest first, it encrypts what it stores.
     """
 
     def __init__(
@@ -39,6 +41,7 @@ class RedisSaver(DurableSaver):
         lease_seconds: float = 30.0,
         timeout: float = 30.0,
         registered_only: bool = False,
+        keys: Sequence[bytes] | None = None,
     ) -> None:
         if isinstance(ttl_seconds, timedelta):
             ttl_seconds = ttl_seconds.total_seconds()
@@ -60,6 +63,7 @@ class RedisSaver(DurableSaver):
             timeout,
             new_database,
             registered_only=registered_only,
+            keys=keys,
         )
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from ...._stores import Connector, Lease, Segment, ThreadRow, Write
+from ...._stores import KEYRING, Connector, Lease, Segment, ThreadRow, Write
 from ....exceptions import StorageError
 from ...migrations import Migration, migrations_in
 from ..database import SqlDatabase
@@ -81,6 +81,9 @@ class SqliteDatabase(SqlDatabase):
         if self.query("journal_mode") != [("wal",)]:
             self.query("use_wal")
         self._is_in_wal = True
+
+    def _has_keyring(self) -> bool:
+        return bool(self.query("has_cells", family=KEYRING))
 
     def _renew(self, leases: Sequence[Lease]) -> list[bool]:
         requests = []

@@ -2,12 +2,13 @@
 
 import os
 import sqlite3
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from ...._core import extension
 from ....exceptions import InvalidArgumentError, StorageError
-from ...durable import DurableSaver
+from ...durable import DurableSaver, check_keys
 from ..memory import MemorySaver
 from .addresses import IN_MEMORY, address_of
 from .database import SqliteDatabase
@@ -21,11 +22,13 @@ class SQLiteSaver(DurableSaver):
     `path` may also be a `sqlite:` URL or a `file:` URI. A run's claim on its thread lapses
     `lease_seconds` after its process last showed life. While the file is locked by others, a call
     waits up to `timeout` seconds. Each is 30, unless it is given here or in the URL's query.
+    With `keys`, a list of 32-byte keys with the newest first, it encrypts what it stores.
     """
 
     def __new__(cls, path: Any = None, *arguments: Any, **options: Any) -> Any:
         # A database in memory would be lost whenever its connection is, as at a fork.
         if cls is SQLiteSaver and path is not None and address_of(path).path == IN_MEMORY:
+            check_keys(options.get("keys"))
             return MemorySaver(registered_only=options.get("registered_only", False))
         return super().__new__(cls)
 
@@ -36,6 +39,7 @@ class SQLiteSaver(DurableSaver):
         lease_seconds: float = _DEFAULT_SECONDS,
         timeout: float = _DEFAULT_SECONDS,
         registered_only: bool = False,
+        keys: Sequence[bytes] | None = None,
     ) -> None:
         self.path, seconds, must_exist = address_of(path)
         if self.path == IN_MEMORY:
@@ -58,6 +62,7 @@ class SQLiteSaver(DurableSaver):
             lambda _: open_database(file),
             is_server=False,
             registered_only=registered_only,
+            keys=keys,
         )
         self.storage.connect()
 

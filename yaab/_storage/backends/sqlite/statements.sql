@@ -108,6 +108,9 @@ WHERE key BETWEEN :id << 32 AND (:id << 32) + max(0, min(:last, 0xFFFFFFFF)) ORD
 
 -- Everything else.
 
+-- name: has_cells
+SELECT 1 FROM yaab_cells WHERE family = :family;
+
 -- name: renew
 UPDATE yaab_threads SET lease_until = {now} + :lease_ms
 WHERE thread_id = :thread_id AND status = 'running' AND owner = :owner;

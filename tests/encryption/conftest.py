@@ -1,0 +1,4 @@
+from tests.cli.conftest import yaab
+from tests.processes import spawn
+
+__all__ = ["spawn", "yaab"]

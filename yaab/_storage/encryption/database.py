@@ -1,0 +1,144 @@
+"""A Database that encrypts what it passes on to another."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Final, cast
+
+from ..._layout import parent_of
+from ..._stores import (
+    POSTPONED,
+    Channel,
+    Database,
+    Lease,
+    Operation,
+    Read,
+    Segment,
+    ThreadRow,
+    Write,
+)
+from ..backends.database import VersionedDatabase
+from ..dialing import Dialer
+from .codec import Codec
+from .keyring import NO_SECRET, Keyring
+from .keys import Keys, derive
+from .operations import TRANSLATIONS, Translation
+from .secret import Secret
+
+#: Its item is a function, which is called with the EncryptedDatabase while nobody else uses that.
+EXCLUSIVELY: Final = Operation("encryption", "exclusively")
+
+
+class EncryptedDatabase:
+    """Nothing is read or changed unless the keys open the store's keyring.
+
+    Attributes:
+        raw: The database with the ciphertext.
+    """
+
+    def __init__(self, raw: VersionedDatabase, keys: Keys) -> None:
+        raw.has_keys = True
+        self.raw, self.keys, self.keyring = raw, keys, Keyring(raw, keys)
+        #: The write that an event loop left on its way, and what was sent for it.
+        self._under_way: tuple[Write, Write] | None = None
+
+    def connect(self) -> None:
+        self.raw.connect()
+
+    def commit(self, writes: Sequence[Write], /) -> Sequence[bool | None]:
+        is_for_a_run = all([parent_of(write[1][0]) for write in writes])  # noqa: C419
+        secret = self.keyring.secret(writes=True, is_for_a_run=is_for_a_run)
+        stored = [self._stored_write(secret, write) for write in writes]
+        self._under_way = None
+        return self.raw.commit(stored)
+
+    def read(self, reads: Sequence[Read], /) -> list[Segment | None]:
+        codec = Codec(self.keys, self.keyring.secret())
+        return [
+            segment and codec.clear_segment(read[0], segment)
+            for read, segment in zip(reads, self.raw.read(reads), strict=True)
+        ]
+
+    def try_nonblocking(self, operation: str, item: Write | Read, /) -> list[Any] | int | None:
+        if operation == "read":
+            return self._try_to_read(cast(Read, item))
+        write = cast(Write, item)
+        secret = self.keyring.at_hand(writes=True, is_for_a_run=bool(parent_of(write[1][0])))
+        if secret is None:
+            return None
+        self._under_way = write, self._stored_write(secret, write)
+        outcome = self.raw.try_nonblocking(operation, self._under_way[1])
+        if isinstance(outcome, list):
+            self._under_way = None
+        return outcome
+
+    def perform(self, requests: Sequence[tuple[Operation, Any]], /) -> list[Any]:
+        operation = requests[0][0]
+        if operation == EXCLUSIVELY:
+            return [function(self) for _, function in requests]
+        if (how := TRANSLATIONS.get(operation[:2])) is None:
+            if not operation.writes:
+                return self.raw.perform(requests)
+            how = Translation()
+        secret = self.keyring.secret(writes=how.encrypts, is_for_a_run=operation.is_for_runs)
+        codec = Codec(self.keys, secret)
+        results = self.raw.perform([(operation, how.item(codec, item)) for _, item in requests])
+        return [
+            result if result is POSTPONED else how.result(codec, item, result)
+            for (_, item), result in zip(requests, results, strict=True)
+        ]
+
+    def renew(self, leases: Sequence[Lease], /) -> list[bool]:
+        return self.raw.renew(leases)
+
+    def threads(self, status: str | None, after: str | None, limit: int, /) -> list[ThreadRow]:
+        return self.raw.threads(status, after, limit)
+
+    def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool | None:
+        secret = self.keyring.secret(writes=True)
+        [base] = Codec(self.keys, secret).stored_frames(thread_id, (base,))
+        return self.raw.trim(thread_id, number, secret.cipher.stored_name(checksum), base)
+
+    def delete(self, thread_id: str, head: int, /) -> bool | None:
+        return self.raw.delete(thread_id, self.keyring.secret().cipher.stored_name(head))
+
+    def open_channel(self, perform: Callable[[Operation, Any], Any], /) -> Channel:
+        return self.raw.open_channel(perform)
+
+    def disconnect(self) -> None:
+        self._under_way = None
+        self.keyring.doubt()
+        self.raw.disconnect()
+
+    def thread_id_for(self, digest: bytes) -> str:
+        """A thread that was made before the store was encrypted, or in another, keeps its id."""
+        ring = self.keyring.read()
+        own, *earlier = (
+            (digest if each == NO_SECRET else derive(each, b"thread id", digest, len(digest))).hex()
+            for each in (ring.material, *ring.earlier)
+        )
+        segments = self.read([(each, None, False) for each in earlier]) if earlier else []
+        return next((each for each, found in zip(earlier, segments, strict=True) if found), own)
+
+    def _stored_write(self, secret: Secret, write: Write) -> Write:
+        """The database takes an exchange up again only for the very object that began it."""
+        if (under_way := self._under_way) is not None and under_way[0] is write:
+            return under_way[1]
+        frames = Codec(self.keys, secret).stored_frames(write[0], write[1])
+        return write[0], tuple(frames), *write[2:]
+
+    def _try_to_read(self, read: Read) -> list[Any] | int | None:
+        if (secret := self.keyring.at_hand(writes=False, is_for_a_run=False)) is None:
+            return None
+        outcome = self.raw.try_nonblocking("read", read)
+        if not isinstance(outcome, list) or outcome[0] is None:
+            return outcome
+        return [Codec(self.keys, secret).clear_segment(read[0], outcome[0])]
+
+
+def encrypting(database: Database, dialer: Dialer, keys: Keys) -> tuple[Database, Dialer]:
+    """The same two, with keys."""
+
+    def encrypted(raw: Database) -> Database:
+        return EncryptedDatabase(cast(VersionedDatabase, raw), keys)
+
+    return encrypted(database), replace(dialer, open=lambda wait: encrypted(dialer.open(wait)))
