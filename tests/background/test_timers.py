@@ -9,6 +9,7 @@ from tests.background.helpers import DAY, let_pass, log_of, naps, reaches
 from tests.graphs import AT_ONCE, Asks, Boom, Logs, asked, chain, siblings, unwired
 from tests.stores import Keeper
 from tests.waiting import PATIENCE, until
+from yaab._worker.attending import Attendance
 from yaab.exceptions import InvalidArgumentError, StepLimitError, ThreadStateError, WaitTimeoutError
 from yaab.graph import START, GraphContext, MemorySaver, Send, StateGraph
 
@@ -145,6 +146,23 @@ class TestDeadlines:
         let_pass(app, 2 * DAY)
         with app.worker():
             assert log_of(run) == [True]
+
+    def test_an_answer_in_time_wins_over_a_worker_that_has_taken_the_thread(
+        self, place, monkeypatch
+    ):
+        def attend_after_the_answer(attendance, mail):
+            if not runs:
+                runs.append(early.submit(thread_id="t", resume=True))
+            return attend(attendance, mail)
+
+        graph, attend, runs = chain(ask=asks_within(DAY, default=False)), Attendance.attend, []
+        monkeypatch.setattr(Attendance, "attend", attend_after_the_answer)
+        with place.open() as ours, place.open() as theirs:
+            early, late = graph.compile(ours, name="job"), graph.compile(theirs, name="job")
+            early.invoke({}, thread_id="t")
+            let_pass(late, 2 * DAY)
+            with late.worker():
+                assert reaches(early, "t", "done").state["log"] == log_of(runs[0]) == [True]
 
     def test_without_a_default_it_raises_in_the_node_each_time_that_runs(self):
         def node(state, ctx):

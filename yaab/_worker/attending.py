@@ -80,6 +80,8 @@ class Attendance:
                 return (yield from self._plan(fields, None))
             if status == "running" or self.takes_no_more:
                 return (yield from self._plan(fields, now + BUSY_MS * (status == "running")))
+            if _is_past_a_deadline(fields, now) and (yield from self._has_new_mail()):
+                continue
             letters = delivery.live(fields)
             if (job := _job_for(fields, status, letters, now)) is None:
                 if note := _tidying_note(fields, status, letters):
@@ -111,6 +113,12 @@ class Attendance:
         """After its run was handed over."""
         yield self.delivery.plan(self._graph, "", 0, None, [])
         self._runtime.storage.signals.announce(work_topic(self._graph))
+
+    def _has_new_mail(self) -> Work[bool]:
+        """An answer that came between the mail and the load is in time, and no fence guards it."""
+        version = self.delivery.version
+        yield from self.delivery.fetch()
+        return self.delivery.version != version
 
     def _run(self, stored: Checkpoint, call: Call, letter: Letter | None) -> Work[Ending | None]:
         """None if the thread or the request is left for other code."""
@@ -214,6 +222,13 @@ def _job_for(
         for letter in of_kind(letters, INPUTS)[:1]:
             return (Call.DEQUEUE, letter) if letter.body["due"] <= now else None
     return None
+
+
+def _is_past_a_deadline(fields: Any, now: int) -> bool:
+    return "is_timed" in fields and any(
+        wait["kind"] in ("question", "message") and wait.get("deadline", now + 1) <= now
+        for _, _, wait in open_waits(tasks_in(fields))
+    )
 
 
 def _tidying_note(fields: Any, status: str, letters: list[Letter]) -> dict[str, Any] | None:
