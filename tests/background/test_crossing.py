@@ -1,6 +1,7 @@
 """Requests, cancels, edits and deletions that cross on one thread."""
 
 import os
+import threading
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.waiting import PATIENCE, until
 from yaab._run import consulting, saving
 from yaab._storage import alerts
 from yaab._storage.mailbox import MAX_ENTRIES
+from yaab._worker.attending import Attendance
 from yaab.exceptions import RunCancelledError, ThreadBusyError, ThreadStateError
 from yaab.graph import MemorySaver
 
@@ -216,3 +218,23 @@ def test_a_second_cancel_is_heeded_too_and_does_not_stop_the_runs_next_call():
     with pytest.raises(RunCancelledError):
         call.result()
     assert app.invoke(thread_id="t").state["log"] == ["gate", "later"]
+
+
+def test_a_slow_worker_does_not_tidy_away_the_request_of_a_new_thread_of_the_same_id(
+    saver, monkeypatch
+):
+    app, is_made_again = chain(a=Logs("a")).compile(saver, name="job"), threading.Event()
+    run_of = Attendance._run
+
+    def dawdles(*arguments):
+        ending = yield from run_of(*arguments)
+        assert is_made_again.wait(PATIENCE)
+        return ending
+
+    monkeypatch.setattr(Attendance, "_run", dawdles)
+    with app.worker(concurrency=1):
+        app.submit({}, thread_id="t").result(PATIENCE)
+        saver.delete_thread("t")
+        again = app.submit({"log": ["again"]}, thread_id="t")
+        is_made_again.set()
+        assert log_of(again) == ["again", "a"]

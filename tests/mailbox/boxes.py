@@ -22,9 +22,10 @@ def record(after=None, **snapshot):
 FIRST = record()
 
 
-def a_post(thread_id, body=b"", due=None, *, kind="message", keys=(), lane="l", **fields):
+def a_post(thread_id, body=b"", due=None, *, kind="message", keys=(), lane="l", time=0, **fields):
+    """At time 0, a thread's positions count from 1."""
     keys = [os.urandom(16), *keys]
-    return Post(thread_id, kind, 7, body, keys, lane=lane, due=due, **{"graph": "g"} | fields)
+    return Post(thread_id, kind, time, body, keys, lane=lane, due=due, **{"graph": "g"} | fields)
 
 
 class Box:

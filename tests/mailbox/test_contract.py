@@ -19,6 +19,7 @@ from yaab._storage.mailbox import (
     Post,
     Posted,
     Verdict,
+    first_position,
 )
 from yaab.exceptions import InvalidArgumentError
 from yaab.graph import START, MemorySaver, StateGraph
@@ -47,13 +48,13 @@ def test_entries_keep_their_order_and_positions_are_never_reused(box):
     assert [box.post("t", body) for body in bodies] == [
         Posted(Verdict.STORED, n) for n in (1, 2, 3)
     ]
-    assert box.peek("t") == Mail(3, [Entry(n, "message", 7, b) for n, b in enumerate(bodies, 1)])
+    assert box.peek("t") == Mail(3, [Entry(n, "message", 0, b) for n, b in enumerate(bodies, 1)])
     assert (box.bodies("t", after=2), box.peek("t", after=3)) == ([b"c"], Mail(3, []))
     for _ in range(2):
         box.plan("t", None, remove=[1, 3, 77])
     assert box.post("t", b"d", kind="request").position == 4
     assert box.peek("t") == Mail(
-        4, [Entry(2, "message", 7, bodies[1]), Entry(4, "request", 7, b"d")]
+        4, [Entry(2, "message", 0, bodies[1]), Entry(4, "request", 0, b"d")]
     )
     assert box.lanes() == {}
 
@@ -146,7 +147,7 @@ def test_the_earliest_are_taken_and_come_back_after_the_hold(box):
     assert (box.lanes(), box.lanes("h"), box.take(9)) == ({"l": 10, "aside": 5}, {"l": 1}, {})
     taken = box.take(30, count=2)
     assert [(name, mail.entries) for name, mail in taken.items()] == [
-        ("t10", [Entry(1, "message", 7, b"10")]),
+        ("t10", [Entry(1, "message", 0, b"10")]),
         ("t20", []),
     ]
     assert taken["t10"].version == box.peek("t10").version > 1
@@ -207,7 +208,14 @@ def test_deleting_a_thread_leaves_nothing_for_the_next_of_its_id(box):
     box.saver.delete_thread("t")
     assert (box.peek("t"), box.lanes(), box.urgent()) == (Mail(0, []), {"l": 2}, [])
     assert box.post("t") == Posted(Verdict.UNKNOWN)
-    assert box.create("t", keys=[b"k"]) == Posted(Verdict.STORED, 1)
+    now = 1_800_000_000_000
+    verdict, position, _ = box.create("t", keys=[b"k"], time=now)
+    assert (verdict, position) == (Verdict.STORED, first_position(now))
+    assert box.post("t", time=now + 5).position == position + 1
+    assert box.peek("t") == Mail(
+        position + 1,
+        [Entry(position, "message", now, b""), Entry(position + 1, "message", now + 5, b"")],
+    )
     assert box.bodies("u") == [b"stays"]
 
 

@@ -196,7 +196,7 @@ def test_migrations_are_numbered_without_gaps_and_never_change():
             1: "e273dca1",
             2: "aecfb7e2",
             3: "d97c0171",
-            4: "5e54aa1c",
+            4: "28db31f4",
             5: "7c166394",
             6: "314edad0",
             7: "e8c6c157",

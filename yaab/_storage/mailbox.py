@@ -1,6 +1,6 @@
 """What waits for a thread outside its chain, and when somebody should look at the thread.
 
-A thread has an inbox of entries. Their positions count from 1, are never used again, and become
+A thread has an inbox of entries. Their positions count up by one, are never used again, and become
 visible in order. It has keys, each of which names the position that it came with, and stays until
 the thread is deleted. And it has one slot on the agenda: a graph, a lane and the time at which it
 is due. The slot's version shows whether anybody has touched it since it was read.
@@ -66,6 +66,14 @@ class Post(NamedTuple):
     due: int | None = None
     is_urgent: bool = False
     write: Append | None = None
+
+
+def first_position(time: int) -> int:
+    """That of a thread's first entry, which is posted at `time`. The version leaps as far.
+
+    A worker may still hold the positions and the version of a deleted thread of the same id.
+    """
+    return time * 16 + 1
 
 
 class Posted(NamedTuple):

@@ -21,6 +21,7 @@ from ..mailbox import (
     Post,
     Posted,
     Verdict,
+    first_position,
 )
 
 
@@ -67,6 +68,8 @@ class MemoryMailbox(Mailbox):
         self._boxes: dict[str, _Box] = {}
         self._lanes_by_graph: dict[str, dict[str, _Lane]] = {}
         self._urgent: dict[str, set[int]] = {}
+        #: The highest position or version that a deleted thread had.
+        self._last_deleted = 0
 
     def post(self, post: Post) -> Need:
         return _Locked(self._post, post)
@@ -96,6 +99,7 @@ class MemoryMailbox(Mailbox):
                 return False
             self._move(thread_id, box, None)
             self._boxes.pop(thread_id, None)
+            self._last_deleted = max(self._last_deleted, box.last_position, box.version)
             self._urgent.pop(thread_id, None)
             return True
 
@@ -115,6 +119,9 @@ class MemoryMailbox(Mailbox):
         elif not self._exists(thread_id):
             return Posted(Verdict.UNKNOWN)
         self._boxes[thread_id] = box
+        if not box.last_position:  # In memory, a thread's whole life may fit in a millisecond.
+            box.last_position = max(first_position(post.time) - 1, self._last_deleted)
+            box.version += box.last_position
         position = box.last_position = box.last_position + 1
         box.entries[position] = Entry(position, post.kind, post.time, post.body)
         box.keys.update(dict.fromkeys(post.keys, position))

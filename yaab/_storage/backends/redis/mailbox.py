@@ -26,6 +26,7 @@ from ...mailbox import (
     Post,
     Posted,
     Verdict,
+    first_position,
 )
 from .database import RedisDatabase
 from .requests import COMMAND, MAY_BE_POSTPONED, how
@@ -46,7 +47,10 @@ def post(database: RedisDatabase, posts: list[Post]) -> list[Any]:
         entry = ("", "") if kind is None else (_letters(kind, is_urgent), _packed(kind, time, body))
         slot = "" if due is None else _slot(*names_of(graph, lane), due)
         thread = database.keys.of_thread(thread_id)
-        requests.append((script, *thread, *record, now, ttl_ms, MAX_ENTRIES, *entry, slot, *keys))
+        entry_and_slot = *entry, slot, first_position(time)
+        requests.append(
+            (script, *thread, *record, now, ttl_ms, MAX_ENTRIES, *entry_and_slot, *keys)
+        )
     results: list[Any] = []
     for reply in database.connector.run(requests):
         if reply is None:

@@ -25,6 +25,7 @@ from ...mailbox import (
     Post,
     Posted,
     Verdict,
+    first_position,
 )
 from .database import Request, SqliteDatabase
 
@@ -40,6 +41,7 @@ def post(database: SqliteDatabase, posts: list[Post]) -> list[Posted]:
             is_urgent=int(each.is_urgent),
             most=MAX_ENTRIES,
             time=each.time,
+            first=first_position(each.time),
             body=each.body,
             **_slot(each),
             **_record(each.write),

@@ -24,9 +24,12 @@ CASE
     ELSE 0
 END
 
+-- name: next
+CASE last_position WHEN 0 THEN :first ELSE last_position + 1 END
+
 -- name: judge
 -- The verdict, the next position, and the first known key's position and index.
-SELECT {verdict}, ifnull((SELECT last_position FROM yaab_agenda WHERE thread = {thread}), 0) + 1,
+SELECT {verdict}, ifnull((SELECT {next} FROM yaab_agenda WHERE thread = {thread}), :first),
     position, key_index
 FROM (SELECT known.position, min(given.key) AS key_index {known_keys})
 
@@ -35,7 +38,7 @@ FROM (SELECT known.position, min(given.key) AS key_index {known_keys})
 
 -- name: add_entry
 ON CONFLICT (thread) DO UPDATE SET
-    version = version + 1, last_position = last_position + 1,
+    version = version + {next} - last_position, last_position = {next},
     queue = CASE WHEN {is_earlier} THEN :queue ELSE queue END,
     lane = CASE WHEN {is_earlier} THEN :lane ELSE lane END,
     due = CASE WHEN {is_earlier} THEN :due ELSE due END;
@@ -48,7 +51,7 @@ WHERE thread = {thread} AND changes()
 
 -- name: post
 {judge};
-INSERT INTO yaab_agenda SELECT {thread}, 1, 1, :due, :queue, :lane WHERE {verdict} = 0
+INSERT INTO yaab_agenda SELECT {thread}, :first, :first, :due, :queue, :lane WHERE {verdict} = 0
 {add_entry};
 
 -- name: post_with_record
@@ -62,7 +65,7 @@ ON CONFLICT (thread_id) DO UPDATE SET
     updated_at = {now}, lease_until = {now}, graph = {new_graph};
 INSERT INTO yaab_records
 SELECT (id << 32) + sequence, :frame FROM yaab_threads WHERE thread_id = :thread_id AND changes();
-INSERT INTO yaab_agenda SELECT {thread}, 1, 1, :due, :queue, :lane WHERE changes()
+INSERT INTO yaab_agenda SELECT {thread}, :first, :first, :due, :queue, :lane WHERE changes()
 {add_entry};
 
 -- name: peek

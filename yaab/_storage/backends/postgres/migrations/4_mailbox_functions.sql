@@ -108,18 +108,19 @@ BEGIN
             END IF;
 
             verdict := 0;
-            place := coalesce(box.last_position, 0) + 1;
+            -- `first_position`, or the next.
+            place := coalesce(nullif(box.last_position, 0), times[i] * 16) + 1;
             IF dues[i] >= 0 AND (box.due IS NULL OR dues[i] < box.due) THEN
                 box.queue := queues[i];
                 box.lane := lanes[i];
                 box.due := dues[i];
             END IF;
             IF box.version IS NULL THEN
-                INSERT INTO {agenda} VALUES (box.thread, 1, place, box.due, box.queue, box.lane);
+                INSERT INTO {agenda} VALUES (box.thread, place, place, box.due, box.queue, box.lane);
             ELSE
                 UPDATE {agenda} a
-                SET version = a.version + 1, last_position = place, due = box.due,
-                    queue = box.queue, lane = box.lane
+                SET version = a.version + place - a.last_position, last_position = place,
+                    due = box.due, queue = box.queue, lane = box.lane
                 WHERE a.thread = box.thread;
             END IF;
             INSERT INTO {inbox}

@@ -2,19 +2,20 @@
 --
 -- The first 8 arguments are append.lua's, and are empty if there is no record. `letters` follow the
 -- position in `pending`, and are empty to look the keys up. The keys come last.
-local now, ttl, most, letters, content, new_slot = unpack(ARGV, 9, 14)
+local now, ttl, most, letters, content, new_slot, first = unpack(ARGV, 9, 15)
 -- include: check_schema
 -- include: mailbox/box
 local function refuse(...)
   -- include: assert_primary
   return {...}
 end
-for at = 15, box[3] and #ARGV or 0 do
+for at = 16, box[3] and #ARGV or 0 do
   local position = call('HGET', thread, 'k' .. ARGV[at])
-  if position then return refuse(1, tonumber(position), at - 15) end
+  if position then return refuse(1, tonumber(position), at - 16) end
 end
 if letters == '' then return refuse(2, 0) end
-local position = (box[3] or 0) + 1
+local last = tonumber(box[3] or 0)
+local position = last > 0 and last + 1 or tonumber(first)
 if position > tonumber(most) and #letters == 1
     and select(2, pending:gsub(' ', ' ')) >= tonumber(most) then
   return refuse(5, 0)
@@ -33,11 +34,11 @@ end
 
 local number = string.format('%d', position)
 local fields = {'position', number, 'e' .. number, content}
-for at = 15, #ARGV do
+for at = 16, #ARGV do
   fields[#fields + 1] = 'k' .. ARGV[at]
   fields[#fields + 1] = number
 end
-version, pending = version + 1, pending .. number .. letters .. ' '
+version, pending = version + position - last, pending .. number .. letters .. ' '
 if new_slot ~= '' and (slot == '' or tonumber(new_slot:sub(34, 49)) < tonumber(slot:sub(34, 49))) then
   slot = new_slot
 end
