@@ -31,7 +31,7 @@ static inline int clamp_depth(Py_ssize_t depth) { return (int)Py_MIN(Py_MAX(dept
 #define SNAPSHOT_NAMES(X) X(state) X(tasks) X(graph) X(frontier) X(arg)
 #define OTHER_NAMES(X)                                                                             \
     X(value) X(path) X(last_value) X(append) X(add) X(bit_length) X(to_bytes) X(from_bytes)
-#define CATALOG_NAMES(X) X(shapes)
+#define CATALOG_NAMES(X) X(shapes) X(send) X(throw)
 #define LOOP_NAMES(X) X(plain) X(updates) X(step) X(progress) X(is_stored) X(last_frame)
 #define STATUS_NAMES(X) X(status) X(running) X(done)
 #define CORE_NAMES(X)                                                                              \

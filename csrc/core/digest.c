@@ -29,7 +29,7 @@ static void put_word(unsigned char *bytes, uint64_t word) {
     }
 }
 
-static uint64_t mix(uint64_t kind, uint64_t first, uint64_t second) {
+static inline Py_ALWAYS_INLINE uint64_t mix(uint64_t kind, uint64_t first, uint64_t second) {
     unsigned char words[24];
     put_word(words, kind);
     put_word(words + 8, first);

@@ -11,6 +11,7 @@
 #include "operation.h"
 #include "structures.h"
 #include "replay.h"
+#include "stepping.h"
 #include "tracker.h"
 #include "watch.h"
 #include "whole.h"
@@ -191,7 +192,8 @@ static int native_exec(PyObject *module) {
         return -1;                                                                                 \
     }
     CORE_NAMES(INTERN)
-    if (structures_start(core) < 0 || add_type(module, &tracker_spec) < 0) {
+    if (structures_start(core) < 0 || add_type(module, &tracker_spec) < 0 ||
+        add_type(module, &stepping_spec) < 0) {
         return -1;
     }
     return add_type(module, &memory_store_spec);

@@ -30,10 +30,10 @@ def run_call(
     events: EventQueue | None = None,
     tracing: Tracing | None = None,
 ) -> Work[GraphResult]:
-    stored, request.stored = request.stored, None
-    if stored is None:
-        segment = journal.read()
-        if segment is not None and isinstance(segment, Need):
+    if (stored := request.stored) is not None:
+        request.stored = None
+    elif (segment := journal.read()) is not None:
+        if isinstance(segment, Need):
             segment = yield segment
         stored = segment and newest(request.thread_id, segment)
         del segment

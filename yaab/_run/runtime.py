@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
+from .._core import NATIVE, engine
 from .._needs import T, Work
 from .._program.program import Program
 from .._storage.backends.memory import MemoryStorage
@@ -18,6 +19,7 @@ from .request import Request
 
 # An attribute of an Enum is slow to get.
 _RESTART: Final = Call.RESTART
+_STEPPING: Final = engine.Stepping if NATIVE else None
 
 
 @dataclass(slots=True)
@@ -40,21 +42,22 @@ class Runtime:
 
     def start(self, request: Request, events: EventQueue | None = None) -> Work[GraphResult]:
         """The work of one call. Nothing happens until a driver steps it."""
+        program, storage = self.program, self.storage
         if not request.is_named and current_scope() is not None:
             journal: Journal = NestedJournal(request.thread_id)
-        elif request.is_named or self.storage is not self.default_storage:
-            journal = self.storage.journal(request.thread_id, self.durability)
+        elif request.is_named or storage is not self.default_storage:
+            journal = storage.journal(request.thread_id, self.durability)
         else:
             journal = self.default_storage.unnamed_journal(
                 request.thread_id, request.call is _RESTART
             )
-        catalog = self.program.catalog
-        if self.storage.registered_only:
+        catalog = program.catalog
+        if storage.registered_only:
             catalog = catalog.for_saver(registered_only=True)
         if self.tracer is None:
-            return catalog.during(run_call(self.program, self.storage, request, journal, events))
+            return catalog.during(run_call(program, storage, request, journal, events), _STEPPING)
         from .tracing import Spans
 
         spans = Spans(self.tracer, request.thread_id)
-        work = catalog.during(run_call(self.program, self.storage, request, journal, events, spans))
-        return spans.run(self.program.name, work)
+        work = catalog.during(run_call(program, storage, request, journal, events, spans))
+        return spans.run(program.name, work)

@@ -80,11 +80,16 @@ class Catalog:
             self._check_grounds()
         return _IN_USE_ALREADY if self is CATALOG.get() else _Use(self)
 
-    def during(self, work: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
-        """The same work, with this catalog in use whenever it is stepped."""
+    def during(self, work: Generator[Any, Any, T], native: Any = None) -> Generator[Any, Any, T]:
+        """The same work, with this catalog in use whenever it is stepped.
+
+        `native` is the native engine's `Stepping`, which does that in less time.
+        """
         if self._grounds:
             self._check_grounds()
-        return work if self is COMMON is CATALOG.get() else self._stepping(work)
+        if self is COMMON and self is CATALOG.get():
+            return work
+        return self._stepping(work) if native is None else native(work, CATALOG, self)
 
     def forget(self) -> None:
         self._grounds.clear()

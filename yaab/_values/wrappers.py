@@ -39,5 +39,7 @@ def url_form(cls: type) -> Form:
 
 def _derives(cls: type, module: str, *names: str) -> bool:
     """A module that is not imported has no subclasses."""
-    bases = filter(None, (class_in(namespace_of(module), name) for name in names))
+    if (namespace := namespace_of(module)) is None:
+        return False
+    bases = filter(None, (class_in(namespace, name) for name in names))
     return any(type.__subclasscheck__(base, cls) for base in bases)

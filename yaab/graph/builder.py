@@ -126,11 +126,11 @@ class StateGraph(Definition, Generic[State, Deps]):
                 f"node {name!r} must be callable, a graph, or an object with invoke or ainvoke, "
                 f"not {type(fn).__name__}"
             )
-        if not isinstance(retry, AnyRetryPolicy | None):
+        if retry is not None and not isinstance(retry, AnyRetryPolicy):
             raise GraphBuildError(f"retry= of node {name!r} must be a retry policy")
         if on_error is not None and not callable(on_error):
             raise GraphBuildError(f"on_error= of node {name!r} must be callable")
-        if not isinstance(limit, Limit | None):
+        if limit is not None and not isinstance(limit, Limit):
             raise GraphBuildError(f"limit= of node {name!r} must be a Limit, not {limit!r:.40}")
         if timeout is not None:
             _check_timeout(name, body, timeout)
@@ -269,6 +269,8 @@ def _name_for(fn: object) -> str:
 
 
 def _node_name(name: object) -> str:
+    if type(name) is str:
+        return name
     if not isinstance(name, str):
         raise GraphBuildError(f"a node's name is a str, not {type(name).__name__}")
     # The plain text of a str enum, or of any other subclass.

@@ -21,13 +21,16 @@ from .._storage.backends.memory import MemorySaver
 from .._storage.foreign import storage_of
 from .._storage.journal import Durability
 from .._storage.loading import ThreadId, check_count, check_step, check_thread_id
-from .._storage.saver import Checkpointer
+from .._storage.saver import Checkpointer, Saver
 from .._thread.views import GraphResult, StateSnapshot
 from .._thread.waits import UNSET
 from ..exceptions import GraphBuildError, InvalidArgumentError
 from .submitting import BackgroundRuns, Deps
 
 SaverT = TypeVar("SaverT", bound=Checkpointer, covariant=True, default=Checkpointer)
+
+# Testing for a protocol would take a quarter of the time of compiling a small graph.
+_CHECKPOINTERS = (Saver, Checkpointer)
 
 
 class RunOptions(TypedDict, Generic[Deps], total=False):
@@ -124,7 +127,7 @@ class CompiledGraph(BackgroundRuns[Deps], Generic[Deps, SaverT]):
 
     @checkpointer.setter
     def checkpointer(self, checkpointer: Checkpointer) -> None:
-        if isinstance(checkpointer, type) or not isinstance(checkpointer, Checkpointer):
+        if isinstance(checkpointer, type) or not isinstance(checkpointer, _CHECKPOINTERS):
             raise GraphBuildError(
                 "a checkpointer is an object with put, get and history, such as SQLiteSaver(path); "
                 f"got a {type(checkpointer).__name__}"
