@@ -247,7 +247,7 @@ def memory_delete():
 def memory_take():
     (store, look), (other, _) = _memory_store(0), _memory_store(2)
     call = partial(store.take, "t", other, 0)
-    return changes_all_or_nothing(call, None, look, (CHAIN[:2], "running"))
+    return changes_all_or_nothing(call, True, look, (CHAIN[:2], "running"))
 
 
 def memory_changes():

@@ -110,6 +110,8 @@ def test_trim_and_delete_reach_each_node_and_upstreams_key(saver, redis_cluster,
 @pytest.mark.parametrize("first", ["index", "thread:t"])
 def test_a_run_goes_on_while_its_slot_migrates(connect, redis_cluster, prefix, first, ttl_seconds):
     saver = connect(redis_cluster.url, ttl_seconds=ttl_seconds)
+    # The saver uses its own database in the background, to look for cancels.
+    database = database_of(connect(redis_cluster.url, ttl_seconds=ttl_seconds))
 
     def migrate():
         [key] = redis_cluster.keys(f"{prefix}*{first}")
@@ -117,8 +119,8 @@ def test_a_run_goes_on_while_its_slot_migrates(connect, redis_cluster, prefix, f
             yield
             move(key)
             yield
-            [row] = database_of(saver).threads("running", None, 9)
-            assert database_of(saver).renew([("t", row[2], 60_000)]) == [True]
+            [row] = database.threads("running", None, 9)
+            assert database.renew([("t", row[2], 60_000)]) == [True]
             yield
             move(*set(redis_cluster.keys(f"{prefix}{{[0-9]*")) - {key})
             yield
@@ -127,7 +129,7 @@ def test_a_run_goes_on_while_its_slot_migrates(connect, redis_cluster, prefix, f
     app = counter(7, lambda state: next(stages, None)).compile(saver)
     assert app.invoke({}, thread_id="t").state["n"] == 7
     assert [state["n"] for state in states(saver, "t")] == list(range(8))
-    assert listed(database_of(saver), "done") == ["t"]
+    assert listed(database, "done") == ["t"]
 
 
 def test_a_change_of_status_waits_until_thread_and_index_are_together(saver, redis_cluster, prefix):

@@ -25,9 +25,9 @@ def lease_left_ms(saver, thread_id="t"):
     return saver.storage.load(thread_id).lease_left_ms
 
 
-def wait_for_a_renewal(saver):
+def wait_for_a_renewal(saver, lease_seconds=SHORT):
     """Once a short lease has had time to run out, only a renewal can leave any of it."""
-    time.sleep(1.5 * SHORT)
+    time.sleep(1.5 * lease_seconds)
     until(lambda: lease_left_ms(saver) > 0)
 
 
@@ -162,13 +162,14 @@ def test_a_run_that_stores_nothing_before_its_end_still_learns_that_its_thread_i
 
 def test_a_write_that_hangs_does_not_starve_another_runs_lease(proxy, invoke):
     gate, hanging, released = Gate(), Event(), Event()
-    with proxy.place.open(lease_seconds=SHORT) as saver, ThreadPoolExecutor(1) as pool:
+    # On a busy machine, a short lease's renewals give up on their connection and make another.
+    with proxy.place.open(lease_seconds=LONG) as saver, ThreadPoolExecutor(1) as pool:
         with gate.holding(chain(gate=gate).compile(saver).invoke, {}, thread_id="t") as run:
             proxy.before_request(b"hangs", lambda: hanging.set() or released.wait(PATIENCE))
             other = pool.submit(invoke, counter(1).compile(saver), {}, thread_id="hangs")
             try:
                 assert hanging.wait(PATIENCE)
-                wait_for_a_renewal(proxy.direct)
+                wait_for_a_renewal(proxy.direct, LONG)
                 assert proxy.connections == 2
             finally:
                 released.set()

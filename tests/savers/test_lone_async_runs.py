@@ -79,7 +79,7 @@ def test_it_needs_no_other_os_thread_and_keeps_no_descriptor(saver, patient):
 def test_other_tasks_get_turns_however_fast_the_answers_come(new_place):
     async def main(saver):
         turns = []
-        app = counter(10**9, lambda state: turns and {"n": 10**9}).compile(saver)
+        app = counter(10**9, lambda state: turns and state["n"] and {"n": 10**9}).compile(saver)
         asyncio.get_running_loop().call_later(0.05, turns.append, 1)
         return await app.ainvoke({}, thread_id="t", max_supersteps=10**6)
 
