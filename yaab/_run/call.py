@@ -1,5 +1,7 @@
 """One call on a thread: read it, claim it, advance it, and leave it."""
 
+from weakref import ref
+
 from .._needs import Need, Work
 from .._program.program import Program
 from .._storage.alerts import HANDLERS
@@ -60,7 +62,8 @@ def run_call(
         owner = journal.begin(tracker.snapshot.get("graph"), stored)
         del stored, admitted, progress
         try:
-            HANDLERS[owner] = _heed_cancels, run
+            # Weakly, as the run refers to its task, which may be dropped with its loop.
+            HANDLERS[owner] = _heed_cancels, ref(run)
             lifecycle.claim(tracker.snapshot, owner)
             if (delivery := request.delivery) is not None:
                 delivery.mark_claim(tracker.snapshot)
@@ -111,7 +114,8 @@ def run_call(
     return result
 
 
-def _heed_cancels(run: Run) -> None:
+def _heed_cancels(reference: ref[Run]) -> None:
     from .cancelling import heed_cancels
 
-    heed_cancels(run)
+    if (run := reference()) is not None:
+        heed_cancels(run)
