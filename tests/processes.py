@@ -62,8 +62,11 @@ class Child(Line):
         self._process.join(PATIENCE)
         return self._process.exitcode
 
+    def is_alive(self):
+        return self._process.is_alive()
+
     def kill(self):
-        if self._process.is_alive():
+        if self.is_alive():
             self._process.kill()
         self._process.join()
 
