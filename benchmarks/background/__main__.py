@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from benchmarks.background.running import Library, empty_store, temporal_server
+from benchmarks.background.side import Program
 from benchmarks.contenders import DBOS, Environment
 
 STORES = ("Postgres", "SQLite", "Redis", "PgBouncer")
@@ -21,6 +22,7 @@ _PEERS_DIVISOR = 15
 @dataclass(frozen=True)
 class Row:
     label: str
+    program: Program
     trial: str
     size: int
     #: By store, the least lead over DBOS, or else the most milliseconds.
@@ -28,7 +30,6 @@ class Row:
     most_ms: dict[str, int]
     #: A rate is taken in one process, and a delay with the worker in another.
     is_rate: bool = False
-    has_streams: bool = False
 
     def text(self, figure: float) -> str:
         return f"{figure:,.0f} a second" if self.is_rate else f"{figure:.1f} ms"
@@ -37,33 +38,43 @@ class Row:
 _THREE_TIMES = dict.fromkeys(STORES[:3], 3)
 ROWS = {
     "runs": Row(
-        "three-step runs, 200 submitters", "runs_from_many", 6000, {"Postgres": 20}, {}, True
+        "three-step runs, 200 submitters",
+        "count",
+        "runs_from_many",
+        6000,
+        {"Postgres": 20},
+        {},
+        is_rate=True,
     ),
-    "serial": Row("three-step runs, one submitter", "runs_from_one", 3000, {}, {}, True),
+    "serial": Row(
+        "three-step runs, one submitter", "count", "runs_from_one", 3000, {}, {}, is_rate=True
+    ),
     "submit": Row(
         "from `submit` to the first node",
+        "stamp",
         "submit_to_node",
         30,
         {"Postgres": 5, "Redis": 5},
         {"SQLite": 25, "PgBouncer": 150},
     ),
-    "send": Row("from `send` to the node", "send_to_node", 20, _THREE_TIMES, {}),
-    "emit": Row("from `emit` to a follower", "emit_to_follower", 40, _THREE_TIMES, {}, False, True),
+    "send": Row("from `send` to the node", "listen", "send_to_node", 20, _THREE_TIMES, {}),
+    "emit": Row("from `emit` to a follower", "speak", "emit_to_follower", 40, _THREE_TIMES, {}),
     "events": Row(
         "stored events, 200 runs at once",
+        "speak",
         "stored_events",
         60_000,
         dict.fromkeys(STORES[:3], 10),
         {},
         is_rate=True,
-        has_streams=True,
     ),
 }
 
 
 def measure(library: Library, store: AbstractContextManager[str], row: Row, size: int) -> float:
-    with store as address, nullcontext() if row.is_rate else library.worker(address):
-        return float(library.measure(address, f"trials:{row.trial}", size, works=row.is_rate))
+    with store as address, nullcontext() if row.is_rate else library.worker(address, row.program):
+        trial = f"trials:{row.trial}"
+        return float(library.measure(address, row.program, trial, size, works=row.is_rate))
 
 
 @cache
@@ -90,7 +101,7 @@ def compared(name: str, store: str, given: argparse.Namespace) -> list[str]:
         lead_text = f"{lead:.1f}x"
         if least := row.leads.get(store):
             target = _judged(f"{least}x", lead >= least)
-    if "temporal" in given.peers and store == "SQLite" and not row.has_streams:
+    if "temporal" in given.peers and store == "SQLite" and row.program != "speak":
         fewer = max(2, peers_size // 4) if row.is_rate else size
         temporal = row.text(measure(_TEMPORAL, temporal_server(given.temporal), row, fewer))
     return [row.label, store, row.text(ours), dbos, lead_text, target, temporal]
@@ -99,9 +110,9 @@ def compared(name: str, store: str, given: argparse.Namespace) -> list[str]:
 def sleeping(store: str, given: argparse.Namespace) -> Iterator[list[str]]:
     for size in given.sleepers:
         with empty_store(store) as address:
-            OURS.measure(address, "sleepers:fill", size, works=False)
+            OURS.measure(address, "nap", "sleepers:fill", size, works=False)
             seconds = 5 * min(1, given.scale)
-            memory, poll, share = OURS.measure(address, "sleepers:idle", seconds, works=True)
+            memory, poll, share = OURS.measure(address, "nap", "sleepers:idle", seconds, works=True)
         ours = f"{memory:.0f} MiB, {poll:.2f} ms a poll, {share:.2f}% of a core"
         target = _judged("under 1%", share < 1)
         yield [f"an idle worker among {size:,} sleeping threads", store, ours, "", "", target, ""]
@@ -110,7 +121,7 @@ def sleeping(store: str, given: argparse.Namespace) -> Iterator[list[str]]:
 def timers(store: str, given: argparse.Namespace) -> list[str]:
     size = max(2, round(10_000 * given.scale))
     with empty_store(store) as address:
-        middle, last = OURS.measure(address, "sleepers:timers", size, works=True)
+        middle, last = OURS.measure(address, "nap", "sleepers:timers", size, works=True)
     ours = f"late by {middle:.2f} s at the median, {last:.2f} s at most"
     target = "all fire, none early, none twice: met"  # Or the measurement has raised.
     return [f"{size:,} timers due in one second", store, ours, "", "", target, ""]

@@ -8,7 +8,7 @@ from typing import Any
 
 from dbos import DBOS
 
-from benchmarks.background.side import Program, Side
+from benchmarks.background.side import Side
 from benchmarks.libraries.dbos_workflow import config_for
 
 _POLL_SECONDS = 0.01
@@ -72,9 +72,7 @@ class Dbos(Side):
     async def opened(self, *, works: bool) -> AsyncIterator[None]:
         url = self.address if "://" in self.address else f"sqlite:///{self.address}"
         DBOS(config=config_for(url) | {"notification_listener_polling_interval_sec": _POLL_SECONDS})
-        self._workflows = {
-            name: DBOS.workflow(name=name)(program) for name, program in self._programs().items()
-        }
+        self._workflow = DBOS.workflow(name=self.program)(self._programs()[self.program])
         DBOS.listen_queues([_QUEUE] if works else [])
         DBOS.launch()
         await DBOS.register_queue_async(_QUEUE, polling_interval_sec=_POLL_SECONDS)
@@ -83,8 +81,8 @@ class Dbos(Side):
         finally:
             await asyncio.to_thread(DBOS.destroy)
 
-    async def submit(self, program: Program, argument: Any = None) -> Any:
-        return await DBOS.enqueue_workflow_async(_QUEUE, self._workflows[program], argument)
+    async def submit(self, argument: Any = None) -> Any:
+        return await DBOS.enqueue_workflow_async(_QUEUE, self._workflow, argument)
 
     async def result(self, handle: Any) -> Any:
         return await handle.get_result(polling_interval_sec=_POLL_SECONDS)

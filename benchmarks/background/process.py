@@ -6,8 +6,10 @@ import sys
 from pkgutil import resolve_name
 
 
-async def main(side_name: str, address: str, works: bool, trial: str | None, size: int) -> None:
-    side = resolve_name(f"{__package__}.{side_name}")(address)
+async def main(
+    side_name: str, address: str, program: str, works: bool, trial: str | None, size: int
+) -> None:
+    side = resolve_name(f"{__package__}.{side_name}")(address, program)
     async with side.opened(works=works):
         if trial is None:
             print(json.dumps("ready"), flush=True)

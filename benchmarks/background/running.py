@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks import servers
+from benchmarks.background.side import Program
 from benchmarks.contenders import CHECKOUT, Environment
 
 _PATIENCE_SECONDS = 600
@@ -26,14 +27,14 @@ class Library:
     #: None for the interpreter that runs our side.
     environment: Environment | None = None
 
-    def measure(self, address: str, trial: str, size: int, *, works: bool) -> Any:
-        command = self._command(address, works, trial, size)
+    def measure(self, address: str, program: Program, trial: str, size: int, *, works: bool) -> Any:
+        command = self._command(address, program, works, trial, size)
         printed = subprocess.check_output(command, cwd=CHECKOUT, timeout=_PATIENCE_SECONDS)
         return json.loads(printed)
 
     @contextmanager
-    def worker(self, address: str) -> Iterator[None]:
-        command, pipe = self._command(address, True, None, 0), subprocess.PIPE
+    def worker(self, address: str, program: Program) -> Iterator[None]:
+        command, pipe = self._command(address, program, True, None, 0), subprocess.PIPE
         with subprocess.Popen(command, cwd=CHECKOUT, stdin=pipe, stdout=pipe) as process:
             try:
                 if process.stdout is None or not process.stdout.readline():

@@ -83,4 +83,4 @@ async def timers(side: Yaab, size: int) -> list[float]:
 
 
 async def _put_to_sleep(side: Yaab, thread_id: str, until: datetime) -> GraphResult:
-    return await side.app.ainvoke({"program": "nap", "until": until}, thread_id=thread_id)
+    return await side.app.ainvoke({"value": until}, thread_id=thread_id)

@@ -13,7 +13,7 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from benchmarks.background.side import Program, Side
+from benchmarks.background.side import Side
 
 _QUEUE = "runs"
 _PATIENCE = timedelta(minutes=1)
@@ -70,9 +70,9 @@ class Temporal(Side):
             workflow_runner=UnsandboxedWorkflowRunner(),
         )
 
-    async def submit(self, program: Program, argument: Any = None) -> Any:
+    async def submit(self, argument: Any = None) -> Any:
         return await self._client.start_workflow(
-            Programs.run, args=[program, argument], id=uuid4().hex, task_queue=_QUEUE
+            Programs.run, args=[self.program, argument], id=uuid4().hex, task_queue=_QUEUE
         )
 
     async def result(self, handle: Any) -> Any:

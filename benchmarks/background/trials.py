@@ -27,7 +27,7 @@ async def _runs_a_second(side: Side, size: int, at_once: int) -> float:
     """From the first submit until the last result has been read from the store."""
     for count in _WARM_UPS, size:
         started = time.monotonic()
-        handles = await in_lanes(lambda n: side.submit("count", n), range(count), at_once)
+        handles = await in_lanes(side.submit, range(count), at_once)
         # The last first, so that a library that polls for results spends little on that.
         await side.result(handles[-1])
         results = await in_lanes(side.result, handles, AT_ONCE)
@@ -41,14 +41,14 @@ async def submit_to_node(side: Side, size: int) -> float:
     for _ in range(_WARM_UPS + size):
         await _let_idle()
         started = time.monotonic()
-        delays.append(await _result_later(side, await side.submit("stamp")) - started)
+        delays.append(await _result_later(side, await side.submit()) - started)
     return _median_ms(delays)
 
 
 async def send_to_node(side: Side, size: int) -> float:
     delays = []
     for _ in range(_WARM_UPS + size):
-        handle = await side.submit("listen")
+        handle = await side.submit()
         await asyncio.sleep(0.08)  # For the run to reach its wait.
         await _let_idle()
         started = time.monotonic()
@@ -58,7 +58,7 @@ async def send_to_node(side: Side, size: int) -> float:
 
 
 async def emit_to_follower(side: Side, size: int) -> float:
-    handle = await side.submit("speak", [_WARM_UPS + size, 0.033])
+    handle = await side.submit([_WARM_UPS + size, 0.033])
     heard = [(number, time.monotonic() - at) async for number, at in side.follow(handle)]
     check([number for number, _ in heard] == list(range(_WARM_UPS + size)), "the stream")
     return _median_ms([delay for _, delay in heard])
@@ -69,7 +69,7 @@ async def stored_events(side: Side, size: int) -> float:
     runs = min(AT_ONCE, size)
     for count, each in (_WARM_UPS, 1), (runs, size // runs):
         started = time.monotonic()
-        handles = await asyncio.gather(*(side.submit("speak", [each, 0]) for _ in range(count)))
+        handles = await asyncio.gather(*(side.submit([each, 0]) for _ in range(count)))
         for handle in handles:
             await side.result(handle)
         seconds = time.monotonic() - started

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
@@ -38,31 +38,35 @@ async def speak(state: State, ctx: GraphContext) -> None:
 
 
 async def nap(state: State, ctx: GraphContext) -> None:
-    ctx.sleep(state["until"])
+    ctx.sleep(state["value"])
     WAKINGS.append((ctx.thread_id, time.time()))
 
 
-def programs() -> StateGraph:
-    """One graph has them all, so that one worker runs them."""
-    graph = StateGraph()
-    for node in stamp, listen, speak, nap:
-        graph.add_node(node.__name__, node)
-    for name in "count", "second", "third":
-        graph.add_node(name, add_one)
-    graph.add_edge("count", "second").add_edge("second", "third")
-    return graph.add_conditional_edges(START, lambda state: state["program"])
+def graph_of(program: Program) -> StateGraph:
+    nodes: dict[str, list[Callable[..., Any]]] = {
+        "count": [add_one] * 3,
+        "stamp": [stamp],
+        "listen": [listen],
+        "speak": [speak],
+        "nap": [nap],
+    }
+    graph, last = StateGraph(), START
+    for number, node in enumerate(nodes[program]):
+        graph.add_node(name := f"step {number}", node).add_edge(last, name)
+        last = name
+    return graph
 
 
 class Yaab(Side):
     @asynccontextmanager
     async def opened(self, *, works: bool) -> AsyncIterator[None]:
         async with open_saver(self.address) as self.saver:
-            self.app = programs().compile(self.saver, name=GRAPH)
+            self.app = graph_of(self.program).compile(self.saver, name=GRAPH)
             async with self.app.worker(concurrency=_CONCURRENCY) if works else nullcontext():
                 yield
 
-    async def submit(self, program: Program, argument: Any = None) -> RunHandle:
-        return await self.app.asubmit({"program": program, "value": argument})
+    async def submit(self, argument: Any = None) -> RunHandle:
+        return await self.app.asubmit({"value": argument})
 
     async def result(self, handle: RunHandle) -> Any:
         return (await handle.aresult()).state["value"]

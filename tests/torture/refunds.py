@@ -12,7 +12,7 @@ import pytest
 
 from tests.torture.sizes import size
 from tests.waiting import PATIENCE
-from yaab.exceptions import RunCancelledError, ThreadStateError
+from yaab.exceptions import RunCancelledError, RunFailedError, ThreadStateError
 from yaab.graph import START, Channel, Limit, StateGraph
 
 #: For the runs of some clients, and for one node of every run.
@@ -115,13 +115,18 @@ class Client:
             assert (await self._app.aget_state(self.thread_id)).status == "cancelled"
             with pytest.raises(RunCancelledError):
                 await run.aresult(PATIENCE)
+        except RunFailedError as error:
+            self._count_as_given_up(error)
         else:
             self._check_state(self._inputs, (await run.aresult(PATIENCE)).state, self._verdict)
             assert self._events[-1].data.state == self.states[0]
         self._check_events()
         if self._queued is not None:
             inputs, queued = self._queued
-            self._check_state(inputs, (await queued.aresult(4 * PATIENCE)).state, "too late")
+            try:
+                self._check_state(inputs, (await queued.aresult(4 * PATIENCE)).state, "too late")
+            except RunFailedError as error:
+                self._count_as_given_up(error)
         else:
             await self._check_replay()
 
@@ -171,6 +176,11 @@ class Client:
             self._has_cancelled = True
             await self._app.acancel(self.thread_id)
 
+    def _count_as_given_up(self, error):
+        """By chance, four kills in a row may hit one task. It is then taken to be their cause."""
+        assert "abandoned 4 times" in str(error)
+        self._tally["runs given up"] += 1
+
     def _check_state(self, inputs, state, verdict):
         assert state.items() >= inputs.items()
         assert (state["paid"], state["spare"]) == (list(range(inputs["payments"])), None)
@@ -200,7 +210,7 @@ class Client:
     async def _check_replay(self):
         """A follower who comes afterwards, and stays, gets the same stored events."""
         replayed = []
-        with suppress(RunCancelledError):
+        with suppress(RunCancelledError, RunFailedError):
             async for event in self._app.afollow(self.thread_id):
                 replayed.append(event)
         assert _stored(replayed) == _stored(self._events)

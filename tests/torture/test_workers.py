@@ -89,9 +89,13 @@ def test_kills_and_a_crash_lose_nothing_and_repeat_nothing(store, ledger, random
             mishaps.insert(KILLS // 2, crash)
         asyncio.run(serve(clients, mishaps, random, tally))
 
-        assert tally["runs done"] + tally["runs cancelled"] == tally["runs"]
+        assert (
+            sum(tally[f"runs {how}"] for how in ("done", "cancelled", "given up")) == tally["runs"]
+        )
+        assert tally["runs given up"] <= KILLS // 40
         assert tally["kills"] == KILLS
-        assert {row.status for row in saver.threads(limit=RUNS)} <= {"done", "cancelled"}
+        statuses = {row.status for row in saver.threads(limit=RUNS)}
+        assert statuses <= {"done", "cancelled", "failed"}
         lines = [line.split() for line in ledger.entries()]
         audit_effects(saver, clients, lines, tally)
         for limit in TENANT, BANK:
