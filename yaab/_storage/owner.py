@@ -67,7 +67,7 @@ def _unique_name() -> str:
 
     Random bytes would take a system call, which costs a short run a tenth of its time.
     """
-    return f"{(_identity or identify()).prefix}{time_ns():x}.{next(_serials)}"
+    return f"{(_identity or identify()).prefix}{time_ns()}.{next(_serials)}"
 
 
 def runner_of(owner: str, lease_left_ms: int | None) -> Runner:
