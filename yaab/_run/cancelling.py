@@ -37,7 +37,7 @@ _POLL_SECONDS: Final = 0.02
 
 def apply_cancels(delivery: Delivery, stored: Checkpoint | None) -> Work[Checkpoint | None]:
     """Returns the thread as it is then. If it is running, the cancel is left to its runner."""
-    while stored is not None:
+    while stored is not None and of_kind(delivery.letters, CANCEL):
         fields = stored.fields()
         cancels = of_kind(delivery.live(fields), CANCEL)
         if stored.current_status() == "running":
