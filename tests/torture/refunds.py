@@ -16,7 +16,7 @@ from yaab.exceptions import RunCancelledError, RunFailedError, ThreadStateError
 from yaab.graph import START, Channel, Limit, StateGraph
 
 #: For the runs of some clients, and for one node of every run.
-TENANT, BANK = Limit("tenant", concurrency=size(2, 6)), Limit("bank", concurrency=size(3, 10))
+TENANT, BANK = Limit("tenant", concurrency=size(2, 3)), Limit("bank", concurrency=size(3, 5))
 TOKENS = 4
 NODES = ["reserve", "rest", "collect", "approve", "pay"]
 
