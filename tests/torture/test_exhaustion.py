@@ -11,6 +11,7 @@ from unittest.mock import patch
 import pytest
 
 from benchmarks import servers
+from tests.entry_points import ainvoke
 from tests.graphs import Logs, as_async, chain
 from tests.postgres.servers import sql
 from tests.redis.servers import ask
@@ -147,12 +148,14 @@ def test_a_postgres_that_reports_a_full_disk_stops_a_run_until_there_is_room(
 def run_out_of_descriptors(parent, place):
     with place.open() as saver:
         app = chain(a=Logs("a"), b=as_async(Logs("b"))).compile(saver)
-        app.invoke({}, thread_id="warm-up")
+        # Not with invoke, whose event loop would be kept for the next call.
+        ainvoke(app, {}, thread_id="warm-up")
         with (
             limited(resource.RLIMIT_NOFILE, 3),
             pytest.raises(OSError, match="Too many open files") as kept,
         ):
             app.invoke({}, thread_id="t")
+        assert "new_event_loop" in [entry.name for entry in kept.traceback]
         return app.invoke(thread_id="t").state["log"], kept.type
 
 

@@ -13,9 +13,11 @@ from tests.torture.sizes import size
 from tests.waiting import PATIENCE
 
 PROGRAM = """
-import asyncio, itertools, sys, threading, time
+import asyncio, itertools, logging, sys, threading, time
 from yaab.graph import *
 
+# A program that lasts long enough is told that a stock Redis keeps no AOF.
+logging.getLogger("yaab.savers").addFilter(lambda record: "(AOF)" not in record.getMessage())
 saver = {place.saver_class}(*{place.arguments!r}, **{place.options!r})
 graph = StateGraph(channels={{"n": Channel("add", 0), "log": Channel("append")}})
 graph.add_node("count", lambda state: {{"n": 1, "log": [state["n"]]}})
