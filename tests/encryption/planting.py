@@ -82,12 +82,12 @@ def check_what_was_planted(saver, ordered, *, has_cells=True, **options):
     assert [past.step for past in app.history(ordered)] == [1, 0]
 
 
-def raw_data(place):
+def raw_data(place, suffixes="*"):
     """SQLite's files, a pg_dump of the store's tables, or all that Redis has under the prefix."""
     [address] = place.arguments
     if place.kind == "sqlite":
         # In another process, since closing a file drops all of this one's locks on it.
-        files = sorted(Path(address).parent.glob(f"{Path(address).name}*"))
+        files = sorted(Path(address).parent.glob(f"{Path(address).name}{suffixes}"))
         return subprocess.check_output(["cat", *files])
     if place.kind == "postgres":
         pg_dump, tables = postgres_program().with_name("pg_dump"), f"{place.options['table']}*"

@@ -11,10 +11,11 @@ from .event_store import PAGE, Chunk, EventStore, Expiry, Page
 from .operations import OperationRequest
 
 _APPEND: Final = Operation("events", "append", is_for_runs=True)
-_READ: Final = Operation("events", "read", writes=False, is_for_runs=True)
 _DUE: Final = Operation("events", "due", writes=False)
 _PUT_OFF: Final = Operation("events", "put_off")
 _REMOVE: Final = Operation("events", "remove")
+#: It takes a `Page`.
+READ: Final = Operation("events", "read", writes=False, is_for_runs=True)
 #: It gives the Expiry of each of a thread's logs.
 LOGS: Final = Operation("events", "logs", writes=False)
 
@@ -34,7 +35,7 @@ class DurableEventStore(EventStore):
         return list(map(self._outcome_of, requests))
 
     def read(self, page: Page) -> Need:
-        return self._request(_READ, page)
+        return self._request(READ, page)
 
     def due(self, now: int, most: int) -> Need:
         return self._request(_DUE, (now, most))
@@ -61,7 +62,7 @@ def copy_logs(
     for thread_id, logs in zip(ids, source(LOGS, ids), strict=True):
         for _, log, due, _ in logs if logs and is_level(thread_id) else ():
             start = 1
-            while bodies := source(_READ, [Page(thread_id, log, start)])[0]:
+            while bodies := source(READ, [Page(thread_id, log, start)])[0]:
                 numbered = enumerate(bodies, start)
                 target(_APPEND, [Chunk(thread_id, log, *each, "", due) for each in numbered])
                 start += PAGE

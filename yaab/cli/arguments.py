@@ -11,6 +11,7 @@ _STORE = "a SQLite file, or a postgresql://, redis:// or rediss:// URL"
 _EPILOG = f"""\
 STORE is {_STORE}.
 MODULE:APP names a compiled graph, as in shop.orders:app or orders.py:app.
+YAAB_KEYS holds an encrypted store's keys, newest first, in hexadecimal or base64.
 `yaab COMMAND --help` says more about each command.
 
 exit codes:
@@ -223,11 +224,20 @@ def _add_upkeep(commands: _Commands) -> None:
         "copying",
         "copy",
         "copy threads to another store",
-        "It overwrites nothing. Run it again to finish an interrupted copy, or to add newer steps.",
+        "It overwrites nothing. Run it again to finish an interrupted copy, or to add newer steps. "
+        "TARGET is encrypted with YAAB_KEYS, unless YAAB_TARGET_KEYS has other keys or is 'none'.",
     )
     parser.add_argument("target", metavar="TARGET", help="a store, which is created if need be")
     _add_threads(parser)
     _add_ttl(parser, "--to-ttl")
+
+    commands.on_store(
+        "rekeying",
+        "rekey",
+        "encrypt a store with the first key of YAAB_KEYS",
+        "It rotates keys beside live runs. Stop a store's workers before it is first encrypted. "
+        "Run it again if it is interrupted.",
+    )
 
     commands.on_store(
         "migrating",

@@ -51,6 +51,8 @@ def copy(arguments: Namespace) -> Exit:
         # This refuses a mistyped id before the target is created.
         threads = each_thread(place, source, arguments.threads, "copying")
         with Place(arguments, is_target=True).open() as target:
+            if target.storage.keys is not None:
+                _pass_on_secrets(source, target)
             copier = _Copier(source, target)
             for thread_id, segment in threads:
                 copier.add(thread_id, segment)
@@ -64,6 +66,21 @@ def copy(arguments: Namespace) -> Exit:
         others = f"{present:,} already there, {len(skipped):,} skipped"
         say(f"{counted(copied, 'thread')} copied, {others}")
     return Exit.FAILED if skipped else Exit.OK
+
+
+def _pass_on_secrets(source: DurableSaver, target: DurableSaver) -> None:
+    """So that `submit` finds a copied thread by its key, as its id rests on one of them."""
+    from .._storage.encryption.database import exclusively
+    from .._storage.encryption.keyring import NO_SECRET
+
+    secrets = [NO_SECRET]
+    if source.storage.keys is not None:
+        ring = exclusively(source.storage.perform, lambda database: database.keyring.read())
+        secrets = [ring.material, *ring.earlier]
+    exclusively(
+        target.storage.perform,
+        lambda database: database.keyring.change(lambda ring: ring.knowing(secrets)),
+    )
 
 
 class _Copier:

@@ -19,9 +19,14 @@ _PARTS = {
     "sqlite": ("_native_sqlite", "libsqlite3-dev", "python"),
     "postgres": ("_native_postgres", "libpq-dev", "missing"),
     "redis": ("_native_redis", "libhiredis-dev libssl-dev", "missing"),
+    "encryption": ("_native_cipher", "libssl-dev", "python"),
 }
-_PACKAGES = ("pydantic", "msgpack", "xxhash", "tqdm", "cronsim", "numpy", "opentelemetry-api")
-_OPTIONAL = {"numpy": "for arrays in state", "opentelemetry-api": "for tracing: yaab-sdk[otel]"}
+_PACKAGES = ("pydantic", "msgpack", "xxhash", "tqdm", "cronsim")
+_OPTIONAL = {
+    "numpy": "for arrays in state",
+    "opentelemetry-api": "for tracing: yaab-sdk[otel]",
+    "cryptography": "for keys= without its C extension",
+}
 
 
 class _Part(NamedTuple):
@@ -33,7 +38,7 @@ class _Part(NamedTuple):
 def doctor(arguments: Namespace) -> Exit:
     parts = {name: _check(*part) for name, part in _PARTS.items()}
     versions = {"yaab": __version__, "python": platform.python_version(), **_libraries(parts)}
-    packages = {name: _installed(name) for name in _PACKAGES}
+    packages = {name: _installed(name) for name in (*_PACKAGES, *_OPTIONAL)}
     store = None if arguments.store is None else _examine(arguments)
     if arguments.json:
         found = {name: part._asdict() for name, part in parts.items()}

@@ -60,15 +60,19 @@ class Codec:
         place = joined("upstream", thread_id, step)
         return self.keys.decrypt(blob, place, f"thread {thread_id!r}: a record of upstream's")
 
-    def stored_entry(self, thread_id: str, entry: Entry) -> Entry:
+    def stored_letter(self, thread_id: str, kind: str, time: int, body: bytes) -> bytes:
         """The store picks an entry's position, so that cannot be part of its place."""
-        place = joined("entry", thread_id, entry.kind, entry.time)
-        return entry._replace(body=self.keys.newest.encrypt(entry.body, place))
+        return self.keys.newest.encrypt(body, joined("letter", thread_id, kind, time))
+
+    def clear_letter(self, thread_id: str, kind: str, time: int, body: bytes) -> bytes:
+        what = f"thread {thread_id!r}: a message or a request"
+        return self.keys.decrypt(body, joined("letter", thread_id, kind, time), what)
+
+    def stored_entry(self, thread_id: str, entry: Entry) -> Entry:
+        return entry._replace(body=self.stored_letter(thread_id, *entry[1:]))
 
     def clear_entry(self, thread_id: str, entry: Entry) -> Entry:
-        place = joined("entry", thread_id, entry.kind, entry.time)
-        what = f"thread {thread_id!r}: a message or a request"
-        return entry._replace(body=self.keys.decrypt(entry.body, place, what))
+        return entry._replace(body=self.clear_letter(thread_id, *entry[1:]))
 
     def stored_chunk(self, thread_id: str, log: int, number: int, body: bytes) -> bytes:
         return self.keys.newest.encrypt(body, joined("chunk", thread_id, log, number))

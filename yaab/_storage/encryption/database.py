@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Final, cast
+from typing import Any, Final, TypeVar, cast
 
 from ..._layout import parent_of
 from ..._stores import (
@@ -18,11 +18,14 @@ from ..._stores import (
 )
 from ..backends.database import VersionedDatabase
 from ..dialing import Dialer
+from ..durable_event_store import Perform
 from .codec import Codec
 from .keyring import NO_SECRET, Keyring
 from .keys import Keys, derive
 from .operations import TRANSLATIONS, Translation
 from .secret import Secret
+
+T = TypeVar("T")
 
 #: Its item is a function, which is called with the EncryptedDatabase while nobody else uses that.
 EXCLUSIVELY: Final = Operation("encryption", "exclusively")
@@ -133,6 +136,12 @@ class EncryptedDatabase:
         if not isinstance(outcome, list) or outcome[0] is None:
             return outcome
         return [Codec(self.keys, secret).clear_segment(read[0], outcome[0])]
+
+
+def exclusively(perform: Perform, function: Callable[[EncryptedDatabase], T]) -> T:
+    """Blocks. The function is called again after an outage, so it must be safe to repeat."""
+    result: T = perform(EXCLUSIVELY, [function])[0]
+    return result
 
 
 def encrypting(database: Database, dialer: Dialer, keys: Keys) -> tuple[Database, Dialer]:

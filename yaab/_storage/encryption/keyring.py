@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf
 from time import monotonic
 from typing import Any, Final
@@ -45,7 +45,7 @@ class Keyring:
 
     def __init__(self, database: Database, keys: Keys) -> None:
         self._database, self._keys = database, keys
-        self._cells = Cells(self._perform)
+        self._cells = Cells(partial(perform_now, database))
         self._cell = Cell(KEYRING, KEYRING)
         #: As last found in the store.
         self._ring: Ring | None = None
@@ -117,13 +117,15 @@ class Keyring:
         earlier, has_remains = decode_checkpoint(clear)
         return Ring(material, tuple(envelopes), tuple(earlier), has_remains)
 
-    def _perform(self, operation: Operation, items: Sequence[Any]) -> list[Any]:
-        results = self._database.perform([(operation, item) for item in items])
-        if any(result is POSTPONED for result in results):
-            error = StorageError(LOCKED)
-            error.transient = True
-            raise error
-        return results
+
+def perform_now(database: Database, operation: Operation, items: Sequence[Any]) -> list[Any]:
+    """For one who has the database to itself, and is called again if something is locked."""
+    results = database.perform([(operation, item) for item in items])
+    if any(result is POSTPONED for result in results):
+        error = StorageError(LOCKED)
+        error.transient = True
+        raise error
+    return results
 
 
 def _damaged() -> StorageError:

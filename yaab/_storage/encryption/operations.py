@@ -11,7 +11,7 @@ from ...exceptions import YaabError
 from ..cells import Cell, Swap
 from ..durable_mailbox import Contents, Restore, Take, lane_from, names_of
 from ..event_store import Chunk, Page
-from ..mailbox import Entry, Mail, Plan, Post
+from ..mailbox import Mail, Plan, Post
 from .codec import Codec
 from .keys import in_clear
 
@@ -45,7 +45,7 @@ def _stored_post(codec: Codec, post: Post) -> Post:
         return post
     if (write := post.write) is not None:
         write = write._replace(frame=codec.stored_frames(thread_id, (write.frame,))[0])
-    body = codec.stored_entry(thread_id, Entry(0, post.kind, post.time, post.body)).body
+    body = codec.stored_letter(thread_id, post.kind, post.time, post.body)
     return post._replace(body=body, lane=codec.stored_lane(post.lane), write=write)
 
 

@@ -103,15 +103,21 @@ class RedisDatabase(VersionedDatabase):
 
     def upstream_ids(self) -> list[str]:
         """They are in no index, so it scans every node, and finds any key with their prefix."""
-        prefix, keys = self.keys.upstream_prefix.encode(), set()
-        pattern = b"".join(b"\\%c" % byte for byte in prefix) + b"*"
+        return sorted(
+            {id_.decode(errors="replace") for id_ in self.scan(self.keys.upstream_prefix)}
+        )
+
+    def scan(self, prefix: str, rest: str = "*") -> set[bytes]:
+        """What follows `prefix` in the keys of every node, where that matches the glob `rest`."""
+        start, keys = prefix.encode(), set()
+        pattern = b"".join(b"\\%c" % byte for byte in start) + rest.encode()
         for slot in self._slot_of_each_node():
             cursor = None
             while cursor != b"0":
                 scan = (how(slot=slot), "SCAN", cursor or b"0", "COUNT", 1000, "MATCH", pattern)
                 [(cursor, found)] = self.connector.run([scan])
                 keys.update(found)
-        return sorted({key[len(prefix) :].decode(errors="replace") for key in keys})
+        return {key[len(start) :] for key in keys}
 
     def _has_keyring(self) -> bool:
         return self.connector.run([(COMMAND, "EXISTS", self.keys.of_family(KEYRING)[0])]) == [1]
