@@ -105,6 +105,12 @@ def test_every_row_of_background_runs_passes_its_checks():
     assert all(store == "SQLite" and ours for _, store, ours, *_ in rows)
 
 
+def test_every_row_with_keys_passes_its_checks():
+    options = ["--stores", "SQLite", "--repeats", "1", "--scale", "0.01"]
+    command = [sys.executable, "-m", "benchmarks.encryption", *options]
+    assert subprocess.check_output(command, cwd=CHECKOUT, text=True).count("x |\n") == 5
+
+
 def test_results_of_two_interpreters_are_not_merged(tmp_path):
     Results(False, MACHINE).write(tmp_path / "results.json")
     with pytest.raises(ResultsError, match=r"3\.11\.0, not on 3\.14\.0"):

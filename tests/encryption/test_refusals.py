@@ -180,13 +180,14 @@ def test_nor_can_a_message_an_event_or_a_schedule(file):
         app, ordered = desk(saver), plant(saver)
         [(log,)] = sql(file, "SELECT log FROM yaab_events ORDER BY rowid LIMIT 1")
         app.schedule("another", "0 0 29 2 *", {"job": WORD})
-        sql(file, "UPDATE yaab_inbox SET thread = 1 WHERE kind = 'message'")
+        later = "SELECT id FROM yaab_threads WHERE thread_id = 'later'"
+        sql(file, f"UPDATE yaab_inbox SET thread = ({later}) WHERE kind = 'message'")
         for table in ("yaab_events", "yaab_cells"):
             others = "" if table == "yaab_events" else "WHERE family <> CAST('keyring' AS BLOB)"
             last = f"SELECT body FROM {table} {others} ORDER BY rowid DESC LIMIT 1"
             sql(file, f"UPDATE {table} SET body = ({last}) {others}")
         for read in [
-            lambda: saver.storage.mailbox.peek("put").block(None),
+            lambda: saver.storage.mailbox.peek("later").block(None),
             lambda: saver.storage.events.read(Page(ordered, log, 1)).block(None),
             app.schedules,
         ]:

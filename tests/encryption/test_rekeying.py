@@ -25,10 +25,11 @@ from tests.encryption.planting import (
     plant,
 )
 from tests.golden import dumps as golden
-from tests.golden import test_format_2 as format_2
-from tests.golden.orders import build
+from tests.golden import values  # noqa: F401  It registers the classes of what was stored.
+from tests.golden.orders import World, build
 from tests.processes import die
 from tests.upstream import dumps as upstream
+from tests.values.exact import exact
 from tests.waiting import PATIENCE
 from yaab._storage.backends.database import VersionedDatabase
 from yaab._storage.encryption import rekeying
@@ -208,15 +209,16 @@ def test_threads_outlive_the_loss_of_the_keyring(new_place, rekey):
 
 
 def test_what_release_0_5_stored_is_encrypted(place, rekey):
-    golden.restore(place, format_2.FOLDER)
+    golden.restore(place, golden.folder_of(2))
+    with place.open() as saver:
+        before = histories_in(saver)
     assert found_in(place, b"did plan")
-    assert rekey(place, OLD)["encrypted"] == len(format_2.THREADS)
+    assert rekey(place, OLD)["encrypted"] == len(before)
     assert not found_in(place, b"did plan")
     with place.open(keys=[OLD]) as saver:
-        format_2.check_what_was_put(saver)
-        app = build(saver, "native")
-        format_2.check_finished_threads(app)
-        format_2.check_unfinished_threads(app)
+        assert exact(histories_in(saver)) == exact(before)
+        result = build(saver, "native").invoke(thread_id="failed in a send", deps=World())
+    assert (result.status, result.state["total"]) == ("done", 100)
 
 
 def test_what_upstream_stored_is_encrypted_and_rotated(place, rekey):
