@@ -35,14 +35,17 @@ def channels_of(plan):
     }
 
 
-def build(plan, world, scope="", **options):
+def build(plan, world, scope="", version=1, **options):
+    """Each `version` has a migration that changes nothing."""
     graph = StateGraph(channels=channels_of(plan))
     nodes = [node for node in plan.nodes.values() if node.name != plans.START]
     for node in nodes:
         path = scope + node.name
         graph.add_node(
             node.name,
-            build(node.graph, world, f"{path}/") if node.graph else _function(node, path, world),
+            build(node.graph, world, f"{path}/", version)
+            if node.graph
+            else _function(node, path, world),
             retry=RETRY if "retried" in node.traits else None,
             on_error=_handler(path, world) if "handled" in node.traits else None,
             defer="defer" in node.traits,
@@ -58,6 +61,8 @@ def build(plan, world, scope="", **options):
     return graph.compile(
         interrupt_before=[node.name for node in nodes if "before" in node.traits],
         interrupt_after=[node.name for node in nodes if "after" in node.traits],
+        version=version,
+        migrations={version - 1: dict} if version > 1 else None,
         **options,
     )
 
@@ -214,6 +219,16 @@ class ProductThread(Thread):
             (question.id, question.node, question.value) for question in snapshot.interrupts
         ]
         return self.view(snapshot.status, snapshot.state, questions)
+
+
+class DeployingThread(ProductThread):
+    """Each call is made by a new version of the graph and its subgraphs."""
+
+    version = 0
+
+    def compile(self, **options):
+        self.version += 1
+        return super().compile(version=self.version, **options)
 
 
 def check(scenario, thread):

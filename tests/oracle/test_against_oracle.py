@@ -9,7 +9,7 @@ import pytest
 
 from tests.entry_points import ENTRY_POINTS
 from tests.oracle.plans import FUNCTION_TRAITS, TRAITS
-from tests.oracle.product import ERRORS, REDUCERS, ProductThread, check
+from tests.oracle.product import ERRORS, REDUCERS, DeployingThread, ProductThread, check
 from tests.oracle.scenarios import scenarios
 from tests.oracle.world import STOPS
 from tests.processes import run_python
@@ -35,6 +35,12 @@ def test_a_store_that_is_opened_anew_for_each_call_agrees_with_the_oracle(place)
     for scenario in scenarios(f"{SEED} {place.kind}", size(10, 500)):
         random = Random(scenario.seed)
         check(scenario, ProductThread(scenario, place.open, random, ["native", "python"]))
+
+
+def test_a_migration_before_each_call_loses_nothing():
+    for scenario in scenarios(f"{SEED} deploys", size(30, 2000)):
+        saver, random = nullcontext(MemorySaver()), Random(scenario.seed)
+        check(scenario, DeployingThread(scenario, lambda s=saver: s, random, ["native", "python"]))
 
 
 def test_the_oracle_imports_nothing_of_the_product():

@@ -62,7 +62,6 @@ class GraphResult(BaseModel):
     retries: dict[str, int] = Field(default_factory=dict)
     interrupts: list[Question] = Field(default_factory=list)
     wake_at: datetime | None = None
-    version: int = 1
 
 
 @dataclass(frozen=True)
@@ -92,6 +91,7 @@ class StateSnapshot:
     created_at: datetime | None
     subgraphs: list[SubgraphState] = field(default_factory=list)
     wake_at: datetime | None = None
+    version: int = 1
 
 
 _RESULT_FIELDS = set(GraphResult.model_fields)
@@ -141,7 +141,10 @@ def view_of(
 ) -> StateSnapshot:
     """`status` is the snapshot's own by default."""
     status, tasks = status or status_of(snapshot), tasks_in(snapshot)
-    is_paused = tasks and status in ("paused", "waiting")
+    is_paused = bool(tasks) and status in ("paused", "waiting")
+    if is_paused and snapshot.get("versions") != program.versions:
+        # If a key with a reducer was renamed since, its updates cannot be shown folded.
+        is_paused = program.reducers.keys() <= snapshot["state"].keys()
     # A frozen dataclass's own __init__ takes as long as loading a small state.
     view = object.__new__(StateSnapshot)
     vars(view).update(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..._program.program import Program
-from ..._program.states import State, changed_keys, fields_of
+from ..._program.states import State, changed_keys, fields_of, is_same
 from ..._program.violations import SchemaViolation
 from ..._values import Overwrite
 from ...exceptions import MigrationError
@@ -125,15 +125,14 @@ def _carry_marks(graph: Graph, before: State, outer: Migration | None) -> None:
     marks: dict[str, Any] = {}
     for key, mark in graph.snapshot.get("writes", {}).items():
         is_whole = mark in ("last", "whole")
-        writes = [Overwrite(before[key])] if is_whole else writes_under(mark, before.get(key))
-        target, writes = outer.writes(key, writes) if outer else (key, writes)
+        old = [Overwrite(before[key])] if is_whole else writes_under(mark, before.get(key))
+        target, writes = outer.writes(key, old) if outer else (key, old)
         if target in marks:
             raise Unsure(key)
         if target is None:
             continue
-        is_same = target == key and key not in changed_keys(before, graph.state)
-        points_right = target in graph.state and type(mark) is not list and (is_whole or is_same)
-        marks[target] = mark if points_right else writes
+        is_alike = is_whole or is_same([before.get(key), old], [graph.state.get(target), writes])
+        marks[target] = mark if is_alike and target in graph.state else writes
     graph.snapshot["writes"] = marks
 
 

@@ -18,6 +18,8 @@ from ...exceptions import InvalidUpdateError, MigrationError, SerializationError
 Change: TypeAlias = Callable[[State], State]
 
 _ABSENT: Final = object()
+#: A number that no state is likely to hold. Most migrations can move it, or compute with it.
+_TRACER: Final = 7_919_000_003
 
 
 class Unsure(Exception):
@@ -109,7 +111,7 @@ class Migration:
             made = self._with({key: value})
             if self._keeps(key, made) and is_same(made[key], value):
                 continue
-            found = self._targets(key, made) or (self._added if key in self.before else [])
+            found = self._targets(key, made) or (self._traced(key) if key in self.before else [])
             targets += found
             if key not in made and (found or key in self.before):
                 removed.append(key)
@@ -130,8 +132,8 @@ class Migration:
         is_item = not is_whole and type(stored) is list and not isinstance(value, list | None)
         made = self._with({key: [value] if is_item else value})
         targets = self._targets(key, made)
-        if not targets and value and is_same(value, stored):  # Then the trial shows nothing.
-            targets = self._added
+        if not targets and key in self.before and is_same([value] if is_item else value, stored):
+            targets = self._traced(key)
         if not targets:
             if self._would_show_if_joined(key, [value] if is_item else value):
                 raise Unsure(key)
@@ -194,10 +196,13 @@ class Migration:
         others = [k for k in changed_keys(self.after, made) if k != key and k not in self._unsteady]
         return [key] * self._keeps(key, made) + [*filter(self._program.has_key, others)]
 
-    @cached_property
-    def _added(self) -> list[str]:
-        new = self.after.keys() - self.before.keys() - self._unsteady
-        return [key for key in self.after if key in new and self._program.has_key(key)]
+    def _traced(self, key: str) -> list[str]:
+        """The targets of a key, for when a trial with its own value has shown nothing."""
+        try:
+            return self._targets(key, self._with({key: _TRACER}))
+        except Unsure:
+            new = self.after.keys() - self.before.keys() - self._unsteady
+            return [key for key in self.after if key in new and self._program.has_key(key)]
 
     @cached_property
     def _unsteady(self) -> frozenset[str]:
