@@ -2,12 +2,18 @@
 
 import argparse
 import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 
-from benchmarks.background.running import Library, empty_store, temporal_server
+from benchmarks.background.running import (
+    PEERS_PATIENCE_SECONDS,
+    Library,
+    empty_store,
+    temporal_server,
+)
 from benchmarks.background.side import Program
 from benchmarks.contenders import DBOS, Environment
 
@@ -31,7 +37,9 @@ class Row:
     #: A rate is taken in one process, and a delay with the worker in another.
     is_rate: bool = False
 
-    def text(self, figure: float) -> str:
+    def text(self, figure: float | None) -> str:
+        if figure is None:
+            return f"stopped after {PEERS_PATIENCE_SECONDS} s"
         return f"{figure:,.0f} a second" if self.is_rate else f"{figure:.1f} ms"
 
 
@@ -77,12 +85,22 @@ def measure(library: Library, store: AbstractContextManager[str], row: Row, size
         return float(library.measure(address, row.program, trial, size, works=row.is_rate))
 
 
+def measure_peer(
+    library: Library, store: AbstractContextManager[str], row: Row, size: int
+) -> float | None:
+    try:
+        return measure(library, store, row, size)
+    except subprocess.TimeoutExpired:
+        return None
+
+
 @cache
-def measure_dbos(name: str, store: str, size: int) -> float:
+def measure_dbos(name: str, store: str, size: int) -> float | None:
     """A rate is the better of its sync and its async workflows'."""
     row = ROWS[name]
     ways = _DBOS_WAYS if row.is_rate else _DBOS_WAYS[:1]
-    return max(measure(way, empty_store(store), row, size) for way in ways)
+    figures = [measure_peer(way, empty_store(store), row, size) for way in ways]
+    return max(filter(None, figures), default=None)
 
 
 def compared(name: str, store: str, given: argparse.Namespace) -> list[str]:
@@ -97,13 +115,14 @@ def compared(name: str, store: str, given: argparse.Namespace) -> list[str]:
         its_store = store if store == "SQLite" else "Postgres"
         theirs = measure_dbos(name, its_store, peers_size)
         dbos = row.text(theirs) + ("" if its_store == store else " on Postgres")
-        lead = ours / theirs if row.is_rate else theirs / ours
-        lead_text = f"{lead:.1f}x"
-        if least := row.leads.get(store):
-            target = _judged(f"{least}x", lead >= least)
+        if theirs is not None:
+            lead = ours / theirs if row.is_rate else theirs / ours
+            lead_text = f"{lead:.1f}x"
+            if least := row.leads.get(store):
+                target = _judged(f"{least}x", lead >= least)
     if "temporal" in given.peers and store == "SQLite" and row.program != "speak":
         fewer = max(2, peers_size // 4) if row.is_rate else size
-        temporal = row.text(measure(_TEMPORAL, temporal_server(given.temporal), row, fewer))
+        temporal = row.text(measure_peer(_TEMPORAL, temporal_server(given.temporal), row, fewer))
     return [row.label, store, row.text(ours), dbos, lead_text, target, temporal]
 
 

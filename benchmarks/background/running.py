@@ -17,7 +17,8 @@ from benchmarks import servers
 from benchmarks.background.side import Program
 from benchmarks.contenders import CHECKOUT, Environment
 
-_PATIENCE_SECONDS = 600
+#: A peer's measurement takes a few seconds, unless it stalls.
+PEERS_PATIENCE_SECONDS = 45
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Library:
 
     def measure(self, address: str, program: Program, trial: str, size: int, *, works: bool) -> Any:
         command = self._command(address, program, works, trial, size)
-        printed = subprocess.check_output(command, cwd=CHECKOUT, timeout=_PATIENCE_SECONDS)
-        return json.loads(printed)
+        timeout = None if self.environment is None else PEERS_PATIENCE_SECONDS
+        return json.loads(subprocess.check_output(command, cwd=CHECKOUT, timeout=timeout))
 
     @contextmanager
     def worker(self, address: str, program: Program) -> Iterator[None]:
