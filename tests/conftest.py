@@ -53,6 +53,8 @@ def pytest_collection_modifyitems(config, items):
     if config.option.quick:
         config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
         items[:] = filter(is_quick, items)
+    # These wait for one long build, which would leave the other cores idle at the end.
+    items.sort(key=lambda item: item.path.parent.name != "packaging")
 
 
 def is_quick(item):
