@@ -11,7 +11,7 @@ enum { DECRYPT, ENCRYPT };
 /* OpenSSL's errors queue up for each OS thread, where a TLS connection would find them. */
 static int fail(void) {
     ERR_clear_error();
-    PyErr_SetString(PyExc_RuntimeError, "OpenSSL cannot run AES-256");
+    PyErr_SetString(PyExc_MemoryError, "OpenSSL is out of memory, or is set up without AES-256");
     return -1;
 }
 

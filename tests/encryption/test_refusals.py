@@ -135,6 +135,7 @@ def test_a_worker_leaves_the_threads_of_a_newer_key_and_does_the_others(file, ca
         with desk(old).worker():
             assert order(desk(old)).result(PATIENCE).status == "done"
             until(lambda: "'left'" in caplog.text and queued.thread_id in caplog.text)
+        assert type(desk(old).recover_abandoned()["left"]) is EncryptionError
         assert new.history("left") == before
         assert [each.status for each in desk(new).recover_abandoned().values()] == ["done"]
     with file.open(keys=[NEW]) as saver:

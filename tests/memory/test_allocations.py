@@ -108,6 +108,10 @@ def test_the_engine(watched):
     check(watched(try_all, trials.ENGINE, size(30, sys.maxsize)))
 
 
+def test_the_cipher(watched):
+    check(watched(try_all, [trials.encrypt_and_decrypt], sys.maxsize))
+
+
 def test_the_memory_store(watched):
     check(watched(try_all, trials.MEMORY_STORE, sys.maxsize))
 

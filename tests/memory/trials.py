@@ -13,7 +13,7 @@ from tests.parity.outcomes import load, start
 from tests.redis.frames import database_of, frames, listed, stored, write
 from tests.values.exact import exact
 from tests.values.samples import Box, Message, Pair, Role, Task
-from yaab import _native
+from yaab import _native, _native_cipher
 from yaab._reference.codec import to_raw
 from yaab._reference.frame import Kind, name_of, seal
 from yaab._values import Overwrite
@@ -66,6 +66,23 @@ def encode():
 
 def decode():
     return gives(partial(_native.decode_checkpoint, _native.encode_checkpoint(value())), value())
+
+
+def encrypt_and_decrypt():
+    key, key_id, nonce, chain = bytes(32), bytes(4), bytes(12), tuple(frames(3))
+
+    def call():
+        cipher = _native_cipher.Cipher(key)
+        stored = tuple(cipher.encrypt_frames(key, key_id, chain, nonce * 3))
+        sealed = _native_cipher.encrypt(key, nonce, chain[0], key_id)
+        return [
+            cipher.decrypt_frames(key, key_id, (*stored, stored[0] + b"!")),
+            _native_cipher.decrypt(key, nonce, sealed, key_id),
+            _native_cipher.decrypt(key, nonce, sealed, b"elsewhere"),
+            cipher.clear_name(cipher.stored_name(2**40)),
+        ]
+
+    return gives(call, [[*chain, None], chain[0], None, 2**40])
 
 
 def copy():

@@ -71,7 +71,7 @@ def test_only_the_extensions_whose_headers_are_absent_are_left_out(
 ):
     absent = hiding(tmp_path / "include", "xxhash.h", "libpq-fe.h", "hiredis/hiredis.h")
     printed = environment.install(source, **absent, **unoptimized)
-    assert environment.extensions().keys() == {"_native_sqlite"}
+    assert environment.extensions().keys() == {"_native_sqlite", "_native_cipher"}
     assert "libmsgpack-dev libxxhash-dev" in environment.demo("python")
     advice = environment.yaab("doctor", succeeds=False)
     for package in ("libxxhash-dev", "libpq-dev", "libhiredis-dev"):

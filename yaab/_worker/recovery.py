@@ -81,6 +81,9 @@ class Recovery:
             stored = yield from delivery.load()
             if stored is None or not self.is_ours(stored) or not (yield from self.may_run(stored)):
                 return None
+        except EncryptionError as error:  # The other threads may be under keys that it has.
+            log.error("cannot recover thread %r: %s", thread_id, error)
+            return error
         except StorageError:
             raise
         except YaabError as error:
