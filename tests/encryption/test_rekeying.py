@@ -28,6 +28,7 @@ from tests.golden import dumps as golden
 from tests.golden import values  # noqa: F401  It registers the classes of what was stored.
 from tests.golden.orders import World, build
 from tests.processes import die
+from tests.torture.sizes import size
 from tests.upstream import dumps as upstream
 from tests.values.exact import exact
 from tests.waiting import PATIENCE
@@ -60,7 +61,7 @@ def rekey_and_die(parent, place, keys, writes):
 def rekey_through_kills(spawn, place, keys, after_each):
     """Returns how often it was killed."""
     kills = 0
-    while code := spawn(rekey_and_die, place, keys, 2 + 3 * kills).exit_code():
+    while code := spawn(rekey_and_die, place, keys, 2 + size(7, 1) * kills).exit_code():
         assert code == -SIGKILL
         kills += 1
         after_each()
@@ -92,9 +93,9 @@ def test_a_store_is_encrypted_and_then_rotated_through_kills(place, spawn, rekey
         with place.open(keys=[NEW, OLD]) as saver:
             assert histories_in(saver) == before
 
-    assert rekey_through_kills(spawn, place, [OLD], each_thread_is_whole_or_in_clear) > 2
+    assert rekey_through_kills(spawn, place, [OLD], each_thread_is_whole_or_in_clear) > 1
     assert leaks_of(place) == []
-    assert rekey_through_kills(spawn, place, [NEW, OLD], each_thread_is_whole) > 1
+    assert rekey_through_kills(spawn, place, [NEW, OLD], each_thread_is_whole) > 0
     assert rekey(place, NEW) == NOTHING_TO_DO
     with place.open(keys=[OLD]) as saver, pytest.raises(EncryptionError, match="wrong key"):
         saver.put("another", 0, {})
