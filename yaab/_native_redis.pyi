@@ -14,8 +14,9 @@ _Tls: TypeAlias = tuple[_Text, _Text, _Text, _Text, _Text, _Text, _Text, int, bo
 # is None, it is that of the first key: a script's first word, or a command's second. Slot 16384
 # stands for the node that the connector asks when it knows no better one.
 #
-# Two more are answered by the connector. "clock" gives the server's time in milliseconds since the
-# epoch. "nodes" gives, for each node that is known, one of its slots or None.
+# Three more are answered by the connector. "clock" gives the server's time in milliseconds since
+# the epoch, and "clock_us" in microseconds. "nodes" gives, for each node that is known, one of its
+# slots or None.
 #
 # "heard" is a `run` of its own, after a SUBSCRIBE, and neither waits nor connects. Its results are
 # the connection's socket, and each message that has arrived.

@@ -26,14 +26,17 @@ Segment: TypeAlias = tuple[list[bytes], int, int, int | None]
 #:
 #: `graph` is the graph's name for the thread's row, "" for no name, or None to leave the row's as
 #: it is. With `if_lapsed`, the write is refused while the row's lease lasts by the store's clock.
-Write: TypeAlias = tuple[str, tuple[bytes, ...], str, int, int, str, str | None, bool]
+#: One more item may follow: labels for the row, which count only if the write makes the thread.
+Write: TypeAlias = tuple[
+    str, tuple[bytes, ...], str, int, int, str, str | None, bool, *tuple[str | None, ...]
+]
 
 #: (thread id, owner, milliseconds from now)
 Lease: TypeAlias = tuple[str, str, int]
 
-#: (thread id, status, owner, step, milliseconds from the epoch to its last write, milliseconds
-#: left on its lease, the graph's name or None)
-ThreadRow: TypeAlias = tuple[str, str, str, int, int, int, str | None]
+#: (thread id, status, owner, step, microseconds from the epoch to its last write, milliseconds
+#: left on its lease, the graph's name or None, its labels or None)
+ThreadRow: TypeAlias = tuple[str, str, str, int, int, int, str | None, str | None]
 
 #: The family and the name of the cell that only an encrypted store has.
 KEYRING: Final = b"keyring"

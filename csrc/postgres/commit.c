@@ -67,6 +67,7 @@ static int send_pieces(Session *session, Call *call, const Piece *pieces, size_t
     int frame_counts = add_array(&in, TYPE_BIGINT);
     int frames = add_array(&in, TYPE_BYTEA);
     add_number(&in, is_wary);
+    int labels = add_array(&in, TYPE_TEXT);
     for (const Piece *piece = pieces; piece < pieces + count; piece++) {
         const Write *write = piece->write;
         push_bytes(&in, thread_ids, write->thread_id);
@@ -77,6 +78,7 @@ static int send_pieces(Session *session, Call *call, const Piece *pieces, size_t
         push_number(&in, leases, write->lease_ms);
         push_bytes(&in, owners, write->owner);
         push_bytes(&in, graphs, write->graph);
+        push_bytes(&in, labels, write->labels);
         /* A later piece would meet the lease that the first has taken. */
         push_number(&in, if_lapsed, write->if_lapsed && piece->first == 0);
         push_number(&in, frame_counts, (int64_t)(piece->end - piece->first));

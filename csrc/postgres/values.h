@@ -19,7 +19,7 @@ typedef enum {
     TYPE_BIGINT_ARRAY = 1016,
 } Type;
 
-enum { MAX_PARAMETERS = 16 };
+enum { MAX_PARAMETERS = 17 };
 
 /* Start from all zeros. Everything that is added is copied. */
 typedef struct {

@@ -46,4 +46,6 @@ int clock_sync(Redis *self, Call *call) {
     return 0;
 }
 
-int64_t clock_now_ms(const Redis *self) { return (steady_us() + self->clock.offset_us) / 1000; }
+int64_t clock_now_us(const Redis *self) { return steady_us() + self->clock.offset_us; }
+
+int64_t clock_now_ms(const Redis *self) { return clock_now_us(self) / 1000; }

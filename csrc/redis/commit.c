@@ -43,8 +43,9 @@ static void add_term(const Redis *self, Batch *batch, int64_t now_ms) {
     BATCH_ADD(batch, ttl, LITERAL(" "), term);
 }
 
-static void add_write(Redis *self, const Write *write, int64_t now_ms) {
+static void add_write(Redis *self, const Write *write, int64_t now_us) {
     Batch *batch = &self->batch;
+    int64_t now_ms = now_us / 1000;
     begin_script(self, batch, SCRIPT_APPEND, write->thread_id);
     add_name(batch, write->parent);
     add_name(batch, write->head);
@@ -52,12 +53,19 @@ static void add_write(Redis *self, const Write *write, int64_t now_ms) {
     add_term(self, batch, now_ms);
     add_row(batch, write, now_ms);
     BATCH_ADD(batch, write->frames[write->frame_count - 1]);
-    if (write->graph.data != NULL || write->if_lapsed || write->frame_count > 1) {
-        BATCH_ADD(batch, write->if_lapsed ? LITERAL("?") : LITERAL("!"),
+    bool has_frames = write->frame_count > 1, has_labels = write->labels.data != NULL;
+    if (write->graph.data != NULL || write->if_lapsed || write->lease_ms == 0 || has_frames ||
+        has_labels) {
+        Digits room;
+        Bytes microseconds = decimal(&room, 1000 + (now_us % 1000));
+        BATCH_ADD(batch, write->if_lapsed ? LITERAL("?") : LITERAL("!"), {microseconds.data + 1, 3},
                   write->graph.data == NULL ? LITERAL("") : LITERAL("="), write->graph);
     }
-    if (write->frame_count > 1) {
+    if (has_frames || has_labels) {
         add_packed(batch, write->frames, write->frame_count - 1);
+    }
+    if (has_labels) {
+        BATCH_ADD(batch, write->labels);
     }
 }
 
@@ -92,10 +100,10 @@ static int commit_independent(Redis *self, Call *call, Write *writes, size_t cou
         return -1;
     }
     if (!self->batch.is_under_way) {
-        int64_t now_ms = clock_now_ms(self);
+        int64_t now_us = clock_now_us(self);
         batch_clear(&self->batch);
         for (size_t i = 0; i < count; i++) {
-            add_write(self, &writes[i], now_ms);
+            add_write(self, &writes[i], now_us);
         }
     }
     Batch doubts = {0};

@@ -72,6 +72,7 @@ int clock_sync(Redis *self, Call *call);
 int64_t clock_ask(Redis *self);
 void clock_take(Redis *self, int64_t asked_us, const redisReply *reply);
 /* The server's time since the epoch, as last synced. */
+int64_t clock_now_us(const Redis *self);
 int64_t clock_now_ms(const Redis *self);
 
 /* run.c */

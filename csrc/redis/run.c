@@ -70,13 +70,18 @@ static int take_nodes(const Cluster *cluster, Call *call, Pile *results) {
     return status;
 }
 
+static bool asks_the_time(const Value *request) {
+    return is_word(request, "clock") || is_word(request, "clock_us");
+}
+
 static int take_results(Redis *self, Call *call, const Value *requests, size_t next,
                         Pile *results) {
     int status = 0;
     for (size_t i = 0; status == 0 && i < requests->count; i++) {
-        if (is_word(&requests->items[i], "clock")) {
-            status =
-                results_add(call, results, (Value){VALUE_NUMBER, .number = clock_now_ms(self)});
+        if (asks_the_time(&requests->items[i])) {
+            int64_t now =
+                is_word(&requests->items[i], "clock") ? clock_now_ms(self) : clock_now_us(self);
+            status = results_add(call, results, (Value){VALUE_NUMBER, .number = now});
         } else if (is_word(&requests->items[i], "nodes")) {
             status = take_nodes(&self->cluster, call, results);
         } else {
@@ -107,12 +112,12 @@ int requests_run(Redis *self, Call *call, const Value *requests, Pile *results) 
     }
     int64_t asked_us = 0;
     for (size_t i = 0; asked_us == 0 && i < requests->count; i++) {
-        asked_us = is_word(&requests->items[i], "clock") ? clock_ask(self) : 0;
+        asked_us = asks_the_time(&requests->items[i]) ? clock_ask(self) : 0;
     }
     int status = 0;
     for (size_t i = 0; status == 0 && i < requests->count; i++) {
         const Value *request = &requests->items[i];
-        if (!is_word(request, "clock") && !is_word(request, "nodes")) {
+        if (!asks_the_time(request) && !is_word(request, "nodes")) {
             status = add_request(&self->batch, call, request, &scripts[i]);
         }
     }

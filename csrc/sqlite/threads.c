@@ -1,5 +1,7 @@
 #include "threads.h"
 
+#include <time.h>
+
 typedef struct {
     int64_t id; /* 0 if the thread is unknown */
     int64_t sequence;
@@ -42,6 +44,12 @@ static int write_row(Sqlite *self, Call *call, Thread *thread, const Write *writ
     bind_number(statement, ":step", write->step);
     bind_number(statement, ":lease_ms", write->lease_ms);
     bind_text(statement, ":owner", write->owner);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    bind_number(statement, ":now_us", (now.tv_sec * 1000000) + (now.tv_nsec / 1000));
+    if (which == ADD_THREAD) {
+        bind_text(statement, ":labels", write->labels);
+    }
     if (which != MOVE_HEAD) {
         bind_text(statement, ":thread_id", write->thread_id);
         bind_text(statement, ":status", write->status);

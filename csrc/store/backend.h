@@ -81,6 +81,7 @@ typedef struct {
     Bytes owner;
     Bytes graph;    /* the row keeps its own, if this one's data is NULL */
     bool if_lapsed; /* it is refused while the row's lease lasts */
+    Bytes labels;   /* for the row, if the write makes the thread; NULL data for none */
     /* The backend sets the rest. */
     bool accepted;
     bool is_postponed; /* its thread is locked for now, so there is no verdict yet */

@@ -105,10 +105,11 @@ static int take_int64(PyObject *number, void *to) {
 static int borrow_write(PyObject *tuple, Write *write) {
     PyObject *frames;
     int if_lapsed;
-    if (!PyArg_ParseTuple(tuple, "O&O!O&O&O&O&O&p:commit", borrow_text, &write->thread_id,
+    if (!PyArg_ParseTuple(tuple, "O&O!O&O&O&O&O&p|O&:commit", borrow_text, &write->thread_id,
                           &PyTuple_Type, &frames, borrow_text, &write->status, take_int64,
                           &write->step, take_int64, &write->lease_ms, borrow_text, &write->owner,
-                          borrow_optional_text, &write->graph, &if_lapsed)) {
+                          borrow_optional_text, &write->graph, &if_lapsed, borrow_optional_text,
+                          &write->labels)) {
         return -1;
     }
     write->if_lapsed = if_lapsed;

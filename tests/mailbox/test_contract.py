@@ -89,7 +89,7 @@ def test_a_record_goes_with_its_entry_or_neither_is_stored(box):
     assert box.post("t", keys=[b"k"]).verdict is Verdict.STORED
     assert box.saver.threads("queued") == []
     if not isinstance(box.saver, MemorySaver):
-        [(_, status, owner, step, _, lease_left, graph)] = box.storage.rows("waiting", None, 9)
+        [(_, status, owner, step, _, lease_left, graph, _)] = box.storage.rows("waiting", None, 9)
         assert (status, owner, step, lease_left <= 0, graph) == ("waiting", "", 1, True, "g")
 
 

@@ -173,9 +173,10 @@ def test_delete_clears_the_inbox_and_the_labels_of_its_thread_alone(empty, conne
         " SELECT id, id, 0, false, 'message', thread_id FROM yaab_threads"
     )
     query(
-        "INSERT INTO yaab_labels (thread, name, value, thread_id)"
-        " SELECT id, 'tenant', 'acme', thread_id FROM yaab_threads"
+        "INSERT INTO yaab_labels (thread, word, shelf, time, thread_id)"
+        " SELECT id, 'a=b', status, updated_at, thread_id FROM yaab_threads"
     )
+    query("UPDATE yaab_threads SET labels = 'a=b'")
     left = "SELECT thread FROM yaab_inbox UNION ALL SELECT thread FROM yaab_labels"
     assert not database.delete("a", 7)
     assert len(query(left)) == 4
@@ -194,13 +195,14 @@ def test_migrations_are_numbered_without_gaps_and_never_change():
     assert digests == {
         "postgres": {
             1: "e273dca1",
-            2: "aecfb7e2",
+            2: "04e765b0",
             3: "d97c0171",
-            4: "28db31f4",
-            5: "7c166394",
+            4: "c2daaa3f",
+            5: "69da3a0a",
             6: "314edad0",
             7: "e8c6c157",
+            8: "3341b3a2",
         },
         "redis": {1: "e3b0c442", 2: "e3b0c442"},
-        "sqlite": {1: "1e6ca1a2", 2: "f2c41273", 3: "c9387b28", 4: "3c62887a"},
+        "sqlite": {1: "1e6ca1a2", 2: "8140060d", 3: "c9387b28", 4: "3c62887a", 5: "39f0c3a2"},
     }

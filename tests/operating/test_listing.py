@@ -45,7 +45,7 @@ def test_pages_cover_every_thread_once_while_earlier_ones_are_deleted(saver):
 
 
 def test_a_limit_may_be_zero_or_span_many_of_the_stores_pages(saver, monkeypatch):
-    monkeypatch.setattr("yaab._storage.listing._PAGE", 2)
+    monkeypatch.setattr("yaab._storage.listing.PAGE", 2)
     for number in range(7):
         saver.put(str(number), 0, {})
     assert [len(saver.threads(limit=limit)) for limit in (0, 5, 10**30)] == [0, 5, 7]
@@ -100,7 +100,7 @@ def test_a_run_and_a_fork_put_the_graphs_name_in_the_row(open_kind, kind, name, 
     app.invoke({}, thread_id="t")
     app.update_state("t", {"n": 1})
     app.fork("t", 1, to="u")
-    assert [row[-1] for row in saver.storage.rows(None, None, 10)] == [kept, kept]
+    assert [row[6] for row in saver.storage.rows(None, None, 10)] == [kept, kept]
 
 
 @pytest.mark.parametrize("kind", DATABASES)
@@ -108,6 +108,6 @@ def test_only_a_new_run_of_an_unnamed_graph_takes_the_name_from_the_row(open_kin
     saver, graph = open_kind(kind), chain(ask=Asks("?"))
     graph.compile(saver, name="shop").invoke({}, thread_id="t")
     graph.compile(saver).invoke(thread_id="t", resume="yes")
-    assert saver.storage.rows(None, None, 1)[0][-1] == "shop"
+    assert saver.storage.rows(None, None, 1)[0][6] == "shop"
     graph.compile(saver).invoke({}, thread_id="t")
-    assert saver.storage.rows(None, None, 1)[0][-1] is None
+    assert saver.storage.rows(None, None, 1)[0][6] is None

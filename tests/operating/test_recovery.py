@@ -70,7 +70,7 @@ def test_a_named_graph_refuses_another_ones_thread(saver):
 
 
 def test_one_threads_failure_or_pause_does_not_hold_up_the_rest(saver, recover, monkeypatch):
-    monkeypatch.setattr("yaab._storage.listing._PAGE", 2)
+    monkeypatch.setattr("yaab._storage.listing.PAGE", 2)
 
     def last(state, ctx):
         if ctx.thread_id == "a fails":

@@ -12,7 +12,7 @@ def saver(request, open_kind):
 
 
 def test_abandoned_threads_of_both_kinds_are_paged_in_one_order(saver, monkeypatch):
-    monkeypatch.setattr("yaab._storage.listing._PAGE", 2)
+    monkeypatch.setattr("yaab._storage.listing.PAGE", 2)
     for thread_id in "adeh":
         stop(saver, SystemExit, thread_id)
     for thread_id in "bcgi":

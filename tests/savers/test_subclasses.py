@@ -97,7 +97,7 @@ def test_a_run_holds_a_lease_and_is_handed_over(place, monkeypatch):
     graph = chain(gate=gate, after=Logs("after"))
     with open_hiding(place) as other:
         with gate.holding(graph.compile(saver, name="g").invoke, {}, thread_id="t") as run:
-            [(_, status, _, _, _, lease_left_ms, name)] = other.storage.rows(None, None, 9)
+            [(_, status, _, _, _, lease_left_ms, name, _)] = other.storage.rows(None, None, 9)
             assert (status, lease_left_ms > 3_000_000, name) == ("running", True, "g")
             assert graph.compile(other).runtime.storage.load("t").lease_left_ms > 3_000_000
             saver.close()

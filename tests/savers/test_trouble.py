@@ -163,7 +163,7 @@ def test_on_sqlite_leases_are_extended_ahead_of_a_huge_write(new_place):
         new_place("sqlite").open(lease_seconds=3600) as saver,
         gate.holding(chain(gate=gate).compile(saver).invoke, {}, thread_id="t"),
     ):
-        [[*_, claimed_ms, _, _]] = saver.storage.rows(None, None, 1)
+        claimed_ms = saver.storage.rows(None, None, 1)[0][4] // 1000
         saver.put("u", 0, writes_a_lot({}))
         left_ms = saver.storage.load("t").lease_left_ms
         assert time.time() * 1000 + left_ms > claimed_ms + 3_600_000 + 2000

@@ -76,7 +76,7 @@ class SqliteConnector:
         return thread._replace(head=thread.head % 2**64)
 
     def _apply(self, write: Write) -> bool:
-        thread_id, frames, status, step, lease_ms, owner, graph, if_lapsed = write
+        thread_id, frames, status, step, lease_ms, owner, graph, if_lapsed, *labels = write
         thread, head = self._find(thread_id, status, graph), name_of(frames[-1])
         if thread.head != parent_of(frames[0]) or (if_lapsed and thread.lease_left_ms > 0):
             return thread.head == head
@@ -91,6 +91,8 @@ class SqliteConnector:
             lease_ms=lease_ms,
             owner=owner,
             graph=graph,
+            labels=labels[0] if labels else None,
+            now_us=time.time_ns() // 1000,
         )
         key = thread.id or written.lastrowid
         for number, frame in enumerate(frames, thread.sequence + 1):

@@ -118,6 +118,7 @@ def admit(program: Program, request: Request, stored: Checkpoint | None) -> Admi
 def _rerun(program: Program, request: Request, stored: Checkpoint) -> Admission:
     make, fields = program.engine.Tracker, stored.fields()
     step, marks, earlier = lifecycle.next_start(fields, stored.step), fields.get("inbox"), None
+    labels = dict(fields["labels"]) if "labels" in fields and "started" in fields else None
     if program.multi_turn and request.is_named and step > stored.step:
         tracker = stored.tracker(make)
         is_restart = request.call is Call.RESTART
@@ -128,6 +129,8 @@ def _rerun(program: Program, request: Request, stored: Checkpoint) -> Admission:
         with suppress(SerializationError):
             tracker = stored.tracker(make)
     admission = _new_run(program, request, tracker, step, carried)
+    if labels is not None:
+        tracker.snapshot["labels"] = labels
     if marks:
         passed = [marks.get("started", 0), marks.get("answered", 0)]
         tracker.snapshot["inbox"] = {**marks, "before": passed}

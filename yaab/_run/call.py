@@ -49,7 +49,12 @@ def run_call(
         from .consulting import consult  # Only a thread with timers or an inbox comes here.
 
         stored = yield from consult(storage, request, stored)
-    admitted = admit(program, request, stored)
+    if request.labels is None:
+        admitted = admit(program, request, stored)
+    else:
+        from .labelling import admit_with_labels
+
+        admitted = yield from admit_with_labels(program, storage, request, stored, journal)
     tracker, step, progress = admitted.tracker, admitted.step, admitted.progress
 
     if admitted.runs:

@@ -113,6 +113,9 @@ class Delivery:
                 snapshot["lane"] = job.body["lane"]
             if "limit" in job.body:
                 snapshot["limit"] = job.body["limit"]
+        for letter in self.letters:  # Its sender has put them in the thread's row.
+            if "labels" in letter.body:
+                snapshot["labels"] = letter.body["labels"] | snapshot.get("labels", {})
         if self.has_requests(snapshot):
             snapshot.setdefault("posted", "yes")
         else:

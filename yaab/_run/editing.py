@@ -7,6 +7,7 @@ from time import time_ns
 from .._program.program import Program
 from .._program.states import State
 from .._storage.journal import thread_taken
+from .._storage.listing import labels_for_row
 from .._storage.loading import Checkpoint, moment_at
 from .._storage.owner import unique_word
 from .._storage.storage import Storage
@@ -37,6 +38,8 @@ def view(
     status = checkpoint.current_status() if is_newest else None
     with _classes_of(program, storage):
         snapshot = checkpoint.graph_snapshot()
+        if is_newest and "labels" in snapshot:
+            _add_later_labels(storage, checkpoint.thread_id, snapshot)
         return view_of(program, checkpoint.step, snapshot, checkpoint.created_at, status)
 
 
@@ -89,16 +92,25 @@ def fork(
     source = find(storage, thread_id, step)
     with _classes_of(program, storage):
         lifecycle.fork(snapshot := source.graph_snapshot())
+        if step is not None or "labels" in snapshot:
+            _add_later_labels(storage, thread_id, snapshot)
         now = time_ns() // 1000
         frame = program.engine.first_frame(to, source.step, now, snapshot)
-        status = lifecycle.status_of(snapshot)
-        if not storage.append(to, None, frame, status, source.step, snapshot.get("graph")):
+        status, graph = lifecycle.status_of(snapshot), snapshot.get("graph")
+        labels = labels_for_row(snapshot)
+        if not storage.append(to, None, frame, status, source.step, graph, labels=labels):
             raise ThreadStateError(
                 f"thread {to!r} exists already; fork to a new id, or delete it first"
             )
         if "is_timed" in snapshot:
             _put_on_agenda(storage, to, snapshot)
         return view_of(program, source.step, snapshot, moment_at(now))
+
+
+def _add_later_labels(storage: Storage, thread_id: str, snapshot: Snapshot) -> None:
+    """The thread's row has those that came after this step, or with a request that still waits."""
+    if storage.has_mailbox and (labels := storage.labels.labels_of(thread_id)):
+        snapshot["labels"] = snapshot.get("labels", {}) | labels
 
 
 def _classes_of(program: Program, storage: Storage) -> AbstractContextManager[None]:

@@ -29,6 +29,7 @@ class Request:
         "head",
         "inputs",
         "is_named",
+        "labels",
         "log",
         "max_concurrency",
         "max_supersteps",
@@ -48,6 +49,7 @@ class Request:
         deps: Any = None,
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> None:
         #: The inputs as the caller gave them, which may be a model.
         self.given = inputs
@@ -60,6 +62,7 @@ class Request:
         self.resume = resume
         self.answers = None if answers is None else as_dict("answers", answers)
         self.deps = deps
+        self.labels = None if labels is None else _checked_labels(labels)
         #: The inbox and the clock, once the call has need of them.
         self.delivery: Delivery | None = None
         #: From a worker, what is to store the events.
@@ -92,7 +95,7 @@ class Request:
         """The rest of this call, provided that nobody else has written to the thread."""
         rest = Request(thread_id=self.thread_id, deps=self.deps)
         rest.max_supersteps, rest.max_concurrency = self.max_supersteps, self.max_concurrency
-        rest.head = head
+        rest.head, rest.labels = head, self.labels
         return rest
 
     def _check_answer(self, restart: bool) -> None:
@@ -100,6 +103,12 @@ class Request:
             raise ThreadStateError("give either resume= or answers=, not both")
         if restart:
             raise ThreadStateError("restart=True drops the open questions, so it takes no answer")
+
+
+def _checked_labels(labels: object) -> dict[str, str] | None:
+    from .._thread.labels import check_labels
+
+    return check_labels(labels) or None
 
 
 def as_dict(name: str, value: Any) -> State:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
-from time import monotonic
+from time import monotonic, time_ns
 from typing import Any, Final, Literal, Protocol, TypeAlias
 
 from .._core import Tracker
@@ -171,8 +171,8 @@ class Scope:
 
     def new_wait(self, kind: Literal["question", "breakpoint"], node: Node, value: Any) -> Wait:
         """`value` is savable. The id is unique, so that it never stands for another question."""
-        name = self.prefix + node.name
-        return {"kind": kind, "id": unique_word(), "node": name, "value": value}
+        name, now = self.prefix + node.name, time_ns() // 1_000_000
+        return {"kind": kind, "id": unique_word(), "asked": now, "node": name, "value": value}
 
     def open_breakpoint(self, key: str, node: Node, value: Any = None) -> None:
         """Have the task `key` wait. That is stored when the run pauses or fails."""

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from .event_store import EventStore
     from .mailbox import Mailbox
     from .signals import Signals
+    from .tenants.index import LabelIndex
 
 _LONGEST_LEASE_SECONDS = 10**9
 #: Async calls beyond these wait for their turn. Their reads share trips to the database.
@@ -90,12 +91,17 @@ class DurableStorage(Storage):
     def open_mailbox(self) -> "Mailbox":
         from .durable_mailbox import DurableMailbox
 
-        return DurableMailbox(self.request)
+        return DurableMailbox(self.request, self.perform)
 
     def open_cells(self) -> "Cells":
         from .cells import Cells
 
         return Cells(self.perform)
+
+    def open_labels(self) -> "LabelIndex":
+        from .tenants.index import LabelIndex
+
+        return LabelIndex(self.perform)
 
     def open_events(self) -> "EventStore":
         from .durable_event_store import DurableEventStore
@@ -126,6 +132,7 @@ class DurableStorage(Storage):
         step: int,
         graph: str | None = None,
         note: bytes = b"",
+        labels: str | None = None,
     ) -> bool:
         # The fence alone would let a first record hide a thread of upstream's.
         if after is None and self.store.read(thread_id) is not None:
@@ -141,6 +148,7 @@ class DurableStorage(Storage):
             "",
             name,
             if_lapsed,
+            labels,
         )
         return bool(self.connection.run(StoreRequest("commit", write)))
 
@@ -148,7 +156,6 @@ class DurableStorage(Storage):
         return self.connection.threads(status, after, limit)
 
     def read_many(self, ids: Sequence[str]) -> list[Segment | CorruptCheckpointError | None]:
-        """Each thread's newest segment, in one trip. Damage spoils only its own thread."""
         return self._in_one_batch("read", [(thread_id, None, False) for thread_id in ids])
 
     def commit_many(self, writes: Sequence[Write]) -> list[bool]:

@@ -16,7 +16,7 @@ from .._thread import lifecycle
 from ..exceptions import StorageError, YaabError
 from . import loop_io
 from .journal import Durability, Journal
-from .listing import name_for_row
+from .listing import labels_for_row, name_for_row
 from .loading import Checkpoint, is_lapsed
 from .requests import StoreRequest, WriteBuffer
 from .writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
@@ -68,6 +68,9 @@ class DurableJournal(Journal):
         buffer.if_lapsed = stored is not None and is_lapsed(stored.lease_left_ms)
         buffer.owner = super().begin(graph, stored, owner)
         return buffer.owner
+
+    def label(self, snapshot: Any) -> None:
+        self._buffer.labels = labels_for_row(snapshot)
 
     def add(self, frame: bytes, status: str, step: int) -> None:
         buffer, size = self._buffer, len(frame)

@@ -55,14 +55,21 @@ class Restore(NamedTuple):
 
 
 class DurableMailbox(Mailbox):
-    def __init__(self, request: Callable[[Operation, Any], Need]) -> None:
-        self._request = request
+    def __init__(
+        self,
+        request: Callable[[Operation, Any], Need],
+        perform: Callable[[Operation, Sequence[Any]], list[Any]],
+    ) -> None:
+        self._request, self._perform = request, perform
 
     def post(self, post: Post) -> Need:
         return self._request(_POST, post)
 
     def peek(self, thread_id: str, after: int = 0) -> Need:
         return self._request(_PEEK, (thread_id, after))
+
+    def peek_many(self, ids: Sequence[str]) -> list[Mail]:
+        return self._perform(_PEEK, [(thread_id, 0) for thread_id in ids])
 
     def plan(self, plan: Plan) -> Need:
         return self._request(_PLAN, plan)

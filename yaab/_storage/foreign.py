@@ -69,6 +69,7 @@ class _ForeignStorage(Storage):
         step: int,
         graph: str | None = None,
         note: bytes = b"",
+        labels: str | None = None,
     ) -> bool:
         store = self._store_for(thread_id)
         store.read(thread_id)  # The frame has to follow what this finds.

@@ -65,6 +65,9 @@ class Journal:
         self.owner = owner or new_owner()
         return self.owner
 
+    def label(self, snapshot: Any) -> None:
+        """The first record will be of this snapshot, which has labels, and may make the thread."""
+
     def add(self, frame: bytes, status: str, step: int) -> None:
         # Signal handlers run only after calls, so Ctrl-C cannot come between these and the append.
         self.last_frame = frame

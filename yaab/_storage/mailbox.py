@@ -51,6 +51,8 @@ class Append(NamedTuple):
     graph: str | None = None
     #: Refuse it while the row's lease lasts. For a thread that was loaded with a lapsed lease.
     if_lapsed: bool = False
+    #: For the row, if the record makes the thread.
+    labels: str | None = None
 
 
 class Post(NamedTuple):
@@ -127,6 +129,10 @@ class Mailbox(ABC):
     @abstractmethod
     def peek(self, thread_id: str, after: int = 0) -> Need:
         """Gives `Mail`, with the entries past the position `after`. Without any, it has none."""
+
+    @abstractmethod
+    def peek_many(self, ids: Sequence[str]) -> list[Mail]:
+        """This one blocks, and returns each thread's `Mail`."""
 
     @abstractmethod
     def plan(self, plan: Plan) -> Need:

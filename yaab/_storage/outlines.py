@@ -10,7 +10,7 @@ from .._core import Tracker
 from .._layout import checksum_of
 from .._thread.lifecycle import has_open_wait
 
-_OUTLINED = ("status", "owner", "graph", "run", "started", "skipped")
+_OUTLINED = ("status", "owner", "graph", "run", "started", "skipped", "labels")
 
 
 def is_a_graphs(snapshot: Any) -> bool:
@@ -23,7 +23,7 @@ def is_a_graphs(snapshot: Any) -> bool:
 
 
 def outline_of(snapshot: Any) -> dict[str, Any]:
-    """It holds nothing of the user's but the graph's name."""
+    """It holds nothing of the user's but the graph's name and the labels."""
     outline = {field: snapshot[field] for field in _OUTLINED if field in snapshot}
     return outline | {"has_open_wait": is_waiting(snapshot)}
 

@@ -11,6 +11,7 @@ from .._core import Tracker, engine
 from .._layout import checksum_of
 from .._thread.lifecycle import status_of
 from ..exceptions import SerializationError
+from .listing import labels_for_row
 from .loading import Checkpoint, check_thread_id
 from .outlines import is_a_graphs, is_hidden, is_outlined, note_after, outline_of
 from .records import RecordReader
@@ -108,7 +109,8 @@ class SnapshotWriter:
             return self._storage.store.append(thread_id, frame, status, step)
         note = b"" if outline is None else note_after(thread_id, frame, step, outline)
         graph = shown.get("graph") if is_graphs else None
-        if not self._storage.append(thread_id, head, frame, status, step, graph, note):
+        labels = labels_for_row(shown) if is_graphs else None
+        if not self._storage.append(thread_id, head, frame, status, step, graph, note, labels):
             return False
 
         self._copied.pop(thread_id, None)

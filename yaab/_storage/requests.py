@@ -77,8 +77,8 @@ class WriteBuffer(StoreRequest):
 
     __slots__ = (
         *("_expired_at", "_sent_at", "added_bytes", "graph", "if_lapsed", "is_overdue"),
-        *("lease_ms", "outage", "owner", "records", "renewed_at", "stored_at", "taken_bytes"),
-        "thread_id",
+        *("labels", "lease_ms", "outage", "owner", "records", "renewed_at", "stored_at"),
+        *("taken_bytes", "thread_id"),
     )
 
     is_for_a_run = True
@@ -89,9 +89,10 @@ class WriteBuffer(StoreRequest):
         self.thread_id = thread_id
         self.owner = ""
         self.lease_ms = lease_ms
-        # These two go with the first write, which is the claim. See `Write`.
+        # These three go with the first write, which is the claim. See `Write`.
         self.graph: str | None = None
         self.if_lapsed = False
+        self.labels: str | None = None
         #: Each frame that is yet to be sent, with its status and its step.
         self.records: list[tuple[bytes, str, int]] = []
         self.added_bytes = self.taken_bytes = 0
@@ -118,6 +119,8 @@ class WriteBuffer(StoreRequest):
             graph, if_lapsed = self.graph, self.if_lapsed
             # Signal handlers run only after calls, so from here on Ctrl-C gets all or nothing.
             self.argument = self.thread_id, frames, status, step, lease_ms, owner, graph, if_lapsed
+            if self.labels is not None and not self.done:
+                self.argument += (self.labels,)
             del self.records[:count]
             self.size, self._sent_at = size, now
             self.taken_bytes += size

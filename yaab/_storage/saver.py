@@ -1,10 +1,11 @@
 """What users call on a saver, and what a checkpointer of their own must offer."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from types import TracebackType
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 from .._stores import FILTERS
 from .._values import CATALOG
@@ -16,6 +17,11 @@ from .putting import SnapshotWriter, showing_the_original
 from .relay import current_relay
 from .retention import Age, Pruned, cutoff_for, prune_threads
 from .storage import Storage
+
+if TYPE_CHECKING:
+    from .tenants.index import Order
+    from .tenants.paging import PageEnds
+    from .tenants.questions import OpenQuestion
 
 
 @runtime_checkable
@@ -119,25 +125,84 @@ class Saver:
         self._snapshots.forget(thread_id)
         self.storage.delete(thread_id)
 
+    def delete_threads(self, labels: Mapping[str, str]) -> int:
+        """Erase every thread that has all of `labels`, and return how many there were.
+
+        Their steps, messages, requests and events go with them. Their runs are stopped, in
+        whichever process they are, and can store nothing more. If the call is interrupted, make
+        it again.
+
+        Raises:
+            InvalidArgumentError: `labels` is empty, and so would match every thread.
+        """
+        from .tenants.erasing import erase
+
+        return erase(self.storage, labels, self._snapshots.forget)
+
     def threads(
-        self, status: str | None = None, limit: int = 100, after: ThreadId | None = None
+        self,
+        status: str | None = None,
+        limit: int = 100,
+        after: ThreadId | ThreadInfo | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        graph: str | None = None,
+        order: "Order" = "id",
     ) -> list[ThreadInfo]:
-        """Return a page of threads, ordered by id.
+        """Return a page of threads.
 
         Args:
             status: List only the threads that are "queued", "running", "paused", "waiting",
                 "done", "failed", "cancelled" or "abandoned". A thread is abandoned if its runner
                 handed it over, or is gone.
             limit: The most threads to return.
-            after: The last id of the page before.
+            after: The last thread of the page before, its `cursor` or its id. A cursor keeps its
+                place in any process, even if its thread is deleted or written to.
+            labels: List only the threads that have all of these. They are found by an index.
+            graph: List only the threads of the graph that was compiled with this name.
+            order: "id", or "newest" or "oldest" by the last write. Without `labels`, those two
+                read the row of every thread.
         """
         if status not in (None, *FILTERS):
             choices = ", ".join(map(repr, FILTERS))
             raise InvalidArgumentError(f"unknown status {status!r}: use one of {choices}")
         check_count("limit", limit, least=0)
-        after = None if after is None else check_thread_id(after)
-        threads = self.storage.threads(status, after, limit)
-        return list(islice(threads, min(limit, 2**62)))
+        limit = min(limit, 2**62)
+        if labels is None and graph is None and order == "id" and after is None:
+            return list(islice(self.storage.threads(status, None, limit), limit))
+        from .tenants.finding import Filter, page_of_threads
+
+        wanted = Filter.checked(labels, graph)
+        return page_of_threads(self.storage, self._page_ends, wanted, status, order, after, limit)
+
+    def questions(
+        self,
+        labels: Mapping[str, str] | None = None,
+        graph: str | None = None,
+        limit: int = 100,
+        after: "ThreadId | OpenQuestion | None" = None,
+    ) -> "list[OpenQuestion]":
+        """Return a page of the open questions, in the order of their threads' ids.
+
+        It needs no graph. A question that is answered, closed or past its deadline is left out,
+        even if no worker has seen to that yet.
+
+        Args:
+            labels: List only the questions of threads that have all of these.
+            graph: List only those of the graph that was compiled with this name.
+            limit: The most questions to return.
+            after: The last question of the page before, or its `cursor`.
+        """
+        from .tenants.finding import Filter
+        from .tenants.questions import page_of_questions
+
+        check_count("limit", limit, least=0)
+        wanted, own_get = Filter.checked(labels, graph), overrides(self, "get") and self.get
+        page = page_of_questions(
+            self.storage, self._page_ends, wanted, after, min(limit, 2**62), own_get or None
+        )
+        with self._classes():
+            return [asked.shown() for asked in page]
 
     def prune(
         self,
@@ -194,11 +259,33 @@ class Saver:
         """Remove the thread, as `delete_thread` does, without blocking the loop."""
         await self.storage.off_loop(self.delete_thread, thread_id)
 
+    async def adelete_threads(self, labels: Mapping[str, str]) -> int:
+        """Erase the threads that have `labels`, as `delete_threads` does, without blocking."""
+        return await self.storage.off_loop(self.delete_threads, labels)
+
     async def athreads(
-        self, status: str | None = None, limit: int = 100, after: ThreadId | None = None
+        self,
+        status: str | None = None,
+        limit: int = 100,
+        after: ThreadId | ThreadInfo | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        graph: str | None = None,
+        order: "Order" = "id",
     ) -> list[ThreadInfo]:
         """Return a page of threads, as `threads` does, without blocking the loop."""
-        return await self.storage.off_loop(self.threads, status, limit, after)
+        threads = partial(self.threads, labels=labels, graph=graph, order=order)
+        return await self.storage.off_loop(threads, status, limit, after)
+
+    async def aquestions(
+        self,
+        labels: Mapping[str, str] | None = None,
+        graph: str | None = None,
+        limit: int = 100,
+        after: "ThreadId | OpenQuestion | None" = None,
+    ) -> "list[OpenQuestion]":
+        """Return a page of open questions, as `questions` does, without blocking the loop."""
+        return await self.storage.off_loop(self.questions, labels, graph, limit, after)
 
     async def aprune(
         self,
@@ -239,6 +326,12 @@ class Saver:
         traceback: TracebackType | None,
     ) -> None:
         await self.aclose()
+
+    @cached_property
+    def _page_ends(self) -> "PageEnds":
+        from .tenants.paging import PageEnds
+
+        return PageEnds()
 
     def _classes(self) -> AbstractContextManager[None]:
         """A graph that works through `put` and `get` keeps its own."""

@@ -9,7 +9,7 @@ There are four layers, and each knows only the next:
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,7 +17,7 @@ from .._core import Tracker
 from .._needs import Need, Waiter
 from .._stores import Segment, Store, ThreadRow
 from .._thread.lifecycle import status_of
-from ..exceptions import InvalidArgumentError
+from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from .history import read_whole
 from .journal import Durability, Journal
 from .listing import ThreadInfo, list_threads
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .mailbox import Mailbox
     from .shares.broker import Broker
     from .signals import Signals
+    from .tenants.index import LabelIndex
 
 T = TypeVar("T")
 
@@ -77,6 +78,10 @@ class Storage(ABC):
     def events(self) -> "EventStore":
         return self.keep_first("events", self.open_events())
 
+    @cached_property
+    def labels(self) -> "LabelIndex":
+        return self.keep_first("labels", self.open_labels())
+
     def keep_first(self, name: str, part: T) -> T:
         """Two OS threads may make a cached property at once, and must get the same one."""
         first: T = vars(self).setdefault(name, part)
@@ -104,6 +109,12 @@ class Storage(ABC):
             "graph with a MemorySaver, SQLiteSaver, PostgresSaver or RedisSaver"
         )
 
+    def open_labels(self) -> "LabelIndex":
+        raise InvalidArgumentError(
+            "labels need one of the savers, with its own put and get: compile the graph with a "
+            "MemorySaver, SQLiteSaver, PostgresSaver or RedisSaver"
+        )
+
     def open_events(self) -> "EventStore":
         """Only a storage that has a mailbox is asked."""
         raise NotImplementedError
@@ -126,6 +137,10 @@ class Storage(ABC):
         """Each step up to `last_step`, newest first. Each is loaded when it is asked for."""
         return RecordReader(self.store, thread_id).backwards(last_step)
 
+    def read_many(self, ids: Sequence[str]) -> list[Segment | CorruptCheckpointError | None]:
+        """Each thread's newest segment, in one trip. Damage spoils only its own thread."""
+        return list(map(self.store.read, ids))
+
     def read_whole(self, thread_id: str) -> Segment | None:
         """All of a thread's own records, in one segment. They are not checked."""
         return read_whole(self.store, thread_id)
@@ -139,12 +154,13 @@ class Storage(ABC):
         step: int,
         graph: str | None = None,
         note: bytes = b"",
+        labels: str | None = None,
     ) -> bool:
         """Add one record from outside a run, if the thread is still as `load` gave it in `after`.
 
         That includes its lease: if it had lapsed, it must not have been renewed since. With None,
         the thread must be unknown. `graph` is a name for its row, and `note` a frame that
-        follows the record. Returns whether it was added.
+        follows the record. `labels` are for the row of a new thread. Returns whether it was added.
         """
         frames = filter(None, (frame, note))
         return all(self.store.append(thread_id, each, status, step) for each in frames)

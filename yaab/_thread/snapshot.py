@@ -65,6 +65,8 @@ class Wait(TypedDict, total=False):
     limit: list[Any]
     #: In milliseconds since the epoch, by the store's clock.
     deadline: int
+    #: When a question or a breakpoint came up, in milliseconds since the epoch.
+    asked: int
     node: str
     #: Missing where the answer was stored without its question.
     value: Any
@@ -165,6 +167,8 @@ class Snapshot(GraphSnapshot, total=False):
     retries: dict[str, int]
     #: The `name` of the graph.
     graph: str
+    #: The thread's, which every later run keeps. Its row may have more. See _run/labelling.py.
+    labels: dict[str, str]
     #: `Program.versions` and `Program.renames` of the code that the thread fits.
     versions: dict[str, int]
     renamed: int
@@ -243,4 +247,8 @@ def place_of(key: str) -> tuple[str, int]:
 
 
 def in_scheduled_order(keys: Iterable[str]) -> list[str]:
-    return sorted(keys, key=lambda key: [int(p) if p.isdecimal() else -1 for p in key.split("/")])
+    return sorted(keys, key=schedule_of)
+
+
+def schedule_of(key: str) -> list[int]:
+    return [int(part) if part.isdecimal() else -1 for part in key.split("/")]

@@ -80,6 +80,7 @@ class StateSnapshot:
         subgraphs: The subgraphs that are under way, at any depth. Each Send to one has its own.
         wake_at: When the first of its timers and deadlines is due, or None.
         version: The version of the graph that `state` is for. Reading migrates nothing.
+        labels: The thread's labels.
     """
 
     step: int
@@ -92,6 +93,7 @@ class StateSnapshot:
     subgraphs: list[SubgraphState] = field(default_factory=list)
     wake_at: datetime | None = None
     version: int = 1
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 _RESULT_FIELDS = set(GraphResult.model_fields)
@@ -157,6 +159,7 @@ def view_of(
         interrupts=_questions_in(tasks) if tasks else [],
         error=snapshot.get("error"),
         created_at=created_at,
+        labels=snapshot.get("labels") or {},
         wake_at=_wake_at(open_waits(tasks)) if "is_timed" in snapshot else None,
         version=version_of(snapshot) if "versions" in snapshot else 1,
         subgraphs=(

@@ -6,7 +6,7 @@ submit it, and one that dies before it has moved the schedule on only has it sub
 
 import asyncio
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from math import inf
 from time import monotonic
@@ -44,12 +44,14 @@ class Schedule:
         cron: Its cron line.
         tz: The name of its time zone.
         next_at: Its next tick, in UTC. That is in the past while no worker runs.
+        labels: Those that its threads get.
     """
 
     name: str
     cron: str
     tz: str
     next_at: datetime
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 class _Stored(NamedTuple):
@@ -59,6 +61,7 @@ class _Stored(NamedTuple):
     tz: str
     inputs: Parcel
     tick: int
+    labels: dict[str, str] | None = None
 
     @classmethod
     def of(cls, cell: Cell) -> "_Stored":
@@ -72,17 +75,19 @@ def schedules_topic(graph: str | None) -> str:
     return f"schedules {graph}"
 
 
-def schedule(runtime: Runtime, name: str, line: str, inputs: Any, tz: str) -> Work[None]:
+def schedule(
+    runtime: Runtime, name: str, line: str, inputs: Any, tz: str, labels: Any
+) -> Work[None]:
     storage, cron = runtime.storage, _cron(line, tz)
     cell = _cell_for(runtime, name)
-    request = Request({} if inputs is None else inputs, _thread_of(runtime, name, 0))
+    request = Request({} if inputs is None else inputs, _thread_of(runtime, name, 0), labels=labels)
     parcel, now = pack(runtime.program, request, is_first=True), (yield from _now(runtime))
     first = cron.after(now)
     [cell] = yield storage.calling(storage.cells.read, [cell])
     while True:
         old, new = (
             _Stored.of(cell) if cell.version else None,
-            _Stored(cron.line, cron.tz, parcel, first),
+            _Stored(cron.line, cron.tz, parcel, first, request.labels),
         )
         if old is not None and (old.tick <= now or (old.cron, old.tz) == (new.cron, new.tz)):
             new = new._replace(tick=old.tick)
@@ -104,8 +109,9 @@ def unschedule(runtime: Runtime, name: str) -> Work[bool]:
 def list_schedules(runtime: Runtime) -> Work[list[Schedule]]:
     storage, found = runtime.storage, []
     for cell in (yield storage.calling(storage.cells.scan, _family(runtime))):
-        cron, tz, _, tick = _Stored.of(cell)
-        found.append(Schedule(cell.name.decode(), cron, tz, _moment(tick)))
+        stored = _Stored.of(cell)
+        cron, tz, next_at, labels = stored.cron, stored.tz, _moment(stored.tick), stored.labels
+        found.append(Schedule(cell.name.decode(), cron, tz, next_at, labels or {}))
     return sorted(found, key=lambda each: each.name)
 
 
@@ -150,7 +156,7 @@ class Ticker:
             cron = _cron(stored.cron, stored.tz)
             thread_id = _thread_of(self._runtime, name, cron.last(stored.tick, now))
             inputs = yield from unpack(self._runtime, stored.inputs, f"schedule {name!r}", None)
-            request = Request(inputs, thread_id)
+            request = Request(inputs, thread_id, labels=stored.labels)
             submission = Submission(request, "enqueue", None, thread_id, 0, is_new=True)
             yield from submit(self._runtime, submission)
             return stored._replace(tick=cron.after(now)).replacing(cell)

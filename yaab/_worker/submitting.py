@@ -18,6 +18,7 @@ from .._run.delivery import Delivery, work_topic
 from .._run.durations import Term
 from .._run.request import Request
 from .._run.runtime import Runtime
+from .._storage.listing import labels_for_row
 from .._storage.loading import Checkpoint, is_lapsed
 from .._storage.mailbox import Append, Post, Posted, Verdict
 from .._thread import lifecycle
@@ -83,6 +84,10 @@ def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:
     stored = None if submission.is_new else (yield from load_ours(runtime, delivery))
     while True:
         yield from delivery.read_clock()
+        if (labels := submission.request.labels) is not None:
+            from .._run.labelling import add_to_row, check_fit
+
+            check_fit(storage, stored, labels)
         if stored is not None:
             refuse_newer(runtime.program, stored.fields(), thread_id)
         kind = _kind_of(submission, stored)
@@ -98,12 +103,16 @@ def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:
             if (position := (yield from known_position(delivery, known_by))) is None:
                 raise
             return position, kind == INPUTS
+        if labels is not None:
+            yield from add_to_row(storage, stored, labels)
         own_keys = [token] if known_by is None else [token, known_by]
         keys = [*own_keys, *(stored_key("ticket", ticket) for ticket in tickets)]
         posted: Posted = yield storage.mailbox.post(post._replace(keys=keys))
         if posted.verdict is Verdict.FULL:
             yield from make_room(delivery)
-        if posted.verdict in (Verdict.STORED, Verdict.DUPLICATE):
+        # An earlier request with this key has made the thread, and perhaps with other labels.
+        is_unchecked = labels is not None and stored is None and posted.key_index
+        if posted.verdict in (Verdict.STORED, Verdict.DUPLICATE) and not is_unchecked:
             break
         stored = yield from load_ours(runtime, delivery)
 
@@ -134,6 +143,8 @@ def _post_for(
     request, graph, now = submission.request, str(runtime.program.name), delivery.now
     limits = {"max_supersteps": request.max_supersteps, "max_concurrency": request.max_concurrency}
     body: dict[str, Any] = {"limits": limits}
+    if request.labels is not None:
+        body["labels"] = request.labels
     tickets: dict[str, str] = {}
     lane, due = Lane(submission.priority).name, now
     if submission.if_busy == "reject" and stored is not None:
@@ -166,9 +177,7 @@ def _post_for(
         )
     if kind != INPUTS and stored is not None:
         lane = lane or stored.fields().get("lane", "")
-    write = _write_for(
-        runtime.program, request.thread_id, stored, kind == INPUTS and not will_continue
-    )
+    write = _write_for(runtime.program, request, stored, kind == INPUTS and not will_continue)
     frame = encode_checkpoint(body)
     return Post(request.thread_id, kind, now, frame, (), graph, lane, due, False, write), tickets
 
@@ -196,19 +205,23 @@ def _refuse_if_busy(delivery: Delivery, stored: Checkpoint) -> Work[None]:
 
 
 def _write_for(
-    program: Program, thread_id: str, stored: Checkpoint | None, is_next: bool
+    program: Program, request: Request, stored: Checkpoint | None, is_next: bool
 ) -> Append | None:
-    graph = str(program.name)
+    graph, thread_id, labels = str(program.name), request.thread_id, request.labels
     if stored is None:
         stamp(program, unborn := lifecycle.unborn(graph))
+        if labels is not None:
+            unborn["labels"] = labels
         frame = engine.first_frame(thread_id, 0, time_ns() // 1000, unborn)
-        return Append(frame, "queued", 0, graph)
+        return Append(frame, "queued", 0, graph, labels=labels_for_row(unborn))
     fields, status = stored.fields(), stored.current_status()
     if status == "running":
         return None
     note = lifecycle.posted(fields, status, starts_a_run=is_next)
     if "graph" not in fields:  # It was run before the graph had a name.
         note["graph"] = graph
+    if labels is not None and not labels.items() <= fields.get("labels", {}).items():
+        note["labels"] = labels
     frame = engine.Tracker(thread_id, stored.head).note(stored.step, note)
     status = note.get("status", lifecycle.status_of(fields))
     return Append(frame, status, stored.step, graph, is_lapsed(stored.lease_left_ms))

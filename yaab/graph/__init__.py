@@ -21,6 +21,7 @@ _NAMES = {
     ".._worker.schedules": ("Schedule",),
     ".._storage.saver": ("Checkpointer", "Saver"),
     ".._storage.listing": ("ThreadInfo",),
+    ".._storage.tenants.questions": ("OpenQuestion",),
     ".._storage.backends.memory": ("MemorySaver",),
     ".._storage.opening": ("open_saver",),
     ".._storage.backends.postgres.saver": ("PostgresSaver",),
@@ -32,6 +33,7 @@ _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 _SUBMODULES = ("checkpoint", "state")
 
 if TYPE_CHECKING:
+    from .._storage.tenants.questions import OpenQuestion as OpenQuestion
     from .._worker.schedules import Schedule as Schedule
     from . import checkpoint as checkpoint
     from . import state as state

@@ -43,6 +43,7 @@ class RunOptions(TypedDict, Generic[Deps], total=False):
     deps: Deps | None
     max_supersteps: int | None
     max_concurrency: int | None
+    labels: Mapping[str, str] | None
 
 
 class CompiledGraph(BackgroundRuns[Deps], Generic[Deps, SaverT]):
@@ -157,6 +158,7 @@ class CompiledGraph(BackgroundRuns[Deps], Generic[Deps, SaverT]):
         deps: Deps | None = None,
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> GraphResult:
         """Run the thread until it ends or pauses.
 
@@ -168,13 +170,23 @@ class CompiledGraph(BackgroundRuns[Deps], Generic[Deps, SaverT]):
 
         Nodes get `deps` as `ctx.deps`, and it is never saved. `max_concurrency` is how many
         siblings run at once. `max_supersteps` is 10,000 unless `compile` was given another.
+        `labels` are added to the thread's, by which a saver finds and erases it. A label's value
+        never changes.
 
         Raises ThreadStateError if the call does not fit the thread, ThreadBusyError if somebody
         else is running it, and StepLimitError after `max_supersteps`. A node's own exception
         propagates, and leaves the thread failed.
         """
         request = Request(
-            inputs, thread_id, resume, answers, restart, deps, max_supersteps, max_concurrency
+            inputs,
+            thread_id,
+            resume,
+            answers,
+            restart,
+            deps,
+            max_supersteps,
+            max_concurrency,
+            labels,
         )
         return drive(self.runtime.start(request))
 
@@ -262,8 +274,8 @@ class CompiledGraph(BackgroundRuns[Deps], Generic[Deps, SaverT]):
             app.fork("order", step=3, to="what-if")
 
         `to` is the new thread's id, and is required. `step` is the newest by default. The original
-        is left as it is, and the steps before `step` are not copied. A fork from the middle of a
-        run continues when it is called with no inputs.
+        is left as it is, and the steps before `step` are not copied. The copy has all its labels.
+        A fork from the middle of a run continues when it is called with no inputs.
 
         Raises ThreadStateError if there is no such thread or step, or if `to` exists already.
         """

@@ -41,6 +41,7 @@ class SubmitOptions(TypedDict, total=False):
     limit: Limit | None
     max_supersteps: int | None
     max_concurrency: int | None
+    labels: Mapping[str, str] | None
 
 
 class BackgroundRuns(Generic[Deps]):
@@ -65,7 +66,7 @@ class BackgroundRuns(Generic[Deps]):
         run is at work only while it has a share of its `limit`.
 
         `resume` and `answers` are checked against the open questions now, and go ahead of queued
-        inputs. `max_supersteps` and `max_concurrency` are as for `invoke`.
+        inputs. `max_supersteps`, `max_concurrency` and `labels` are as for `invoke`.
         """
         return drive(self._submit(inputs, **options))
 
@@ -101,7 +102,15 @@ class BackgroundRuns(Generic[Deps]):
         """Stop the thread's run as `cancel` does, without blocking the event loop."""
         await FOR_ASYNC_CALLERS.finish(self._cancel(thread_id))
 
-    def schedule(self, name: str, cron: str, inputs: Any = None, *, tz: str = "UTC") -> None:
+    def schedule(
+        self,
+        name: str,
+        cron: str,
+        inputs: Any = None,
+        *,
+        tz: str = "UTC",
+        labels: Mapping[str, str] | None = None,
+    ) -> None:
         """Have the workers start a run with `inputs` at each tick of a cron line, in the zone `tz`.
 
             app.schedule("digest", "0 9 * * 1-5", {"team": "support"}, tz="Europe/Paris")
@@ -109,12 +118,21 @@ class BackgroundRuns(Generic[Deps]):
         Each tick starts once, on a thread of its own. After a time with no worker, only the last
         missed tick starts. The schedule is stored until `unschedule`, and replaces any other of
         that name. Giving the same one again changes nothing, so a program can do so at each start.
+        Each tick's thread gets `labels`.
         """
-        drive(self._schedule(name, cron, inputs, tz))
+        drive(self._schedule(name, cron, inputs, tz, labels))
 
-    async def aschedule(self, name: str, cron: str, inputs: Any = None, *, tz: str = "UTC") -> None:
+    async def aschedule(
+        self,
+        name: str,
+        cron: str,
+        inputs: Any = None,
+        *,
+        tz: str = "UTC",
+        labels: Mapping[str, str] | None = None,
+    ) -> None:
         """Store a schedule as `schedule` does, without blocking the event loop."""
-        await FOR_ASYNC_CALLERS.finish(self._schedule(name, cron, inputs, tz))
+        await FOR_ASYNC_CALLERS.finish(self._schedule(name, cron, inputs, tz, labels))
 
     def unschedule(self, name: str) -> bool:
         """Remove a schedule, and return whether there was one. Runs that it has started go on."""
@@ -214,6 +232,7 @@ class BackgroundRuns(Generic[Deps]):
         limit: Limit | None = None,
         max_supersteps: int | None = None,
         max_concurrency: int | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> "Work[RunHandle]":
         from .._worker import submitting
         from .background import RunHandle
@@ -224,18 +243,20 @@ class BackgroundRuns(Generic[Deps]):
                 raise InvalidArgumentError("an answer needs the thread_id of its question")
             thread_id = yield from submitting.new_thread_id(self.runtime, name, key)
         request = Request(
-            inputs, thread_id, resume, answers, False, None, max_supersteps, max_concurrency
+            inputs, thread_id, resume, answers, False, None, max_supersteps, max_concurrency, labels
         )
         term = None if delay is None else term_of("delay", delay)
         submission = submitting.Submission(request, if_busy, term, key, priority, is_new, limit)
         posted = yield from self.runtime.with_classes(submitting.submit(self.runtime, submission))
         return RunHandle(self.runtime, request.thread_id, *posted)
 
-    def _schedule(self, name: str, cron: str, inputs: Any, tz: str) -> Work[None]:
+    def _schedule(
+        self, name: str, cron: str, inputs: Any, tz: str, labels: Mapping[str, str] | None
+    ) -> Work[None]:
         from .._worker.schedules import schedule
 
         self._check_named("a schedule")
-        return self.runtime.with_classes(schedule(self.runtime, name, cron, inputs, tz))
+        return self.runtime.with_classes(schedule(self.runtime, name, cron, inputs, tz, labels))
 
     def _unschedule(self, name: str) -> Work[bool]:
         from .._worker.schedules import unschedule

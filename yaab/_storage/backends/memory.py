@@ -10,7 +10,7 @@ from ..._thread.lifecycle import status_of
 from ...exceptions import InvalidArgumentError
 from ..frames import stamp_of
 from ..journal import Journal
-from ..loading import replay
+from ..loading import Checkpoint, replay
 from ..owner import current_status
 from ..saver import Saver
 from ..storage import Storage
@@ -19,7 +19,9 @@ from .memory_index import MemoryIndex
 
 if TYPE_CHECKING:
     from ..cells import Cells
+    from ..tenants.index import LabelIndex
     from .memory_event_store import MemoryEventStore
+    from .memory_labels import LabelsInMemory
     from .memory_mailbox import MemoryMailbox
 
 
@@ -59,6 +61,8 @@ class MemoryStorage(Storage):
 
     mailbox: "MemoryMailbox"
     events: "MemoryEventStore"
+    #: There once anybody has had to do with labels.
+    _labels: "LabelsInMemory | None" = None
 
     def __init__(self) -> None:
         self._memory = engine.MemoryStore()
@@ -83,12 +87,36 @@ class MemoryStorage(Storage):
     def open_events(self) -> "MemoryEventStore":
         from .memory_event_store import MemoryEventStore
 
-        return MemoryEventStore(self.calling)
+        return MemoryEventStore(self.calling, self._memory)
+
+    def open_labels(self) -> "LabelIndex":
+        from ..tenants.index import LabelIndex
+        from .memory_labels import LabelsInMemory
+
+        made = LabelsInMemory(self._memory, self._index, self._row, self.delete)
+        return LabelIndex(self.keep_first("_labels", made).perform)
+
+    def append(
+        self,
+        thread_id: str,
+        after: Checkpoint | None,
+        frame: bytes,
+        status: str,
+        step: int,
+        graph: str | None = None,
+        note: bytes = b"",
+        labels: str | None = None,
+    ) -> bool:
+        if labels:
+            self.labels  # noqa: B018  Listings show labels from now on.
+        return super().append(thread_id, after, frame, status, step, graph, note)
 
     def delete(self, thread_id: str, head: int = 0) -> bool:
         is_gone = self.mailbox.delete_thread(thread_id, head)
         if is_gone and "events" in vars(self):
             self.events.forget(thread_id)
+        if is_gone and self._labels is not None:
+            self._labels.forget(thread_id)
         return is_gone
 
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
@@ -107,15 +135,16 @@ class MemoryStorage(Storage):
         return status
 
     def _row(self, thread_id: str, status: str) -> ThreadRow | None:
-        """Only a running thread's is replayed, so only that has an owner and a graph's name."""
+        """Only a running thread's is replayed, until labels are in use. Only that has an owner."""
         segment = self._memory.read(thread_id)
         if segment is None:
             return None
         step, time = stamp_of(thread_id, segment[0][-1])
-        owner, graph = "", None
+        owner = ""
+        graph, labels = (None, None) if self._labels is None else self._labels.details(thread_id)
         if status == "running":
             # The run may have ended since the index was brought up to date.
             fields = replay(thread_id, segment).fields()
             status, owner = status_of(fields), str(fields.get("owner"))
             graph = fields.get("graph")
-        return thread_id, status, owner, step, time // 1000, 0, graph
+        return thread_id, status, owner, step, time, 0, graph, labels

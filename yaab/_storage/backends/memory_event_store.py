@@ -5,6 +5,7 @@ from heapq import heappop, heappush
 
 from ..._locks import brief
 from ..._needs import Need
+from ..._stores import Store
 from ..event_store import Chunk, EventStore, Expiry, Page
 
 
@@ -15,17 +16,20 @@ class _Log:
 
 
 class MemoryEventStore(EventStore):
-    """`calling` is the storage's."""
+    """`calling` and `store` are the storage's."""
 
-    def __init__(self, calling: Callable[..., Need]) -> None:
+    def __init__(self, calling: Callable[..., Need], store: Store) -> None:
         self._calling = calling
+        self._store = store
         self._owners: dict[str, str] = {}
         self._logs: dict[str, dict[int, _Log]] = {}
         #: An item that is out of date stays until it reaches the top.
         self._heap: list[tuple[int, Expiry]] = []
 
     def attach(self, thread_id: str, owner: str) -> None:
-        self._owners[thread_id] = owner
+        with brief:
+            if self._store.read(thread_id, 0) is not None:  # It may be deleted since the claim.
+                self._owners[thread_id] = owner
 
     def detach(self, thread_id: str, owner: str) -> None:
         with brief:

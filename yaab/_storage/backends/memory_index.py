@@ -24,6 +24,15 @@ class MemoryIndex:
         #: The status under which each thread that has changed is still sorted. None if so many have
         #: that all are to be sorted anew. Sorting is left until a page is wanted.
         self._moved: dict[str, str | None] | None = {}
+        self._changed: set[str] | None = None
+
+    def take_changed(self) -> set[str]:
+        """The threads that were written or deleted since the last call. At first, all."""
+        return self._look(self._take_changed)
+
+    def _take_changed(self) -> set[str]:
+        changed, self._changed = self._changed, set()
+        return set(self._statuses) if changed is None else changed
 
     def page(self, status: str | None, after: str | None, limit: int) -> list[tuple[str, str]]:
         return self._look(lambda: self._page(status, after, limit))
@@ -46,6 +55,8 @@ class MemoryIndex:
                 self._is_in_use = False
 
     def _update(self, is_everything: bool, changes: dict[str, str | None]) -> None:
+        if self._changed is not None:
+            self._changed.update(changes, self._statuses if is_everything else ())
         if is_everything:
             self._statuses.clear()
             self._moved = None

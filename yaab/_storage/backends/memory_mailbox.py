@@ -1,6 +1,6 @@
 """The mailbox of a store in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 from itertools import count as counter
@@ -76,6 +76,10 @@ class MemoryMailbox(Mailbox):
 
     def peek(self, thread_id: str, after: int = 0) -> Need:
         return _Locked(self._peek, thread_id, after)
+
+    def peek_many(self, ids: Sequence[str]) -> list[Mail]:
+        with brief:
+            return [self._peek(thread_id, 0) for thread_id in ids]
 
     def plan(self, plan: Plan) -> Need:
         return _Locked(self._plan, plan)

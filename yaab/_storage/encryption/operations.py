@@ -108,6 +108,10 @@ def _clear_page(codec: Codec, page: Page, bodies: list[bytes]) -> list[bytes]:
     return [codec.clear_chunk(page.thread_id, page.log, *each) for each in numbered]
 
 
+def _stored_head(codec: Codec, item: tuple[str, int]) -> tuple[str, int]:
+    return item[0], codec.secret.cipher.stored_name(item[1])
+
+
 def _stored_swap(codec: Codec, swap: Swap) -> Swap:
     return swap._replace(new=codec.stored_cell(swap.new))
 
@@ -131,6 +135,7 @@ TRANSLATIONS: Final = {
     ("mailbox", "restore"): Translation(_stored_restore, encrypts=True),
     ("events", "append"): Translation(_stored_chunk, encrypts=True),
     ("events", "read"): Translation(result=_clear_page),
+    ("labels", "quieten"): Translation(_stored_head),
     ("cells", "read"): Translation(Codec.stored_cell, _clear_cell),
     ("cells", "swap"): Translation(_stored_swap, _clear_cell, encrypts=True),
     ("cells", "scan"): Translation(

@@ -72,13 +72,13 @@ class PostgresDatabase(SqlDatabase):
         rows = self.rows("read_upstream", thread_id, last)
         return ([rows[0][1]], rows[0][0], 0, 0) if rows else None
 
-    def rows(self, name: str, *parameters: Any) -> list[Any]:
+    def rows(self, name: str, *parameters: Any, as_text: bool = False) -> list[Any]:
         """Runs a section of statements.sql, or for "feature.name" one of that feature's file."""
         if (sql := self._filled.get(name)) is None:
             file, _, section = name.rpartition(".")
             own = named_sql(f"{_FOLDER}/{file or 'statements'}.sql")
             sql = self._filled[name] = self._sql.fill(own[section])
-        return self.connector.run([(sql, parameters)])
+        return self.connector.run([(sql, parameters)], as_text)
 
     def _has_keyring(self) -> bool:
         return bool(self.rows("has_cells", KEYRING))
@@ -89,7 +89,7 @@ class PostgresDatabase(SqlDatabase):
         return [bool(is_extended) for (is_extended,) in rows]
 
     def _threads(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
-        return self.connector.run([(self._sql["list"], (status, after, limit))], True)
+        return self.rows("list", status, after, limit, as_text=True)
 
     def _trim(self, thread_id: str, number: int, checksum: bytes, base: bytes) -> bool | None:
         return self._verdict("trim", thread_id, number, checksum, base)

@@ -20,10 +20,10 @@ from ...listing import name_for_row
 from ...mailbox import BUSY_MS, MAX_TAKEN_BYTES, Append, Mail, Plan, Post, Posted, Verdict
 from .database import PostgresDatabase
 
-_Record = tuple[bytes, int, int, str, int, bytes | None]
+_Record = tuple[bytes, int, int, str, int, bytes | None, str]
 
 _VERDICTS: Final = tuple(Verdict)
-_NO_RECORD: Final[_Record] = b"", 0, 0, "", 0, None
+_NO_RECORD: Final[_Record] = b"", 0, 0, "", 0, None, ""
 _URGENT, _IF_LAPSED = 1, 2
 
 
@@ -103,7 +103,8 @@ def restore(database: PostgresDatabase, restores: list[Restore]) -> list[bool]:
 def _record(write: Append) -> _Record:
     frame = write.frame
     graph = None if write.graph is None else name_for_row(write.graph).encode()
-    return frame, signed(parent_of(frame)), signed(name_of(frame)), write.status, write.step, graph
+    names = signed(parent_of(frame)), signed(name_of(frame))
+    return frame, *names, write.status, write.step, graph, write.labels or ""
 
 
 def _in_halves(

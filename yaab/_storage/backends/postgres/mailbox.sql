@@ -2,7 +2,7 @@
 
 -- name: post
 SELECT outcome.* FROM {post}(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17
 ) posted, unnest(posted.verdicts, posted.positions, posted.key_indexes) outcome WHERE {is_ours};
 
 -- name: plan

@@ -9,6 +9,10 @@
 -- out when a statement is planned, and a migration has every statement planned again.
 {guard}({schema}(), {latest})
 
+-- name: refiled
+-- For the RETURNING clause of a write to the thread `t`.
+CASE WHEN t.labels IS NOT NULL THEN {refile}(t.id, t.status, t.updated_at) END
+
 -- name: commit_one
 -- One more frame for a known thread. It changes no row if it cannot tell, and `commit` decides.
 WITH moved AS (
@@ -22,12 +26,12 @@ WITH moved AS (
         WHERE thread_id = $1 AND head = $2 AND ($9 = 0 OR lease_until <= clock_timestamp())
         FOR NO KEY UPDATE SKIP LOCKED
     )
-    RETURNING t.id, t.sequence
+    RETURNING t.id, t.sequence, {refiled}
 )
 INSERT INTO {records} SELECT id, sequence, $10 FROM moved;
 
 -- name: commit
-SELECT * FROM {append}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) WHERE {is_ours};
+SELECT * FROM {append}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) WHERE {is_ours};
 
 -- name: read
 SELECT * FROM {load}($1, $2, $3) WHERE {is_ours};

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from math import ceil
 
 from ...._native_redis import open_connector
@@ -143,17 +144,18 @@ class RedisDatabase(VersionedDatabase):
         # Upstream's key is in another slot, so it takes a request of its own. It goes first where
         # no fence can object: left by a crash, it would bring the thread back at an old step.
         if head == _ANY_HEAD:
-            self._delete_upstream(thread_id)
+            self.delete_upstream([thread_id])
         request = (self._how_to_delete, *self.keys.of_thread(thread_id), head)
         is_gone = self.connector.run((request,)) == [1]
         if is_gone and head != _ANY_HEAD:
-            self._delete_upstream(thread_id)
+            self.delete_upstream([thread_id])
         return is_gone
 
-    def _delete_upstream(self, thread_id: str) -> None:
-        key = self.keys.upstream_prefix + thread_id
+    def delete_upstream(self, ids: Sequence[str]) -> None:
+        keys = [self.keys.upstream_prefix + thread_id for thread_id in ids]
         # There seldom is one, and a plain command is quicker than a script.
-        if self.connector.run(((COMMAND, "EXISTS", key),)) != [0]:
+        counts = self.connector.run([(COMMAND, "EXISTS", key) for key in keys])
+        for key in compress(keys, counts):
             self.connector.run([(how(self.script("delete_upstream"), 1), key)])
 
     def _slot_of_each_node(self) -> list[int]:

@@ -77,17 +77,26 @@ def _add_rows(
     connector: Connector, keys: Keys, wanted: str | None, ids: list[str], rows: list[ThreadRow]
 ) -> list[str]:
     """Returns the ids whose threads do not bear their entries out."""
-    stems = keys.stems
-    requests = [
-        (_TOLERANT, "HMGET", stems[bucket_number(i)] + i, "status", "row", "graph") for i in ids
-    ]
-    [now] = connector.run(["clock"])
     stale = []
-    for thread_id, fields in zip(ids, connector.run(requests, True), strict=True):
-        status, row, graph = fields or (None, None, None)
-        if (status is None and row is None) or (wanted is not None and status != wanted):
+    for thread_id, row in zip(ids, read_rows(connector, keys, ids), strict=True):
+        if row is None or wanted not in (None, row[1]):
             stale.append(thread_id)
         else:
-            owner, step, written, lease_left = read_row(row or "", now)
-            rows.append((thread_id, status or "", owner, step, written, lease_left, graph))
+            rows.append(row)
     return stale
+
+
+def read_rows(connector: Connector, keys: Keys, ids: list[str]) -> list[ThreadRow | None]:
+    stems, names = keys.stems, ("status", "row", "graph", "labels", "micros")
+    requests = [(_TOLERANT, "HMGET", stems[bucket_number(i)] + i, *names) for i in ids]
+    [now] = connector.run(["clock"])
+    rows: list[ThreadRow | None] = []
+    for thread_id, fields in zip(ids, connector.run(requests, True), strict=True):
+        status, row, graph, labels, micros = fields or (None,) * len(names)
+        if status is None and row is None:
+            rows.append(None)
+        else:
+            owner, step, written, lease_left = read_row(row or "", now)
+            written = written * 1000 + (int(micros) if micros and micros.isdecimal() else 0)
+            rows.append((thread_id, status or "", owner, step, written, lease_left, graph, labels))
+    return rows

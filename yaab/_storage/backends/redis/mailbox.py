@@ -32,7 +32,7 @@ from .database import RedisDatabase
 from .requests import COMMAND, MAY_BE_POSTPONED, how
 
 _VERDICTS: Final = tuple(Verdict)
-_NO_RECORD: Final = ("",) * 8
+_NO_RECORD: Final = ("",) * 9
 #: Where the due time and the lane start in a slot.
 _DUE_AT, _LANE_AT = 33, 49
 #: How often `take` looks again, when rivals were first or one bucket has more than its share.
@@ -40,10 +40,11 @@ _TAKE_ROUNDS: Final = 4
 
 
 def post(database: RedisDatabase, posts: list[Post]) -> list[Any]:
-    script, now, ttl_ms = _how(database, "post"), _now(database), database.ttl_ms
+    script, ttl_ms = _how(database, "post"), database.ttl_ms
+    now, microseconds = divmod(database.connector.run(["clock_us"])[0], 1000)
     requests = []
     for thread_id, kind, time, body, keys, graph, lane, due, is_urgent, write in posts:
-        record = _NO_RECORD if write is None else _record(Append(*write), now, ttl_ms)
+        record = _NO_RECORD if write is None else _record(Append(*write), now, microseconds, ttl_ms)
         entry = ("", "") if kind is None else (_letters(kind, is_urgent), _packed(kind, time, body))
         slot = "" if due is None else _slot(*names_of(graph, lane), due)
         thread = database.keys.of_thread(thread_id)
@@ -185,15 +186,16 @@ def _tidy(database: RedisDatabase, entries: Sequence[bytes]) -> None:
         )
 
 
-def _record(write: Append, now: int, ttl_ms: int) -> tuple[str | bytes, ...]:
+def _record(write: Append, now: int, microseconds: int, ttl_ms: int) -> tuple[str | bytes, ...]:
     """The arguments of append.lua."""
     frame, graph = write.frame, write.graph
-    options = "?" if write.if_lapsed else "!"
+    options = f"{'?' if write.if_lapsed else '!'}{microseconds:03}"
     return (
         *(parent_of(frame).to_bytes(8), name_of(frame).to_bytes(8), write.status),
         f"{ttl_ms} {2 * now // ttl_ms}" if ttl_ms else "",
         *(f"{write.step} {now} 0 ", frame),
         *(options if graph is None else f"{options}={name_for_row(graph)}", ""),
+        write.labels or "",
     )
 
 

@@ -104,7 +104,7 @@ class SqliteDatabase(SqlDatabase):
 
     def _delete(self, thread_id: str, head: bytes) -> bool:
         signed_head = int.from_bytes(head, signed=True)
-        requests = self.requests("delete", thread_id=thread_id, head=signed_head)
+        requests = self.requests("delete", thread_id=thread_id, head=signed_head, labels=None)
         if self.has_upstream():
             requests += self.requests("delete_upstream", thread_id=thread_id)
         return bool(self.change(requests)[0][0])

@@ -1,5 +1,6 @@
 """The mailbox's operations on SQLite. Their SQL is in mailbox.sql."""
 
+from time import time_ns
 from typing import Any
 
 from ...._layout import name_of, parent_of
@@ -129,7 +130,7 @@ def _slot(item: Post | Plan) -> dict[str, Any]:
 def _record(write: Append | None) -> dict[str, Any]:
     if write is None:
         return {"parent": None, "if_lapsed": 0}
-    frame, status, step, graph, if_lapsed = Append(*write)
+    frame, status, step, graph, if_lapsed, labels = Append(*write)
     return {
         "parent": signed(parent_of(frame)),
         "if_lapsed": int(if_lapsed),
@@ -137,5 +138,7 @@ def _record(write: Append | None) -> dict[str, Any]:
         "frame": frame,
         "status": status,
         "step": step,
+        "labels": labels,
+        "now_us": time_ns() // 1000,
         "graph": None if graph is None else name_for_row(graph),
     }

@@ -57,12 +57,14 @@ INSERT INTO yaab_agenda SELECT {thread}, :first, :first, :due, :queue, :lane WHE
 -- name: post_with_record
 {judge};
 INSERT INTO yaab_threads
-    (thread_id, sequence, head, status, step, updated_at, lease_until, owner, graph)
-SELECT :thread_id, 1, :head, :status, :step, {now}, {now}, '', nullif(:graph, '')
+    (thread_id, sequence, head, status, step, updated_at, microseconds, lease_until, owner, graph,
+    labels)
+SELECT :thread_id, 1, :head, :status, :step, :now_us / 1000, :now_us % 1000, {now}, '',
+    nullif(:graph, ''), :labels
 WHERE {verdict} = 0
 ON CONFLICT (thread_id) DO UPDATE SET
     sequence = sequence + 1, head = :head, status = :status, step = :step, owner = '',
-    updated_at = {now}, lease_until = {now}, graph = {new_graph};
+    {set_time}, lease_until = {now}, graph = {new_graph};
 INSERT INTO yaab_records
 SELECT (id << 32) + sequence, :frame FROM yaab_threads WHERE thread_id = :thread_id AND changes();
 INSERT INTO yaab_agenda SELECT {thread}, :first, :first, :due, :queue, :lane WHERE changes()

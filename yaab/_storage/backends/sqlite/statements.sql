@@ -12,8 +12,10 @@ CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER)
 CAST(lease_until - {now} AS INTEGER)
 
 -- name: settings
--- A short log is soon written over, which syncs faster than a file that grows.
+-- A short log is soon written over, which syncs faster than a file that grows. Every write
+-- overwrites what it frees, as any may move a thread that is erased later.
 PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128;
+PRAGMA secure_delete = ON;
 
 -- name: begin_read
 BEGIN;
@@ -65,7 +67,9 @@ UPDATE yaab_schema SET applied_at = NULL WHERE version > {latest};
 nullif(ifnull(:graph, graph), '')
 
 -- name: find_thread
-SELECT id, sequence, head, {lease_left}, status = :status AND graph IS {new_graph}
+-- The last column says whether it needs no relisting, which also refiles its labels.
+SELECT id, sequence, head, {lease_left},
+    status = :status AND graph IS {new_graph} AND (labels IS NULL OR status = 'running')
 FROM yaab_threads WHERE thread_id = :thread_id;
 
 -- name: find_by_status
@@ -82,13 +86,18 @@ WHERE status = name AND thread_id = :thread_id;
 
 -- name: add_thread
 INSERT INTO yaab_threads
-    (thread_id, sequence, head, status, step, updated_at, lease_until, owner, graph)
-VALUES (:thread_id, :sequence, :head, :status, :step, {now}, {now} + :lease_ms, :owner,
-    nullif(:graph, ''));
+    (thread_id, sequence, head, status, step, updated_at, microseconds, lease_until, owner, graph,
+    labels)
+VALUES (:thread_id, :sequence, :head, :status, :step, :now_us / 1000, :now_us % 1000,
+    {now} + :lease_ms, :owner, nullif(:graph, ''), :labels);
+
+-- name: set_time
+-- SQLite's own clock is too coarse to put writes in order.
+updated_at = :now_us / 1000, microseconds = :now_us % 1000
 
 -- name: set_head
 sequence = :sequence, head = :head, step = :step, owner = :owner,
-updated_at = {now}, lease_until = {now} + :lease_ms
+{set_time}, lease_until = {now} + :lease_ms
 
 -- name: move_head
 -- Assigning an indexed column rewrites a page of its index, even if it stays the same.
@@ -116,10 +125,13 @@ UPDATE yaab_threads SET lease_until = {now} + :lease_ms
 WHERE thread_id = :thread_id AND status = 'running' AND owner = :owner;
 SELECT changes();
 
+-- name: written
+CAST(updated_at * 1000 + ifnull(microseconds, 0) AS INTEGER)
+
 -- name: rows
 -- The casts keep one damaged row from hiding all the others.
 SELECT CAST(thread_id AS TEXT), CAST(status AS TEXT), CAST(owner AS TEXT), CAST(step AS INTEGER),
-    CAST(updated_at AS INTEGER), {lease_left}, graph
+    {written}, {lease_left}, graph, CAST(labels AS TEXT)
 FROM yaab_threads
 
 -- name: rows_after
@@ -152,7 +164,8 @@ DELETE FROM yaab_records WHERE key BETWEEN {first_key} AND (
 );
 
 -- name: id_to_delete
-(SELECT id FROM yaab_threads WHERE thread_id = :thread_id AND (:head = 0 OR :head = head
+(SELECT id FROM yaab_threads
+WHERE thread_id = :thread_id AND labels IS ifnull(:labels, labels) AND (:head = 0 OR :head = head
     AND NOT EXISTS (SELECT 1 FROM yaab_inbox WHERE thread = id AND kind <> 'message')))
 
 -- name: is_gone
@@ -164,7 +177,6 @@ WHERE key BETWEEN {id_to_delete} << 32 AND ({id_to_delete} << 32) + 0xFFFFFFFF;
 DELETE FROM yaab_agenda WHERE thread = {id_to_delete};
 DELETE FROM yaab_inbox WHERE thread = {id_to_delete};
 DELETE FROM yaab_keys WHERE thread = {id_to_delete};
-DELETE FROM yaab_labels WHERE thread = {id_to_delete};
 DELETE FROM yaab_events WHERE thread = {id_to_delete};
 DELETE FROM yaab_logs WHERE thread = {id_to_delete};
 DELETE FROM yaab_threads WHERE id = {id_to_delete};

@@ -33,25 +33,26 @@ CREATE TABLE IF NOT EXISTS {keys} (
     PRIMARY KEY (thread, key)
 );
 
+-- Its rows move to another shelf with each run, and leave dead entries where pages start.
 CREATE TABLE IF NOT EXISTS {labels} (
     thread bigint,
-    settled_at timestamptz,
-    name bytea,
-    value bytea NOT NULL,
+    time timestamptz NOT NULL,
+    word text COLLATE "C",
+    shelf text COLLATE "C" NOT NULL,
     thread_id bytea NOT NULL,
-    PRIMARY KEY (thread, name),
-    UNIQUE (name, value, thread_id),
-    UNIQUE (name, value, settled_at, thread)
-);
+    PRIMARY KEY (thread, word)
+) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 10000);
 
 -- These fail on another program's tables of those names.
 SELECT thread, version, last_position, due, queue, lane FROM {agenda} LIMIT 0;
 SELECT thread, position, time, is_urgent, kind, body FROM {inbox} LIMIT 0;
 SELECT thread, position, key FROM {keys} LIMIT 0;
-SELECT thread, settled_at, name, value, thread_id FROM {labels} LIMIT 0;
+SELECT thread, time, word, shelf, thread_id FROM {labels} LIMIT 0;
 
 CREATE INDEX IF NOT EXISTS {due_bare} ON {agenda} (queue, due, thread) WHERE due IS NOT NULL;
 CREATE INDEX IF NOT EXISTS {urgents_bare} ON {inbox} (thread) WHERE is_urgent;
+CREATE INDEX IF NOT EXISTS {lab_id_bare} ON {labels} (word, shelf, thread_id);
+CREATE INDEX IF NOT EXISTS {lab_at_bare} ON {labels} (word, shelf, time, thread_id);
 
 -- If the table of threads was dropped, new threads must not inherit what the old ones left.
 DELETE FROM {agenda} WHERE NOT EXISTS (SELECT FROM {threads});
@@ -78,4 +79,4 @@ END $$;
 -- Last, since it shuts everyone out until the commit. Adding a column that is NULL rewrites no row.
 ALTER TABLE {threads}
     ADD COLUMN IF NOT EXISTS graph bytea,
-    ADD COLUMN IF NOT EXISTS graph_version integer;
+    ADD COLUMN IF NOT EXISTS labels text;

@@ -33,12 +33,12 @@ BEGIN
     RETURN box;
 END $$;
 
--- A verdict is NULL if its thread is locked. "" stands for no kind and no record, and -1 for no due
--- time. `flags` has 1 for an urgent entry, and 2 for a record that needs the lease to have lapsed.
+-- A verdict is NULL if its thread is locked. "" stands for no kind, no record and no labels, and -1
+-- for no due time. `flags` has 1 for an urgent entry, and 2 for a record that needs a lapsed lease.
 CREATE OR REPLACE FUNCTION {post}(
     ids bytea[], kinds text[], times bigint[], bodies bytea[], key_counts bigint[], keys bytea[],
     queues bytea[], lanes bytea[], dues bigint[], flags bigint[], frames bytea[], parents bigint[],
-    heads bigint[], statuses text[], steps bigint[], graphs bytea[],
+    heads bigint[], statuses text[], steps bigint[], graphs bytea[], labels text[],
     OUT verdicts integer[], OUT positions bigint[], OUT key_indexes integer[]
 ) SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 SET lock_timeout = '5ms' LANGUAGE plpgsql AS $$
@@ -51,7 +51,8 @@ DECLARE
     key_index integer;
     number bigint;
     is_repeat boolean := false;
-    -- MAX_ENTRIES. A statement takes no more than these 16 parameters.
+    is_refiled boolean;
+    -- MAX_ENTRIES.
     most CONSTANT integer := 1000;
 BEGIN
     FOR i IN 1 .. cardinality(ids) LOOP
@@ -85,7 +86,8 @@ BEGIN
 
             IF box.thread IS NULL THEN
                 number := 1;
-                box.thread := {enlist}(ids[i], 1, heads[i], statuses[i], steps[i], '', graphs[i], 0);
+                box.thread := {enlist}(ids[i], 1, heads[i], statuses[i], steps[i], '', graphs[i], 0,
+                                       nullif(labels[i], ''));
                 -- Whoever has just made the thread may have brought one of the keys.
                 EXIT judging WHEN box.thread IS NULL;
             ELSIF frames[i] <> '' THEN
@@ -97,7 +99,7 @@ BEGIN
                     updated_at = clock_timestamp(), lease_until = clock_timestamp()
                 WHERE t.thread_id = ids[i] AND t.head = parents[i]
                     AND (flags[i] & 2 = 0 OR t.lease_until <= clock_timestamp())
-                RETURNING t.sequence INTO number;
+                RETURNING t.sequence, {refiled} INTO number, is_refiled;
                 IF NOT FOUND THEN
                     verdict := 3;
                     EXIT judging;

@@ -50,26 +50,31 @@ END $$;
 -- transaction is adding cannot be seen or passed over, so this raises lock_not_available.
 CREATE OR REPLACE FUNCTION {enlist}(
     wanted bytea, frame_count bigint, new_head bigint, new_status text, new_step bigint,
-    new_owner text, new_graph bytea, lease bigint
+    new_owner text, new_graph bytea, lease bigint, new_labels text
 ) RETURNS bigint SET lock_timeout = '5ms' LANGUAGE plpgsql AS $$
 DECLARE
     key bigint;
+    written timestamptz := clock_timestamp();
 BEGIN
     INSERT INTO {threads}
-        (thread_id, sequence, head, status, step, owner, graph, updated_at, lease_until)
+        (thread_id, sequence, head, status, step, owner, graph, updated_at, lease_until, labels)
     VALUES (wanted, frame_count, new_head, new_status, new_step, new_owner, nullif(new_graph, ''),
-            clock_timestamp(), clock_timestamp() + lease * interval '1 ms')
+            written, written + lease * interval '1 ms', new_labels)
     ON CONFLICT DO NOTHING RETURNING id INTO key;
     IF NOT FOUND THEN
         -- After logical replication the sequence is behind, and moving it takes a privilege that
         -- workers lack. It never hands out a negative id.
-        INSERT INTO {threads}
-            (id, thread_id, sequence, head, status, step, owner, graph, updated_at, lease_until)
+        INSERT INTO {threads} (id, thread_id, sequence, head, status, step, owner, graph,
+                               updated_at, lease_until, labels)
         OVERRIDING SYSTEM VALUE
         VALUES (-1 - floor(random() * 2 ^ 52), wanted, frame_count, new_head, new_status, new_step,
-                new_owner, nullif(new_graph, ''), clock_timestamp(),
-                clock_timestamp() + lease * interval '1 ms')
+                new_owner, nullif(new_graph, ''), written, written + lease * interval '1 ms',
+                new_labels)
         ON CONFLICT (thread_id) DO NOTHING RETURNING id INTO key;
+    END IF;
+    IF new_labels IS NOT NULL AND key IS NOT NULL THEN
+        INSERT INTO {labels} SELECT key, written, word, new_status, wanted
+        FROM unnest(string_to_array(new_labels, ' ')) word;
     END IF;
     RETURN key;
 END $$;
@@ -83,7 +88,7 @@ END $$;
 CREATE OR REPLACE FUNCTION {append}(
     ids bytea[], parents bigint[], heads bigint[], statuses text[], steps bigint[], leases bigint[],
     owners text[], graphs bytea[], if_lapsed bigint[], counts bigint[], frames bytea[],
-    is_wary bigint
+    is_wary bigint, labels text[]
 ) RETURNS TABLE (item integer, is_locked boolean)
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 LANGUAGE plpgsql AS $$
@@ -92,6 +97,7 @@ DECLARE
     key bigint;
     newest bigint;
     passed integer := 0;
+    is_refiled boolean;
     -- It takes the rows that are free, and keeps the ids of those that exist and are not.
     locked bytea[] := ARRAY(
         SELECT given.wanted FROM unnest(ids) given (wanted) WHERE coalesce(
@@ -114,14 +120,14 @@ BEGIN
                 lease_until = clock_timestamp() + leases[i] * interval '1 ms'
             WHERE t.thread_id = ids[i] AND t.head = parents[i]
                 AND (if_lapsed[i] = 0 OR t.lease_until <= clock_timestamp())
-            RETURNING t.id, t.sequence INTO key, newest;
+            RETURNING t.id, t.sequence, {refiled} INTO key, newest, is_refiled;
         ELSIF is_wary = 0 THEN
             key := {enlist}(ids[i], counts[i], heads[i], statuses[i], steps[i], owners[i],
-                            graphs[i], leases[i]);
+                            graphs[i], leases[i], labels[i]);
         ELSE
             BEGIN
                 key := {enlist}(ids[i], counts[i], heads[i], statuses[i], steps[i], owners[i],
-                                graphs[i], leases[i]);
+                                graphs[i], leases[i], labels[i]);
             EXCEPTION WHEN lock_not_available THEN
                 key := NULL;
                 locked := locked || ids[i];
@@ -219,7 +225,7 @@ END $$;
 CREATE OR REPLACE FUNCTION {page}(wanted text, after bytea, most bigint)
 RETURNS TABLE (
     thread_id bytea, status text, owner text, step bigint, updated bigint, lease_left bigint,
-    graph bytea
+    graph bytea, labels text
 ) STABLE SET enable_seqscan = off SET enable_sort = off SET jit = off LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -229,14 +235,14 @@ BEGIN
     IF wanted IS NULL THEN
         RETURN QUERY
         SELECT t.thread_id, t.status, t.owner, t.step,
-            floor(date_part('epoch', t.updated_at) * 1000)::bigint,
-            ceil(date_part('epoch', t.lease_until - asked_at) * 1000)::bigint, t.graph
+            round(date_part('epoch', t.updated_at) * 1e6)::bigint,
+            ceil(date_part('epoch', t.lease_until - asked_at) * 1000)::bigint, t.graph, t.labels
         FROM {threads} t WHERE t.thread_id >= lowest ORDER BY t.thread_id LIMIT most;
     ELSE
         RETURN QUERY
         SELECT t.thread_id, t.status, t.owner, t.step,
-            floor(date_part('epoch', t.updated_at) * 1000)::bigint,
-            ceil(date_part('epoch', t.lease_until - asked_at) * 1000)::bigint, t.graph
+            round(date_part('epoch', t.updated_at) * 1e6)::bigint,
+            ceil(date_part('epoch', t.lease_until - asked_at) * 1000)::bigint, t.graph, t.labels
         FROM {threads} t WHERE (t.status, t.thread_id) >= (wanted, lowest) AND t.status <= wanted
         ORDER BY t.status, t.thread_id LIMIT most;
     END IF;

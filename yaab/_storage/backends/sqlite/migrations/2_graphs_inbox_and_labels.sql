@@ -1,12 +1,10 @@
 -- docs/format.md describes the columns. Adding one that is NULL rewrites no row.
 ALTER TABLE yaab_threads ADD COLUMN graph TEXT;
-ALTER TABLE yaab_threads ADD COLUMN graph_version INTEGER;
 
 -- These are here already only if yaab_threads was dropped, and new threads must not inherit them.
 DROP TABLE IF EXISTS yaab_agenda;
 DROP TABLE IF EXISTS yaab_inbox;
 DROP TABLE IF EXISTS yaab_keys;
-DROP TABLE IF EXISTS yaab_labels;
 
 CREATE TABLE yaab_agenda (
     thread INTEGER PRIMARY KEY,
@@ -34,15 +32,4 @@ CREATE TABLE yaab_keys (
     key TEXT,
     position INTEGER NOT NULL,
     PRIMARY KEY (thread, key)
-) WITHOUT ROWID;
-
-CREATE TABLE yaab_labels (
-    thread INTEGER,
-    name TEXT,
-    value TEXT NOT NULL,
-    thread_id TEXT NOT NULL,
-    settled_at INTEGER,
-    PRIMARY KEY (thread, name),
-    UNIQUE (name, value, thread_id),
-    UNIQUE (name, value, settled_at, thread)
 ) WITHOUT ROWID;

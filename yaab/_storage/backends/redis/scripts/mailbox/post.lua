@@ -1,17 +1,17 @@
 -- Returns the verdict, the position, and either the known key's index or what append.lua gave.
 --
--- The first 8 arguments are append.lua's, and are empty if there is no record. `letters` follow the
+-- The first 9 arguments are append.lua's, and are empty if there is no record. `letters` follow the
 -- position in `pending`, and are empty to look the keys up. The keys come last.
-local now, ttl, most, letters, content, new_slot, first = unpack(ARGV, 9, 15)
+local now, ttl, most, letters, content, new_slot, first = unpack(ARGV, 10, 16)
 -- include: check_schema
 -- include: mailbox/box
 local function refuse(...)
   -- include: assert_primary
   return {...}
 end
-for at = 16, box[3] and #ARGV or 0 do
+for at = 17, box[3] and #ARGV or 0 do
   local position = call('HGET', thread, 'k' .. ARGV[at])
-  if position then return refuse(1, tonumber(position), at - 16) end
+  if position then return refuse(1, tonumber(position), at - 17) end
 end
 if letters == '' then return refuse(2, 0) end
 local last = tonumber(box[3] or 0)
@@ -34,7 +34,7 @@ end
 
 local number = string.format('%d', position)
 local fields = {'position', number, 'e' .. number, content}
-for at = 16, #ARGV do
+for at = 17, #ARGV do
   fields[#fields + 1] = 'k' .. ARGV[at]
   fields[#fields + 1] = number
 end
