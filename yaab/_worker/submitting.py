@@ -14,7 +14,7 @@ from .._core import encode_checkpoint, engine
 from .._needs import Work
 from .._program.limit import Limit, stored_form
 from .._program.program import Program
-from .._run.delivery import Delivery, work_topic
+from .._run.delivery import Delivery, thread_topic, work_topic
 from .._run.durations import Term
 from .._run.request import Request
 from .._run.runtime import Runtime
@@ -119,6 +119,8 @@ def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:
     if (index := (posted.key_index or 0) - len(own_keys)) >= 0:
         raise already_submitted(thread_id, list(tickets.values())[index])
     storage.signals.announce(work_topic(post.graph))
+    if not submission.is_new:  # For those who watch it.
+        storage.signals.announce(thread_topic(thread_id))
     if tickets and post.write is None and not posted.key_index:
         yield from confirm_answers(delivery, posted.position, tickets)
     if submission.if_busy == "interrupt" and stored is not None:

@@ -18,6 +18,7 @@ _NAMES = {
     ".._values": ("SavedException", "allow_imports", "register_type"),
     ".current": ("current_context",),
     ".background": ("RunHandle", "Worker"),
+    ".._worker.following.watching": ("WatchedState",),
     ".._worker.schedules": ("Schedule",),
     ".._storage.saver": ("Checkpointer", "Saver"),
     ".._storage.listing": ("ThreadInfo",),
@@ -34,6 +35,7 @@ _SUBMODULES = ("checkpoint", "state")
 
 if TYPE_CHECKING:
     from .._storage.tenants.questions import OpenQuestion as OpenQuestion
+    from .._worker.following.watching import WatchedState as WatchedState
     from .._worker.schedules import Schedule as Schedule
     from . import checkpoint as checkpoint
     from . import state as state

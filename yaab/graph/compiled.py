@@ -26,6 +26,7 @@ from .._thread.views import GraphResult, StateSnapshot
 from .._thread.waits import UNSET
 from ..exceptions import GraphBuildError, InvalidArgumentError
 from .submitting import BackgroundRuns, Deps
+from .watching import Watching
 
 SaverT = TypeVar("SaverT", bound=Checkpointer, covariant=True, default=Checkpointer)
 
@@ -46,7 +47,7 @@ class RunOptions(TypedDict, Generic[Deps], total=False):
     labels: Mapping[str, str] | None
 
 
-class CompiledGraph(BackgroundRuns[Deps], Generic[Deps, SaverT]):
+class CompiledGraph(BackgroundRuns[Deps], Watching, Generic[Deps, SaverT]):
     """A graph that can be run, made by `StateGraph.compile`.
 
         app = graph.compile(SQLiteSaver("threads.db"))

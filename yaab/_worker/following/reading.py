@@ -6,7 +6,6 @@ from time import monotonic
 from typing import Any, Final
 from zlib import crc32
 
-from ..._core import decode_checkpoint
 from ..._needs import Work
 from ..._run.delivery import thread_topic
 from ..._run.drivers import FOR_ASYNC_CALLERS, drive
@@ -14,6 +13,7 @@ from ..._run.events import DEFAULT_KINDS, Event
 from ..._run.runtime import Runtime
 from ..._storage.event_store import PAGE, Page, events_topic
 from ..._storage.signals import Alarm
+from ..._storage.storage import Storage
 from ..._thread.format2 import tasks_in
 from ..._thread.views import result_of
 from ..._thread.waits import open_questions, ticket_of
@@ -21,7 +21,7 @@ from ...exceptions import InvalidArgumentError, ThreadStateError, YaabError
 from ..results import cancelled, failed
 from .cursors import Place, cursor_at, place_in, seed_of
 from .locating import Locator, Sighting
-from .stored import Packed, batch_in, events_after, expires_at, has_ended, outbox_of
+from .stored import Packed, batch_in, events_after, expires_at, has_ended, outbox_of, value_of
 
 KINDS: Final = DEFAULT_KINDS | {"reset"}
 
@@ -43,6 +43,15 @@ def check_kinds(kinds: Any) -> frozenset[str]:
     for kind in chosen - KINDS:
         raise InvalidArgumentError(f"unknown kind of event {kind!r}: use any of {sorted(KINDS)}")
     return chosen
+
+
+def has_expired(storage: Storage, fields: Any) -> Work[bool]:
+    """Whether the events of the snapshot's run are no longer to be given."""
+    if not has_ended(fields) or (expiry := expires_at(fields)) is None:
+        return False
+    if need := storage.clock.refresh():
+        yield need
+    return expiry <= storage.clock.now()
 
 
 class Follower:
@@ -122,7 +131,7 @@ class Follower:
         elif run != self._run:
             raise ThreadStateError(f"thread {self._thread_id!r} was deleted, and its id used again")
         if self._log is None and log is not None:
-            if (yield from self._has_expired(fields)):
+            if (yield from has_expired(self._storage, fields)):
                 if self._number or sighting.ending is not None:
                     raise self._expired()
                 return  # It is about to be continued, with a new log.
@@ -133,13 +142,6 @@ class Follower:
         elif log != self._log:
             raise self._expired()
         self._sighting = sighting
-
-    def _has_expired(self, fields: Any) -> Work[bool]:
-        if not has_ended(fields) or (expiry := expires_at(fields)) is None:
-            return False
-        if need := self._storage.clock.refresh():
-            yield need
-        return expiry <= self._storage.clock.now()
 
     def _find_chunk(self) -> Work[None]:
         """The one that has the cursor's event, or else the last. No chunk is empty."""
@@ -193,8 +195,7 @@ class Follower:
         seed, log = self._seed, self._log or 0
         for number, (kind, step, node, task, data) in enumerate(packed, self._number + 1):
             if kind in self._kinds:
-                value = data if type(data) is str else decode_checkpoint(data)
-                events.append(event := FollowedEvent(kind, step, node, value))
+                events.append(event := FollowedEvent(kind, step, node, value_of(data)))
                 event.cursor, event.task = cursor_at(seed, log, number), task
         self._number += len(packed)
         return events

@@ -39,6 +39,10 @@ def batch_in(body: bytes) -> Batch:
     return Batch(*decode_checkpoint(body))
 
 
+def value_of(data: str | bytes) -> Any:
+    return data if isinstance(data, str) else decode_checkpoint(data)
+
+
 def outbox_of(fields: Any) -> tuple[dict[int, Packed], int]:
     """The events by their numbers, and how many the run had had when the newest was stored."""
     outbox = fields["outbox"]
