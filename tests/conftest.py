@@ -8,7 +8,7 @@ import pytest
 from benchmarks import servers
 from tests.stores import ALL, DURABLE, SERVED, Place
 from yaab import _core
-from yaab._values.modules import note_compile
+from yaab._values import modules
 
 #: What `--quick` leaves out of this folder. It runs everything else, so new tests join it.
 SLOW = {
@@ -37,11 +37,16 @@ def pytest_collection():
         return (yield)
     finally:
         # Or modules that were collected after one that compiles a graph would count as late.
-        note_compile()
+        modules.note_compile()
         # The modules and the tests live to the end, so spare every later collection the walk.
         gc.collect()
         gc.freeze()
         gc.enable()
+
+
+def pytest_collectstart():
+    """A module may save values as it is imported, whatever the ones before it have compiled."""
+    modules._imported_at_compile = None
 
 
 def pytest_ignore_collect(collection_path, config):
