@@ -95,6 +95,27 @@ def _add_threads(parser: ArgumentParser) -> None:
     )
 
 
+def _add_labels(parser: ArgumentParser, meaning: str) -> None:
+    parser.add_argument(
+        "--label",
+        action=parsing.AddLabel,
+        dest="labels",
+        metavar="NAME=VALUE",
+        help=f"{meaning}; it may be repeated",
+    )
+
+
+def _add_paging(parser: ArgumentParser) -> None:
+    _add_labels(parser, "only threads that have this label")
+    parser.add_argument("--graph", metavar="NAME", help="only threads of the graph with this name")
+    amount = parser.add_mutually_exclusive_group()
+    amount.add_argument(
+        "--limit", type=parsing.count, default=100, metavar="N", help="how many (100)"
+    )
+    amount.add_argument("--all", action="store_true", help="list them all")
+    parser.add_argument("--after", metavar="THREAD", help="start after this id, or this cursor")
+
+
 def _add_app(parser: ArgumentParser) -> None:
     parser.add_argument(
         "app", metavar="MODULE:APP", help="a graph, or a function that returns one, e.g. shop:app"
@@ -136,7 +157,7 @@ def _add_reading(commands: _Commands) -> None:
     parser = commands.on_store(
         "reading",
         "threads",
-        "list threads, in the order of their ids",
+        "list threads",
         "On Redis it omits those that only upstream has written, which are in no index.",
     )
     parser.add_argument(
@@ -144,15 +165,18 @@ def _add_reading(commands: _Commands) -> None:
         choices=FILTERS,
         help="abandoned means that its runner handed it over, or is gone",
     )
-    amount = parser.add_mutually_exclusive_group()
-    amount.add_argument(
-        "--limit", type=parsing.count, default=100, metavar="N", help="how many (100)"
+    _add_paging(parser)
+    parser.add_argument(
+        "--order",
+        choices=("id", "newest", "oldest"),
+        default="id",
+        help="by id, or by the last write (id)",
     )
-    amount.add_argument("--all", action="store_true", help="list them all")
-    parser.add_argument("--after", metavar="THREAD", help="start after this id")
     parser.add_argument(
         "--waits", action="store_true", help="add what each waits for, and what is in its inbox"
     )
+
+    _add_paging(commands.on_store("tenants", "questions", "list the open questions"))
 
     parser = commands.on_store(
         "reading", "show", "print a thread's state, waits, inbox and last error"
@@ -197,6 +221,7 @@ def _add_upkeep(commands: _Commands) -> None:
         "It is safe beside live runs.",
     )
     _add_threads(parser)
+    _add_labels(parser, "only threads that have this label")
     parser.add_argument(
         "--keep-last", type=parsing.count, metavar="N", help="keep only each thread's last N steps"
     )
@@ -209,7 +234,8 @@ def _add_upkeep(commands: _Commands) -> None:
     parser.add_argument("--dry-run", action="store_true", help="only say what would be removed")
 
     parser = commands.on_store("removing", "delete", "delete threads, with all their history")
-    parser.add_argument("threads", metavar="THREAD", nargs="+", help="their ids")
+    parser.add_argument("threads", metavar="THREAD", nargs="*", default=[], help="their ids")
+    _add_labels(parser, "erase all threads that have this label, and stop their runs")
     parser.add_argument("--force", action="store_true", help="even if a thread is being run")
 
     parser = commands.on_store(
@@ -229,6 +255,7 @@ def _add_upkeep(commands: _Commands) -> None:
     )
     parser.add_argument("target", metavar="TARGET", help="a store, which is created if need be")
     _add_threads(parser)
+    _add_labels(parser, "only threads that have this label")
     _add_ttl(parser, "--to-ttl")
 
     commands.on_store(
@@ -256,6 +283,7 @@ def _add_running(commands: _Commands) -> None:
     )
     _add_thread(parser)
     _add_answers(parser)
+    _add_labels(parser, "give the thread this label")
     _add_run_options(parser)
 
     parser = commands.on_app(
@@ -330,6 +358,7 @@ def _add_submit(commands: _Commands) -> None:
         "--limit", type=parsing.json_object(limit), metavar="JSON", help=f"a Limit, e.g. {limit}"
     )
     _add_answers(parser)
+    _add_labels(parser, "give the thread this label")
     _add_run_options(parser, has_deps=False)
     parser.add_argument(
         "--wait", action="store_true", help="wait until the run ends or asks, and print its result"

@@ -15,20 +15,23 @@ from .._storage.listing import name_for_row
 from .._storage.loading import Checkpoint
 from .._storage.records import RecordReader
 from .._stores import Segment, Write
+from .._thread.labels import labels_in
 from .._thread.lifecycle import status_of
-from ..exceptions import CorruptCheckpointError
+from ..exceptions import CorruptCheckpointError, InvalidArgumentError, ThreadStateError
 from .damage import problem_in
 from .fetching import (
     BATCH,
     BATCH_BYTES,
     UnknownThread,
     each_thread,
+    segments,
     upstream_steps,
     whole_thread,
 )
 from .snapshots import run_fields
 from .stores import Place
-from .terminal import Exit, counted, say, say_json, warn
+from .tenants import labelled_ids
+from .terminal import Exit, counted, progress, say, say_json, warn
 
 #: The most that one commit holds, unless a single frame is larger.
 _COMMIT_BYTES = 64 << 20
@@ -43,13 +46,17 @@ class _Thread(NamedTuple):
     graph: str | None
     #: If so it has no mailbox, and its store may lack our tables.
     is_upstreams: bool
+    labels: str | None = None
 
 
 def copy(arguments: Namespace) -> Exit:
     place = Place(arguments)
     with place.open_as_it_is() as source:
         # This refuses a mistyped id before the target is created.
-        threads = each_thread(place, source, arguments.threads, "copying")
+        if arguments.labels:
+            threads = segments(source, progress(labelled_ids(place, source, arguments), "copying"))
+        else:
+            threads = each_thread(place, source, arguments.threads, "copying")
         with Place(arguments, is_target=True).open() as target:
             if target.storage.keys is not None:
                 _pass_on_secrets(source, target)
@@ -115,7 +122,7 @@ class _Copier:
             self.flush()
 
     def flush(self) -> None:
-        batch, self._batch, self._size = self._batch, [], 0
+        batch, self._batch, self._size = self._with_labels(self._batch), [], 0
         pending: dict[str, Iterator[Write]] = {}
         present: set[str] = set()
         for thread, there in zip(
@@ -124,6 +131,8 @@ class _Copier:
             lacking = self._lacking(thread, there)
             if lacking is None:
                 self._skip(thread.id, _CONFLICT)
+            elif there is not None and not self._add_labels(thread):
+                self._skip(thread.id, "the target has other labels for it")
             elif lacking:
                 if there is not None and is_base(thread.frames[0]):
                     # The steps that are added may fall, and the frame that says so is not resent.
@@ -145,6 +154,24 @@ class _Copier:
             self._skip(thread_id, "the target has different messages or requests for it")
         self.counts["copied"] += len((pending.keys() | mailed.keys()) - refused)
         self.counts["present"] += len(present - mailed.keys())
+
+    def _with_labels(self, batch: list[_Thread]) -> list[_Thread]:
+        """A row has them all, also those of a request that has yet to start."""
+        rows = self._source.storage.labels.rows([t.id for t in batch if not t.is_upstreams])
+        labels = {row[0]: row[7] for row in rows if row is not None}
+        # One that has no row was deleted just now.
+        return [
+            t._replace(labels=labels.get(t.id)) for t in batch if t.is_upstreams or t.id in labels
+        ]
+
+    def _add_labels(self, thread: _Thread) -> bool:
+        """To a thread that the target has, ahead of its new steps."""
+        try:
+            if thread.labels:
+                self._target.storage.labels.add(thread.id, labels_in(thread.labels))
+        except (ThreadStateError, InvalidArgumentError):
+            return False
+        return True
 
     def _copy_mailboxes(self, ids: list[str]) -> dict[str, bool]:
         """Says, for each thread whose mailbox the target lacks, whether it could be given it."""
@@ -206,12 +233,12 @@ def _converted(thread_id: str, steps: list[Checkpoint]) -> list[bytes]:
 def _writes(thread: _Thread) -> Iterator[Write]:
     """None has a lease, so that a running thread arrives abandoned."""
     part: list[bytes] = []
-    size = 0
+    size, rest = 0, (thread.step, 0, "", thread.graph, False, thread.labels)
     for frame in thread.frames:
         if part and size + len(frame) > _COMMIT_BYTES:
             # No worker recovers a paused thread, and no prune by age deletes it.
-            yield thread.id, tuple(part), "paused", thread.step, 0, "", thread.graph, False
+            yield thread.id, tuple(part), "paused", *rest
             part, size = [], 0
         part.append(frame)
         size += len(frame)
-    yield thread.id, tuple(part), thread.status, thread.step, 0, "", thread.graph, False
+    yield thread.id, tuple(part), thread.status, *rest

@@ -28,6 +28,14 @@ class UpstreamThread(NamedTuple):
     step: int
     updated_at: None = None
 
+    @property
+    def labels(self) -> dict[str, str]:
+        return {}
+
+    @property
+    def cursor(self) -> str:
+        return self.thread_id
+
 
 Listed = ThreadInfo | UpstreamThread
 

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -36,6 +36,20 @@ class CommandParser(Parser):
             return self.parse_known_intermixed_args(args, namespace)
         finally:
             self._is_parsing = False
+
+
+class AddLabel(Action):
+    """Collects each NAME=VALUE in a dict."""
+
+    def __call__(
+        self, parser: ArgumentParser, arguments: Namespace, text: Any, flag: str | None = None
+    ) -> None:
+        name, sign, value = text.partition("=")
+        if not (name and sign):
+            raise ArgumentError(self, f"expected NAME=VALUE, as in tenant=acme, not {text!r:.80}")
+        labels = arguments.labels = arguments.labels or {}
+        if labels.setdefault(name, value) != value:
+            raise ArgumentError(self, f"the label {name!r} can have only one value")
 
 
 def count(text: str) -> int:

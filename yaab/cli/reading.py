@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any
 
 from .._storage.durable import DurableSaver
@@ -14,32 +14,62 @@ from ..exceptions import CorruptCheckpointError
 from .changes import Render, changes_between, sign_of
 from .fetching import Listed, checkpoint_at, listing
 from .inbox import inbox_of, message_text, request_text
-from .snapshots import if_any, run_fields, state_of, summary_of
+from .snapshots import if_any, labels_text, run_fields, state_of, summary_of
 from .stores import Place, open_store
 from .terminal import clock, counted, say, say_json, say_json_list, say_table, tally, warn
 from .values import as_json, as_lines, as_text
 from .waits import questions_of, until, wait_text, waits_of
 
+#: With `--all`, this many threads decide whether the table has a column for labels.
+_SAMPLE = 500
+
 
 def threads(arguments: Namespace) -> None:
-    after = None if arguments.after is None else check_thread_id(arguments.after)
     place = Place(arguments)
     with place.open_as_it_is() as saver:
-        found = listing(place, saver, arguments.status, after)
-        page = islice(found, None if arguments.all else arguments.limit)
+        found = _found(place, saver, arguments)
+        page = list(islice(found, _SAMPLE if arguments.all else arguments.limit))
         render: Render = as_json if arguments.json else partial(as_text, limit=0)
-        listed = ((t, _pending(saver, t, render) if arguments.waits else {}) for t in page)
+        listed = (
+            (thread, _pending(saver, thread, render) if arguments.waits else {})
+            for thread in chain(page, found if arguments.all else ())
+        )
+        is_by_id = arguments.order == "id"
         if arguments.json:
-            say_json_list(thread._asdict() | pending for thread, pending in listed)
-        else:
-            header = ("STATUS", "STEP", "UPDATED", "THREAD", "WAITS")
-            rows = (
-                (t.status, str(t.step), clock(t.updated_at), t.thread_id, "; ".join(_briefly(more)))
+            say_json_list(
+                t._asdict()
+                | if_any(labels=t.labels)
+                | ({} if is_by_id else {"cursor": t.cursor})
+                | more
                 for t, more in listed
             )
-            say_table(row if arguments.waits else row[:-1] for row in chain([header], rows))
+        else:
+            header = ("STATUS", "STEP", "UPDATED", "THREAD", "LABELS", "WAITS")
+            shown = (*[True] * 4, any(thread.labels for thread in page), arguments.waits)
+            rows = (
+                (
+                    t.status,
+                    str(t.step),
+                    clock(t.updated_at),
+                    t.thread_id,
+                    labels_text(t.labels),
+                    "; ".join(_briefly(more)),
+                )
+                for t, more in listed
+            )
+            say_table(tuple(compress(row, shown)) for row in chain([header], rows))
         if next(found, None):
-            warn("there are more; use --all, or --after with the last id")
+            after = "with the last id" if is_by_id else repr(page[-1].cursor)
+            warn(f"there are more; use --all, or --after {after}")
+
+
+def _found(place: Place, saver: DurableSaver, arguments: Namespace) -> Iterator[Listed]:
+    if arguments.labels or arguments.graph is not None or arguments.order != "id":
+        from .tenants import found_threads
+
+        return found_threads(place, saver, arguments)
+    after = None if arguments.after is None else check_thread_id(arguments.after)
+    return listing(place, saver, arguments.status, after)
 
 
 def _pending(saver: DurableSaver, thread: Listed, render: Render) -> dict[str, Any]:
@@ -95,6 +125,7 @@ def say_summary(summary: dict[str, Any], in_json: bool) -> None:
     facts = {
         "thread": summary["thread_id"],
         "graph": summary["graph"],
+        "labels": labels_text(summary.get("labels", {})),
         "status": summary["status"],
         "step": str(summary.get("step", "")),
         "saved": summary.get("created_at") and clock(summary["created_at"]),

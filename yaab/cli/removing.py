@@ -8,7 +8,8 @@ from .._storage.retention import cutoff_for, threads_to_prune
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from .damage import problem_in
 from .fetching import require
-from .stores import Place, open_store
+from .stores import Place
+from .tenants import erase_labelled, labelled_ids
 from .terminal import CommandError, Exit, counted, progress, say, say_json
 
 
@@ -18,11 +19,16 @@ def prune(arguments: Namespace) -> Exit:
         raise InvalidArgumentError("prune needs --keep-last, --older-than or both")
     cutoff = None if age is None else cutoff_for(age)
     deleted, trimmed, skipped = [], [], []
-    with open_store(arguments) as saver:
-        ids: Iterable[str] = require(saver, arguments.threads)
-        for thread_id in progress(
-            ids or threads_to_prune(saver.storage, keep_last, cutoff), "pruning"
-        ):
+    place = Place(arguments)
+    with place.open_as_it_is() as saver:
+        ids: Iterable[str]
+        if arguments.labels:
+            ids = labelled_ids(place, saver, arguments)
+        else:
+            ids = require(saver, arguments.threads) or threads_to_prune(
+                saver.storage, keep_last, cutoff
+            )
+        for thread_id in progress(ids, "pruning"):
             try:
                 pruned = saver.prune(thread_id, keep_last, cutoff, dry_run=dry_run)
             except CorruptCheckpointError as error:
@@ -44,6 +50,16 @@ def prune(arguments: Namespace) -> Exit:
 
 
 def delete(arguments: Namespace) -> None:
+    ids = erase_labelled(arguments) if arguments.labels else _delete_by_id(arguments)
+    if arguments.json:
+        say_json({"deleted": ids})
+    else:
+        say(f"deleted {counted(len(ids), 'thread')}")
+
+
+def _delete_by_id(arguments: Namespace) -> list[str]:
+    if not arguments.threads:
+        raise InvalidArgumentError("delete needs the ids of threads, or --label")
     with Place(arguments).open() as saver:
         ids = require(saver, arguments.threads)
         for thread_id in () if arguments.force else ids:
@@ -56,7 +72,4 @@ def delete(arguments: Namespace) -> None:
                     )
         for thread_id in progress(ids, "deleting"):
             saver.delete_thread(thread_id)
-    if arguments.json:
-        say_json({"deleted": ids})
-    else:
-        say(f"deleted {counted(len(ids), 'thread')}")
+    return ids

@@ -39,7 +39,7 @@ def resume(arguments: Namespace) -> Exit:
     app, thread_id = load_with_store(arguments), arguments.thread
     # Without this, `invoke` would start a new run under a mistyped id.
     _check_resumable(stored := newest_of(app, thread_id))
-    options = answers_for(stored, arguments)
+    options = answers_for(stored, arguments) | {"labels": arguments.labels}
     if arguments.max_supersteps is not None:
         options["max_supersteps"] = arguments.max_supersteps
     with (

@@ -38,7 +38,11 @@ def error_of(fields: dict[str, Any]) -> str | None:
     return without_passwords(fields["error"]) if fields.get("error") else None
 
 
-def if_any(**lists: list[Any]) -> dict[str, Any]:
+def labels_text(labels: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in labels.items())
+
+
+def if_any(**lists: list[Any] | dict[str, Any]) -> dict[str, Any]:
     """For the fields that are left out while they are empty."""
     return {name: items for name, items in lists.items() if items}
 
@@ -48,6 +52,7 @@ def summary_of(checkpoint: Checkpoint, render: Render, *, is_newest: bool) -> di
     return {
         "thread_id": checkpoint.thread_id,
         "graph": fields.get("graph"),
+        **if_any(labels=fields.get("labels", {})),
         "status": checkpoint.current_status() if is_newest else status_of(checkpoint.fields()),
         "step": checkpoint.step,
         "created_at": checkpoint.created_at,

@@ -43,7 +43,7 @@ class Place:
         self._timeout: float = self._options["timeout"]
         #: None for Redis, which has no tables to look for.
         self._probe: Probe[SqlDatabase] | None = None
-        self._has_only_upstreams = False
+        self.has_only_upstreams = False
         if path is not None:
             self._look_at_file(path, may_create or is_target)
         elif is_postgres:
@@ -54,7 +54,7 @@ class Place:
         return cast(DurableSaver, open_saver(self._url, **self._options))
 
     def open_as_it_is(self) -> DurableSaver:
-        if self._probe is not None and self._has_only_upstreams:
+        if self._probe is not None and self.has_only_upstreams:
             return upstream_reader(self._probe)
         return self.open()
 
@@ -100,8 +100,8 @@ class Place:
 
     def _finds_store(self, database: SqlDatabase) -> bool:
         has_ours = database.version() > 0
-        self._has_only_upstreams = not has_ours and database.has_upstream()
-        return has_ours or self._has_only_upstreams
+        self.has_only_upstreams = not has_ours and database.has_upstream()
+        return has_ours or self.has_only_upstreams
 
 
 def open_store(arguments: Namespace) -> DurableSaver:

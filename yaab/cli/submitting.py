@@ -22,6 +22,7 @@ def submit(arguments: Namespace) -> Exit:
         name: vars(arguments)[name]
         for name in ("key", "if_busy", "delay", "priority", "max_supersteps", "max_concurrency")
     }
+    options["labels"] = arguments.labels
     options["limit"] = None if arguments.limit is None else _limit_from(arguments.limit)
     is_answer = "answer" in arguments or arguments.answers is not None
     if is_answer and arguments.thread is None:

@@ -7,6 +7,7 @@ middle of a long call stops too.
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import compress
 from os import urandom
 from typing import Final, cast
 
@@ -31,7 +32,7 @@ _PASSES: Final[tuple[Order, ...]] = ("id", "oldest")
 
 
 def erase(storage: Storage, given: object, forget: Callable[[str], None]) -> int:
-    """See `Saver.delete_threads`. `forget` is called with each thread's id."""
+    """See `Saver.delete_threads`. `forget` is called with the id of each that is gone."""
     if given is None or not (labels := check_labels(given)):
         raise InvalidArgumentError(
             "delete_threads needs at least one label, since none would match every thread; "
@@ -52,7 +53,7 @@ def erase(storage: Storage, given: object, forget: Callable[[str], None]) -> int
                 _stop_runs(storage, started)
                 are_gone = storage.labels.erase([(row[0], row[7] or "") for row in rows])
                 count += sum(are_gone)
-                for row in rows:
+                for row in compress(rows, are_gone):
                     forget(row[0])
                 # These have gained a label since they were read.
                 batch = [row[0] for row, gone in zip(rows, are_gone, strict=True) if not gone]
