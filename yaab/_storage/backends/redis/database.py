@@ -46,6 +46,8 @@ class RedisDatabase(VersionedDatabase):
         self.number = settings.database
         self._name = settings.name_for(prefix)
         self._knows_risks = False
+        #: 1 or 0, as `version` last found.
+        self._keyrings = 0
         self.ttl_ms = ceil(ttl_seconds * 1000)
         self._how_to_delete = how(self.script("delete"), 2, SECOND_KEY_OPTIONAL)
         connector = open_connector(
@@ -84,9 +86,10 @@ class RedisDatabase(VersionedDatabase):
 
     def version(self) -> int:
         # Every commit and read needs the clock, and here it costs no round trip of its own.
-        _, mark = self.connector.run(
-            ["clock", (COMMAND, "HGET", self.keys.schema, "version")], True
-        )
+        # Nor does the look for a keyring.
+        version = COMMAND, "HGET", self.keys.schema, "version"
+        keyring = COMMAND, "EXISTS", self.keys.of_family(KEYRING)[0]
+        _, mark, self._keyrings = self.connector.run(["clock", version, keyring], True)
         if mark is None:
             return int(any(self._find_indexes()))
         if not mark.isdecimal():
@@ -121,7 +124,7 @@ class RedisDatabase(VersionedDatabase):
         return {key[len(start) :] for key in keys}
 
     def _has_keyring(self) -> bool:
-        return self.connector.run([(COMMAND, "EXISTS", self.keys.of_family(KEYRING)[0])]) == [1]
+        return self._keyrings > 0
 
     def _renew(self, leases: Sequence[Lease]) -> list[bool]:
         [now] = self.connector.run(["clock"])

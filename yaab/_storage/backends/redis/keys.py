@@ -1,6 +1,7 @@
 """The names of a store's keys, which docs/redis.md lists. csrc/redis/keys.c picks the buckets."""
 
 from ...._native_redis import bucket_number, bucket_tags
+from ...._stores import KEYRING
 
 # A brace in the prefix would take the place of the hash tag that follows it.
 _ESCAPES = str.maketrans({"%": "%25", "{": "%7B", "}": "%7D"})
@@ -23,5 +24,6 @@ class Keys:
 
     def of_family(self, family: bytes) -> tuple[str, str]:
         """The hash of its cells and their index, which share a slot."""
-        stem = f"{self.prefix}{{{family.hex()}}}"
+        # Connecting looks for the keyring, and is to need only one node of a cluster.
+        stem = self.schema if family == KEYRING else f"{self.prefix}{{{family.hex()}}}"
         return stem + "cells", stem + "dues"
