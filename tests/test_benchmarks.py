@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import servers
+from benchmarks import servers, tenants
 from benchmarks.contenders import CHECKOUT, OURS
 from benchmarks.meter import Cap, Meter, Metric
 from benchmarks.publish import BEGIN, END, publish
@@ -109,6 +109,10 @@ def test_every_row_with_keys_passes_its_checks():
     options = ["--stores", "SQLite", "--repeats", "1", "--scale", "0.01"]
     command = [sys.executable, "-m", "benchmarks.encryption", *options]
     assert subprocess.check_output(command, cwd=CHECKOUT, text=True).count("x |\n") == 5
+
+
+def test_the_pages_of_tenants_are_full():
+    assert len(list(tenants.measure(StoreKind.MEMORY, 1000, 1))) == 1 + len(tenants.PAGES)
 
 
 def test_results_of_two_interpreters_are_not_merged(tmp_path):

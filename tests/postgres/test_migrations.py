@@ -67,7 +67,7 @@ def test_a_large_table_is_indexed_once_and_never_rewritten(
         children = [spawn(migrate, large) for _ in range(5)]
         release_together(children)
         applied = sorted(number for child in children for number in child.hear())
-        assert applied == [2, 3, 4, 5, 6, 7]
+        assert applied == [2, 3, 4, 5, 6, 7, 8]
     assert (sql(dsn, rows), indexes(dsn, name)) == (before, ["t"])
 
 

@@ -138,6 +138,25 @@ def test_a_damaged_index_does_not_hide_a_thread(saver, db, path, monkeypatch, na
 def test_a_file_whose_tables_are_unlisted_is_not_taken_for_a_new_one(saver, path, listed):
     saver.close()
     whole = bytearray(path.read_bytes())
+    # The list takes two pages, and the file's first page points to them.
+    first_entry, page_size = int.from_bytes(whole[112:114]), int.from_bytes(whole[16:18])
+    page = (int.from_bytes(whole[first_entry : first_entry + 4]) - 1) * page_size
+    whole[page + 3 : page + 5] = listed.to_bytes(2)  # The number of entries on that page.
+    path.write_bytes(whole)
+    with pytest.raises(CorruptCheckpointError, match="malformed"):
+        SQLiteSaver(path)
+    assert path.read_bytes() == whole
+
+
+@pytest.mark.parametrize("listed", [0, 1])
+def test_nor_is_one_whose_list_of_tables_fits_its_first_page(path, listed):
+    with closing(sqlite3.connect(path)) as old:
+        old.executescript(
+            "CREATE TABLE yaab_records (key INTEGER PRIMARY KEY, frame BLOB NOT NULL);"
+            "CREATE TABLE yaab_threads (id INTEGER PRIMARY KEY, thread_id TEXT UNIQUE);"
+            "INSERT INTO yaab_records VALUES (1, x'00'); PRAGMA journal_mode = WAL"
+        )
+    whole = bytearray(path.read_bytes())
     whole[103:105] = listed.to_bytes(2)  # The number of entries on the first page.
     path.write_bytes(whole)
     with pytest.raises(StorageError, match="list of tables"):

@@ -15,9 +15,9 @@ while true do
   elseif shelf == 'running' and order ~= 'id' then
     lists[#lists + 1] = call('ZRANGEBYLEX', KEYS[1], '[' .. start .. '=', rest)
   else
-    lists[#lists + 1] = call(
-      order == 'newest' and 'ZREVRANGEBYLEX' or 'ZRANGEBYLEX', KEYS[1],
-      from:sub(1, 1) .. start .. from:sub(2), to:sub(1, 1) .. start .. to:sub(2), 'LIMIT', '0', most
-    )
+    local near, far = from:sub(1, 1) .. start .. from:sub(2), to:sub(1, 1) .. start .. to:sub(2)
+    lists[#lists + 1] = order == 'newest'
+      and call('ZRANGE', KEYS[1], near, far, 'BYLEX', 'REV', 'LIMIT', '0', most)
+      or call('ZRANGEBYLEX', KEYS[1], near, far, 'LIMIT', '0', most)
   end
 end
