@@ -8,6 +8,7 @@
 #include "encode.h"
 #include "fold.h"
 #include "operation.h"
+#include "tracker_parts.h"
 #include "whole.h"
 
 enum {
@@ -19,47 +20,6 @@ enum {
     FEW_KEYS = 16,
     ARRAY_32_LENGTH_SIZE = 4,
 };
-
-/* A fold changes only live values. Saving changes the shadow too. */
-typedef enum { IDLE, FOLDING, SAVING } Activity;
-
-typedef struct {
-    PyObject_HEAD
-    Core *core;
-    PyObject *thread_id;
-    PyObject *snapshot; /* what the next record will hold */
-    PyObject *live;     /* with `shadow`, the slot of what the last one held; both may be NULL */
-    Shadow *shadow;
-    Written written;
-    unsigned long long head;
-    size_t cost; /* of loading the chain since the last full frame */
-    int depth;   /* the containers around the snapshot in the stored one */
-    /* Python code can run in the middle of a walk, and with it other threads. */
-    int readers;
-    Activity activity;
-} Tracker;
-
-static int refuse_if(bool is_refused, const char *reason) {
-    if (is_refused) {
-        PyErr_SetString(PyExc_RuntimeError, reason);
-        return -1;
-    }
-    return 0;
-}
-
-static int check_free(const Tracker *self, bool to_write) {
-    return refuse_if(self->activity != IDLE || (to_write && self->readers > 0),
-                     "the tracker is in use");
-}
-
-/* For what needs no live value, and so may be called in the middle of a fold or a comparison. */
-static int check_not_saving(const Tracker *self) {
-    return refuse_if(self->activity == SAVING, "the tracker is in use");
-}
-
-static int check_saved(const Tracker *self) {
-    return refuse_if(self->shadow == NULL, "nothing has been saved");
-}
 
 static void forget_written(Tracker *self) {
     self->written.shadow = NULL;
@@ -127,7 +87,7 @@ static void tracker_dealloc(Tracker *self) {
     Py_DECREF(type);
 }
 
-static PyObject *live_state(const Tracker *self) {
+PyObject *live_state(const Tracker *self) {
     PyObject *snapshot = Py_XNewRef(self->snapshot), *state = NULL;
     if (snapshot != NULL && PyDict_CheckExact(snapshot)) {
         state = Py_XNewRef(PyDict_GetItemWithError(snapshot, self->core->state_name));
@@ -140,21 +100,6 @@ static PyObject *live_state(const Tracker *self) {
         PyErr_SetString(PyExc_RuntimeError, "the snapshot has no state");
     }
     return state;
-}
-
-/* The slot of the saved state. `*live` is NULL if there is none. */
-static int saved_state(const Tracker *self, PyObject **live, Shadow **shadow) {
-    *live = NULL;
-    *shadow = NULL;
-    if (self->shadow == NULL || self->shadow->kind != SHADOW_DICT) {
-        return 0;
-    }
-    Py_ssize_t slot = shadow_find(self->shadow, self->core->state_name);
-    if (slot >= 0 && slot < self->shadow->count) {
-        *live = self->shadow->values[slot];
-        *shadow = self->shadow->children[slot];
-    }
-    return slot < 0 ? -1 : 0;
 }
 
 bool is_tracker(PyObject *object) {
@@ -482,133 +427,6 @@ static PyObject *tracker_is_full_due(Tracker *self, PyObject *const *args, Py_ss
 
 static PyObject *tracker_get_size(Tracker *self, void *Py_UNUSED(closure)) {
     return PyLong_FromSize_t(self->shadow == NULL ? 0 : self->shadow->size);
-}
-
-/* The slot that `step` names; -1 with KeyError if there is none. */
-static Py_ssize_t slot_at(Shadow *shadow, PyObject *step) {
-    Py_ssize_t slot = -1;
-    if (shadow != NULL) {
-        slot = shadow->kind == SHADOW_DICT ? shadow_find(shadow, step)
-                                           : number_up_to(step, shadow->count - 1);
-    }
-    if (slot >= 0 && slot < shadow->count) {
-        return slot;
-    }
-    if (!PyErr_Occurred()) {
-        PyErr_SetString(PyExc_KeyError, "nothing is saved at that path");
-    }
-    return -1;
-}
-
-static PyObject *raw_at(const Tracker *self, PyObject *const *path, Py_ssize_t length) {
-    PyObject *live = self->live;
-    Shadow *shadow = self->shadow;
-    for (Py_ssize_t i = 0; i < length; i++) {
-        Py_ssize_t slot = slot_at(shadow, path[i]);
-        if (slot < 0) {
-            return NULL;
-        }
-        live = shadow->values[slot];
-        shadow = shadow->children[slot];
-    }
-    return shadow_raw(live, shadow);
-}
-
-static PyObject *tracker_raw(Tracker *self, PyObject *const *path, Py_ssize_t length) {
-    if (check_not_saving(self) < 0 || check_saved(self) < 0) {
-        return NULL;
-    }
-    /* Without the collector no Python code runs, so no other thread finds the tracker in use. */
-    bool paused = PyGC_Disable();
-    PyObject *raw = raw_at(self, path, length);
-    if (paused) {
-        PyGC_Enable();
-    }
-    return raw;
-}
-
-static int begin_reading(Tracker *self, PyObject **live, Shadow **shadow) {
-    if (check_free(self, false) < 0) {
-        return -1;
-    }
-    self->readers++;
-    if (saved_state(self, live, shadow) == 0 && *live == NULL) {
-        PyErr_SetString(PyExc_RuntimeError, "no state has been saved");
-    }
-    if (*live == NULL) {
-        self->readers--;
-        return -1;
-    }
-    return 0;
-}
-
-static PyObject *tracker_changed(Tracker *self, PyObject *Py_UNUSED(ignored)) {
-    PyObject *live;
-    Shadow *shadow;
-    if (begin_reading(self, &live, &shadow) < 0) {
-        return NULL;
-    }
-    PyObject *state = live_state(self);
-    int same = state == NULL ? -1 : state == live ? slot_intact(self->core, live, shadow) : 0;
-    if (same == 0) {
-        same = slot_matches(self->core, live, shadow, state);
-    }
-    self->readers--;
-    Py_XDECREF(state);
-    return same < 0 ? NULL : PyBool_FromLong(!same);
-}
-
-static PyObject *tracker_saved(Tracker *self, PyObject *Py_UNUSED(ignored)) {
-    PyObject *live;
-    Shadow *shadow;
-    if (begin_reading(self, &live, &shadow) < 0) {
-        return NULL;
-    }
-    PyObject *state = shadow_value(self->core, live, shadow);
-    self->readers--;
-    return state;
-}
-
-/* The state's own value if the slot still describes it, and otherwise a copy of what was saved. */
-static PyObject *value_before(Core *core, Shadow *shadow, Py_ssize_t slot, PyObject *state) {
-    PyObject *live = shadow->values[slot];
-    Shadow *child = shadow->children[slot];
-    PyObject *value = Py_XNewRef(PyDict_GetItemWithError(state, shadow->keys[slot]));
-    if (value == NULL) {
-        return PyErr_Occurred() ? NULL : shadow_value(core, live, child);
-    }
-    int same = value == live ? slot_intact(core, live, child) : 0;
-    if (same == 0) {
-        same = slot_matches(core, live, child, value);
-    }
-    if (same <= 0) {
-        Py_SETREF(value, same < 0 ? NULL : shadow_value(core, live, child));
-    }
-    return value;
-}
-
-static PyObject *tracker_before_changes(Tracker *self, PyObject *Py_UNUSED(ignored)) {
-    PyObject *live;
-    Shadow *shadow;
-    if (begin_reading(self, &live, &shadow) < 0) {
-        return NULL;
-    }
-    PyObject *state = live_state(self), *before = NULL;
-    if (state != NULL && (shadow == NULL || shadow->kind != SHADOW_DICT)) {
-        before = shadow_value(self->core, live, shadow);
-    } else if (state != NULL) {
-        before = PyDict_New();
-        for (Py_ssize_t slot = 0; before != NULL && slot < shadow->count; slot++) {
-            PyObject *value = value_before(self->core, shadow, slot, state);
-            if (value == NULL || PyDict_SetItem(before, shadow->keys[slot], value) < 0) {
-                Py_CLEAR(before);
-            }
-            Py_XDECREF(value);
-        }
-    }
-    self->readers--;
-    Py_XDECREF(state);
-    return before;
 }
 
 static PyMethodDef tracker_methods[] = {
