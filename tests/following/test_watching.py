@@ -7,7 +7,7 @@ import pytest
 from tests.background.helpers import DAY, let_pass, reaches
 from tests.following.helpers import says, stumbles
 from tests.graphs import AT_ONCE, Asks, Boom, Logs, chain, counter, siblings, unwired
-from tests.stores import Keeper
+from tests.stores import ALL, Keeper
 from tests.waiting import PATIENCE, forever, soon
 from yaab.exceptions import InvalidArgumentError, ThreadStateError
 from yaab.graph import END, MemorySaver, StateSnapshot
@@ -46,7 +46,16 @@ def short_polls(monkeypatch):
     monkeypatch.setattr("yaab._storage.signals.Alarm.wait.__defaults__", (0.1,))
 
 
-def test_a_chat_is_watched_from_before_its_first_turn_until_after_its_deletion(saver, engine):
+@pytest.mark.parametrize(
+    ("kind", "engine"),
+    [
+        *((kind, "native") for kind in ALL),
+        ("reference sqlite", "python"),
+        pytest.param("pooled postgres", "python", marks=pytest.mark.slow),
+        pytest.param("clustered redis", "python", marks=pytest.mark.slow),
+    ],
+)
+def test_a_chat_is_watched_from_before_its_first_turn_until_it_is_deleted(any_place, kind, engine):
     async def main():
         may_end = asyncio.Semaphore(0)
 
@@ -84,7 +93,8 @@ def test_a_chat_is_watched_from_before_its_first_turn_until_after_its_deletion(s
         assert not any(tokens in log for _, log, _, tokens in filter(None, screen.shown))
         assert not app.runtime.storage.signals.subscribers
 
-    asyncio.run(soon(main()))
+    with any_place(kind).open() as saver:
+        asyncio.run(soon(main()))
 
 
 def test_the_tokens_of_an_attempt_that_failed_are_taken_back(saver):
