@@ -201,7 +201,7 @@ def test_migrations_are_numbered_without_gaps_and_never_change():
             5: "69da3a0a",
             6: "314edad0",
             7: "e8c6c157",
-            8: "3341b3a2",
+            8: "1ab3f789",
         },
         "redis": {1: "e3b0c442", 2: "e3b0c442"},
         "sqlite": {1: "1e6ca1a2", 2: "8140060d", 3: "c9387b28", 4: "3c62887a", 5: "39f0c3a2"},

@@ -26,9 +26,9 @@ def desk(saver, name="desk", **options):
 class Held:
     """A graph whose first node waits to be let go, or with `is_async` to be cancelled."""
 
-    def __init__(self, saver, *, is_async=False):
+    def __init__(self, saver, *, is_async=False, fails_on=None):
         self.entered, self.go, self.cancelled = (threading.Event() for _ in range(3))
-        self.later = []
+        self.later, self._fails_on = [], fails_on
         first = self._wait_forever if is_async else self._wait
         graph = chain(first=first, later=lambda state: self.later.append(1))
         self.app = graph.compile(saver, name="desk")
@@ -37,6 +37,8 @@ class Held:
         ctx.emit(state.get("text"))
         self.entered.set()
         assert self.go.wait(PATIENCE)
+        if self._fails_on is not None and state["text"] == self._fails_on:
+            raise Boom
         ctx.emit(state.get("text"))
         return {"log": [state.get("text")]}
 

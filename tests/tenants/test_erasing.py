@@ -236,3 +236,18 @@ def test_expired_threads_leave_redis_index(redis_server, new_place):
             e for index in client.keys(f"{prefix}*index") for e in client.zrange(index, 0, -1)
         ]
         assert [entry for entry in entries if b"acme" in entry] == []
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_an_erased_runs_letters_do_not_reach_the_next_thread_with_its_id(saver, fails):
+    held = Held(saver, fails_on=PLANTED if fails else None)
+    for _ in range(2):
+        held.app.submit({"text": PLANTED}, thread_id="t", labels=ACME)
+    with held.app.worker(concurrency=1):
+        assert held.entered.wait(PATIENCE)
+        saver.delete_threads(labels=ACME)
+        fresh = held.app.submit({"text": "fresh"}, thread_id="t", labels=ZETA)
+        held.go.set()
+        assert fresh.result(PATIENCE).state["log"] == ["fresh"]
+    assert PLANTED not in repr(saver.history("t"))
+    assert held.app.get_state("t").labels == ZETA

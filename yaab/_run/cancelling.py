@@ -90,6 +90,7 @@ def _heed(run: Run) -> Work[None]:
         if run.cancel_marks is None:
             break
         time.sleep(_POLL_SECONDS)
+    delivery.forget_letters()  # The thread may have been erased, and another have its id.
     yield from delivery.fetch()
     if stored := (yield from apply_cancels(delivery, (yield from delivery.load()))):
         yield from delivery.remove(delivery.pop_spent(stored.fields()))

@@ -104,7 +104,7 @@ class Attendance:
                 return None
             if isinstance(ending, Exception) and (yield from self._is_stuck(head, job[1], ending)):
                 return (yield from self._put_back(lane, now + _RETRY_MS, []))
-            if isinstance(ending, ThreadBusyError):  # It may be another thread by now, of that id.
+            if isinstance(ending, Exception):  # It may be another thread by now, of that id.
                 delivery.forget_letters()
             yield from delivery.fetch()
         return None

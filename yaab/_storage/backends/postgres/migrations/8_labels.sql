@@ -54,6 +54,7 @@ BEGIN
     IF direction <> 0 AND 'running' = ANY (shelves) THEN
         entries := entries || ARRAY(
             SELECT l FROM {labels} l WHERE l.word = wanted AND l.shelf = 'running'
+            ORDER BY l.thread_id
         );
     END IF;
     RETURN QUERY
