@@ -6,6 +6,7 @@
 typedef struct {
     PyObject ob_base;
     Contexts contexts;
+    PyObject *key; /* owned: the one that the context for GCM has, or NULL */
 } Cipher;
 
 static Contexts *contexts_of(PyObject *self) { return &((Cipher *)self)->contexts; }
@@ -54,6 +55,18 @@ static PyObject *decrypt_value(PyObject *Py_UNUSED(module), PyObject *args) {
     return crypt_value(args, false);
 }
 
+/* A run's steps all come with the same key, and setting one costs as much as a frame. */
+static int use_key(Cipher *self, PyObject *key) {
+    if (key != self->key) {
+        Py_CLEAR(self->key);
+        if (aes_set_key(self->contexts.gcm, span_of(key)) < 0) {
+            return -1;
+        }
+        self->key = Py_NewRef(key);
+    }
+    return 0;
+}
+
 /* It decrypts if `nonces` is NULL. The key is set only after the list is made, since making that
  * may run a finalizer, which may use this Cipher. Making bytes runs none. */
 static PyObject *crypt_frames(PyObject *self, PyObject *key, PyObject *key_id, PyObject *frames,
@@ -65,7 +78,7 @@ static PyObject *crypt_frames(PyObject *self, PyObject *key, PyObject *key_id, P
         return NULL;
     }
     PyObject *results = PyList_New(count);
-    if (results != NULL && aes_set_key(contexts->gcm, span_of(key)) < 0) {
+    if (results != NULL && use_key((Cipher *)self, key) < 0) {
         Py_CLEAR(results);
     }
     const char *id = PyBytes_AS_STRING(key_id);
@@ -133,6 +146,7 @@ static void cipher_free(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     EVP_CIPHER_CTX_free(contexts_of(self)->gcm);
     EVP_CIPHER_CTX_free(contexts_of(self)->ecb);
+    Py_XDECREF(((Cipher *)self)->key);
     type->tp_free(self);
     Py_DECREF(type);
 }

@@ -3,6 +3,7 @@
 import os
 from base64 import b64decode, b64encode
 from binascii import Error as Base64Error
+from functools import lru_cache
 from typing import Any
 
 from ..._core import engine
@@ -16,19 +17,19 @@ from .keys import Key, Keys, in_clear, joined, under_another_key
 from .secret import Secret
 
 _LANE = b"lane"
+_THREADS_AT_HAND = 256
 
 
 class Codec:
     """Encrypts with the newest key, and decrypts with any."""
 
-    __slots__ = ("keys", "secret")
-
     def __init__(self, keys: Keys, secret: Secret) -> None:
         self.keys, self.secret = keys, secret
+        self._key_for = lru_cache(maxsize=_THREADS_AT_HAND)(keys.newest.for_thread)
 
     def stored_frames(self, thread_id: str, frames: tuple[bytes, ...]) -> list[bytes]:
-        key, nonces = self.keys.newest, os.urandom(NONCE_SIZE * len(frames))
-        return self.secret.cipher.encrypt_frames(key.for_thread(thread_id), key.id, frames, nonces)
+        key, nonces = self._key_for(thread_id), os.urandom(NONCE_SIZE * len(frames))
+        return self.secret.cipher.encrypt_frames(key, self.keys.newest.id, frames, nonces)
 
     def clear_frames(self, thread_id: str, frames: list[bytes]) -> list[bytes]:
         """A damaged one becomes NOT_AUTHENTIC, which spoils only the steps that need it."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Final, TypeVar, cast
 
-from ..._layout import parent_of
+from ..._layout import CHECKSUM_SIZE, HEADER
 from ..._stores import (
     POSTPONED,
     Channel,
@@ -23,9 +23,10 @@ from .codec import Codec
 from .keyring import NO_SECRET, Keyring
 from .keys import Keys, derive
 from .operations import TRANSLATIONS, Translation
-from .secret import Secret
 
 T = TypeVar("T")
+
+_NO_PARENT: Final = bytes(CHECKSUM_SIZE)
 
 #: Its item is a function, which is called with the EncryptedDatabase while nobody else uses that.
 EXCLUSIVELY: Final = Operation("encryption", "exclusively")
@@ -48,14 +49,15 @@ class EncryptedDatabase:
         self.raw.connect()
 
     def commit(self, writes: Sequence[Write], /) -> Sequence[bool | None]:
-        is_for_a_run = all([parent_of(write[1][0]) for write in writes])  # noqa: C419
-        secret = self.keyring.secret(writes=True, is_for_a_run=is_for_a_run)
-        stored = [self._stored_write(secret, write) for write in writes]
+        stored = []
+        for write in writes:
+            codec = self.keyring.codec(writes=True, is_for_a_run=_follows_a_frame(write))
+            stored.append(self._stored_write(codec, write))
         self._under_way = None
         return self.raw.commit(stored)
 
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]:
-        codec = Codec(self.keys, self.keyring.secret())
+        codec = self.keyring.codec()
         return [
             segment and codec.clear_segment(read[0], segment)
             for read, segment in zip(reads, self.raw.read(reads), strict=True)
@@ -65,10 +67,10 @@ class EncryptedDatabase:
         if operation == "read":
             return self._try_to_read(cast(Read, item))
         write = cast(Write, item)
-        secret = self.keyring.at_hand(writes=True, is_for_a_run=bool(parent_of(write[1][0])))
-        if secret is None:
+        codec = self.keyring.at_hand(writes=True, is_for_a_run=_follows_a_frame(write))
+        if codec is None:
             return None
-        self._under_way = write, self._stored_write(secret, write)
+        self._under_way = write, self._stored_write(codec, write)
         outcome = self.raw.try_nonblocking(operation, self._under_way[1])
         if isinstance(outcome, list):
             self._under_way = None
@@ -82,8 +84,7 @@ class EncryptedDatabase:
             if not operation.writes:
                 return self.raw.perform(requests)
             how = Translation()
-        secret = self.keyring.secret(writes=how.encrypts, is_for_a_run=operation.is_for_runs)
-        codec = Codec(self.keys, secret)
+        codec = self.keyring.codec(writes=how.encrypts, is_for_a_run=operation.is_for_runs)
         results = self.raw.perform([(operation, how.item(codec, item)) for _, item in requests])
         return [
             result if result is POSTPONED else how.result(codec, item, result)
@@ -97,12 +98,12 @@ class EncryptedDatabase:
         return self.raw.threads(status, after, limit)
 
     def trim(self, thread_id: str, number: int, checksum: int, base: bytes, /) -> bool | None:
-        secret = self.keyring.secret(writes=True)
-        [base] = Codec(self.keys, secret).stored_frames(thread_id, (base,))
-        return self.raw.trim(thread_id, number, secret.cipher.stored_name(checksum), base)
+        codec = self.keyring.codec(writes=True)
+        [base] = codec.stored_frames(thread_id, (base,))
+        return self.raw.trim(thread_id, number, codec.secret.cipher.stored_name(checksum), base)
 
     def delete(self, thread_id: str, head: int, /) -> bool | None:
-        return self.raw.delete(thread_id, self.keyring.secret().cipher.stored_name(head))
+        return self.raw.delete(thread_id, self.keyring.codec().secret.cipher.stored_name(head))
 
     def open_channel(self, perform: Callable[[Operation, Any], Any], /) -> Channel:
         return self.raw.open_channel(perform)
@@ -122,20 +123,24 @@ class EncryptedDatabase:
         segments = self.read([(each, None, False) for each in earlier]) if earlier else []
         return next((each for each, found in zip(earlier, segments, strict=True) if found), own)
 
-    def _stored_write(self, secret: Secret, write: Write) -> Write:
+    def _stored_write(self, codec: Codec, write: Write) -> Write:
         """The database takes an exchange up again only for the very object that began it."""
         if (under_way := self._under_way) is not None and under_way[0] is write:
             return under_way[1]
-        frames = Codec(self.keys, secret).stored_frames(write[0], write[1])
-        return write[0], tuple(frames), *write[2:]
+        return write[0], tuple(codec.stored_frames(write[0], write[1])), *write[2:]
 
     def _try_to_read(self, read: Read) -> list[Any] | int | None:
-        if (secret := self.keyring.at_hand(writes=False, is_for_a_run=False)) is None:
+        if (codec := self.keyring.at_hand(writes=False, is_for_a_run=False)) is None:
             return None
         outcome = self.raw.try_nonblocking("read", read)
         if not isinstance(outcome, list) or outcome[0] is None:
             return outcome
-        return [Codec(self.keys, secret).clear_segment(read[0], outcome[0])]
+        return [codec.clear_segment(read[0], outcome[0])]
+
+
+def _follows_a_frame(write: Write) -> bool:
+    """It is on the path of every step, where `parent_of` would cost more."""
+    return not write[1][0].startswith(_NO_PARENT, HEADER.size - CHECKSUM_SIZE)
 
 
 def exclusively(perform: Perform, function: Callable[[EncryptedDatabase], T]) -> T:

@@ -12,6 +12,7 @@ from ..._stores import KEYRING, POSTPONED, Database, Operation
 from ...exceptions import CorruptCheckpointError, StorageError
 from ..cells import Cell, Cells
 from ..dialing import LOCKED
+from .codec import Codec
 from .keys import Keys, derive, under_another_key
 from .secret import Secret
 
@@ -49,22 +50,22 @@ class Keyring:
         self._cell = Cell(KEYRING, KEYRING)
         #: As last found in the store.
         self._ring: Ring | None = None
-        self._secret_of = lru_cache(maxsize=1)(Secret)
+        self._codec_for = lru_cache(maxsize=1)(lambda material: Codec(keys, Secret(material)))
         self._has_newest = False
         self._fresh_until = -inf
 
-    def at_hand(self, *, writes: bool, is_for_a_run: bool) -> Secret | None:
-        """The secret, unless the store has to be asked. A run goes on with what it began with."""
+    def at_hand(self, *, writes: bool, is_for_a_run: bool) -> Codec | None:
+        """The codec, unless the store has to be asked. A run goes on with what it began with."""
         if self._ring is None or (writes and not self._has_newest):
             return None
         is_fresh = is_for_a_run or monotonic() < self._fresh_until
-        return self._secret_of(self._ring.material) if is_fresh else None
+        return self._codec_for(self._ring.material) if is_fresh else None
 
-    def secret(self, *, writes: bool = False, is_for_a_run: bool = False) -> Secret:
+    def codec(self, *, writes: bool = False, is_for_a_run: bool = False) -> Codec:
         """With `writes`, the newest key is about to encrypt something, so it is made to fit."""
-        if (secret := self.at_hand(writes=writes, is_for_a_run=is_for_a_run)) is not None:
-            return secret
-        return self._secret_of((self.change(lambda ring: ring) if writes else self.read()).material)
+        if (codec := self.at_hand(writes=writes, is_for_a_run=is_for_a_run)) is not None:
+            return codec
+        return self._codec_for((self.change(lambda ring: ring) if writes else self.read()).material)
 
     def doubt(self) -> None:
         """The store may have been restored, or have failed over."""
@@ -84,7 +85,7 @@ class Keyring:
                 new = replace(new, envelopes=(envelope, *new.envelopes))
             if new == ring:
                 return ring
-            rest = self._secret_of(new.material).conceal(
+            rest = self._codec_for(new.material).secret.conceal(
                 encode_checkpoint([list(new.earlier), new.has_remains]), KEYRING
             )
             swap = self._cell.becoming(encode_checkpoint([rest, *new.envelopes]))
@@ -112,7 +113,7 @@ class Keyring:
         opened = (key.decrypt(each, KEYRING) for key in self._keys.all for each in envelopes)
         if (material := next(filter(None, opened), None)) is None:
             raise under_another_key("this store")
-        if (clear := self._secret_of(material).reveal(rest, KEYRING)) is None:
+        if (clear := self._codec_for(material).secret.reveal(rest, KEYRING)) is None:
             raise _damaged()
         earlier, has_remains = decode_checkpoint(clear)
         return Ring(material, tuple(envelopes), tuple(earlier), has_remains)

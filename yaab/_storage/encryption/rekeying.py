@@ -19,7 +19,6 @@ from ..durable_mailbox import EXPORT, RESTORE, Contents, Restore, lane_from
 from ..event_store import PAGE, Page
 from ..frames import is_base
 from ..loading import LOWEST_STEP, damage_in
-from .codec import Codec
 from .database import EncryptedDatabase
 from .keyring import Ring, perform_now
 from .operations import slot_in
@@ -73,7 +72,7 @@ class Rekeyer:
 
     def __init__(self, database: EncryptedDatabase, findings: Findings) -> None:
         self._raw, self._keyring, self._findings = database.raw, database.keyring, findings
-        self._codec = Codec(database.keys, database.keyring.secret(writes=True))
+        self._codec = database.keyring.codec(writes=True)
         self._newest = database.keys.newest
         self._rewrites: list[Rewrite] = []
         self._size = 0
