@@ -15,6 +15,7 @@ from yaab.graph import START, Channel, Limit, StateGraph
 
 OLD, NEW, OTHER = (bytes([number]) * 32 for number in (0xA1, 0xB2, 0xC3))
 WORD = "rumpelstiltskin"
+LABELS = {"tenant": "acme"}
 TENANT = Limit(f"{WORD} tenant", rate=1000, per=3600)
 #: What a store in clear makes of the keys that `plant` uses.
 DIGESTS = [
@@ -54,7 +55,8 @@ def plant(saver, **options):
         assert ordered.result(PATIENCE).status == "done"
         with pytest.raises(RunFailedError, match=WORD):
             app.submit({"job": "fail"}, thread_id="failed").result(PATIENCE)
-        assert app.submit({"job": "ask"}, thread_id="asking").result(PATIENCE).interrupted
+        asking = app.submit({"job": "ask"}, thread_id="asking", labels=LABELS)
+        assert asking.result(PATIENCE).interrupted
     assert app.invoke(thread_id="asking", resume=f"{WORD} answer").interrupted
     assert app.send("asking", f"{WORD} topic", f"{WORD} message", key=f"{WORD} webhook")
     app.fork("asking", to="forked")
@@ -69,7 +71,9 @@ def check_what_was_planted(saver, ordered, *, has_cells=True, **options):
     app = desk(saver, **options)
     assert saver.history("put") == [(step, {f"{WORD} key": f"{WORD} {step}"}) for step in (1, 2)]
     assert f"{WORD} error" in app.get_state("failed").error
-    assert app.get_state("forked").interrupts[0].value == f"{WORD} question 2"
+    assert [(each.thread_id, each.value) for each in saver.questions(LABELS)] == [
+        (thread_id, f"{WORD} question 2") for thread_id in ("asking", "forked")
+    ]
     assert [event.data for event in app.follow(ordered, kinds=["custom"])] == [f"{WORD} token"]
     assert [each.name for each in app.schedules()] == ["yearly"] * has_cells
     assert order(app).thread_id == ordered
@@ -80,6 +84,7 @@ def check_what_was_planted(saver, ordered, *, has_cells=True, **options):
     assert answered.state["log"] == [f"{WORD} answer", "yes", f"{WORD} message"]
     assert app.get_state("queued").state["log"] == [f"{WORD} queued", f"{WORD} update"]
     assert [past.step for past in app.history(ordered)] == [1, 0]
+    assert saver.delete_threads(LABELS) == 2
 
 
 def raw_data(place, suffixes="*"):

@@ -88,7 +88,7 @@ print([name for name in sys.modules if name.startswith("yaab._native")])
 """
     assert run_python(code, YAAB_NO_NATIVE="1") == "[]\n"
     with place.open(keys=[NEW, OLD]) as saver:
-        assert desk(saver).get_state("asking").status == "done"
+        assert desk(saver).get_state("queued").status == "done"
     assert leaks_of(place) == []
 
 

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from tests.encryption.planting import NEW, OLD, OTHER, WORD, desk, order, plant, raw_data
+from tests.encryption.planting import LABELS, NEW, OLD, OTHER, WORD, desk, order, plant, raw_data
 from tests.waiting import PATIENCE, until
 from yaab._storage.encryption import keyring
 from yaab._storage.event_store import Page
@@ -58,7 +58,7 @@ def test_no_repr_shows_a_key(file):
 def test_without_the_right_key_nothing_is_read_or_changed(place, caplog):
     with place.open(keys=[OLD]) as saver:
         app = desk(saver)
-        app.invoke({"job": "ask"}, thread_id="asking")
+        app.invoke({"job": "ask"}, thread_id="asking", labels=LABELS)
         order(app)
         app.schedule("yearly", "0 0 29 2 *", {"job": "done"})
         rows = saver.threads()
@@ -73,6 +73,8 @@ def test_without_the_right_key_nothing_is_read_or_changed(place, caplog):
                 (saver.put, ["another", 0, {}], {}),
                 (saver.prune, [], {"keep_last": 1}),
                 (saver.delete_thread, ["asking"], {}),
+                (saver.delete_threads, [LABELS], {}),
+                (saver.questions, [LABELS], {}),
                 (app.get_state, ["asking", 0], {}),
                 (app.invoke, [], {"thread_id": "asking", "resume": "yes"}),
                 (app.invoke, [{"job": "done"}], {"thread_id": "asking", "restart": True}),
@@ -88,6 +90,7 @@ def test_without_the_right_key_nothing_is_read_or_changed(place, caplog):
             with app.worker():
                 until(lambda message=message: message in caplog.text)
             assert saver.threads() == rows
+            assert [each.thread_id for each in saver.threads(labels=LABELS)] == ["asking"]
     assert raw_data(place, "") == before
 
 

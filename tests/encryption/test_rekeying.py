@@ -222,7 +222,7 @@ def test_what_release_0_5_stored_is_encrypted(place, rekey):
     assert (result.status, result.state["total"]) == ("done", 100)
 
 
-def test_what_upstream_stored_is_encrypted_and_rotated(place, rekey):
+def test_what_upstream_stored_is_encrypted_and_rotated(place, rekey, yaab, use_keys):
     upstream.restore(place, upstream.DUMPS["upstream"])
     blob = b'YAAB\x01{"text": "%b"}' % WORD.encode()
     upstream.write_rows(place, [("theirs", 0, blob), ("both", 0, blob), ("both", 1, blob)])
@@ -237,3 +237,5 @@ def test_what_upstream_stored_is_encrypted_and_rotated(place, rekey):
         assert {name: saver.history(name) for name in before} == before
     with place.open() as saver, pytest.raises(EncryptionError, match="no key was given"):
         saver.get("theirs")
+    use_keys()
+    assert ("encrypted" in yaab("threads", *at(place)).out) == (place.kind != "redis")

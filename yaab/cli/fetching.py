@@ -13,7 +13,7 @@ from .._storage.loading import Checkpoint, check_step, check_thread_id, newest
 from .._storage.upstream import upstream_checkpoints
 from .._stores import Segment
 from .._thread.lifecycle import status_of
-from ..exceptions import CorruptCheckpointError
+from ..exceptions import CorruptCheckpointError, EncryptionError
 from .stores import Place
 from .terminal import CommandError, progress, warn
 
@@ -123,6 +123,8 @@ def _upstream_threads(
                 found = status_of(whole_thread(saver, thread_id, segment).newest.fields())
             except CorruptCheckpointError:
                 found = "damaged"
+            except EncryptionError:  # Only its blob has its status.
+                found = "encrypted"
             if status in (None, found):
                 yield UpstreamThread(thread_id, found, segment[1])
 
