@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
@@ -38,14 +39,18 @@ class VersionedDatabase(ABC):
 
     def migrate(self) -> None:
         """Make the store or bring it up to date."""
-        self._migrate_from(self.version())
+        migrate(self, self.migrations, self.version())
+        self._may_read = True
+        self._look_for_keyring()
 
     def connect(self) -> None:
         version = self.version()
-        if version == 0 and not self.reading_creates:
-            self._may_read = True
-        else:
-            self._migrate_from(version)
+        if version or self.reading_creates:
+            migrate(self, self.migrations, version)
+            # A reader may lack the right to look. A write then looks again.
+            with suppress(StorageError):
+                self._look_for_keyring()
+        self._may_read = True
 
     def commit(self, writes: Sequence[Write], /) -> Sequence[bool | None]:
         return self._writing(self.connector.commit, writes)
@@ -116,10 +121,9 @@ class VersionedDatabase(ABC):
     @abstractmethod
     def _delete(self, thread_id: str, head: bytes) -> bool | None: ...
 
-    def _migrate_from(self, version: int) -> None:
-        migrate(self, self.migrations, version)
+    def _look_for_keyring(self) -> None:
         self._lacks_keys = not self.has_keys and self._has_keyring()
-        self._may_read, self._may_write = True, not self._lacks_keys
+        self._may_write = not self._lacks_keys
 
     def _perform(self, operation: Operation, items: list[Any]) -> list[Any]:
         if self._lacks_keys and operation.feature in _ENCRYPTED_FEATURES:
