@@ -103,7 +103,9 @@ def schedules(arguments: Namespace) -> None:
     require_name(app, "a schedule")
     found = app.schedules()
     if arguments.json:
-        say_json_list(map(asdict, found))
+        say_json_list(
+            {name: value for name, value in asdict(each).items() if value} for each in found
+        )
     else:
         rows = ((clock(each.next_at), each.cron, each.tz, each.name) for each in found)
         say_table(chain([("NEXT", "CRON", "ZONE", "NAME")], rows))

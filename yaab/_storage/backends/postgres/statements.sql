@@ -10,7 +10,8 @@
 {guard}({schema}(), {latest})
 
 -- name: refiled
--- For the RETURNING clause of a write to the thread `t`.
+-- For the RETURNING clause of a write to the thread `t`. A write with a lease and no graph is a
+-- later one of a run, and need not ask.
 CASE WHEN t.labels IS NOT NULL THEN {refile}(t.id, t.status, t.updated_at) END
 
 -- name: commit_one
@@ -26,7 +27,7 @@ WITH moved AS (
         WHERE thread_id = $1 AND head = $2 AND ($9 = 0 OR lease_until <= clock_timestamp())
         FOR NO KEY UPDATE SKIP LOCKED
     )
-    RETURNING t.id, t.sequence, {refiled}
+    RETURNING t.id, t.sequence, CASE WHEN $6 = 0 OR $8 IS NOT NULL THEN {refiled} END
 )
 INSERT INTO {records} SELECT id, sequence, $10 FROM moved;
 

@@ -120,7 +120,9 @@ BEGIN
                 lease_until = clock_timestamp() + leases[i] * interval '1 ms'
             WHERE t.thread_id = ids[i] AND t.head = parents[i]
                 AND (if_lapsed[i] = 0 OR t.lease_until <= clock_timestamp())
-            RETURNING t.id, t.sequence, {refiled} INTO key, newest, is_refiled;
+            RETURNING t.id, t.sequence,
+                CASE WHEN leases[i] = 0 OR graphs[i] IS NOT NULL THEN {refiled} END
+            INTO key, newest, is_refiled;
         ELSIF is_wary = 0 THEN
             key := {enlist}(ids[i], counts[i], heads[i], statuses[i], steps[i], owners[i],
                             graphs[i], leases[i], labels[i]);

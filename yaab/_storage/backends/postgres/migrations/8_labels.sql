@@ -1,12 +1,11 @@
 -- The index of labels. _storage/tenants/index.py explains it, and says what each function does. The
 -- notes at the top of 5_functions.sql hold here too. A thread's row is the lock on its labels.
 
--- Moves a labelled thread that has just been written. A run's steps leave it where it is.
+-- Moves a labelled thread that has just been written.
 CREATE OR REPLACE FUNCTION {refile}(key bigint, status text, written timestamptz) RETURNS boolean
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-    UPDATE {labels} l SET shelf = status, time = written
-    WHERE l.thread = key AND (status <> 'running' OR l.shelf <> 'running');
+    UPDATE {labels} l SET shelf = status, time = written WHERE l.thread = key;
     RETURN true;
 END $$;
 
