@@ -30,6 +30,8 @@ def test_the_package_has_the_names_of_its_modules_and_no_others():
     background = import_module("yaab.graph.background")
     names |= {name: getattr(background, name) for name in ("RunHandle", "Worker")}
     names["Schedule"] = import_module("yaab._worker.schedules").Schedule
+    names["OpenQuestion"] = import_module("yaab._storage.tenants.questions").OpenQuestion
+    names["WatchedState"] = import_module("yaab._worker.following.watching").WatchedState
     assert {name: getattr(yaab.graph, name) for name in yaab.graph.__all__} == names
     assert not hasattr(yaab.graph, "Stategraph")
 
