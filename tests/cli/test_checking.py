@@ -1,7 +1,7 @@
 """`yaab check` lists what the new code could not continue."""
 
 from tests.cli.commands import at
-from tests.deploys.shops import SECOND, Cents, Dollars, payment
+from tests.deploys.shops import SECOND, Cents, Dollars, pay, payment
 from tests.graphs import Asks, chain, noop
 
 HERE = "tests.cli.test_checking"
@@ -51,3 +51,12 @@ def test_it_finds_a_node_that_is_gone_and_a_newer_thread(yaab, file):
     printed = yaab("check", f"{HERE}:migrating", "--store", *at(file), code=1).out
     assert "thread 'gone' would not go on\n  thread 'gone' is waiting on node 'old'" in printed
     assert "is at version 3, and this code is only at version 2" in printed
+
+
+def test_it_checks_the_threads_from_before_the_graph_had_a_name(yaab, file):
+    with file.open() as saver:
+        chain({}, old=Asks("?"), pay=pay).compile(saver).invoke({}, thread_id="ours")
+        saver.put("bare", 0, {"state": {}, "frontier": ["old"], "retries": {}})
+        chain(ask=Asks("?")).compile(saver).invoke({}, thread_id="another graph's")
+    refused = yaab("check", f"{HERE}:migrating", "--store", *at(file), "--json", code=1)
+    assert subjects(refused) == ["bare", "ours"]

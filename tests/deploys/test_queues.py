@@ -4,7 +4,17 @@ import pytest
 from pydantic import BaseModel, Field
 
 from tests.background.helpers import DAY, let_pass, letters, log_of, naps
-from tests.deploys.shops import SCHEMAS, SECOND, Cents, Dollars, all_of, graph_of, model, payment
+from tests.deploys.shops import (
+    SCHEMAS,
+    SECOND,
+    Cents,
+    Dollars,
+    all_of,
+    around,
+    graph_of,
+    model,
+    payment,
+)
 from tests.graphs import Boom, noop
 from tests.waiting import PATIENCE, until
 from yaab.graph import MemorySaver
@@ -134,3 +144,29 @@ def test_recovery_never_gives_up_a_thread_for_a_migration_that_raises(new_place)
             assert "raised Boom" in str(broken.recover_abandoned()["t"])
         assert saver.history("t") == before
         assert shop(Cents, saver, **SECOND).recover_abandoned()["t"].state["log"] == ["paid 500"]
+
+
+def test_an_older_worker_leaves_inputs_for_a_newer_subgraph(caplog):
+    saver = MemorySaver()
+    old = around(None, payment(Dollars, noop).compile()).compile(saver, name="shop")
+    new = around(None, payment(Cents, noop).compile(**SECOND)).compile(saver, name="shop")
+    old.invoke({}, thread_id="t")
+    run = new.submit({"cents": 500}, thread_id="t")
+    left_by(old, caplog, "subgraph 'inner' of a request for thread 't' is at version 2")
+    let_pass(new, DAY)
+    with new.worker():
+        assert log_of(run) == ["paid 500"]
+
+
+@pytest.mark.parametrize("turns_before", [None, 0, 1])
+def test_an_input_that_only_newer_code_knows_is_set_aside_for_it(turns_before):
+    saver, options = MemorySaver(), {"name": "shop", "multi_turn": turns_before is not None}
+    old = payment(model(amount=0)).compile(saver, **options)
+    new = payment(model(amount=0, cents=0)).compile(saver, **options)
+    if turns_before:
+        new.invoke({"cents": 1}, thread_id="t")
+        new.invoke(thread_id="t", resume=True)
+    run = new.submit({"cents": 500}, thread_id="t")
+    with old.worker():
+        assert "cents" not in run.result(PATIENCE).state
+    assert new.invoke(thread_id="t", resume=True).state["log"][-1] == "paid 500"

@@ -4,9 +4,9 @@ from .._core import decode_checkpoint
 from .._needs import Work
 from .._storage.loading import Checkpoint
 from .._storage.storage import Storage
-from .._thread.letters import ANSWERS, CANCEL, CONTINUE, of_kind
+from .._thread.letters import ANSWERS, CANCEL, CONTINUE, marks_past, of_kind
 from .._thread.snapshot import Snapshot, Wait
-from .._thread.waits import open_waits
+from .._thread.waits import open_waits, ticket_of
 from .._thread.waking import Ending, endings_of
 from ..exceptions import ThreadBusyError
 from .answering import end_wait
@@ -45,8 +45,10 @@ def end_due_waits(
             f"thread {delivery.thread_id!r} has a corrected answer, which was submitted for a "
             "worker to take; wait for that run, or cancel the thread"
         )
+    tickets: set[str] = set()
     if progress is not None:
         endings = endings_of(snapshot, open_waits(progress.tasks), letters, delivery.now)
+        tickets = {ticket_of(ending.placed.wait) for ending in endings if ending.answer}
         # Whoever submitted one of these did not know of an edit that has come since.
         early = [each.position for each in of_kind(letters, ANSWERS) if each.body["step"] != step]
         for ending in endings:
@@ -55,7 +57,7 @@ def end_due_waits(
                 progress.amend_wait(task, at, {}, "is_edited")
             end_wait(snapshot, progress, ending.placed, _outcome(snapshot, ending))
     if answered := of_kind(letters, ANSWERS, CONTINUE):
-        snapshot.setdefault("inbox", {})["answered"] = answered[-1].position
+        snapshot.setdefault("inbox", {}).update(marks_past(snapshot, answered, tickets))
     return bool(endings)
 
 

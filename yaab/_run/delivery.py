@@ -10,6 +10,7 @@ from .._storage.storage import Storage
 from .._thread.letters import INPUTS, REQUESTS, Letter, live_letters, read_letters
 from .._thread.snapshot import Snapshot
 from .._thread.waits import earliest_deadline, open_waits
+from .._values import Overwrite
 from ..exceptions import StorageError
 from .progress import Progress
 
@@ -41,6 +42,8 @@ class Delivery:
         self.now = 0
         #: What the worker has got for the call, until the run takes it.
         self.shares: dict[Limit, Ticket] = {}
+        #: Those of the job's inputs that the schema lacks. Other code may want them.
+        self.set_aside: dict[str, Any] = {}
         self._last = 0
         self._nudged_for: int | None = None
 
@@ -113,6 +116,9 @@ class Delivery:
                 snapshot["lane"] = job.body["lane"]
             if "limit" in job.body:
                 snapshot["limit"] = job.body["limit"]
+            for key, value in self.set_aside.items():
+                values = snapshot.setdefault("set_aside", {}).setdefault(key, [])
+                values.append(value.value if type(value) is Overwrite and not values else value)
         for letter in self.letters:  # Its sender has put them in the thread's row.
             if "labels" in letter.body:
                 snapshot["labels"] = letter.body["labels"] | snapshot.get("labels", {})

@@ -22,19 +22,19 @@ def version_of(snapshot: Snapshot) -> int:
 
 
 def refuse_newer(program: Program, snapshot: Snapshot, thread_id: str) -> None:
-    """A subgraph that this program lacks does not count."""
-    for path, stored in snapshot.get("versions", {}).items():
+    refuse_versions(program, snapshot.get("versions", {}), f"thread {thread_id!r}")
+
+
+def refuse_versions(program: Program, versions: dict[str, int], title: str) -> None:
+    """Those that are newer than the program's. A subgraph that it lacks does not count."""
+    for path, stored in versions.items():
         own = (program.versions or {}).get(path, 1)
         if stored > own and (not path or program.has_node(path)):
             inside = f"subgraph {path!r} of " if path else ""
-            raise newer_thread(f"{inside}thread {thread_id!r}", stored, own)
-
-
-def newer_thread(title: str, stored: int, own: int) -> MigrationError:
-    return MigrationError(
-        f"{title} is at version {stored}, and this code is only at version {own}; use the newer "
-        f"code, or migrate back with version={stored + 1}"
-    )
+            raise MigrationError(
+                f"{inside}{title} is at version {stored}, and this code is only at version {own}; "
+                f"use the newer code, or migrate back with version={stored + 1}"
+            )
 
 
 def is_outdated(program: Program, snapshot: Any) -> bool:

@@ -14,7 +14,7 @@ heeded    the position of a cancel that the runner has seen    that of the cance
 The user's values are frames inside a body, so that a body can be read without their classes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Final, NamedTuple
 
 from .._core import decode_checkpoint
@@ -29,6 +29,9 @@ CANCEL: Final = "cancel"
 HEEDED: Final = "heeded"
 
 REQUESTS: Final = (INPUTS, ANSWERS, CONTINUE)
+
+#: A sender looks for its answer among the missed ones right after it has posted that.
+_MISSED_KEPT: Final = 16
 
 
 class Letter(NamedTuple):
@@ -73,6 +76,19 @@ def live_letters(snapshot: Snapshot, letters: list[Letter]) -> list[Letter]:
 
 def of_kind(letters: list[Letter], *kinds: str) -> list[Letter]:
     return [letter for letter in letters if letter.kind in kinds]
+
+
+def marks_past(snapshot: Snapshot, passed: list[Letter], taken: Collection[str]) -> InboxMarks:
+    """Past answers and requests to continue. `taken` are the tickets of the questions they end."""
+    marks: InboxMarks = {"answered": passed[-1].position}
+    missed = [
+        letter.position
+        for letter in of_kind(passed, ANSWERS)
+        if any(ticket not in taken for ticket in letter.body["answers"])
+    ]
+    if missed:
+        marks["missed"] = [*snapshot.get("inbox", {}).get("missed", ()), *missed][-_MISSED_KEPT:]
+    return marks
 
 
 def is_for_this_run(snapshot: Snapshot, message: dict[str, Any]) -> bool:

@@ -136,6 +136,8 @@ class InboxMarks(TypedDict, total=False):
 
     started: int
     answered: int
+    #: The last few answers that `answered` has passed although their questions were not open.
+    missed: list[int]
     cancelled: int
     #: Requests before this one were dropped by a cancel.
     dropped: int

@@ -18,7 +18,7 @@ from .._storage.loading import Checkpoint
 from .._storage.mailbox import BUSY_MS, Mail
 from .._thread import lifecycle
 from .._thread.format2 import tasks_in
-from .._thread.letters import ANSWERS, CONTINUE, INPUTS, Letter, of_kind
+from .._thread.letters import ANSWERS, CONTINUE, INPUTS, Letter, marks_past, of_kind
 from .._thread.lifecycle import Call
 from .._thread.views import GraphResult
 from .._thread.waits import earliest_deadline, open_waits
@@ -159,7 +159,7 @@ class Attendance:
         inputs = answers = None
         if call is Call.DEQUEUE:
             title = f"a request for thread {stored.thread_id!r}"
-            inputs = yield from unpack(self._runtime, body, title, stored)
+            inputs, self.delivery.set_aside = yield from unpack(self._runtime, body, title, stored)
         elif call is Call.ANSWER:
             answers = {id_: decode_checkpoint(frame) for id_, frame in body["answers"].items()}
         options = {"deps": self._recovery.deps, **body.get("limits", {})}
@@ -235,7 +235,7 @@ def _tidying_note(fields: Any, status: str, letters: list[Letter]) -> dict[str, 
     """Nothing is due. What the snapshot says of the inbox may still be out of date."""
     is_kept = "given_up" in fields and lifecycle.has_open_wait(fields)
     if not is_kept and (stale := of_kind(letters, ANSWERS, CONTINUE)):
-        return {"inbox": {"answered": stale[-1].position}}
+        return {"inbox": marks_past(fields, stale, ())}
     # Whoever gets the thread going again must know to put it back on the agenda.
     is_free = lifecycle.is_free(fields, status)
     if of_kind(letters, INPUTS) and (status != "queued" if is_free else not fields.get("posted")):

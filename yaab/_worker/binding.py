@@ -79,7 +79,8 @@ def confirm_answers(delivery: Delivery, position: int, tickets: dict[str, str]) 
     yield from delivery.fetch()
     while (stored := (yield from delivery.load())) is not None:
         fields, status = stored.fields(), stored.current_status()
-        if fields.get("inbox", {}).get("answered", 0) >= position:
+        marks = fields.get("inbox", {})
+        if marks.get("answered", 0) >= position and position not in marks.get("missed", ()):
             return
         still_open = {ticket_of(wait) for _, _, wait in open_questions(tasks_in(fields))}
         if any(stops_this_run(fields, each) for each in of_kind(delivery.live(fields), CANCEL)):

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from .._needs import Work
+from .._program.roster import marks_in
 from .._run.delivery import Delivery
 from .._run.request import as_dict
 from .._run.runtime import Runtime
 from .._run.turns import state_left_by
 from .._storage.loading import Checkpoint
 from .._thread.deploys.rehearsing import rehearse
+from .._thread.deploys.renaming import new_path
 from .._thread.graphs import refuse_newer
 from .._thread.letters import INPUTS, of_kind
 from .._thread.lifecycle import STATUSES, status_of_run
@@ -46,14 +48,17 @@ def check_thread(runtime: Runtime, thread_id: str) -> Work[bool]:
 def check_inputs(
     runtime: Runtime, parcel: Parcel, title: str, stored: Checkpoint | None
 ) -> Work[None]:
-    given = yield from unpack(runtime, parcel, title, stored)
+    given, _ = yield from unpack(runtime, parcel, title, stored)
     if not runtime.program.multi_turn:
         runtime.program.initial_state(as_dict("inputs", given), title, given)
 
 
 def _is_ours(runtime: Runtime, stored: Checkpoint) -> bool:
-    """A thread with no name may be from before the graph had one."""
+    """A thread with no name may be from before the graph had one. In doubt, it is checked."""
     program, fields = runtime.program, stored.fields()
     if "graph" in fields or program.name is None:
         return bool(fields.get("graph") == program.name)
-    return foreign_node(program, fields) is None
+    if "nodes" not in fields or (node := foreign_node(program, fields)) is None:
+        return True
+    has_a_node_of_ours = not marks_in(fields["nodes"]).isdisjoint(program.roster.marks.values())
+    return has_a_node_of_ours or new_path(program, node) != node

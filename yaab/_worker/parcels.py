@@ -5,11 +5,12 @@ from typing import Any, Final, NotRequired, TypedDict
 from .._core import decode_checkpoint
 from .._needs import Work
 from .._program.program import Program
+from .._program.states import State
 from .._run.request import Request, as_dict
 from .._run.runtime import Runtime
 from .._storage.loading import Checkpoint
 from .._storage.storage import Storage
-from .._thread.graphs import newer_thread, version_of
+from .._thread.graphs import refuse_versions, version_of
 from .._values import Overwrite
 from .posting import MAX_REQUEST_BYTES, frame_of
 
@@ -19,8 +20,8 @@ _ABSENT: Final = object()
 class Parcel(TypedDict):
     #: A frame of them as they were given.
     inputs: bytes
-    #: That of the graph that they were given to, unless it is 1.
-    version: NotRequired[int]
+    #: Those of the graph that they were given to and of its subgraphs, as a snapshot has them.
+    versions: NotRequired[dict[str, int]]
     #: A frame of what the schema made of them: the values of a run's first state that are not
     #: theirs, and if they have aliases, the inputs by the fields' names.
     start: NotRequired[bytes]
@@ -30,8 +31,8 @@ def pack(program: Program, request: Request, *, is_first: bool) -> Parcel:
     """Where they do not depend on the thread, it is the caller who hears that they are invalid."""
     given, inputs = {} if request.given is None else request.given, request.inputs or {}
     parcel: Parcel = {"inputs": frame_of(given, "inputs", MAX_REQUEST_BYTES)}
-    if program.version.number > 1:
-        parcel["version"] = program.version.number
+    if program.versions is not None:
+        parcel["versions"] = program.versions
     if not program.multi_turn:
         state = program.initial_state(inputs, "the inputs", request.given)
     else:
@@ -44,14 +45,19 @@ def pack(program: Program, request: Request, *, is_first: bool) -> Parcel:
     return parcel
 
 
-def unpack(runtime: Runtime, parcel: Parcel, title: str, stored: Checkpoint | None) -> Work[Any]:
-    """The inputs, fitted to this code. `stored` is their thread. Raises MigrationError."""
+def unpack(
+    runtime: Runtime, parcel: Parcel, title: str, stored: Checkpoint | None
+) -> Work[tuple[Any, State]]:
+    """The inputs, fitted to this code, and those of them that are to be set aside.
+
+    `stored` is their thread. Raises MigrationError.
+    """
     program, storage = runtime.program, runtime.storage
-    if (version := parcel.get("version", 1)) > program.version.number:
-        raise newer_thread(title, version, program.version.number)
+    refuse_versions(program, versions := parcel.get("versions", {}), title)
+    version = versions.get("", 1)
     inputs = as_dict("inputs", given := decode_checkpoint(parcel["inputs"]))
     if version == program.version.number and all(map(program.has_key, inputs)):
-        return given
+        return given, {}
     from .._thread.deploys.inputs import migrated_inputs
 
     made, named = decode_checkpoint(parcel["start"]) if "start" in parcel else ({}, None)
@@ -65,7 +71,9 @@ def unpack(runtime: Runtime, parcel: Parcel, title: str, stored: Checkpoint | No
         if snapshot["state"] or version == program.version.number:
             state = aside | snapshot["state"]
     fitted = migrated_inputs(program, title, version, inputs, state, is_update=is_update)
-    return given if fitted is inputs else fitted
+    lost = inputs.keys() - fitted.keys() if version == program.version.number else ()
+    values = inputs if is_update else state
+    return given if fitted is inputs else fitted, {k: values[k] for k in lost if k in values}
 
 
 def _last_step_under(version: int, storage: Storage, thread_id: str) -> Checkpoint | None:

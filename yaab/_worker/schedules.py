@@ -155,7 +155,7 @@ class Ticker:
             stored = _Stored.of(cell)
             cron = _cron(stored.cron, stored.tz)
             thread_id = _thread_of(self._runtime, name, cron.last(stored.tick, now))
-            inputs = yield from unpack(self._runtime, stored.inputs, f"schedule {name!r}", None)
+            inputs, _ = yield from unpack(self._runtime, stored.inputs, f"schedule {name!r}", None)
             request = Request(inputs, thread_id, labels=stored.labels)
             submission = Submission(request, "enqueue", None, thread_id, 0, is_new=True)
             yield from submit(self._runtime, submission)
