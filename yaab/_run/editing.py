@@ -38,7 +38,7 @@ def view(
     status = checkpoint.current_status() if is_newest else None
     with _classes_of(program, storage):
         snapshot = checkpoint.graph_snapshot()
-        if is_newest and "labels" in snapshot:
+        if is_newest and _may_have_labels(snapshot):
             _add_later_labels(storage, checkpoint.thread_id, snapshot)
         return view_of(program, checkpoint.step, snapshot, checkpoint.created_at, status)
 
@@ -92,8 +92,7 @@ def fork(
     source = find(storage, thread_id, step)
     with _classes_of(program, storage):
         lifecycle.fork(snapshot := source.graph_snapshot())
-        if step is not None or "labels" in snapshot:
-            _add_later_labels(storage, thread_id, snapshot)
+        _add_later_labels(storage, thread_id, snapshot)
         now = time_ns() // 1000
         frame = program.engine.first_frame(to, source.step, now, snapshot)
         status, graph = lifecycle.status_of(snapshot), snapshot.get("graph")
@@ -102,9 +101,20 @@ def fork(
             raise ThreadStateError(
                 f"thread {to!r} exists already; fork to a new id, or delete it first"
             )
+        # An erasure that has taken the source meanwhile may have missed the fork.
+        if labels and storage.has_mailbox and storage.labels.rows([thread_id]) == [None]:
+            storage.labels.erase([(to, labels)])
+            raise ThreadStateError(f"thread {thread_id!r} was deleted")
         if "is_timed" in snapshot:
             _put_on_agenda(storage, to, snapshot)
         return view_of(program, source.step, snapshot, moment_at(now))
+
+
+def _may_have_labels(snapshot: Snapshot) -> bool:
+    """A request for a running thread writes no record, so its labels may be only in the row."""
+    if "labels" in snapshot or "inbox" in snapshot:
+        return True
+    return "graph" in snapshot and lifecycle.status_of(snapshot) in ("running", "abandoned")
 
 
 def _add_later_labels(storage: Storage, thread_id: str, snapshot: Snapshot) -> None:

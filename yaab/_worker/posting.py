@@ -1,7 +1,7 @@
 """What `submit`, `send` and `cancel` have in common: keys, bodies, and the thread they are for."""
 
 from hashlib import blake2b
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from .._core import encode_checkpoint
 from .._needs import Work
@@ -14,6 +14,15 @@ from ..exceptions import InvalidArgumentError, SerializationError, ThreadStateEr
 
 MAX_MESSAGE_BYTES: Final = 1 << 20
 MAX_REQUEST_BYTES: Final = 16 << 20
+
+
+class Receipt(NamedTuple):
+    """For a request that was posted."""
+
+    position: int
+    starts_a_run: bool
+    #: One that its thread knows it by.
+    key: bytes | None
 
 
 def check_key(key: object) -> str | None:

@@ -5,8 +5,9 @@ Nothing is stored for this. The snapshot's marks say which requests were acted o
 
 from bisect import bisect_left
 from collections.abc import Callable
+from math import inf
 from time import monotonic
-from typing import Any
+from typing import Any, Final
 
 from .._needs import Work
 from .._run.delivery import Delivery, thread_topic
@@ -26,26 +27,34 @@ from ..exceptions import (
     ThreadStateError,
     WaitTimeoutError,
 )
+from .posting import Receipt, known_position
+
+#: How often a handle makes sure that its request is still in the inbox.
+_INBOX_SECONDS: Final = 1.0
 
 
 class Outcome:
-    """Of the request at `position`. Inputs and answers are acted on in orders of their own."""
+    """Of one request. Inputs and answers are acted on in orders of their own."""
 
-    def __init__(self, runtime: Runtime, thread_id: str, position: int, starts_a_run: bool) -> None:
+    def __init__(self, runtime: Runtime, thread_id: str, receipt: Receipt) -> None:
         self._runtime, self._thread_id = runtime, thread_id
-        self._position, self._starts_a_run = position, starts_a_run
+        self._position, self._starts_a_run, self._key = receipt
 
     def wait(self, timeout: float | None) -> Work[GraphResult]:
         storage = self._runtime.storage
-        give_up_at = None if timeout is None else monotonic() + timeout
+        give_up_at = inf if timeout is None else monotonic() + timeout
+        doubt_at = monotonic() + _INBOX_SECONDS
         with Alarm(storage.signals, thread_topic(self._thread_id)) as alarm:
             while (result := (yield from self.look())) is None:
-                if give_up_at is not None and monotonic() >= give_up_at:
+                if (now := monotonic()) >= min(doubt_at, give_up_at):
+                    yield from self._check_not_removed()
+                    doubt_at = now + _INBOX_SECONDS
+                if now >= give_up_at:
                     raise WaitTimeoutError(
                         f"the run of thread {self._thread_id!r} has neither ended nor opened a "
                         f"question within {timeout:g} s; it is not cancelled, and needs a worker"
                     )
-                yield alarm.wait(None if give_up_at is None else give_up_at - monotonic())
+                yield alarm.wait(give_up_at - monotonic())
         return result
 
     def look(self) -> Work[GraphResult | None]:
@@ -53,10 +62,13 @@ class Outcome:
         storage = self._runtime.storage
         delivery = Delivery(storage, self._thread_id)
         if (stored := (yield from delivery.load())) is None:
-            raise ThreadStateError(f"thread {self._thread_id!r} was deleted")
+            raise _deleted(self._thread_id)
         fields = stored.fields()
         marks = fields.get("inbox", {})
-        if marks.get("started" if self._starts_a_run else "answered", 0) < self._position:
+        passed = self._passed(fields)
+        if not self._starts_a_run and (passed > self._position or "given_up" in fields):
+            yield from self._check_same_thread(delivery)
+        if passed < self._position:
             if marks.get("dropped", 0) > self._position:
                 raise cancelled(self._thread_id)
             if "given_up" in fields and not self._starts_a_run:
@@ -78,6 +90,25 @@ class Outcome:
         if is_over:  # A restart or a chat's next turn took its place.
             raise cancelled(self._thread_id)
         return None
+
+    def _passed(self, fields: Any) -> int:
+        return int(fields.get("inbox", {}).get("started" if self._starts_a_run else "answered", 0))
+
+    def _check_same_thread(self, delivery: Delivery) -> Work[None]:
+        """Its id may have gone to somebody else's, whose positions are all higher."""
+        if (yield from known_position(delivery, self._key)) != self._position:
+            raise _deleted(self._thread_id)
+
+    def _check_not_removed(self) -> Work[None]:
+        """A cancel that has no run to stop removes requests, and leaves no mark."""
+        delivery = Delivery(self._runtime.storage, self._thread_id)
+        entries = (yield delivery.storage.mailbox.peek(self._thread_id, self._position - 1)).entries
+        if entries and entries[0].position == self._position:
+            return
+        stored = yield from delivery.load()
+        if stored is not None and self._passed(stored.fields()) < self._position:
+            yield from self._check_same_thread(delivery)
+            raise cancelled(self._thread_id)
 
     def _check(self, fields: Any) -> str:
         """The run's status, unless that is an error."""
@@ -117,6 +148,10 @@ def last_step_of_run(
             f"{newest.thread_id!r}"
         )
     return last
+
+
+def _deleted(thread_id: str) -> ThreadStateError:
+    return ThreadStateError(f"thread {thread_id!r} was deleted")
 
 
 def failed(thread_id: str, error: str) -> RunFailedError:

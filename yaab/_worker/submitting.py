@@ -30,6 +30,7 @@ from .binding import bind_answers, confirm_answers
 from .lanes import Lane, check_priority
 from .parcels import pack
 from .posting import (
+    Receipt,
     check_key,
     known_position,
     load_ours,
@@ -77,8 +78,7 @@ def new_thread_id(runtime: Runtime, graph: str, key: str | None) -> Work[str]:
     return digest.hex() if need is None else (yield need)
 
 
-def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:
-    """The position of the request, and whether it starts a run."""
+def submit(runtime: Runtime, submission: Submission) -> Work[Receipt]:
     storage, thread_id = runtime.storage, submission.request.thread_id
     delivery, token = Delivery(storage, thread_id), urandom(16)
     stored = None if submission.is_new else (yield from load_ours(runtime, delivery))
@@ -96,13 +96,13 @@ def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:
         # With no inputs, it may repeat the request that made the thread.
         as_inputs = stored_key(INPUTS, key) if kind == CONTINUE and key is not None else None
         if (position := (yield from known_position(delivery, as_inputs))) is not None:
-            return position, True
+            return Receipt(position, True, as_inputs)
         try:
             post, tickets = yield from _post_for(runtime, delivery, submission, stored, kind)
         except (ThreadStateError, ThreadBusyError):
             if (position := (yield from known_position(delivery, known_by))) is None:
                 raise
-            return position, kind == INPUTS
+            return Receipt(position, kind == INPUTS, known_by)
         if labels is not None:
             yield from add_to_row(storage, stored, labels)
         own_keys = [token] if known_by is None else [token, known_by]
@@ -125,7 +125,7 @@ def submit(runtime: Runtime, submission: Submission) -> Work[tuple[int, bool]]:
         yield from confirm_answers(delivery, posted.position, tickets)
     if submission.if_busy == "interrupt" and stored is not None:
         yield from cancel(runtime, thread_id, posted.position)
-    return posted.position, kind == INPUTS
+    return Receipt(posted.position, kind == INPUTS, own_keys[posted.key_index or 0])
 
 
 def _kind_of(submission: Submission, stored: Checkpoint | None) -> str:

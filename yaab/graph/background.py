@@ -15,6 +15,7 @@ from .._run.durations import seconds_of
 from .._run.runtime import Runtime
 from .._thread.views import GraphResult
 from .._worker.dispatch import Dispatcher
+from .._worker.posting import Receipt
 from .._worker.results import Outcome
 from ..exceptions import InvalidArgumentError
 
@@ -30,10 +31,10 @@ class RunHandle:
 
     __slots__ = ("_outcome", "_runtime", "thread_id")
 
-    def __init__(self, runtime: Runtime, thread_id: str, position: int, starts_a_run: bool) -> None:
+    def __init__(self, runtime: Runtime, thread_id: str, receipt: Receipt) -> None:
         self.thread_id = thread_id
         self._runtime = runtime
-        self._outcome = Outcome(runtime, thread_id, position, starts_a_run)
+        self._outcome = Outcome(runtime, thread_id, receipt)
 
     def __repr__(self) -> str:
         return f"RunHandle(thread_id={self.thread_id!r})"

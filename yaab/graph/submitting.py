@@ -248,7 +248,7 @@ class BackgroundRuns(Generic[Deps]):
         term = None if delay is None else term_of("delay", delay)
         submission = submitting.Submission(request, if_busy, term, key, priority, is_new, limit)
         posted = yield from self.runtime.with_classes(submitting.submit(self.runtime, submission))
-        return RunHandle(self.runtime, request.thread_id, *posted)
+        return RunHandle(self.runtime, request.thread_id, posted)
 
     def _schedule(
         self, name: str, cron: str, inputs: Any, tz: str, labels: Mapping[str, str] | None
