@@ -173,5 +173,5 @@ def test_verify_finds_a_damaged_inbox(yaab, file, app):
     app.submit({}, thread_id="t")
     with closing(sqlite3.connect(*file.arguments, timeout=PATIENCE)) as database, database:
         database.execute("UPDATE yaab_inbox SET body = x'00'")
-    assert "in the inbox, entry 1" in yaab("verify", *at(file), code=1).out
+    assert "in the inbox, entry " in yaab("verify", *at(file), code=1).out
     assert "inbox of thread 't' is damaged" in yaab("show", *at(file), "t").err

@@ -5,7 +5,7 @@ from pydantic import BaseModel, field_validator
 
 from tests.deploys.shops import SCHEMAS, SECOND, Cents, Dollars, all_of, payment, to_cents
 from tests.graphs import Boom, chain, noop
-from yaab.exceptions import GraphBuildError, MigrationError
+from yaab.exceptions import GraphBuildError, MigrationError, ThreadStateError
 from yaab.graph import MemorySaver, StateGraph
 
 
@@ -50,6 +50,24 @@ def test_an_unfinished_task_keeps_its_key_and_its_effects(saver):
     app = payment(Cents, charge).compile(saver, **SECOND)
     assert app.invoke({"amount": 5}, thread_id="t").state["log"] == ["paid 500"]
     assert (len(keys), len(set(keys)), charges) == (2, 1, [1])
+
+
+def test_a_retry_with_the_inputs_in_their_new_form_does_not_start_over():
+    saver, charges = MemorySaver(), []
+
+    def charge(state, ctx):
+        ctx.once("charge", lambda: charges.append(1))
+        raise Boom
+
+    with pytest.raises(Boom):
+        payment(Dollars, charge).compile(saver).invoke({"amount": 5}, thread_id="t")
+    app = payment(Cents, charge).compile(saver, **SECOND)
+    for _ in "before its migration", "after it":
+        with pytest.raises(ThreadStateError, match="in their new form"):
+            app.invoke({"cents": 500}, thread_id="t")
+        with pytest.raises(Boom):
+            app.invoke(thread_id="t")
+    assert charges == [1]
 
 
 def test_migrations_run_in_order_from_the_threads_version_and_only_once():

@@ -49,9 +49,9 @@ def test_a_row_tells_the_last_write(database):
     log = frames(2)
     database.commit([write("t", log[:1])])
     database.commit([("t", (log[1],), "running", -(2**63), HOUR_MS, "owner", "shop", False)])
-    [(*row, updated_ms, lease_left_ms, graph)] = database.threads("running", None, 9)
-    assert (*row, graph) == ("t", "running", "owner", -(2**63), "shop")
-    assert updated_ms / 1000 == pytest.approx(time(), abs=PATIENCE)
+    [(*row, updated_us, lease_left_ms, graph, labels)] = database.threads("running", None, 9)
+    assert (*row, graph, labels) == ("t", "running", "owner", -(2**63), "shop", None)
+    assert updated_us / 1e6 == pytest.approx(time(), abs=PATIENCE)
     for left in lease_left_ms, database.read([("t", None, False)])[0][3]:
         assert left == pytest.approx(HOUR_MS, abs=PATIENCE * 1000)
     assert listed(database, "done") == []

@@ -210,6 +210,7 @@ def test_a_takeover_waits_for_a_locked_sqlite_file(new_place, caplog):
 
 def test_a_store_that_fails_ends_the_recovery(place):
     with place.open() as saver:
-        leave(saver, "abandoned")
+        for thread_id in "t", "u":  # The first run ends, and the saver is closed for the second.
+            leave(saver, "abandoned", thread_id)
         with pytest.raises(StorageError, match="closed"):
             chain(only=lambda state: saver.close()).compile(saver, name="job").recover_abandoned()

@@ -1,6 +1,7 @@
 """Ctrl-C at each point of a run, and at random points of the machinery around it."""
 
 import asyncio
+import dis
 import faulthandler
 import signal
 import sys
@@ -66,7 +67,9 @@ class Interrupter:
 
 def is_starting(frame):
     """Resuming or closing a generator or a coroutine counts as a call too."""
-    return frame.f_lineno == frame.f_code.co_firstlineno and frame.f_code.co_name != "<genexpr>"
+    code = frame.f_code
+    is_first = code.co_code[frame.f_lasti : frame.f_lasti + 2] == bytes([dis.opmap["RESUME"], 0])
+    return is_first and code.co_name != "<genexpr>"
 
 
 def in_a_running_loop(call, *arguments):
@@ -125,6 +128,20 @@ def test_after_ctrl_c_at_any_point_the_thread_continues_at_once(
     while child.hear():
         tally["points"] += 1
     assert tally["points"] > 1
+
+
+def interrupt_within(parent, place, orders, file_names):
+    global OUR_CODE
+    OUR_CODE = tuple(str(Path(OUR_CODE, "_run", name)) for name in file_names)
+    interrupt_at_each_point(parent, place, orders, False, 1)
+
+
+def test_ctrl_c_at_every_point_of_a_once_or_of_a_tasks_start(spawn, new_place, ledger, tally):
+    orders, files = Orders(ledger, laps=1, entry="stream updates"), ("effects.py", "scope.py")
+    child = spawn(interrupt_within, new_place("memory"), orders, files)
+    while child.hear():
+        tally["points"] += 1
+    assert tally["points"] > 20
 
 
 def interrupt_a_busy_loop(parent, place, times):

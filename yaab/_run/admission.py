@@ -29,7 +29,7 @@ from .answering import check_inputs_with_answer, close_to_corrections, take_answ
 from .limits import finished_steps, limit_later_call, limit_new_run, limit_recovery, limit_waking
 from .progress import Progress
 from .request import Request
-from .retrying import digest_of_inputs, is_retry
+from .retrying import digest_of_inputs, is_retry, refuse_a_retry_in_new_form
 from .turns import keep_messages, state_left_by
 
 log = logging.getLogger("yaab.graph")
@@ -107,6 +107,8 @@ def admit(program: Program, request: Request, stored: Checkpoint | None) -> Admi
             call = Call.CONTINUE
         elif program.multi_turn:
             call = Call.NEXT_TURN
+        elif status in ("failed", "cancelled") and "is_unborn" not in stored.fields():
+            refuse_a_retry_in_new_form(program, stored)
     action = decide(stored, status, call, program if request.is_named else None)
     if action is _NEW_RUN:
         return _rerun(program, request, stored)

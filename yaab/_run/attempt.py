@@ -119,8 +119,9 @@ class AttemptContext(GraphContext):
     def once(self, name: str, fn: Callable[[], T]) -> T:
         if self._unstored is not None:  # No effect follows one that is not yet on record.
             self._unstored.result()
-        if under_way := self._begin(name):
-            with under_way:
+        effect = Effect(name)
+        try:
+            if is_new := self._begin(effect):
                 result = fn()
                 if isawaitable(result):
                     getattr(result, "close", lambda: None)()
@@ -128,6 +129,11 @@ class AttemptContext(GraphContext):
                         "once takes a sync function; use `await ctx.aonce(...)`"
                     )
                 self._remember(name, result)
+                effect.end(has_failed=False)
+        except BaseException:
+            effect.end(has_failed=True)
+            raise
+        if is_new:
             self._unstored = store_progress(self._scope.run.recorder)
         value: T = self._recall(name)
         return value
@@ -135,8 +141,8 @@ class AttemptContext(GraphContext):
     async def aonce(self, name: str, fn: Callable[[], Any]) -> Any:
         if self._unstored is not None:
             await asyncio.wrap_future(self._unstored)
-        if under_way := self._begin(name):
-            await under_way.perform(fn, partial(self._remember, name), self._is_pausing)
+        if self._begin(effect := Effect(name)):
+            await effect.perform(fn, partial(self._remember, name), self._is_pausing)
             await astore_progress(self._scope.run.recorder)
         return self._recall(name)
 
@@ -214,8 +220,9 @@ class AttemptContext(GraphContext):
                 if recorder.progress is not None:
                     recorder.progress.may_have_acted(self._key)
 
-    def _begin(self, name: str) -> Effect | None:
-        """None if the result is stored already."""
+    def _begin(self, effect: Effect) -> bool:
+        """False if the result is stored already."""
+        name = effect.name
         with self._scope.run.recorder.lock:
             self._check_not_ended()
             if self.pause is not None:
@@ -234,9 +241,10 @@ class AttemptContext(GraphContext):
                 )
             if name in self._scope.progress_of(self._key).get("once", ()):
                 effects.names.add(name)
-                return None
+                return False
             self._may_act()
-            return effects.begin(name)
+            effect.begin(effects)
+            return True
 
     def _recall(self, name: str) -> Any:
         """A coroutine that was left behind goes no further."""

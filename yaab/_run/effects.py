@@ -6,7 +6,6 @@ while one is under way, as it is when one of several tools asks a question while
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from inspect import isawaitable
 from typing import Any
@@ -23,34 +22,41 @@ class Effects:
         self.names: set[str] = set()
         self.under_way: set[Effect] = set()
 
-    def begin(self, name: str) -> "Effect":
-        effect = Effect(self, name)
-        self.names.add(name)
-        self.under_way.add(effect)
-        return effect
-
     def all_ended(self, *, is_cancelled: bool) -> Need:
         return _AllEnded(list(self.under_way), is_cancelled)
 
 
 class Effect:
-    """It ends with its `with` block, or with `perform`."""
+    """Ctrl-C can come anywhere in `begin` and `end`, so `end` may be called at any time."""
 
-    __slots__ = ("_effects", "_name", "_task", "ended")
+    __slots__ = ("_effects", "_has_ended", "_on_end", "_task", "name")
 
-    def __init__(self, effects: Effects, name: str) -> None:
-        self._effects, self._name = effects, name
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._effects: Effects | None = None
         self._task: asyncio.Task[None] | None = None
-        self.ended: Future[None] = Future()
+        self._has_ended = False
+        self._on_end: list[Callable[[], None]] = []
 
-    def __enter__(self) -> None:
-        pass
+    def begin(self, effects: Effects) -> None:
+        self._effects = effects
+        effects.names.add(self.name)
+        effects.under_way.add(self)
 
-    def __exit__(self, error_type: object, *_: object) -> None:
-        if error_type is not None:
-            self._effects.names.discard(self._name)
-        self._effects.under_way.discard(self)
-        self.ended.set_result(None)
+    def end(self, *, has_failed: bool) -> None:
+        if (effects := self._effects) is not None:
+            if has_failed:
+                effects.names.discard(self.name)
+            effects.under_way.discard(self)
+            self._has_ended = True
+            for call in self._on_end.copy():
+                call()
+
+    def when_ended(self, call: Callable[[], None]) -> None:
+        """`call` may be made twice."""
+        self._on_end.append(call)
+        if self._has_ended:
+            call()
 
     async def perform(
         self, fn: Callable[[], Any], keep: Callable[[Any], None], is_pausing: Callable[[], bool]
@@ -59,10 +65,10 @@ class Effect:
         try:
             if not isawaitable(result := fn()):
                 keep(result)
-                self.__exit__(None)
+                self.end(has_failed=False)
                 return
-        except BaseException as error:
-            self.__exit__(type(error))
+        except BaseException:
+            self.end(has_failed=True)
             raise
 
         async def finish() -> None:
@@ -86,7 +92,7 @@ class Effect:
     def _end(self, task: "asyncio.Task[None]", awaited: Any) -> None:
         if task.cancelled() and asyncio.iscoroutine(awaited):
             awaited.close()  # If it never started, that is nothing to warn about.
-        self.__exit__((task.cancelled() or task.exception()) or None)
+        self.end(has_failed=task.cancelled() or task.exception() is not None)
 
 
 class _AllEnded(Need):
@@ -104,7 +110,7 @@ class _AllEnded(Need):
         cancellation = None
         for effect in self._effects:
             has_ended = Latch(None if cancellation else self._cancel)
-            effect.ended.add_done_callback(has_ended.open)
+            effect.when_ended(has_ended.open)
             cancellation = await has_ended.wait() or cancellation
         if cancellation is not None:
             raise cancellation

@@ -7,6 +7,7 @@ from typing import Any
 from .._program.program import Program
 from .._program.states import State
 from .._storage.loading import Checkpoint
+from .._thread.graphs import is_migrated
 from .._thread.sameness import is_same
 from ..exceptions import SerializationError, ThreadStateError
 from .request import Request
@@ -48,3 +49,13 @@ def is_retry(program: Program, request: Request, stored: Checkpoint) -> bool:
             kept = program.engine.materialize(kept) if stored.tagged else kept
             return is_same(program.engine, inputs, kept)
     return False
+
+
+def refuse_a_retry_in_new_form(program: Program, stored: Checkpoint) -> None:
+    """For other inputs on a run that has broken off. Starting over could repeat its effects."""
+    if is_migrated(program, stored.fields()):
+        raise ThreadStateError(
+            f"thread {stored.thread_id!r} has an unfinished run from before a migration, so these "
+            "inputs may be that run's in their new form; call with no inputs to continue it, or "
+            "abandon that run with restart=True"
+        )

@@ -59,20 +59,21 @@ def call_node(scope: Scope, node: Node, index: int, number: int = 0) -> Update |
 
     `number` counts a Task's attempts. It is 0 for the first attempt of a node that has no Task.
     """
+    is_plain = node.is_plain and not scope.is_traced
+    if not (is_plain or number) and (
+        node.is_subgraph or node.waits_before or node.limit or scope.is_traced
+    ):
+        return ()
     running: Running = [scope, node, index, number or 1, None]
     context, fn, variables = None, node.fn, copy_context()
     variables.run(_SET_RUNNING, running)
     try:
         if scope.frontier.has_sends and scope.is_send(index):
             fn = node.fn_for_send
-            given = None if node.is_subgraph else scope.input_for(index)
+            given = scope.input_for(index)
         else:
             given = scope.tracker.state
-        if not node.is_plain or scope.is_traced:
-            if not number and (
-                node.is_subgraph or node.waits_before or node.limit or scope.is_traced
-            ):
-                return ()
+        if not is_plain:
             run, key = scope.run, scope.key_of(index)
             if run.tracing is not None:
                 fn = run.tracing.attempt(key, fn)

@@ -21,6 +21,12 @@ def version_of(snapshot: Snapshot) -> int:
     return snapshot.get("versions", {}).get("", 1)
 
 
+def is_migrated(program: Program, snapshot: Snapshot) -> bool:
+    """Whether a migration lies between the start of the thread's run and this program."""
+    version = version_of(snapshot)
+    return "is_migrated" in snapshot or any(n >= version for n in program.version.migrations)
+
+
 def refuse_newer(program: Program, snapshot: Snapshot, thread_id: str) -> None:
     refuse_versions(program, snapshot.get("versions", {}), f"thread {thread_id!r}")
 

@@ -174,6 +174,8 @@ class Snapshot(GraphSnapshot, total=False):
     #: `Program.versions` and `Program.renames` of the code that the thread fits.
     versions: dict[str, int]
     renamed: int
+    #: The run began before a migration, so its inputs may have another form by now.
+    is_migrated: bool
     #: The run's first step, and how many steps since then were not supersteps.
     started: int
     skipped: int

@@ -17,7 +17,7 @@ from typing import Any
 from ..._program.program import Program
 from ...exceptions import MigrationError, ThreadStateError
 from .. import format2
-from ..graphs import stamp
+from ..graphs import is_migrated, stamp
 from ..replaying import replay_subgraphs
 from .carrying import carry_over
 from .dropping import drop_old_keys
@@ -39,6 +39,8 @@ def fit(program: Program, snapshot: Any, thread_id: str, *, is_left: bool = Fals
         _replay(graph)
     carry_over(graph, None)
     drop_old_keys(graph)
+    if is_migrated(program, snapshot):
+        snapshot["is_migrated"] = True
     snapshot.pop("versions", None)
     snapshot.pop("renamed", None)
     stamp(program, snapshot)
