@@ -96,7 +96,10 @@ class Alarm:
                 wake()
 
     def wait(self, seconds: float | None = None) -> Need:
-        """Until the alarm has rung since the last wait, it is time to poll, or `seconds` pass."""
+        """Until the alarm has rung since the last wait, it is time to poll, or `seconds` pass.
+
+        Its outcome is whether the alarm has rung.
+        """
         poll = self._signals.poll_seconds
         return _Ringing(self, poll if seconds is None else max(0.0, min(seconds, poll)))
 
@@ -105,8 +108,10 @@ class Alarm:
         self._wake = wake
         return not self._has_rung
 
-    def disarm(self) -> None:
-        self._wake, self._has_rung = None, False
+    def disarm(self) -> bool:
+        """Returns whether it has rung."""
+        has_rung, self._wake, self._has_rung = self._has_rung, None, False
+        return has_rung
 
 
 class _Ringing(Need):
@@ -116,7 +121,7 @@ class _Ringing(Need):
         self._alarm = alarm
         self._seconds = seconds
 
-    def block(self, driver: Waiter) -> None:
+    def block(self, driver: Waiter) -> bool:
         wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()  # gevent may have replaced it.
         until = monotonic() + self._seconds
         try:
@@ -127,9 +132,10 @@ class _Ringing(Need):
                     wakeups.get(timeout=min(left, _STOP_CHECK_SECONDS) if driver.stop else left)
                     is_waiting = False
         finally:
-            self._alarm.disarm()
+            has_rung = self._alarm.disarm()
+        return has_rung
 
-    async def suspend(self, driver: Waiter) -> None:
+    async def suspend(self, driver: Waiter) -> bool:
         loop = asyncio.get_running_loop()
         woken: asyncio.Future[None] = loop.create_future()
 
@@ -146,4 +152,5 @@ class _Ringing(Need):
             await woken
         finally:
             timer.cancel()
-            self._alarm.disarm()
+            has_rung = self._alarm.disarm()
+        return has_rung

@@ -32,6 +32,8 @@ _SCAN_SECONDS: Final = 2.0
 _SCAN_SPACING: Final = 100
 #: The least wait after a look that found threads due, and got none of them.
 _RIVAL_SECONDS: Final = 0.002
+#: The wait after a look that got all that was due. The next look would hold up those runs' claims.
+_BREATHER_SECONDS: Final = 0.005
 
 
 class Dispatcher:
@@ -95,11 +97,15 @@ class Dispatcher:
 
     def _take_until_stopped(self, until_idle: bool) -> Work[None]:
         storage, is_out_of_reach = self._runtime.storage, False
+        was_woken = has_one = False
         while self._leave_at is None:
             was_idle = not self._in_hand
             seconds: float | None
             try:
-                seconds = yield from self._take_what_is_due()
+                # Never twice in a row, or a stream of plain requests would starve all else.
+                may_guess = was_woken and was_idle and not has_one
+                has_one = may_guess and (yield from self._take_one_unseen())
+                seconds = _BREATHER_SECONDS if has_one else (yield from self._take_what_is_due())
                 is_out_of_reach = False
             except StorageError as error:
                 if until_idle or storage.is_closed():
@@ -112,7 +118,17 @@ class Dispatcher:
             is_idle = was_idle and not self._in_hand and not self._reserved
             if until_idle and is_idle and seconds != _RIVAL_SECONDS:
                 return
-            yield self._alarm.wait(_RIVAL_SECONDS * 10 if until_idle else seconds)
+            was_woken = yield self._alarm.wait(_RIVAL_SECONDS * 10 if until_idle else seconds)
+
+    def _take_one_unseen(self) -> Work[bool]:
+        """An idle worker is mostly woken for the plain lane, so it saves the trip to see the lanes.
+
+        It takes only one thread, which leaves room for any that are more urgent.
+        """
+        clock = self._runtime.storage.clock
+        if self._concurrency == 1 or self._reserved or clock.refresh():
+            return False
+        return bool((yield from self._taker.take([""], clock.now(), 1)))
 
     def _take_what_is_due(self) -> Work[float]:
         """Returns the seconds until more is due, as far as that is known."""
@@ -132,9 +148,10 @@ class Dispatcher:
         lanes: list[tuple[str, int]] = yield storage.mailbox.lanes(self._graph)
         now = storage.clock.now()
         ready = sorted((-lane_named(name).priority, due, name) for name, due in lanes if due <= now)
-        started = yield from self._taker.take([name for _, _, name in ready], now, self._room())
+        room = self._room()
+        started = yield from self._taker.take([name for _, _, name in ready], now, room)
         if started is not None:
-            return 0.0 if started else _RIVAL_SECONDS
+            return 0.0 if started == room else _BREATHER_SECONDS if started else _RIVAL_SECONDS
         return min([seconds, *((due - now) / 1000 for _, due in lanes if due > now)])
 
     def _room(self) -> int:
