@@ -230,6 +230,14 @@ class DeployingThread(ProductThread):
         self.version += 1
         return super().compile(version=self.version, **options)
 
+    def start(self, inputs, limit=None):
+        """Other inputs could be a broken run's in their new form, so only a restart drops it."""
+        outcome = super().start(inputs, limit)
+        is_broken = self._last.status in ("failed", "cancelled") and not self._last.interrupts
+        if "refused" in outcome and is_broken:
+            return self.restart(inputs, limit)
+        return outcome
+
 
 def check(scenario, thread):
     for number, (call, expected) in enumerate(scenario.calls):
