@@ -6,6 +6,7 @@ of the repeats' ratios.
 
 import argparse
 import asyncio
+import logging
 import os
 import subprocess
 import sys
@@ -118,6 +119,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=15)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of steps")
     options = parser.parse_args()
+    logging.getLogger("yaab.savers").setLevel("ERROR")  # Each saver would warn of Redis's settings.
     print("| row | store | without keys | with keys | ratio |\n" + "| --- " * 5 + "|")
     for kind in options.stores:
         with empty_store(kind) as address:

@@ -64,7 +64,8 @@ def pytest_collection_modifyitems(config, items):
 
 def is_quick(item):
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    names = [*item.fixturenames, *(f"{p}_server" for p in parameters if type(p) is str)]
+    words = [word for p in parameters if type(p) is str for word in p.split()]
+    names = [*item.fixturenames, *(f"{word}_server" for word in words)]
     needs_server = any(f"{kind}_server" in names for kind in SERVED)
     return not needs_server and not item.get_closest_marker("slow")
 

@@ -51,6 +51,7 @@ def test_async_runs_alone_and_together(place):
     assert asyncio.run(main()) == [f"{WORD} question 2"] * 5
 
 
+@pytest.mark.slow
 def test_a_huge_write_on_its_own_connection_is_encrypted(new_place):
     place, state = new_place("redis"), {"text": WORD * 300_000}
     with place.open(keys=[OLD]) as saver:
