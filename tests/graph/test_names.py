@@ -45,6 +45,19 @@ assert yaab.exceptions.YaabError and yaab.graph.checkpoint.Saver and yaab.graph.
     run_python(code)
 
 
+def test_the_first_call_imports_nothing():
+    code = """
+import sys
+from yaab.graph import START, StateGraph
+graph = StateGraph().add_node("ask", lambda state, ctx: {"ok": ctx.interrupt("ok?")})
+app = graph.add_edge(START, "ask").compile()
+before = set(sys.modules)
+assert app.invoke({}, thread_id="t").interrupted
+assert app.invoke(thread_id="t", resume=True).state == {"ok": True}
+print(sorted(sys.modules.keys() - before))"""
+    assert run_python(code) == "[]\n"
+
+
 @pytest.mark.parametrize("name", sorted({names[0] for names in yaab.graph._NAMES.values()}))
 def test_a_name_can_be_the_first_that_is_imported(name):
     run_python(f"from yaab.graph import {name}")

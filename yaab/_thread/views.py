@@ -7,12 +7,14 @@ from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic.version import version_short
 
 from .._core import model_holding
 from .._locks import brief
 from .._program.program import Program
 from .._program.states import State
 from .._program.violations import SchemaViolation
+from .._values import register_type
 from ..exceptions import InvalidUpdateError
 from .format2 import tasks_in
 from .graphs import version_of
@@ -37,6 +39,7 @@ class Question(BaseModel):
     value: Any
 
 
+@register_type
 class GraphResult(BaseModel):
     """How a call left its thread: done, paused with open questions, or waiting.
 
@@ -64,6 +67,7 @@ class GraphResult(BaseModel):
     wake_at: datetime | None = None
 
 
+@register_type
 @dataclass(frozen=True)
 class StateSnapshot:
     """A thread as of one step, from `get_state` or `history`. Changing it changes no thread.
@@ -101,10 +105,14 @@ _RESULT_FIELDS = set(GraphResult.model_fields)
 
 @cache
 def _build_models() -> None:
-    """Before 2.14, pydantic cannot dump an instance of an unbuilt class inside another value."""
-    with brief:
-        Question.model_rebuild()
-        GraphResult.model_rebuild()
+    """Before 2.14, pydantic cannot dump an instance of an unbuilt class inside another value.
+
+    A process's first build takes 20 ms, as pydantic then looks for its plugins.
+    """
+    if tuple(map(int, version_short().split("."))) < (2, 14):
+        with brief:
+            Question.model_rebuild()
+            GraphResult.model_rebuild()
 
 
 def result_of(
