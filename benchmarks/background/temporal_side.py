@@ -1,7 +1,5 @@
 """Temporal's Python SDK. Each step is an activity, so it is stored before the next starts."""
 
-# mypy: disable-error-code="import-not-found"
-
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext

@@ -5,7 +5,7 @@ from asyncio import Runner
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from itertools import chain
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, TypedDict, cast
 
 from langchain_core.messages import AIMessage
 from langgraph.channels.delta import DeltaChannel
@@ -138,8 +138,7 @@ step = graph.compile(InMemorySaver()).invoke({"step": 0}, config, durability="sy
             return Annotated[list, DeltaChannel(_extend) if self._delta else operator.add]
 
         fields = {key: appended() if kind == "append" else Any for key, kind in channels.items()}
-        graph: Builder = StateGraph(TypedDict("Schema", fields))  # type: ignore[operator]
-        return graph
+        return self.typed_graph(TypedDict("Schema", fields))  # type: ignore[operator]
 
     def compile(self, graph: Any) -> App:
         return LangGraphApp(graph.compile(self._saver), self._loop)
@@ -172,8 +171,7 @@ step = graph.compile(InMemorySaver()).invoke({"step": 0}, config, durability="sy
         return route if self._loop is None else route_inline
 
     def typed_graph(self, schema: type, output: type | None = None) -> Builder:
-        graph: Builder = StateGraph(schema, output_schema=output)
-        return graph
+        return cast(Builder, StateGraph(schema, output_schema=output))
 
     def send(self, node: str, arg: State) -> object:
         return Send(node, arg)
