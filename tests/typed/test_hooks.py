@@ -204,3 +204,39 @@ def test_a_paused_thread_gains_private_attributes_and_keeps_its_fields():
     app.invoke({}, thread_id="t")
     grown = typed(Grown, ask=ask, use=lambda s: {"messages": [s._tool]}).compile(app.checkpointer)
     assert grown.invoke(thread_id="t", resume=True).state["messages"] == ["system", "saw"]
+
+
+def to_cents_and_total(order):
+    order.price *= 100
+    order.total = order.price * order.quantity
+    return order
+
+
+class InCents(BaseModel):
+    price: int = 2
+    quantity: int = 1
+    total: int = 0
+    note: str = ""
+
+    convert = model_validator(mode="after")(to_cents_and_total)
+
+
+@dataclasses.dataclass
+class PlainInCents:
+    price: int = 2
+    quantity: int = 1
+    total: int = 0
+    note: str = ""
+
+    __post_init__ = to_cents_and_total
+
+
+@pytest.mark.parametrize("schema", [InCents, PlainInCents])
+def test_nothing_is_derived_from_a_value_that_was_converted_twice(schema):
+    def after(update):
+        return typed(schema, write=lambda order: update).compile().invoke({}).state
+
+    assert after({"note": "hi"}) == {"price": 200, "quantity": 1, "total": 200, "note": "hi"}
+    assert after({"price": 3, "quantity": 2})["total"] == 600
+    with pytest.raises(InvalidUpdateError, match="derives it from 'price'"):
+        after({"quantity": 5})

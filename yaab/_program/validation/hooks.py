@@ -106,9 +106,39 @@ def caused_by_write(
             changes[key] = value
         elif key in written:
             changes[key] = _with_old_parts(old[key], again[key], state[key], value)
-        elif not hook.initialises and not is_same(again[key], value):
+        elif not is_same(again[key], value) and not (
+            hook.initialises and spoilt_by(hook, state | {key: value}, {key})
+        ):
             changes[key] = value
     return changes
+
+
+def refuse_a_spoilt_source(
+    hook: Hook, again: State, old: State, state: State, made: State, written: set[str]
+) -> None:
+    """A value that the hook derives from one that it has converted twice would be wrong.
+
+    `again` is what it made of `old`, and `made` what it made of `state`.
+    """
+    sources = {
+        key: made[key]
+        for key in (made.keys() & again.keys() & old.keys()) - written
+        if not is_same(made[key], old[key]) and is_same(made[key], again[key])
+    }
+    if not sources:
+        return
+    try:
+        repeated, further = hook.run(copy_of(state)), hook.run(copy_of(state | sources))
+    except Exception:
+        return
+    for key in (made.keys() & repeated.keys() & further.keys()) - sources.keys():
+        if is_same(made[key], repeated[key]) and not is_same(made[key], further[key]):
+            names = ", ".join(map(repr, sorted(sources)))
+            raise SchemaViolation(
+                key,
+                f"a validator derives it from {names}, which it also changes each time it runs; "
+                f"make that change in a validator of the field itself",
+            )
 
 
 def spoilt_by(hook: Hook, made: State, keys: set[str]) -> set[str]:

@@ -12,7 +12,15 @@ from ..messages import add_messages, as_list, is_removal
 from ..schema import Writing
 from ..states import CONVERTED, State, is_same
 from .converter import Converter, leaves_alone
-from .hooks import Hook, Trial, caused_by_write, copy_of, refusal_by, spoilt_by
+from .hooks import (
+    Hook,
+    Trial,
+    caused_by_write,
+    copy_of,
+    refusal_by,
+    refuse_a_spoilt_source,
+    spoilt_by,
+)
 from .instance_schema import InstanceSchema
 
 
@@ -242,6 +250,8 @@ class ConvertingWriting(Writing):
             if violation.reason == trial.refusal:  # The write is not at fault.
                 return {}
             raise violation from error
+        if trial.state is not None:
+            refuse_a_spoilt_source(hook, trial.state, self._old, state, made, written)
         changes = caused_by_write(hook, trial, self._old, state, made, written)
         if twice := converted & changes.keys():
             for key in spoilt_by(hook, made, twice):
