@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
+from ._distribution import DISTRIBUTION
 from ._plan import plan_supersteps
 from .exceptions import CorruptCheckpointError, GraphBuildError
 
@@ -45,7 +46,7 @@ def how_to_build(packages: str) -> str:
         return "YAAB_NO_NATIVE hides it; unset that variable"
     return (
         "install a C compiler and its headers (on Debian or Ubuntu: apt-get install gcc "
-        f"python3-dev {packages}), then reinstall yaab-sdk with pip's --no-cache-dir"
+        f"python3-dev {packages}), then reinstall {DISTRIBUTION} with pip's --no-cache-dir"
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.trace import Span, StatusCode, Tracer
 
-from .. import __version__
+from .._distribution import __version__
 from .._needs import Need, Waiter, Work
 from .._thread.views import GraphResult
 from .scope import Save, Scope

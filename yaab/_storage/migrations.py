@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, Protocol
 
+from .._distribution import COMMAND
 from ..exceptions import CorruptCheckpointError, StorageError
 
 
@@ -67,7 +68,7 @@ def _explained(error: StorageError, migration: Migration) -> StorageError:
     advice = "with a longer --timeout" if error.transient else "with the rights to change the store"
     explained = StorageError(
         f"cannot apply schema migration {migration.number} ({migration.name}): {error}."
-        f" `yaab migrate STORE` applies it; run that {advice}"
+        f" `{COMMAND} migrate STORE` applies it; run that {advice}"
     )
     explained.transient = error.transient
     return explained

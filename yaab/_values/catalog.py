@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
+from .._distribution import PACKAGE
 from ..exceptions import SerializationError
 from . import classes, generics, modules
 from .modules import SCRIPT_MODULES, Namespace
@@ -240,7 +241,9 @@ class Catalog:
         for namespace in self.namespaces:
             if modules.is_namespace_of(module, namespace):
                 yield modules.class_in(namespace, qualified)
-        current = modules.class_in(modules.namespace_of(module), qualified)
+        # Beside upstream, the module `yaab` is upstream's, and has namesakes of our own classes.
+        is_ours = module == classes.OUR_STORED_MODULE
+        current = None if is_ours else modules.class_in(modules.namespace_of(module), qualified)
         if current is not None and kind_of(current) and not classes.is_registered(current):
             yield current
         yield registered
@@ -264,7 +267,7 @@ class Catalog:
 
     def _not_found(self, tag: Tag) -> SerializationError:
         module = tag.name.partition(":")[0]
-        fix = "pass its class to yaab.graph.register_type"
+        fix = f"pass its class to {PACKAGE}.graph.register_type"
         if self.registered_only:
             problem = "is not registered, and the saver has registered_only=True"
         elif tag[0] == Code.CUSTOM or "<locals>" in tag.name or ":" not in tag.name:

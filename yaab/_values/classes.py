@@ -20,7 +20,7 @@ ClassT = TypeVar("ClassT", bound=type)
 _PLAIN = (type(None), bool, int, float, str, bytes, list)
 # Our own classes are stored as "yaab:Name", whichever module and package they are in.
 _OUR_MODULES = __name__.rsplit(".", 2)[0] + "."
-_OUR_STORED_MODULE = "yaab"
+OUR_STORED_MODULE = "yaab"
 
 # Weak, because Streamlit defines a script's classes again at every click.
 _names: WeakKeyDictionary[type, str] = WeakKeyDictionary()
@@ -95,7 +95,7 @@ def register_annotations(annotation: Any) -> list[type]:
 
 def natural_name(cls: type) -> str:
     is_ours = str(cls.__module__).startswith(_OUR_MODULES)
-    return f"{_OUR_STORED_MODULE if is_ours else cls.__module__}:{cls.__qualname__}"
+    return f"{OUR_STORED_MODULE if is_ours else cls.__module__}:{cls.__qualname__}"
 
 
 def name_of(cls: type) -> str:
@@ -137,7 +137,7 @@ def among_registered(name: str) -> type | None:
         return candidates[name]
     if module.startswith("yaab.graph."):
         # Format 2 names most of our own classes by the module that they were in.
-        return candidates.get(f"{_OUR_STORED_MODULE}:{qualified}")
+        return candidates.get(f"{OUR_STORED_MODULE}:{qualified}")
     # A script's classes get another module name when it is imported, and the reverse.
     namesakes = [
         cls

@@ -8,6 +8,7 @@ from datetime import tzinfo
 from types import MappingProxyType, MemberDescriptorType
 from typing import Any
 
+from .._distribution import PACKAGE
 from ..exceptions import CorruptCheckpointError, SerializationError
 from . import standard
 from .catalog import CATALOG
@@ -54,11 +55,11 @@ def flatten(value: Any) -> Parts | str:
     if kind_of(cls):
         raise SerializationError(
             f"cannot save a value of type {name}: {CATALOG.get().why_not_saved(cls)}; "
-            f"call yaab.graph.register_type({name})"
+            f"call {PACKAGE}.graph.register_type({name})"
         )
     raise SerializationError(
         f"cannot save a value of type {name}; convert it to a supported type, "
-        f"or call yaab.graph.register_type({name}, encode=..., decode=...)"
+        f"or call {PACKAGE}.graph.register_type({name}, encode=..., decode=...)"
     )
 
 

@@ -12,6 +12,7 @@ from pathlib import PurePath
 from types import ModuleType
 from typing import Any, TypeGuard
 
+from .._distribution import PACKAGE
 from ..exceptions import InvalidArgumentError, SerializationError
 
 #: A module's globals.
@@ -163,7 +164,7 @@ def warn_if_late(cls: type) -> None:
         warnings.warn(
             f"saving a {cls.__qualname__}, whose module {module} was first imported after "
             "compile(), so a new process may be unable to load it; import the module before "
-            f"compile(), or call yaab.graph.allow_imports({module!r})",
+            f"compile(), or call {PACKAGE}.graph.allow_imports({module!r})",
             RuntimeWarning,
             stacklevel=1,
         )

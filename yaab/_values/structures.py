@@ -12,6 +12,7 @@ from inspect import isabstract
 from types import FunctionType, GenericAlias, GetSetDescriptorType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, Generic, TypeGuard
 
+from .._distribution import PACKAGE
 from ..exceptions import SerializationError
 from .modules import class_in, definers_of, members_of, namespace_of
 from .standard import PLAIN_FACTORIES, Form, pair_up
@@ -117,7 +118,8 @@ def _check_factory(cls: type, name: str, factory: Any, is_trusted: bool) -> None
     if not is_inert and not is_trusted:
         raise SerializationError(
             f"the saved {cls.__qualname__} has no field {name!r}, and loading calls only a "
-            f"registered class's default factory; call yaab.graph.register_type({cls.__qualname__})"
+            "registered class's default factory; "
+            f"call {PACKAGE}.graph.register_type({cls.__qualname__})"
         )
 
 

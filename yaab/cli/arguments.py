@@ -2,7 +2,7 @@
 
 from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter
 
-from .. import __version__
+from .._distribution import COMMAND, PACKAGE, __version__
 from .._stores import FILTERS
 from . import parsing
 
@@ -12,7 +12,7 @@ _EPILOG = f"""\
 STORE is {_STORE}.
 MODULE:APP names a compiled graph, as in shop.orders:app or orders.py:app.
 YAAB_KEYS holds an encrypted store's keys, newest first, in hexadecimal or base64.
-`yaab COMMAND --help` says more about each command.
+`{COMMAND} COMMAND --help` says more about each command.
 
 exit codes:
   0  success           3  the thread still has to wait  130  interrupted
@@ -419,12 +419,12 @@ def _add_doctor(commands: _Commands) -> None:
 
 def build_parser() -> ArgumentParser:
     parser = parsing.Parser(
-        prog="yaab",
-        description="Inspect, maintain and run the threads of yaab.graph.",
+        prog=COMMAND,
+        description=f"Inspect, maintain and run the threads of {PACKAGE}.graph.",
         epilog=_EPILOG,
         formatter_class=RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action="version", version=f"yaab {__version__}")
+    parser.add_argument("--version", action="version", version=f"{COMMAND} {__version__}")
     commands = _Commands(parser)
     _add_reading(commands)
     _add_upkeep(commands)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from .._distribution import COMMAND
 from .._layout import Kind, is_full
 from .._reference.frame import open_frame
 from .._reference.operations import apply_in_order
@@ -70,7 +71,7 @@ class Story(NamedTuple):
     def verdict(self) -> Exit:
         if self.damage is None:
             return Exit.OK
-        warn(f"{self.damage}; only the readable steps are shown, see `yaab verify`")
+        warn(f"{self.damage}; only the readable steps are shown, see `{COMMAND} verify`")
         return Exit.FAILED
 
 

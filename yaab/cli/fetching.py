@@ -6,6 +6,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
+from .._distribution import COMMAND
 from .._storage.durable import DurableSaver
 from .._storage.frames import is_base, stamp_of
 from .._storage.listing import ThreadInfo
@@ -58,7 +59,7 @@ def checkpoint_at(saver: DurableSaver, thread_id: str, step: int | None) -> Chec
     try:
         found = saver.storage.load(thread_id, None if step is None else check_step(step))
     except CorruptCheckpointError as error:
-        raise CommandError(f"{error}; `yaab verify` lists the readable steps") from None
+        raise CommandError(f"{error}; `{COMMAND} verify` lists the readable steps") from None
     if found is not None:
         return found
     if step is None:

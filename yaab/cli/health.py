@@ -10,7 +10,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import __version__
+from .._distribution import COMMAND, DISTRIBUTION, __version__
 from .terminal import Exit, say_json, say_table
 
 #: By part, its extension, the packages that it is built from, and what runs without it.
@@ -24,7 +24,7 @@ _PARTS = {
 _PACKAGES = ("pydantic", "msgpack", "xxhash", "tqdm", "cronsim")
 _OPTIONAL = {
     "numpy": "for arrays in state",
-    "opentelemetry-api": "for tracing: yaab-sdk[otel]",
+    "opentelemetry-api": f"for tracing: {DISTRIBUTION}[otel]",
     "cryptography": "for keys= without its C extension",
 }
 
@@ -71,7 +71,7 @@ def _rows_about(store: dict[str, Any]) -> list[tuple[str, str]]:
     if version == 0:
         schema = "none yet"
     elif version < latest:
-        schema = f"version {version}; `yaab migrate STORE` brings it to {latest}"
+        schema = f"version {version}; `{COMMAND} migrate STORE` brings it to {latest}"
     elif version > latest:
         schema = f"version {version}, which is newer than this yaab knows; upgrade yaab"
     else:
@@ -94,7 +94,7 @@ def _check(name: str, packages: str, fallback: str) -> _Part:
         if extension(name) is None:
             return _Part(fallback, f"its C extension is not available: {how_to_build(packages)}")
     except ImportError as error:
-        return _Part("broken", f"{error}; reinstall yaab-sdk")
+        return _Part("broken", f"{error}; reinstall {DISTRIBUTION}")
     return _Part("native")
 
 

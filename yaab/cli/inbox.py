@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
+from .._distribution import COMMAND
 from .._needs import Waiter
 from .._reference.codec import unpack
 from .._reference.frame import open_frame
@@ -41,7 +42,7 @@ def inbox_of(storage: Storage, newest: Checkpoint, render: Render) -> dict[str, 
         )  # It asks no driver.
         letters = live_letters(fields, read_letters(mail.entries))
     except CorruptCheckpointError:
-        warn(f"the inbox of thread {newest.thread_id!r} is damaged; see `yaab verify`")
+        warn(f"the inbox of thread {newest.thread_id!r} is damaged; see `{COMMAND} verify`")
         return {}
     except StorageError as error:
         _do_without_inboxes(error)

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+from .._distribution import COMMAND
 from .._storage.loading import Checkpoint
 from ..exceptions import (
     InvalidAnswerError,
@@ -44,7 +45,7 @@ def resume(arguments: Namespace) -> Exit:
         options["max_supersteps"] = arguments.max_supersteps
     with (
         deps_from(arguments.deps) as deps,
-        users_code(f"thread {thread_id!r} failed; `yaab resume` with no answer continues it"),
+        users_code(f"thread {thread_id!r} failed; `{COMMAND} resume` with no answer continues it"),
     ):
         try:
             result = app.invoke(
@@ -60,11 +61,13 @@ def _check_resumable(stored: Checkpoint) -> None:
     thread, status = f"thread {stored.thread_id!r}", stored.current_status()
     if status == "queued":
         raise CommandError(
-            f"{thread} is queued; `yaab worker` runs its requests, and `yaab cancel` drops them"
+            f"{thread} is queued; `{COMMAND} worker` runs its requests, "
+            f"and `{COMMAND} cancel` drops them"
         )
     if "is_unborn" in run_fields(stored.fields()):
         raise CommandError(
-            f"{thread} is {status} and has had no run to continue; start one with `yaab submit`"
+            f"{thread} is {status} and has had no run to continue; "
+            f"start one with `{COMMAND} submit`"
         )
 
 

@@ -14,6 +14,7 @@ from time import monotonic
 from traceback import format_exception
 from typing import Any, TypeVar
 
+from .._distribution import COMMAND
 from ..exceptions import YaabError
 
 T = TypeVar("T")
@@ -70,7 +71,7 @@ def say(line: str = "") -> None:
 def warn(message: str) -> None:
     # A progress bar may be on the line.
     clear = "\r\x1b[K" if sys.stderr.isatty() else ""
-    sys.stderr.write(f"{clear}yaab: {safe(without_passwords(message))}\n")
+    sys.stderr.write(f"{clear}{COMMAND}: {safe(without_passwords(message))}\n")
 
 
 def show_traceback(error: BaseException) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from .._distribution import COMMAND
 from ..exceptions import InvalidArgumentError
 from .events import Event, Story, story_of
 from .inbox import inbox_of, message_text, request_text
@@ -81,6 +82,7 @@ def _page(story: Story, inbox: dict[str, Any]) -> str:
     if story.damage:
         data |= {"status": "damaged", "error": f"{story.damage}; only the readable steps are shown"}
     data["state"] = _cut(as_lines(state_of(story.last.raw)))
+    data["command"] = COMMAND
     data["events"] = list(map(_compact, story.events))
     folder = files(__package__) / "page"
     style, script = ((folder / f"timeline.{kind}").read_text("ascii") for kind in ("css", "js"))
@@ -112,7 +114,7 @@ def _add_words(data: dict[str, Any]) -> None:
 def _cut(lines: Iterable[str]) -> list[str]:
     rest = (line if len(line) <= _PREVIEW else f"{line[:_PREVIEW]}…" for line in lines)
     kept = list(islice(rest, _MOST_STATE_LINES))
-    return [*kept, "… `yaab show` prints the rest"] if next(rest, None) else kept
+    return [*kept, f"… `{COMMAND} show` prints the rest"] if next(rest, None) else kept
 
 
 def _hash(source: str) -> str:

@@ -14,6 +14,7 @@ from time import monotonic
 from traceback import format_exception_only
 from typing import Any, Self
 
+from .._distribution import COMMAND
 from .._run.drivers import drive
 from .._run.loops import shared_loop
 from .._thread.lifecycle import Call
@@ -157,7 +158,8 @@ class _Stop:
         self.ask()
         _on_stop_signals(self._on_second_signal)
         with suppress(OSError):
-            os.write(2, b"yaab: stopping after the runs in hand; signal again to hand them over\n")
+            notice = "stopping after the runs in hand; signal again to hand them over"
+            os.write(2, f"{COMMAND}: {notice}\n".encode())
 
     def _on_second_signal(self, number: int, *_: object) -> None:
         _on_stop_signals(signal.SIG_DFL)

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypedDict, Unpack, cast, get_args
 from typing_extensions import TypeVar
 
 from .._core import choose_engine, plan_supersteps
+from .._distribution import DISTRIBUTION
 from .._program.definition import Definition
 from .._program.mermaid import to_mermaid
 from .._program.program import Program
@@ -346,5 +347,7 @@ def _tracer_for(tracer: Any) -> Any:
     try:
         from .._run.tracing import default_tracer
     except ModuleNotFoundError as error:
-        raise GraphBuildError("tracing needs opentelemetry-api: install yaab-sdk[otel]") from error
+        raise GraphBuildError(
+            f"tracing needs opentelemetry-api: install {DISTRIBUTION}[otel]"
+        ) from error
     return default_tracer() if tracer is True else tracer

@@ -6,6 +6,7 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from ..._core import extension, how_to_build
+from ..._distribution import COMMAND
 from ..._layout import ENCRYPTED_VALUE, NONCE_SIZE
 from ...exceptions import CorruptCheckpointError, EncryptionError, InvalidArgumentError
 
@@ -112,7 +113,7 @@ class Keys:
 def in_clear(what: str) -> EncryptionError:
     return EncryptionError(
         f"{what} is stored in clear, and a saver with keys reads only what is encrypted; stop the "
-        "store's workers and run `yaab rekey`"
+        f"store's workers and run `{COMMAND} rekey`"
     )
 
 

@@ -55,7 +55,8 @@ function folded(items, draw) {
   const rest = make("details", "", make("summary", "", `${number(items.length - SHOWN)} more`));
   const unfold = () => {
     rest.append(...items.slice(SHOWN, MOST_ROWS).map(draw));
-    if (items.length > MOST_ROWS) rest.append(make("div", "aside", "yaab history --json has all"));
+    const more = `${thread.command} history --json has all`;
+    if (items.length > MOST_ROWS) rest.append(make("div", "aside", more));
   };
   rest.addEventListener("toggle", unfold, { once: true });
   return [...items.slice(0, SHOWN).map(draw), rest];
@@ -126,7 +127,7 @@ function outcome(event) {
   return [
     ...folded(Object.entries(event.retries ?? {}), retried),
     ...folded(event.changes ?? [], changeLine),
-    ...(event.omitted ? [make("div", "aside", `yaab diff has ${number(event.omitted)} more`)] : []),
+    ...(event.omitted ? [make("div", "aside", `${thread.command} diff has ${number(event.omitted)} more`)] : []),
     ...folded(event.answers ?? [], answerLine),
     ...folded(event.endings ?? [], endingLine),
     ...folded(event.interrupts ?? [], questionLine),

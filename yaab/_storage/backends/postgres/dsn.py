@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeAlias
 
+from ...._distribution import COMMAND
 from ....exceptions import InvalidArgumentError
 from ...passwords import is_text
 
@@ -46,8 +47,9 @@ def parse(dsn: str) -> Settings:
         for option in options.split():
             if re.search(rf"(^|[?&\s]){option}\s*=", dsn) and parse_dsn(f"{option}=x") is None:
                 raise InvalidArgumentError(
-                    f"the DSN's option {option} needs libpq {version} or later, and `yaab doctor`"
-                    " shows an older one; leave the option out, or install a newer libpq"
+                    f"the DSN's option {option} needs libpq {version} or later, and "
+                    f"`{COMMAND} doctor` shows an older one; leave the option out, or install a "
+                    "newer libpq"
                 )
     raise InvalidArgumentError(
         "the DSN is malformed (and not shown, as it may hold a password). Write "
