@@ -28,6 +28,11 @@ class Case:
     floor: int = 0  # the commits that each of the `size` units needs, to time as many bare writes
     floor_is_whole: bool = False  # `size` is the messages in each write, and not their number
     heap: bool = False  # Send Python's allocations through malloc, which slows them.
+    network: bool = False  # Reach the server through a relay that delays and counts.
+    ours: Contender = OURS  # the side that stands for us
+
+    def side_of(self, contender: Contender) -> Contender:
+        return self.ours if contender is OURS else contender
 
     def suits(self, contender: Contender) -> bool:
         return contender is OURS or (contender in self.peers and self.store in contender.stores)

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -83,7 +83,14 @@ OURS = Contender("yaab", "yaab_graph:Yaab")
 UPSTREAM = _alone("upstream", "yaab_graph:Yaab", _UPSTREAM)
 UPSTREAM_CORE = _alone("upstream-core", "yaab_graph:Yaab", (*_UPSTREAM, "yaab-core==0.1.0"))
 LANGGRAPH = Contender("langgraph", "lang_graph:LangGraph", _LANGGRAPH, _ALL_BUT_REDIS)
-LANGGRAPH_DELTA = Contender("langgraph-delta", "lang_graph:LangGraph", _LANGGRAPH, _ALL_BUT_REDIS)
+LANGGRAPH_DELTA = Contender("langgraph-delta", "lang_graph:WithDeltas", _LANGGRAPH, _ALL_BUT_REDIS)
+# Of LangGraph's savers, only the one in memory stores transcripts.
+LANGGRAPH_TRANSCRIPT = Contender(
+    "langgraph-transcript", "lang_graph:WithTranscript", _LANGGRAPH, frozenset([StoreKind.MEMORY])
+)
+LANGGRAPH_POOL = Contender(
+    "langgraph-pool", "lang_graph:WithPool", _LANGGRAPH, frozenset([StoreKind.POSTGRES])
+)
 PYDANTIC_GRAPH = _alone(
     "pydantic-graph",
     "pydantic_nodes:PydanticGraph",
@@ -109,7 +116,18 @@ DBOS = _alone(
 )
 MSGSPEC = _alone("msgspec", "msgspec_codec:Msgspec", ("msgspec==0.23.0",), [StoreKind.MEMORY])
 
+# Our other sides. They have the very versions of LangGraph and LangChain that the peer has.
+_BESIDE_LANGGRAPH = Environment(
+    "yaab-beside-langgraph", (*_LANGGRAPH.requirements, "msgpack", "xxhash")
+)
+OURS_WITH_LANGCHAIN = replace(OURS, environment=_BESIDE_LANGGRAPH)
+ON_OUR_SAVER = replace(OURS_WITH_LANGCHAIN, adapter="lang_graph_on_yaab:LangGraph")
+DELTAS_ON_OUR_SAVER = replace(OURS_WITH_LANGCHAIN, adapter="lang_graph_on_yaab:WithDeltas")
+
 UPSTREAMS = (UPSTREAM, UPSTREAM_CORE)
 LANGGRAPHS = (LANGGRAPH, LANGGRAPH_DELTA)
 GRAPH_PEERS = (*UPSTREAMS, *LANGGRAPHS, PYDANTIC_GRAPH, BURR, NEOGRAPH, LITGRAPH, DBOS)
-CONTENDERS = {contender.name: contender for contender in (OURS, *GRAPH_PEERS, MSGSPEC)}
+CONTENDERS = {
+    contender.name: contender
+    for contender in (OURS, *GRAPH_PEERS, LANGGRAPH_TRANSCRIPT, LANGGRAPH_POOL, MSGSPEC)
+}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True)
 class Job:
     contender: str
+    adapter: str
     workload: str  # "module:function"
     store: str
     address: str
@@ -14,6 +15,8 @@ class Job:
     variant: str
     floor: int
     floor_is_whole: bool
+    network: bool
+    quick: bool
     once: bool
     cap: float | None
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from benchmarks.network import Traffic
+
 _HEARTBEAT_SECONDS = 0.001
 
 
@@ -30,6 +32,10 @@ class Metric(StrEnum):
     PRUNE = "prune_us"
     RUN_MEMORY = "run_kb"
     CONNECTIONS = "connections"
+    STORED = "stored_bytes"
+    BYTES_READ = "bytes_read"
+    ROUND_TRIPS = "round_trips"
+    FIRST_CALL = "first_call_us"
 
     @property
     def floor(self) -> str:
@@ -52,17 +58,29 @@ class Meter:
         self._cap = cap
         self.readings: dict[str, float] = {}
         self.payload_bytes = 0  # what the ratios are relative to
+        self.traffic: Callable[[], Traffic] | None = None  # where a relay counts it
 
     @contextmanager
     def timing(self, units: int, metric: str = Metric.TIME) -> Iterator[None]:
         """Blocks that name the same metric add up."""
         # The collector stays on, as it does for users, but owes nothing to the set-up.
         gc.collect()
-        with self._capped(units, metric):
+        with self._counted(units, metric), self._capped(units, metric):
             start = time.perf_counter()
             yield
             seconds = time.perf_counter() - start
         self.add(seconds, units, metric)
+
+    @contextmanager
+    def _counted(self, units: int, metric: str) -> Iterator[None]:
+        if self.traffic is None or metric != Metric.TIME:
+            yield
+            return
+        before = self.traffic()
+        yield
+        after = self.traffic()
+        self.readings[Metric.ROUND_TRIPS] = (after.round_trips - before.round_trips) / units
+        self.readings[Metric.BYTES_READ] = (after.bytes_read - before.bytes_read) / units
 
     @contextmanager
     def _capped(self, units: int, metric: str) -> Iterator[None]:

@@ -13,10 +13,12 @@ from benchmarks.contenders import (
     GRAPH_PEERS,
     LANGGRAPH,
     LANGGRAPH_DELTA,
+    LANGGRAPH_TRANSCRIPT,
     LANGGRAPHS,
     LITGRAPH,
     MSGSPEC,
     NEOGRAPH,
+    OURS_WITH_LANGCHAIN,
     PYDANTIC_GRAPH,
     UPSTREAM,
     UPSTREAMS,
@@ -27,7 +29,7 @@ from benchmarks.payloads import MESSAGE_BYTES
 from benchmarks.shapes import SHAPES
 from benchmarks.stores import StoreKind
 from benchmarks.trial import SyncWorkload
-from benchmarks.workloads import processes, runs, threads, values, workflows
+from benchmarks.workloads import chats, processes, runs, threads, values, workflows
 from benchmarks.workloads.graphs import WINDOW
 
 MEMORY, SQLITE, POSTGRES, REDIS = StoreKind
@@ -66,6 +68,29 @@ def _chat(store: StoreKind, steps: int, ratio: float) -> Row:
     cap, floor = 3 if store is SQLITE else 2, _commits(store, 1)
     case = Case(runs.chat, store, steps, GRAPH_PEERS, cap=cap, floor=floor)
     return Row(title, case, _faster(ratio))
+
+
+def _chat_turns() -> Iterator[Row]:
+    peers = (*LANGGRAPHS, LANGGRAPH_TRANSCRIPT)
+    title = "a turn of a tool-calling chat at 1,000 messages"
+    for store in StoreKind:
+        case = Case(chats.turns, store, 1000, peers, cap=15, ours=OURS_WITH_LANGCHAIN)
+        is_held = store in (SQLITE, POSTGRES)
+        yield Row(
+            title, case, (Target("peers", 25, (LANGGRAPH,)) if is_held else GENERAL,), "µs/turn"
+        )
+    case = Case(chats.alternating_turns, POSTGRES, 1000, peers, cap=15, ours=OURS_WITH_LANGCHAIN)
+    yield Row(f"{title}, on two savers in turn", case, unit="µs/turn")
+    for store in (POSTGRES, REDIS):
+        for size in (100, 1000):
+            case = Case(
+                chats.turns, store, size, peers, cap=15, network=True, ours=OURS_WITH_LANGCHAIN
+            )
+            title = f"a turn of a tool-calling chat at {size:,} messages, 2 ms away"
+            yield Row(title, case, unit="µs/turn")
+            yield Row(f"{title}: bytes read", case, unit="B", metric=Metric.BYTES_READ)
+            limit = (Target("limit", chats.STEPS_IN_A_TURN + 1),)
+            yield Row(f"{title}: round trips", case, limit, "", Metric.ROUND_TRIPS)
 
 
 def _runs() -> Iterator[Row]:
@@ -277,6 +302,7 @@ def _processes() -> Iterator[Row]:
 
 
 SECTIONS = {
+    "Chat turns": tuple(_chat_turns()),
     "Runs": tuple(_runs()),
     "Runs at ten times the size": tuple(_large_runs()),
     "Async runs": tuple(_async_runs()),

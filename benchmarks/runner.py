@@ -42,7 +42,8 @@ def run(
 ) -> Iterator[Figures]:
     """Measure case by case, so that the figures in a ratio are taken close together."""
     entrants = [each for each in contenders if any(row.case.suits(each) for row in rows)]
-    interpreters = {contender: _interpreter(contender, python) for contender in entrants}
+    sides = (row.case.side_of(each) for row in rows for each in filter(row.case.suits, entrants))
+    interpreters = {side: _interpreter(side, python) for side in dict.fromkeys(sides)}
     for case in dict.fromkeys(row.case for row in rows):
         sharing = [row for row in rows if row.case == case]
         measure = partial(_take_turn, interpreters, sharing[0], quick)
@@ -67,7 +68,7 @@ def _take_turn(
     interpreters: dict[Contender, Path | Outcome], row: Row, quick: bool, contender: Contender
 ) -> Outcome:
     start = time.monotonic()
-    outcome = interpreters[contender]
+    outcome = interpreters[row.case.side_of(contender)]
     if isinstance(outcome, Path):
         outcome = _measure(outcome, contender, row.case, quick)
     status = outcome.failure or ("stopped" if outcome.stopped_in else "done")
@@ -94,6 +95,7 @@ def _finalists(rows: Sequence[Row], outcomes: dict[Contender, Outcome]) -> list[
 def job_for(contender: Contender, case: Case, address: str, quick: bool) -> Job:
     return Job(
         contender=contender.name,
+        adapter=case.side_of(contender).adapter,
         workload=f"{case.workload.__module__}:{case.workload.__name__}",
         store=case.store,
         address=address,
@@ -102,6 +104,8 @@ def job_for(contender: Contender, case: Case, address: str, quick: bool) -> Job:
         variant=case.variant,
         floor=case.floor if contender is OURS else 0,
         floor_is_whole=case.floor_is_whole,
+        network=case.network,
+        quick=quick,
         once=quick or case.once,
         cap=None if contender is OURS else case.cap,
     )

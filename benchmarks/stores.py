@@ -1,6 +1,7 @@
 """The places where checkpoints go, and how to get an empty one."""
 
 import os
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,6 +37,15 @@ def empty_store(store: StoreKind) -> Iterator[str]:
         case StoreKind.REDIS:
             with servers.redis() as redis:
                 yield redis.url
+
+
+def stored_bytes(store: StoreKind, address: str) -> int:
+    """The size of a SQLite file without its log, or of Postgres's tables with their indexes."""
+    if store is StoreKind.SQLITE:
+        return os.path.getsize(address)
+    query = "SELECT sum(pg_total_relation_size(relid)) FROM pg_statio_user_tables"
+    psql = servers.postgres_program().with_name("psql")
+    return int(subprocess.check_output([str(psql), "-XAtc", query, address]).strip() or 0)
 
 
 def count_connections(store: StoreKind, address: str) -> int:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Coroutine
 
 from benchmarks.contenders import OURS
+from benchmarks.job import Job
 from benchmarks.libraries import App, Library, Setup, State
 from benchmarks.meter import Meter
 
@@ -15,11 +16,15 @@ class WrongResultError(Exception):
 
 
 class Trial:
-    def __init__(self, setup: Setup, meter: Meter, size: int, variant: str, warm_up: bool) -> None:
+    def __init__(self, job: Job, setup: Setup, meter: Meter, warm_up: bool) -> None:
+        self._adapter: Callable[[Setup], Library] = pkgutil.resolve_name(
+            f"benchmarks.libraries.{job.adapter}"
+        )
         self.setup = setup
         self.meter = meter
-        self.size = size
-        self.variant = variant
+        self.size = job.warm_up_size if warm_up else job.size
+        self.is_small = warm_up or job.quick
+        self.variant = job.variant
         self.warm_up = warm_up
         self.open()
 
@@ -27,10 +32,10 @@ class Trial:
     def is_ours(self) -> bool:
         return self.setup.contender is OURS
 
-    def open(self) -> None:
+    def open(self) -> Library:
         """Make `library` one with a new saver. `setup.cleanup` closes it."""
-        adapter = pkgutil.resolve_name(f"benchmarks.libraries.{self.setup.contender.adapter}")
-        self.library: Library = adapter(self.setup)
+        self.library = self._adapter(self.setup)
+        return self.library
 
     def verify(self, app: App, thread: str, state: State, expected: State, steps: int) -> None:
         expect("the returned state", state, expected)

@@ -19,6 +19,7 @@ from benchmarks.floors import measure_floor
 from benchmarks.job import Job, Outcome
 from benchmarks.libraries import Setup
 from benchmarks.meter import Cap, Meter, Metric
+from benchmarks.network import slow_network
 from benchmarks.stores import StoreKind
 from benchmarks.trial import Trial
 from benchmarks.workloads.threads import PUTS
@@ -68,13 +69,12 @@ def _wants_more(job: Job, repeats: int, seconds: float) -> bool:
 
 def run_once(job: Job, meter: Meter, warm_up: bool) -> str:
     """Run the workload once on a new saver, and return the library's description."""
-    size = job.warm_up_size if warm_up else job.size
     workload = pkgutil.resolve_name(job.workload)
     with _address(job, meter) as address, ExitStack() as cleanup:
         is_async = inspect.iscoroutinefunction(workload)
         loop = cleanup.enter_context(asyncio.Runner()) if is_async else None
         setup = Setup(CONTENDERS[job.contender], StoreKind(job.store), address, loop, cleanup)
-        trial = Trial(setup, meter, size, job.variant, warm_up)
+        trial = Trial(job, setup, meter, warm_up)
         if loop is None:
             workload(trial)
         else:
@@ -83,6 +83,7 @@ def run_once(job: Job, meter: Meter, warm_up: bool) -> str:
     if job.floor:
         # Right after each repeat, so that both meet the disk and the scheduler in one mood.
         with _address(job, Meter()) as address:
+            size = trial.size
             writes, messages = (PUTS, size) if job.floor_is_whole else (size * job.floor, 1)
             measure_floor(StoreKind(job.store), address, meter, writes, messages)
         meter.readings[Metric.TIME.floor] *= job.floor
@@ -92,9 +93,13 @@ def run_once(job: Job, meter: Meter, warm_up: bool) -> str:
 @contextmanager
 def _address(job: Job, meter: Meter) -> Iterator[str]:
     """For SQLite, a new file, which is weighed with its side files once the saver has closed."""
-    if job.store != StoreKind.SQLITE:
+    if job.network:
+        with slow_network(job.address) as network:
+            meter.traffic = network.traffic
+            yield network.address
+    elif job.store == StoreKind.SQLITE:
+        with tempfile.TemporaryDirectory(dir=job.address) as directory:
+            yield str(Path(directory, "checkpoints.db"))
+            meter.weigh_files(Path(directory))
+    else:
         yield job.address
-        return
-    with tempfile.TemporaryDirectory(dir=job.address) as directory:
-        yield str(Path(directory, "checkpoints.db"))
-        meter.weigh_files(Path(directory))

@@ -33,7 +33,8 @@ def programs():
     shared = {}
     for row in ROWS.values():
         if not (case := row.case).heap:
-            name = "-".join(filter(None, [case.workload.__name__, case.variant, case.store]))
+            parts = [case.workload.__name__, case.variant, case.store, "network" * case.network]
+            name = "-".join(filter(None, parts))
             shared.setdefault(name, []).append(row)
     return [pytest.param(rows, id=name) for name, rows in shared.items()]
 

@@ -158,6 +158,10 @@ class Library(ABC):
         """`route` in the form that the library runs fastest."""
         return route
 
+    def compile_for_turns(self, graph: Any) -> App:
+        """`compile`, so that each call goes on from the state that the last one left."""
+        return self.compile(graph)
+
     def compile_inline(self, graph: Any) -> App:
         """`compile`, with sync nodes kept on the caller's event loop."""
         raise NotImplementedError
@@ -184,6 +188,14 @@ class Library(ABC):
         """A node that calls `body` with the function that emits a custom event."""
         raise NotImplementedError
 
-    def chat_messages(self) -> tuple[object, Any]:
-        """The library's `add_messages`, and a pydantic class with `id` and `content` for it."""
+    def messages_reducer(self) -> object:
+        """The library's `add_messages`, or the channel that takes its place."""
         raise NotImplementedError
+
+    def message_class(self) -> Any:
+        """A pydantic class with `id` and `content`, for that reducer."""
+        raise NotImplementedError
+
+    def with_idle_saver(self) -> "Library | None":
+        """The same library on a saver that does nothing, where that is a row's floor."""
+        return None

@@ -1,6 +1,7 @@
-"""LangGraph, with plain channels or with DeltaChannel."""
+"""LangGraph, as it comes and with each of its options for long chats and many runs."""
 
 import operator
+import pkgutil
 from asyncio import Runner
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
@@ -9,17 +10,16 @@ from typing import Annotated, Any, TypedDict, cast
 
 from langchain_core.messages import AIMessage
 from langgraph.channels.delta import DeltaChannel
+from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.config import get_stream_writer
 from langgraph.graph import StateGraph, add_messages
+from langgraph.graph.message import _messages_delta_reducer
 from langgraph.types import Command, Send, interrupt
 
-from benchmarks.contenders import LANGGRAPH_DELTA
 from benchmarks.libraries import (
     FULL_SYNC,
     STEP_LIMIT,
@@ -33,6 +33,8 @@ from benchmarks.libraries import (
     State,
 )
 from benchmarks.stores import StoreKind
+
+_POOL_SIZE = 10
 
 
 class LangGraphApp(App):
@@ -126,16 +128,36 @@ step = graph.compile(InMemorySaver()).invoke({"step": 0}, config, durability="sy
 """
 
     def __init__(self, setup: Setup) -> None:
-        self._delta = setup.contender is LANGGRAPH_DELTA
         self._loop = setup.loop
-        self._saver = _open_saver(setup)
+        self._saver = self.open_saver(setup)
 
     def describe(self) -> str:
-        return f'durability="sync", {"DeltaChannel" if self._delta else "operator.add"} for lists'
+        return 'durability="sync"'
+
+    def open_saver(self, setup: Setup) -> Any:
+        if setup.store is StoreKind.MEMORY:
+            return InMemorySaver()
+        if setup.loop is None:
+            return _open_sync_saver(setup)
+        loop, cleanup = setup.loop, AsyncExitStack()
+        setup.cleanup.callback(lambda: loop.run(cleanup.aclose()))
+        return loop.run(self.open_async_saver(setup, cleanup))
+
+    async def open_async_saver(self, setup: Setup, cleanup: AsyncExitStack) -> Any:
+        is_sqlite = setup.store is StoreKind.SQLITE
+        kind = AsyncSqliteSaver if is_sqlite else _postgres_saver("aio.AsyncPostgresSaver")
+        saver = await cleanup.enter_async_context(kind.from_conn_string(setup.address))
+        await saver.setup()
+        if is_sqlite:
+            await saver.conn.execute(FULL_SYNC)
+        return saver
+
+    def list_reducer(self) -> object:
+        return operator.add
 
     def graph(self, channels: Channels) -> Builder:
         def appended() -> object:
-            return Annotated[list, DeltaChannel(_extend) if self._delta else operator.add]
+            return Annotated[list, self.list_reducer()]
 
         fields = {key: appended() if kind == "append" else Any for key, kind in channels.items()}
         return self.typed_graph(TypedDict("Schema", fields))  # type: ignore[operator]
@@ -179,8 +201,50 @@ step = graph.compile(InMemorySaver()).invoke({"step": 0}, config, durability="sy
     def emitting_node(self, body: Callable[[Callable[[object], None]], State]) -> Node:
         return lambda state: body(get_stream_writer())
 
-    def chat_messages(self) -> tuple[object, Any]:
-        return add_messages, AIMessage
+    def messages_reducer(self) -> object:
+        return add_messages
+
+    def message_class(self) -> Any:
+        return AIMessage
+
+
+class WithDeltas(LangGraph):
+    def describe(self) -> str:
+        return f"{super().describe()}, DeltaChannel for lists"
+
+    def list_reducer(self) -> object:
+        return DeltaChannel(_extend)
+
+    def messages_reducer(self) -> object:
+        # Despite its name, this is the reducer that LangGraph's own example gives.
+        return DeltaChannel(_messages_delta_reducer)  # type: ignore[arg-type]
+
+
+class WithTranscript(LangGraph):
+    def describe(self) -> str:
+        return f"{super().describe()}, TranscriptChannel for messages"
+
+    def messages_reducer(self) -> object:
+        return TranscriptChannel(list)
+
+
+class WithPool(LangGraph):
+    """For async runs on Postgres, which otherwise take turns on one connection."""
+
+    def describe(self) -> str:
+        return f"{super().describe()}, a pool of {_POOL_SIZE} connections"
+
+    async def open_async_saver(self, setup: Setup, cleanup: AsyncExitStack) -> Any:
+        rows = pkgutil.resolve_name("psycopg.rows:dict_row")
+        settings = {"autocommit": True, "prepare_threshold": 0, "row_factory": rows}
+        pool = pkgutil.resolve_name("psycopg_pool:AsyncConnectionPool")(
+            setup.address, min_size=_POOL_SIZE, kwargs=settings, open=False
+        )
+        await cleanup.enter_async_context(pool)
+        await pool.wait()
+        saver = _postgres_saver("aio.AsyncPostgresSaver")(pool)
+        await saver.setup()
+        return saver
 
 
 def _config(thread: str, **configurable: str) -> dict[str, Any]:
@@ -197,25 +261,16 @@ def _extend(items: list[object], writes: Sequence[list[object]]) -> list[object]
     return [*items, *chain.from_iterable(writes)]
 
 
-def _open_saver(setup: Setup) -> Any:
-    if setup.store is StoreKind.MEMORY:
-        return InMemorySaver()
-    if setup.loop is not None:
-        loop, cleanup = setup.loop, AsyncExitStack()
-        setup.cleanup.callback(lambda: loop.run(cleanup.aclose()))
-        return loop.run(_open_async_saver(setup, cleanup))
-    kind = {StoreKind.SQLITE: SqliteSaver, StoreKind.POSTGRES: PostgresSaver}[setup.store]
+def _open_sync_saver(setup: Setup) -> Any:
+    is_sqlite = setup.store is StoreKind.SQLITE
+    kind = SqliteSaver if is_sqlite else _postgres_saver("PostgresSaver")
     saver = setup.cleanup.enter_context(kind.from_conn_string(setup.address))
     saver.setup()
-    if setup.store is StoreKind.SQLITE:
+    if is_sqlite:
         saver.conn.execute(FULL_SYNC)  # LangGraph leaves it to however SQLite was built.
     return saver
 
 
-async def _open_async_saver(setup: Setup, cleanup: AsyncExitStack) -> Any:
-    kind = {StoreKind.SQLITE: AsyncSqliteSaver, StoreKind.POSTGRES: AsyncPostgresSaver}[setup.store]
-    saver = await cleanup.enter_async_context(kind.from_conn_string(setup.address))
-    await saver.setup()
-    if setup.store is StoreKind.SQLITE:
-        await saver.conn.execute(FULL_SYNC)
-    return saver
+def _postgres_saver(name: str) -> Any:
+    """By name, since the tests run LangGraph on our savers without its Postgres package."""
+    return pkgutil.resolve_name(f"langgraph.checkpoint.postgres.{name}")

@@ -131,10 +131,8 @@ step = app.invoke({"step": 0}, thread_id="first").state["step"]
 """
 
     def __init__(self, setup: Setup) -> None:
-        _check_identity(setup.contender)
         self._app_class = OurApp if setup.contender is OURS else YaabApp
-        self._saver = _open_saver(setup)
-        self._saver.get("unused")  # A saver that connects lazily does so before the clock starts.
+        self._saver = open_saver(setup)
 
     def describe(self) -> str:
         return f"version {yaab.__version__}, {_core.backend()} engine"
@@ -147,6 +145,9 @@ step = app.invoke({"step": 0}, thread_id="first").state["step"]
 
     def compile(self, graph: StateGraph) -> App:
         return self._app_class(graph.compile(self._saver), self._saver)
+
+    def compile_for_turns(self, graph: StateGraph) -> App:
+        return self._app_class(graph.compile(self._saver, multi_turn=True), self._saver)
 
     def compile_inline(self, graph: StateGraph) -> App:
         return self._app_class(graph.compile(self._saver, inline=True), self._saver)
@@ -196,8 +197,11 @@ step = app.invoke({"step": 0}, thread_id="first").state["step"]
     def emitting_node(self, body: Callable[[Callable[[object], None]], State]) -> Node:
         return lambda state, ctx: body(ctx.emit)
 
-    def chat_messages(self) -> tuple[object, Any]:
-        return yaab.graph.add_messages, Message
+    def messages_reducer(self) -> object:
+        return yaab.graph.add_messages
+
+    def message_class(self) -> Any:
+        return Message
 
 
 def _check_identity(contender: Contender) -> None:
@@ -213,7 +217,8 @@ def _check_identity(contender: Contender) -> None:
         )
 
 
-def _open_saver(setup: Setup) -> Any:
+def open_saver(setup: Setup) -> Any:
+    _check_identity(setup.contender)
     saver: Any
     match setup.store:
         case StoreKind.MEMORY:
@@ -232,4 +237,5 @@ def _open_saver(setup: Setup) -> Any:
         setup.cleanup.callback(connection.close)
         if setup.store is StoreKind.SQLITE:
             connection.execute(FULL_SYNC)
+    saver.get("unused")  # A saver that connects lazily does so before the clock starts.
     return saver

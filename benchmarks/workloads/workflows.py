@@ -79,7 +79,7 @@ async def astream_updates(trial: Trial) -> Checks:
 def message_chat(trial: Trial) -> None:
     """Each library has its own `add_messages`, and the pydantic class that goes with it."""
     library = trial.library
-    reducer, message_class = library.chat_messages()
+    reducer, message_class = library.messages_reducer(), library.message_class()
 
     def script() -> list[Any]:
         return [
