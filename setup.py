@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -27,7 +28,7 @@ class Native(Extension):
         library_dirs: list[str] | None = None,
     ) -> None:
         super().__init__(
-            f"yaab.{name}",
+            name,
             sorted(str(path) for pattern in sources for path in CSRC.glob(pattern)),
             depends=sorted(str(path) for path in CSRC.rglob("*.h")),
             libraries=libraries,
@@ -72,25 +73,25 @@ def pg_config(option: str) -> list[str]:
         return []
 
 
-setup(
-    cmdclass={"build_ext": BuildWhatIsPossible},
-    ext_modules=[
+def native_options(package: str) -> dict[str, Any]:
+    """Arguments for `setup`. packaging/yaab-graph builds the same extensions into its package."""
+    extensions = [
         Native(
-            "_native",
+            f"{package}._native",
             ["core/*.c", "store/memory.c"],
             ["msgpack/unpack_define.h", "xxhash.h"],
             [],
             "libmsgpack-dev libxxhash-dev",
         ),
         Native(
-            "_native_sqlite",
+            f"{package}._native_sqlite",
             ["sqlite/*.c", "store/connector.c", "store/call.c"],
             ["sqlite3.h"],
             ["sqlite3"],
             "libsqlite3-dev",
         ),
         Native(
-            "_native_postgres",
+            f"{package}._native_postgres",
             ["postgres/*.c", "store/connector.c", "store/call.c"],
             ["libpq-fe.h"],
             ["pq", "dl"],
@@ -99,12 +100,18 @@ setup(
             pg_config("--libdir"),
         ),
         Native(
-            "_native_redis",
+            f"{package}._native_redis",
             ["redis/*.c", "store/connector.c", "store/call.c"],
             ["hiredis/hiredis.h", "openssl/ssl.h"],
             ["hiredis", "ssl", "crypto"],
             "libhiredis-dev libssl-dev",
         ),
-        Native("_native_cipher", ["cipher/*.c"], ["openssl/evp.h"], ["crypto"], "libssl-dev"),
-    ],
-)
+        Native(
+            f"{package}._native_cipher", ["cipher/*.c"], ["openssl/evp.h"], ["crypto"], "libssl-dev"
+        ),
+    ]
+    return {"cmdclass": {"build_ext": BuildWhatIsPossible}, "ext_modules": extensions}
+
+
+if __name__ == "__main__":
+    setup(**native_options("yaab"))

@@ -20,7 +20,7 @@ def test_the_wheel_runs_every_saver_with_only_python_installed(tmp_path, tls_ser
         variables = {"SSL_CERT_FILE": None, "SSL_CERT_DIR": None, "PYTHONPATH": "/site"}
         return run("chroot", tmp_path, *command, cwd=tmp_path, **variables).stdout
 
-    [wheel] = ROOT.glob("dist/*.whl")
+    [wheel] = ROOT.glob("dist/yaab_sdk-*.whl")
     release = platform.freedesktop_os_release()["VERSION_CODENAME"]
     options = ["--variant=minbase", "--include=python3,ca-certificates"]
     run("debootstrap", *options, release, tmp_path, cwd=tmp_path)

@@ -1,11 +1,11 @@
 import fcntl
-import shutil
 import sys
 import tomllib
+from functools import partial
 
 import pytest
 
-from tests.packaging.installs import ROOT, Environment, run
+from tests.packaging.installs import ROOT, Environment, build_sdist, build_wheel, run
 from tests.packaging.tls_servers import tls_servers  # noqa: F401
 
 
@@ -29,28 +29,12 @@ def built_once(tmp_path_factory, worker_id):
 
 @pytest.fixture(scope="session")
 def sdist(built_once, tmp_path_factory):
-    def build(folder):
-        # From a copy, as a build writes beside its source and heeds what earlier ones left.
-        source = tmp_path_factory.mktemp("source")
-        listed = run(
-            "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT
-        )
-        for name in listed.stdout.split("\0"):
-            if (ROOT / name).is_file():
-                (source / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(ROOT / name, source / name)
-        run(sys.executable, "-m", "build", "--no-isolation", "--sdist", "-o", folder, cwd=source)
-
-    return built_once("sdist", build)
+    return built_once("sdist", partial(build_sdist, ".", tmp_path_factory.mktemp("source")))
 
 
 @pytest.fixture(scope="session")
 def wheel(built_once, sdist):
-    def build(folder):
-        options = ["--no-build-isolation", "--no-deps", "--no-cache-dir", "--wheel-dir", folder]
-        run(sys.executable, "-m", "pip", "wheel", *options, sdist, cwd=sdist.parent)
-
-    return built_once("wheel", build)
+    return built_once("wheel", partial(build_wheel, sdist))
 
 
 @pytest.fixture(scope="session")

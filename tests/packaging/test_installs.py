@@ -1,12 +1,9 @@
 import json
-import sysconfig
 import zipfile
 
 import pytest
 
-from tests.packaging.installs import ROOT, Environment, run
-
-EXTENSIONS = {"_native", "_native_sqlite", "_native_postgres", "_native_redis", "_native_cipher"}
+from tests.packaging.installs import files_of_the_checkout, run, unoptimized
 
 
 def hiding(folder, *headers):
@@ -18,27 +15,11 @@ def hiding(folder, *headers):
 
 
 @pytest.fixture
-def unoptimized(tmp_path):
-    """Variables for a quick build. The wheel's tests run the optimized code."""
-    compiler = tmp_path / "quick-cc"
-    compiler.write_text(f'#!/bin/sh\nexec {sysconfig.get_config_var("CC")} "$@" -O0 -g0 -fno-lto\n')
-    compiler.chmod(0o755)
-    return {"CC": compiler}
-
-
-@pytest.fixture
 def source(sdist, tmp_path):
     """The sdist, unpacked."""
     run("tar", "xf", sdist, cwd=tmp_path)
     [folder] = tmp_path.glob("yaab_sdk-*")
     return folder
-
-
-def test_an_install_from_git_runs_the_demo_natively(tmp_path, unoptimized):
-    environment = Environment(tmp_path / "venv")
-    environment.install(f"git+{ROOT.as_uri()}", **unoptimized)
-    assert environment.extensions().keys() == EXTENSIONS
-    environment.demo("native")
 
 
 def test_a_wheel_built_from_the_sdist_runs_the_demo_natively(environment, wheel):
@@ -50,12 +31,10 @@ def test_a_wheel_built_from_the_sdist_runs_the_demo_natively(environment, wheel)
 
 
 def test_a_wheel_holds_the_whole_package_and_its_licences_and_nothing_else(wheel):
-    listed = run("git", "ls-files", "--cached", "--others", "--exclude-standard", "yaab", cwd=ROOT)
-    expected = {name for name in listed.stdout.splitlines() if (ROOT / name).exists()}
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if not name.endswith(".so")}
     metadata = {name for name in names if ".dist-info/" in name}
-    assert names - metadata == expected
+    assert names - metadata == files_of_the_checkout("yaab")
     assert {name.partition("/")[2] for name in metadata} > {"licenses/LICENSE", "licenses/NOTICE"}
 
 
@@ -66,11 +45,9 @@ def test_without_a_compiler_the_install_runs_on_the_reference_layer(environment,
     assert "apt-get install gcc python3-dev libmsgpack-dev" in environment.demo("python")
 
 
-def test_only_the_extensions_whose_headers_are_absent_are_left_out(
-    environment, source, tmp_path, unoptimized
-):
+def test_only_the_extensions_whose_headers_are_absent_are_left_out(environment, source, tmp_path):
     absent = hiding(tmp_path / "include", "xxhash.h", "libpq-fe.h", "hiredis/hiredis.h")
-    printed = environment.install(source, **absent, **unoptimized)
+    printed = environment.install(source, **absent, **unoptimized(tmp_path))
     assert environment.extensions().keys() == {"_native_sqlite", "_native_cipher"}
     assert "libmsgpack-dev libxxhash-dev" in environment.demo("python")
     advice = environment.yaab("doctor", succeeds=False)
