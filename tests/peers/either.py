@@ -1,8 +1,8 @@
-"""The names of docs/from-langgraph.md, on LangGraph where that is installed, and on yaab if not."""
+"""The names of docs/from-langgraph.md, on yaab under pytest, and on LangGraph in its virtualenv."""
 
-from importlib.util import find_spec
+import sys
 
-IS_OURS = find_spec("langgraph") is None
+IS_OURS = "pytest" in sys.modules
 
 if IS_OURS:
     from yaab.graph import (
