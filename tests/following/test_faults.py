@@ -98,7 +98,7 @@ def freezes(parent, place):
         ctx.emit("before")
         parent.hear()
         saver.storage.connection.hold()  # Frozen in a write, it would lock SQLite for all.
-        os.kill(os.getpid(), signal.SIGSTOP)
+        signal.raise_signal(signal.SIGSTOP)  # After os.kill, this OS thread would run on a little.
         saver.storage.connection.release()
         ctx.emit("late")
 
