@@ -2,24 +2,27 @@
 
 Peers are installed under benchmarks/.peers on first use. Stores go in the temporary directory, so
 point TMPDIR at the disk to be measured. The exit status is 1 if yaab fails on any row; missing a
-target is not a failure. `python -m benchmarks.publish` turns results into a page and a chart.
+target is not a failure. `python -m benchmarks.publish` writes results into the docs.
 """
 
 import argparse
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
-from benchmarks import runner
+from benchmarks import schedule
 from benchmarks.cases import Row
 from benchmarks.contenders import CONTENDERS, OURS, Contender
 from benchmarks.machine import describe_machine
-from benchmarks.report import Report
+from benchmarks.report import report
 from benchmarks.results import Results, ResultsError
 from benchmarks.rows import SECTIONS
-from benchmarks.scores import score
+from benchmarks.runner import Runner
+from benchmarks.stores import EmptyStores
 
 _NAMES = {f"{title}: {row.label}": row for title, rows in SECTIONS.items() for row in rows}
 
@@ -27,11 +30,13 @@ _NAMES = {f"{title}: {row.label}": row for title, rows in SECTIONS.items() for r
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
-    chosen = options.rows or list(_NAMES.values())
+    chosen = list(dict.fromkeys(options.rows or _NAMES.values()))
     if options.targets:
-        chosen = [row.with_named_peers() for row in chosen if row.has_own_target]
+        chosen = [row.with_named_peers() for row in chosen if row.own_targets]
     if not chosen:
         parser.error("none of those rows has a target of its own")
+    if options.resume and options.json is None:
+        parser.error("--resume needs the file to go on from: give --json too")
     labels = {row.label for row in chosen}
     if options.list:
         print("\n".join(name for name, row in _NAMES.items() if row.label in labels))
@@ -41,25 +46,50 @@ def main() -> int:
     if options.json is not None:
         try:
             if options.json.exists():
-                results.take_over(options.json)
+                results.take_over(_figures_to_keep(options, chosen))
             results.write(options.json)
         except (ResultsError, OSError) as error:
-            parser.error(str(error))
+            parser.error(f"{options.json}: {error}")
     # Unwind as Ctrl-C does, so that the servers are stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for figures in runner.run(chosen, options.contenders, options.python, options.quick):
-        results.add(figures)
-        if options.json is not None:
-            results.write(options.json)
+    try:
+        _measure(options, chosen, results)
+    except KeyboardInterrupt:
+        print("stopped" + "; --resume goes on from here" * bool(options.json), file=sys.stderr)
+        return 128 + signal.SIGINT
     shown = {
         title: [row for row in rows if row.label in labels] for title, rows in SECTIONS.items()
     }
-    print(Report(results, score(results, shown)).markdown())
-    return int(OURS in options.contenders and _we_failed(results, chosen))
+    print(report(results, shown))
+    ours = [results.rows.get(label, {}).get(OURS.name) for label in labels]
+    return int(any(figure and figure.failure for figure in ours))
 
 
-def _we_failed(results: Results, rows: Sequence[Row]) -> bool:
-    return any(results.rows[row.label][OURS.name].failure for row in rows)
+def _figures_to_keep(options: argparse.Namespace, chosen: Sequence[Row]) -> Results:
+    """A failure is tried again even when resuming, and a row that is no more is dropped."""
+    earlier = Results.read(options.json)
+    known = {row.label for row in _NAMES.values()}
+    earlier.rows = {label: figures for label, figures in earlier.rows.items() if label in known}
+    for row in chosen:
+        for contender in filter(row.case.suits, options.contenders):
+            figure = earlier.rows.get(row.label, {}).get(contender.name)
+            if figure and (figure.failure or not options.resume):
+                earlier.drop(row.label, contender.name)
+    return earlier
+
+
+def _measure(options: argparse.Namespace, rows: Sequence[Row], results: Results) -> None:
+    with EmptyStores() as stores:
+        runner = Runner(rows, options.contenders, stores, options.python, options.quick)
+        deadline = time.monotonic() + (0 if options.quick else options.minutes * 60)
+        for case, contender in chain(
+            schedule.first_rounds(rows, options.contenders, results),
+            schedule.further_rounds(rows, options.contenders, results, deadline),
+        ):
+            for row, figure in runner.take_round(case, contender):
+                results.add(row.label, contender.name, figure)
+            if options.json is not None:
+                results.write(options.json)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -96,7 +126,16 @@ def _parser() -> argparse.ArgumentParser:
         "--json",
         metavar="FILE",
         type=Path,
-        help="save every repeat here; figures already in the file stay unless measured again",
+        help="save every repeat here; the file keeps the figures of other rows and contenders",
+    )
+    parser.add_argument(
+        "--resume", action="store_true", help="measure only what the file of --json still lacks"
+    )
+    parser.add_argument(
+        "--minutes",
+        type=float,
+        default=19,
+        help="start no further round after this long; all get their first (default: %(default)s)",
     )
     return parser
 

@@ -1,7 +1,6 @@
 """The vocabulary of the rows: what is run, at which size, and what it is held to."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from benchmarks.contenders import OURS, Contender
 from benchmarks.meter import Metric
@@ -9,8 +8,6 @@ from benchmarks.stores import StoreKind
 from benchmarks.trial import AsyncWorkload, SyncWorkload
 
 Peers = tuple[Contender, ...]
-
-GENERAL_LEAD, GENERAL_FLOOR = 2, 1.3
 
 
 @dataclass(frozen=True)
@@ -40,15 +37,15 @@ class Case:
 
 @dataclass(frozen=True)
 class Target:
-    """Our figure must be `ratio` times better than the best of `peers`, or at most `ratio` times
-    the floor, or at most `ratio`. The general target is either of the first two."""
+    """Any one of the ways that are given meets it."""
 
-    against: Literal["peers", "floor", "limit", "general"]
-    ratio: float = 0
+    lead: float = 0  # Ours is this many times better than the best of `peers`, or of all.
     peers: Peers = ()
+    floor: float = 0  # Ours is at most this many times the floor.
+    limit: float = 0  # Ours is at most this.
 
 
-GENERAL = Target("general")
+GENERAL = Target(lead=2, floor=1.3)
 
 
 @dataclass(frozen=True)
@@ -64,8 +61,8 @@ class Row:
         return f"{self.title} ({self.case.store})"
 
     @property
-    def has_own_target(self) -> bool:
-        return any(target is not GENERAL for target in self.targets)
+    def own_targets(self) -> list[Target]:
+        return [target for target in self.targets if target is not GENERAL]
 
     def with_named_peers(self) -> "Row":
         """The row without the peers that none of its own targets is set against."""

@@ -1,19 +1,22 @@
-"""Draws our lead over the best peer on each row, as a self-contained SVG."""
+"""Draws our lead over the best peer on some rows, as a self-contained SVG."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from benchmarks.scores import Score, Sections
+from benchmarks.scores import Score, Sections, all_scores
 
-_WIDTH, _LINE, _TOP = 900, 14, 52
-_LABELS_END, _PLOT_START, _PLOT_END = 390, 400, 770
-_TITLE = "Lead over the best peer on each row, on a log scale. Left of 1x, the peer is ahead."
+_WIDTH, _LINE, _TOP = 960, 26, 84
+_LABELS_END, _PLOT_START, _PLOT_END = 510, 530, 900
+_TITLE = "The lead of yaab.graph over the best peer"
+_LEGEND = (
+    "A log scale. Left of 1x, the peer is ahead. A thin line spans the leads of single rounds."
+)
 _STYLE = (
-    "text{font:11px sans-serif;fill:#222}.head{font-weight:bold}.end{text-anchor:end}"
-    ".mid{text-anchor:middle}line{stroke:#ddd}.even{stroke:#222}.win{fill:#2b6cb0}"
-    ".loss{fill:#d9640a}circle{opacity:.6}"
+    "text{font:13px Helvetica,Arial,sans-serif;fill:#222}.head{font-weight:bold}"
+    ".note{fill:#666}.end{text-anchor:end}.mid{text-anchor:middle}line{stroke:#ddd}"
+    ".even,.range{stroke:#222}.win{fill:#6ba3d6}.loss{fill:#e8934a}"
 )
 
 
@@ -29,21 +32,22 @@ class _Axis:
         return round(_PLOT_START + share * (_PLOT_END - _PLOT_START), 1)
 
 
-def chart(sections: Sections) -> str:
+def chart(groups: Sections) -> str:
     """Rows that have no peer are left out."""
-    leads = [score.lead for scores in sections.values() for score in scores if score.lead]
-    exponents = [0, 1, *map(math.log10, leads)]
+    ratios = [ratio for score in all_scores(groups) for ratio in _extent(score)]
+    exponents = [0, 1, *map(math.log10, ratios)]
     axis = _Axis(math.floor(min(exponents)), math.ceil(max(exponents)))
     lines = [
         f'<g transform="translate(0 {_TOP + index * _LINE})">{line}</g>'
-        for index, line in enumerate(_lines(sections, axis))
+        for index, line in enumerate(_lines(groups, axis))
     ]
     height = _TOP + len(lines) * _LINE
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" role="img">',
         f"<title>{_TITLE}</title><style>{_STYLE}</style>",
         f'<rect width="{_WIDTH}" height="{height}" fill="#fff"/>',
-        _text(8, _TITLE, "head", y=16),
+        _text(12, _TITLE, "head", y=24),
+        _text(12, _LEGEND, "note", y=44),
         *_grid(axis, height),
         *lines,
         "</svg>\n",
@@ -51,43 +55,37 @@ def chart(sections: Sections) -> str:
     return "\n".join(parts)
 
 
+def _extent(score: Score) -> Sequence[float]:
+    lead = score.lead()
+    return () if lead is None else (lead, *(score.lead_range() or ()))
+
+
 def _grid(axis: _Axis, height: int) -> Iterator[str]:
     for exponent in range(axis.low, axis.high + 1):
         x, kind = axis.x(10**exponent), "" if exponent else "even"
-        yield _text(x, f"{10**exponent:,g}x", "mid", y=_TOP - 16)
-        yield f'<line class="{kind}" x1="{x}" x2="{x}" y1="{_TOP - 12}" y2="{height - 6}"/>'
+        yield _text(x, f"{10**exponent:,g}x", "mid note", y=_TOP - 4)
+        yield f'<line class="{kind}" x1="{x}" x2="{x}" y1="{_TOP + 4}" y2="{height - 12}"/>'
 
 
-def _lines(sections: Sections, axis: _Axis) -> Iterator[str]:
-    """A bar for each row with a target of its own, then a dot for each of the others."""
-    others = {}
-    for title, scores in sections.items():
-        leads = [(score, score.lead) for score in scores if score.lead]
-        others[title] = [lead for score, lead in leads if not score.row.has_own_target]
-        bars = [_bar(score, lead, axis) for score, lead in leads if score.row.has_own_target]
-        if bars:
-            yield _text(8, title, "head")
+def _lines(groups: Sections, axis: _Axis) -> Iterator[str]:
+    for title, scores in groups.items():
+        if bars := [_bar(score, lead, axis) for score in scores if (lead := score.lead())]:
+            yield _text(12, title, "head")
             yield from bars
-    yield _text(8, "All other rows, one dot each", "head")
-    for title, ratios in others.items():
-        if ratios:
-            dots = (f'<circle class="{_side(r)}" cx="{axis.x(r)}" cy="-4" r="4"/>' for r in ratios)
-            yield _text(_LABELS_END, title, "end") + "".join(dots)
 
 
 def _bar(score: Score, lead: float, axis: _Axis) -> str:
     left, right = sorted((axis.x(1), axis.x(lead)))
-    peers = score.row.case.peers
-    _, best = score.ranking(peers)[0]
-    return (
-        _text(_LABELS_END, score.row.label.replace("`", ""), "end")
-        + f'<rect class="{_side(lead)}" x="{left}" y="-9" width="{right - left:.1f}" height="10"/>'
-        + _text(right + 4, f"{score.lead_text(peers)} {best}", "")
-    )
-
-
-def _side(lead: float) -> str:
-    return "win" if lead >= 1 else "loss"
+    side = "win" if lead >= 1 else "loss"
+    parts = [
+        _text(_LABELS_END, score.row.label.replace("`", ""), "end"),
+        f'<rect class="{side}" x="{left}" y="-13" width="{right - left:.1f}" height="16"/>',
+        _text(axis.x(max(1, *_extent(score))) + 6, score.lead_text(), ""),
+    ]
+    if spread := score.lead_range():
+        low, high = map(axis.x, spread)
+        parts.append(f'<line class="range" x1="{low}" x2="{high}" y1="-5" y2="-5"/>')
+    return "".join(parts)
 
 
 def _text(x: float, content: str, kind: str, y: int = 0) -> str:

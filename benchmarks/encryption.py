@@ -18,7 +18,6 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from benchmarks import payloads
-from benchmarks.scores import number
 from benchmarks.servers import postgres_program
 from benchmarks.stores import StoreKind, empty_store
 from yaab.graph import END, START, Channel, CompiledGraph, Saver, StateGraph, open_saver
@@ -134,7 +133,7 @@ def main() -> None:
                         found[has_keys] = measure(store, max(round(steps * options.scale), 1))
                     pairs.append((found[False], found[True], found[True] / found[False]))
                 clear, keyed, ratio = map(median, zip(*pairs, strict=True))
-                figures = f"{number(clear)} {unit} | {number(keyed)} | {ratio:.2f}x"
+                figures = f"{clear:,.0f} {unit} | {keyed:,.0f} | {ratio:.2f}x"
                 print(f"| {title} | {kind} | {figures} |")
                 sys.stdout.flush()
 

@@ -79,7 +79,9 @@ class Meter:
         before = self.traffic()
         yield
         after = self.traffic()
-        self.readings[Metric.ROUND_TRIPS] = (after.round_trips - before.round_trips) / units
+        # To one decimal, so that a statement that is prepared once does not count.
+        trips = round((after.round_trips - before.round_trips) / units, 1)
+        self.readings[Metric.ROUND_TRIPS] = trips
         self.readings[Metric.BYTES_READ] = (after.bytes_read - before.bytes_read) / units
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -15,15 +15,29 @@ class ResultsError(ValueError):
 class Figure:
     """One contender on one row."""
 
-    repeats: list[float]
+    rounds: list[list[float]]  # The repeats of each round. A round is a new process.
     floors: list[float]  # one beside each repeat, or none
     setup: str
     failure: str | None = None
     stopped: bool = False  # It ran into the cap, so its one repeat, if any, is a lower bound.
 
     @property
+    def medians(self) -> list[float]:
+        return list(map(statistics.median, self.rounds))
+
+    @property
     def median(self) -> float | None:
-        return statistics.median(self.repeats) if self.repeats else None
+        return statistics.median(self.medians) if self.rounds else None
+
+    def followed_by(self, later: Self) -> Self:
+        if later.stopped:  # A bound says less than the figure that is there.
+            return self
+        return replace(
+            self,
+            rounds=self.rounds + later.rounds,
+            floors=self.floors + later.floors,
+            failure=self.failure or later.failure,
+        )
 
 
 Figures = dict[str, dict[str, Figure]]  # by row and contender
@@ -54,17 +68,28 @@ class Results:
         draft.write_text(json.dumps(asdict(self), ensure_ascii=False) + "\n", encoding="utf-8")
         draft.replace(path)
 
-    def take_over(self, path: Path) -> None:
-        """Start from the figures in the file, which must come from the same conditions."""
-        earlier = self.read(path)
+    def take_over(self, earlier: Self) -> None:
+        """Start from earlier figures, which must come from the same conditions."""
+        if self.quick and not earlier.quick:
+            raise ResultsError("a quick run cannot go into the results of a full one")
+        if not earlier.rows:
+            return
         if earlier.quick != self.quick:
-            raise ResultsError(f"{path}: a quick run and a full one cannot be merged")
+            raise ResultsError("a full run cannot go into the results of a quick one")
         for fact in ("Hardware", "Python"):
             if (found := earlier.machine.get(fact)) != self.machine[fact]:
-                raise ResultsError(f"{path} was measured on {found}, not on {self.machine[fact]}")
+                raise ResultsError(
+                    f"the earlier figures were measured on {found}, not on {self.machine[fact]}"
+                )
         self.machine = earlier.machine | self.machine
         self.rows = earlier.rows
 
-    def add(self, figures: Figures) -> None:
-        for label, by_contender in figures.items():
-            self.rows.setdefault(label, {}).update(by_contender)
+    def add(self, label: str, contender: str, figure: Figure) -> None:
+        figures = self.rows.setdefault(label, {})
+        earlier = figures.get(contender)
+        figures[contender] = figure if earlier is None else earlier.followed_by(figure)
+
+    def drop(self, label: str, contender: str) -> None:
+        self.rows.get(label, {}).pop(contender, None)
+        if not self.rows.get(label):
+            self.rows.pop(label, None)

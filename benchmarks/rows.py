@@ -5,6 +5,8 @@ minutes. A peer appears where its adapter can do the job.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 from benchmarks.cases import GENERAL, Case, Peers, Row, Target
 from benchmarks.contenders import (
@@ -13,6 +15,7 @@ from benchmarks.contenders import (
     GRAPH_PEERS,
     LANGGRAPH,
     LANGGRAPH_DELTA,
+    LANGGRAPH_POOL,
     LANGGRAPH_TRANSCRIPT,
     LANGGRAPHS,
     LITGRAPH,
@@ -25,6 +28,7 @@ from benchmarks.contenders import (
     Contender,
 )
 from benchmarks.meter import Metric
+from benchmarks.network import ROUND_TRIP_SECONDS
 from benchmarks.payloads import MESSAGE_BYTES
 from benchmarks.shapes import SHAPES
 from benchmarks.stores import StoreKind
@@ -46,12 +50,19 @@ _MAIN_PEERS = (UPSTREAM, LANGGRAPH)
 _ASYNC_PEERS = (*UPSTREAMS, LANGGRAPH, PYDANTIC_GRAPH, NEOGRAPH)
 _SENDERS = (LANGGRAPH, NEOGRAPH, LITGRAPH)
 _PAUSERS = (UPSTREAM, LANGGRAPH, NEOGRAPH)
-_PER_CALL = "µs/call"
+_PER_CALL, _PER_TURN = "µs/call", "µs/turn"
+_AWAY = f"{ROUND_TRIP_SECONDS * 1000:g} ms away"
+_TURN = "a turn of a tool-calling chat at {:,} messages"
 
 
 def _faster(ratio: float) -> tuple[Target, ...]:
     """The large ratios are set against upstream and LangGraph. The general one covers the rest."""
-    return Target("peers", ratio, (*UPSTREAMS, *LANGGRAPHS)), GENERAL
+    return Target(ratio, (*UPSTREAMS, *LANGGRAPHS)), GENERAL
+
+
+def _short_run(store: StoreKind) -> tuple[Target, ...]:
+    """On Postgres, upstream too spends most of a lone run waiting for commits."""
+    return (Target(1, UPSTREAMS, floor=1.3) if store is POSTGRES else GENERAL,)
 
 
 def _commits(store: StoreKind, count: int) -> int:
@@ -70,55 +81,81 @@ def _chat(store: StoreKind, steps: int, ratio: float) -> Row:
     return Row(title, case, _faster(ratio))
 
 
-def _chat_turns() -> Iterator[Row]:
+def _tool_chat(workload: SyncWorkload, store: StoreKind, size: int, **options: Any) -> Case:
     peers = (*LANGGRAPHS, LANGGRAPH_TRANSCRIPT)
-    title = "a turn of a tool-calling chat at 1,000 messages"
+    return Case(workload, store, size, peers, cap=30, ours=OURS_WITH_LANGCHAIN, **options)
+
+
+def _whole_chat(title: str, case: Case, *targets: Target) -> Iterator[Row]:
+    yield Row(title, case, unit=_PER_TURN)
+    yield Row(f"{title}: bytes stored", case, targets or (GENERAL,), "B", Metric.STORED)
+
+
+def _chat_turns() -> Iterator[Row]:
     for store in StoreKind:
-        case = Case(chats.turns, store, 1000, peers, cap=15, ours=OURS_WITH_LANGCHAIN)
-        is_held = store in (SQLITE, POSTGRES)
-        yield Row(
-            title, case, (Target("peers", 25, (LANGGRAPH,)) if is_held else GENERAL,), "µs/turn"
-        )
-    case = Case(chats.alternating_turns, POSTGRES, 1000, peers, cap=15, ours=OURS_WITH_LANGCHAIN)
-    yield Row(f"{title}, on two savers in turn", case, unit="µs/turn")
+        targets = (Target(25, (LANGGRAPH,)),) if store in (SQLITE, POSTGRES) else (GENERAL,)
+        yield Row(_TURN.format(1000), _tool_chat(chats.turns, store, 1000), targets, _PER_TURN)
+    case = _tool_chat(chats.alternating_turns, POSTGRES, 1000)
+    yield Row(f"{_TURN.format(1000)}, on two savers in turn", case, unit=_PER_TURN)
+    case = _tool_chat(chats.whole_chat, SQLITE, 600, once=True)
+    yield from _whole_chat("a whole tool-calling chat of 600 messages", case)
+
+
+def _over_a_network() -> Iterator[Row]:
+    def rows(what: str, case: Case, unit: str, trips: int = 0, floor: float = 0) -> Iterator[Row]:
+        case, title = replace(case, network=True), f"{what}, {_AWAY}"
+        yield Row(title, case, (Target(floor=floor) if floor else GENERAL,), unit)
+        limits = (Target(limit=trips),) if trips else ()
+        yield Row(f"{title}: round trips", case, limits, "", Metric.ROUND_TRIPS)
+        if case.workload in (chats.turns, threads.load_newest):
+            yield Row(f"{title}: bytes read", case, (), "B", Metric.BYTES_READ)
+
     for store in (POSTGRES, REDIS):
-        for size in (100, 1000):
-            case = Case(
-                chats.turns, store, size, peers, cap=15, network=True, ours=OURS_WITH_LANGCHAIN
-            )
-            title = f"a turn of a tool-calling chat at {size:,} messages, 2 ms away"
-            yield Row(title, case, unit="µs/turn")
-            yield Row(f"{title}: bytes read", case, unit="B", metric=Metric.BYTES_READ)
-            limit = (Target("limit", chats.STEPS_IN_A_TURN + 1),)
-            yield Row(f"{title}: round trips", case, limit, "", Metric.ROUND_TRIPS)
+        case = _tool_chat(chats.turns, store, 1000)
+        yield from rows(_TURN.format(1000), case, _PER_TURN, chats.STEPS_IN_A_TURN + 1)
+        case = replace(case, size=100, peers=(LANGGRAPH,))
+        yield from rows(_TURN.format(100), case, _PER_TURN, chats.STEPS_IN_A_TURN + 1)
+        case = Case(runs.chain, store, 20, _MAIN_PEERS, 2, floor=4)
+        yield from rows("3-node chain, a new thread per call", case, _PER_CALL, trips=4)
+        case = Case(runs.async_chain, store, 20, _MAIN_PEERS, 2, floor=4)
+        yield from rows("3-node chain through `ainvoke`", case, _PER_CALL, trips=4)
+        case = Case(runs.pause_and_resume, store, 10, _MAIN_PEERS, 2, floor=6)
+        yield from rows("pause and resume", case, "µs/thread")
+        case = Case(threads.load_newest, store, 500, _MAIN_PEERS)
+        yield from rows("`get_state`, 500 messages", case, _PER_CALL, floor=1.5)
+        case = Case(threads.load_after_pruning, store, 9000, (), once=True)
+        yield from rows("`get_state` of an old step after `prune`", case, _PER_CALL, trips=3)
+    peers = (UPSTREAM, LANGGRAPH_POOL, NEOGRAPH)
+    case = Case(runs.concurrent_counters, POSTGRES, 200, peers, 5, cap=6, network=True)
+    yield Row(f"200 concurrent `ainvoke` of {runs.CONCURRENT_STEPS} steps, {_AWAY}", case)
 
 
 def _runs() -> Iterator[Row]:
-    near_floor = Target("floor", 1.3)
+    near_floor = Target(floor=1.3)
     yield _counter(MEMORY, 1000, *_faster(20))
-    yield _counter(SQLITE, 300, Target("peers", 3, UPSTREAMS), near_floor)
-    yield _counter(POSTGRES, 300, near_floor)
+    yield _counter(SQLITE, 300, Target(3, UPSTREAMS), near_floor)
+    yield _counter(POSTGRES, 300, *_short_run(POSTGRES), near_floor)
     yield _counter(REDIS, 1000, *_faster(3))
     case = Case(runs.chain, MEMORY, 200, _PLAIN_PEERS)
-    yield Row("3-node chain, a new thread per call", case, _faster(15), _PER_CALL)
+    yield Row("3-node chain, a new thread per call", case, _faster(20), _PER_CALL)
     case = Case(runs.siblings, MEMORY, 500, (*UPSTREAMS, *LANGGRAPHS, NEOGRAPH, LITGRAPH))
     yield Row("500 siblings, each appending one item", case, _faster(10), "µs/node")
     case = Case(runs.wide_state, MEMORY, 200, _PLAIN_PEERS, small_size=5)
-    yield Row("200 keys of 1 KB, one changed per step", case, _faster(40))
-    yield _chat(MEMORY, 1000, 40)
+    yield Row("200 keys of 1 KB, one changed per step", case, _faster(80))
+    yield _chat(MEMORY, 1000, 80)
     yield _chat(SQLITE, 1000, 5)
     yield _chat(POSTGRES, 500, 6)
     yield _chat(REDIS, 500, 20)
     case = Case(runs.late_steps, MEMORY, 10_000, (LANGGRAPH_DELTA,))
-    yield Row("a step at 10,000 messages", case, (Target("peers", 10, case.peers),))
+    yield Row("a step at 10,000 messages", case, (Target(10, case.peers),))
     case = Case(threads.cold_resume, SQLITE, 500, (*UPSTREAMS, *LANGGRAPHS, NEOGRAPH))
-    yield Row("cold resume of 500 messages", case, (Target("peers", 2, case.peers),), _PER_CALL)
+    yield Row("cold resume of 500 messages", case, (Target(2, case.peers),), _PER_CALL)
     for store in (SQLITE, POSTGRES, REDIS):
         case = Case(runs.chain, store, 50, (UPSTREAM, LANGGRAPH, BURR, NEOGRAPH), 5, floor=4)
-        yield Row("3-node chain, a new thread per call", case, unit=_PER_CALL)
+        yield Row("3-node chain, a new thread per call", case, _short_run(store), _PER_CALL)
     for store in StoreKind:
         case = Case(runs.pause_and_resume, store, 50, _PAUSERS, 5, floor=_commits(store, 6))
-        yield Row("pause and resume", case, unit="µs/thread")
+        yield Row("pause and resume", case, _short_run(store), "µs/thread")
     for store in StoreKind:
         case = Case(threads.warm_resume, store, 500, (*_PAUSERS, LANGGRAPH_DELTA))
         yield Row("resume of 500 messages", case, unit=_PER_CALL)
@@ -144,33 +181,32 @@ def _large_runs() -> Iterator[Row]:
 def _async_runs() -> Iterator[Row]:
     for store in StoreKind:
         case = Case(runs.async_counter, store, 300, _ASYNC_PEERS, floor=_commits(store, 1))
-        yield Row("counter loop through `ainvoke`", case)
+        yield Row("counter loop through `ainvoke`", case, _short_run(store))
     for store in (SQLITE, POSTGRES, REDIS):
         case = Case(runs.async_chain, store, 50, _PAUSERS, 5, floor=4)
-        yield Row("3-node chain through `ainvoke`", case, unit=_PER_CALL)
+        yield Row("3-node chain through `ainvoke`", case, _short_run(store), _PER_CALL)
     for kind, workload in {"a sync": runs.sync_node, "an inline": runs.inline_node}.items():
         case = Case(workload, MEMORY, 500, ())
-        yield Row(f"{kind} node through `ainvoke`", case, (Target("floor", 1),), _PER_CALL)
+        yield Row(f"{kind} node through `ainvoke`", case, (Target(floor=1),), _PER_CALL)
     case = Case(runs.sleeping_nodes, MEMORY, 200, (LANGGRAPH,), small_size=5, cap=6)
     title = f"200 concurrent `ainvoke` of a sync node that sleeps {runs.SLEEP_SECONDS * 1000:g} ms"
-    yield Row(title, case, (Target("peers", 1, case.peers),), "µs")
+    yield Row(title, case, (Target(1, case.peers),), "µs")
     for store, ratio in {SQLITE: 20, POSTGRES: 6, REDIS: 4}.items():
-        case = Case(runs.concurrent_counters, store, 200, _ASYNC_PEERS, small_size=5, cap=12)
+        peers = (*_ASYNC_PEERS, LANGGRAPH_POOL)
+        case = Case(runs.concurrent_counters, store, 200, peers, small_size=5, cap=12)
         title = f"{case.size} concurrent `ainvoke` of {runs.CONCURRENT_STEPS} steps"
         yield Row(title, case, _faster(ratio))
         yield Row(f"{title}: longest event-loop stall", case, unit="ms", metric=Metric.STALL)
     for store in (SQLITE, POSTGRES, REDIS):
         case, title = Case(runs.crowd, store, 10_000, (), once=True), "10,000 runs at once"
-        yield Row(
-            f"{title}: peak memory", case, (Target("limit", 20),), "KB/run", Metric.RUN_MEMORY
-        )
-        yield Row(f"{title}: connections", case, (Target("limit", 4),), "", Metric.CONNECTIONS)
+        yield Row(f"{title}: peak memory", case, (Target(limit=20),), "KB/run", Metric.RUN_MEMORY)
+        yield Row(f"{title}: connections", case, (Target(limit=4),), "", Metric.CONNECTIONS)
 
 
 def _workflows() -> Iterator[Row]:
     def row(title: str, workload: SyncWorkload, size: int, unit: str, *others: Contender) -> Row:
         case = Case(workload, MEMORY, size, (LANGGRAPH, *others), cap=6)
-        return Row(title, case, (Target("peers", 20, (LANGGRAPH,)), GENERAL), unit)
+        return Row(title, case, (Target(20, (LANGGRAPH,)), GENERAL), unit)
 
     yield row("1,000 `Send` items", workflows.send_items, 1000, "µs/item", NEOGRAPH, LITGRAPH)
     yield row("fan-out into 200 subgraphs", workflows.send_to_subgraphs, 200, "µs/item")
@@ -208,7 +244,7 @@ def _shapes() -> Iterator[Row]:
 
 
 def _loads(case: Case, what: str) -> Iterator[Row]:
-    near_decoding = (Target("floor", 3),)
+    near_decoding = (Target(floor=1.5 if case.store in (POSTGRES, REDIS) else 3),)
     yield Row(f"`get_state`, {what}", case, near_decoding, _PER_CALL, Metric.READ_TIME)
     yield Row(f"`get_state` of old steps, {what}", case, near_decoding, _PER_CALL, Metric.OLD_STEP)
 
@@ -259,7 +295,7 @@ def _saver_calls() -> Iterator[Row]:
 
 
 def _codec() -> Iterator[Row]:
-    level = (Target("peers", 1, (MSGSPEC,)),)
+    level = (Target(1, (MSGSPEC,)),)
     for name, shape in SHAPES.items():
         if shape.plain:
             case = Case(values.encode_and_decode, MEMORY, shape.size, (MSGSPEC,), variant=name)
@@ -269,20 +305,22 @@ def _codec() -> Iterator[Row]:
 
 
 def _space() -> Iterator[Row]:
-    title, unit = "chat, 1,000 messages", "x JSON size"
+    title, unit = "chat, 1,000 messages", "x JSON"
     case = Case(runs.chat, SQLITE, 1000, (UPSTREAM, LANGGRAPH_DELTA, DBOS), cap=30, once=True)
-    yield Row(f"{title}: file size", case, (Target("limit", 1.5),), unit, Metric.FILE_RATIO)
+    yield Row(f"{title}: file size", case, (Target(limit=1.5),), unit, Metric.FILE_RATIO)
     case = Case(runs.chat_heap, MEMORY, 1000, (UPSTREAM, LANGGRAPH_DELTA), once=True, heap=True)
     yield Row(f"{title}: heap growth", case, unit=unit, metric=Metric.HEAP_RATIO)
     for store in (MEMORY, SQLITE):
         case = Case(runs.chat_peak_memory, store, 10_000, (), once=True, heap=True)
         title = "chat, 10,000 messages: peak memory"
-        yield Row(title, case, (Target("limit", 3),), "x live state", Metric.PEAK_RATIO)
+        yield Row(title, case, (Target(limit=3),), "x live state", Metric.PEAK_RATIO)
 
 
 def _processes() -> Iterator[Row]:
     case = Case(processes.first_run, MEMORY, 1, (UPSTREAM, LANGGRAPH, NEOGRAPH, LITGRAPH), 1)
-    yield Row("import and a first run", case, (Target("peers", 3, (LANGGRAPH,)),), "µs")
+    yield Row("import and a first run", case, (Target(3, (LANGGRAPH,)),), "µs")
+    title = "the first `invoke` in a process"
+    yield Row(title, case, (Target(limit=2000),), "µs", Metric.FIRST_CALL)
     case = Case(runs.build, MEMORY, 200, _MAIN_PEERS)
     yield Row("building and compiling 200 nodes", case, unit="µs/node")
     for name, store, size in [
@@ -303,6 +341,7 @@ def _processes() -> Iterator[Row]:
 
 SECTIONS = {
     "Chat turns": tuple(_chat_turns()),
+    "Over a network": tuple(_over_a_network()),
     "Runs": tuple(_runs()),
     "Runs at ten times the size": tuple(_large_runs()),
     "Async runs": tuple(_async_runs()),

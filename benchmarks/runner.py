@@ -6,21 +6,19 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.cases import GENERAL, GENERAL_LEAD, Case, Row, Target
+from benchmarks.cases import Case, Row
 from benchmarks.contenders import OURS, Contender
 from benchmarks.job import Job, Outcome
-from benchmarks.results import Figure, Figures
+from benchmarks.results import Figure
 from benchmarks.servers import ServerError
-from benchmarks.stores import StoreKind, empty_store
+from benchmarks.stores import EmptyStores, StoreKind
 
 _LAUNCH = Path(__file__).with_name("launch.py")
-_TIMEOUT_SECONDS = 60
-_ROUNDS, _CLOSE = 6, 2
+_TIMEOUT_SECONDS = 120
 # These could show a peer our checkout, turn on its tracing, or point it at another server.
 _HIDDEN_VARIABLES = (
     "PYTHON",
@@ -37,59 +35,36 @@ _HIDDEN_VARIABLES = (
 )
 
 
-def run(
-    rows: Sequence[Row], contenders: Sequence[Contender], python: str, quick: bool
-) -> Iterator[Figures]:
-    """Measure case by case, so that the figures in a ratio are taken close together."""
-    entrants = [each for each in contenders if any(row.case.suits(each) for row in rows)]
-    sides = (row.case.side_of(each) for row in rows for each in filter(row.case.suits, entrants))
-    interpreters = {side: _interpreter(side, python) for side in dict.fromkeys(sides)}
-    for case in dict.fromkeys(row.case for row in rows):
-        sharing = [row for row in rows if row.case == case]
-        measure = partial(_take_turn, interpreters, sharing[0], quick)
-        outcomes = {contender: measure(contender) for contender in filter(case.suits, entrants)}
-        for contender in [] if quick else _finalists(sharing, outcomes) * (_ROUNDS - 1):
-            again, earlier = measure(contender), outcomes[contender]
-            outcomes[contender] = replace(
-                earlier,
-                repeats=earlier.repeats + again.repeats,
-                failure=earlier.failure or again.failure,
-            )
-        figures: Figures = {row.label: {} for row in sharing}
-        for contender, outcome in outcomes.items():
-            for row in sharing:
-                figure = _figure(row, contender, outcome)
-                if figure.repeats or figure.failure or figure.stopped:
-                    figures[row.label][contender.name] = figure
-        yield figures
+class Runner:
+    """Installs all that the rounds need when it is made, so that no measurement waits for it."""
 
+    def __init__(
+        self,
+        rows: Sequence[Row],
+        contenders: Iterable[Contender],
+        stores: EmptyStores,
+        python: str,
+        quick: bool,
+    ) -> None:
+        self._rows = rows
+        self._stores = stores
+        self._quick = quick
+        sides = (r.case.side_of(each) for each in contenders for r in rows if r.case.suits(each))
+        self._interpreters = {side: _interpreter(side, python) for side in dict.fromkeys(sides)}
 
-def _take_turn(
-    interpreters: dict[Contender, Path | Outcome], row: Row, quick: bool, contender: Contender
-) -> Outcome:
-    start = time.monotonic()
-    outcome = interpreters[row.case.side_of(contender)]
-    if isinstance(outcome, Path):
-        outcome = _measure(outcome, contender, row.case, quick)
-    status = outcome.failure or ("stopped" if outcome.stopped_in else "done")
-    seconds = time.monotonic() - start
-    print(f"{seconds:5.1f} s  {row.label}, {contender.name}: {status}", file=sys.stderr)
-    return outcome
-
-
-def _finalists(rows: Sequence[Row], outcomes: dict[Contender, Outcome]) -> list[Contender]:
-    """Who take further turns, where a target is close enough for the machine's mood to decide."""
-    for row in rows:
-        figures = {each: _figure(row, each, outcome) for each, outcome in outcomes.items()}
-        medians = {each: f.median for each, f in figures.items() if f.median and not f.stopped}
-        for target in row.targets:
-            if target is GENERAL:
-                target = Target("peers", GENERAL_LEAD, row.case.peers)
-            if OURS in medians and (peers := [peer for peer in target.peers if peer in medians]):
-                best = min(peers, key=medians.__getitem__)
-                if 1 / _CLOSE < medians[best] / medians[OURS] / target.ratio < _CLOSE:
-                    return [OURS, best]
-    return []
+    def take_round(self, case: Case, contender: Contender) -> Iterator[tuple[Row, Figure]]:
+        """The contender's figure for each of the case's rows that it has one for."""
+        start, rows = time.monotonic(), [row for row in self._rows if row.case == case]
+        outcome = self._interpreters[case.side_of(contender)]
+        if isinstance(outcome, Path):
+            outcome = _measure(outcome, contender, case, self._stores, self._quick)
+        status = outcome.failure or ("stopped" if outcome.stopped_in else "done")
+        seconds = time.monotonic() - start
+        print(f"{seconds:5.1f} s  {rows[0].label}, {contender.name}: {status}", file=sys.stderr)
+        for row in rows:
+            figure = _figure(row, contender, outcome)
+            if figure.rounds or figure.failure or figure.stopped:
+                yield row, figure
 
 
 def job_for(contender: Contender, case: Case, address: str, quick: bool) -> Job:
@@ -117,9 +92,12 @@ def _figure(row: Row, contender: Contender, outcome: Outcome) -> Figure:
 
     repeats = readings(row.metric)
     stopped = outcome.stopped_in is not None and (outcome.stopped_in == row.metric or not repeats)
-    packages = contender.environment.requirements if contender.environment else ["this checkout"]
+    environment = contender.environment
+    packages = environment.requirements if environment else ["this checkout"]
     setup = outcome.description and f"{outcome.description}; {', '.join(packages)}"
-    return Figure(repeats, readings(row.metric.floor), setup, outcome.failure, stopped)
+    return Figure(
+        [repeats] if repeats else [], readings(row.metric.floor), setup, outcome.failure, stopped
+    )
 
 
 def _interpreter(contender: Contender, ours: str) -> Path | Outcome:
@@ -132,9 +110,11 @@ def _interpreter(contender: Contender, ours: str) -> Path | Outcome:
         return Outcome(failure=f"install failed: {_reason(error)}")
 
 
-def _measure(python: Path, contender: Contender, case: Case, quick: bool) -> Outcome:
+def _measure(
+    python: Path, contender: Contender, case: Case, stores: EmptyStores, quick: bool
+) -> Outcome:
     try:
-        with empty_store(case.store) as address:
+        with stores.open(case.store) as address:
             return _run_worker(python, job_for(contender, case, address, quick), case.heap)
     except ServerError as error:
         return Outcome(failure=" ".join(str(error).split()))

@@ -1,12 +1,14 @@
-"""Turns a row's figures into ratios and a verdict."""
+"""Turns a row's figures into ratios."""
 
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from benchmarks.cases import GENERAL_FLOOR, GENERAL_LEAD, Peers, Row, Target
+from benchmarks.cases import Peers, Row
 from benchmarks.contenders import OURS
 from benchmarks.results import Figure, Results
+from benchmarks.units import number, quantity
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,13 @@ class Score:
 
     @property
     def ours(self) -> float | None:
-        return self.figures[OURS.name].median if OURS.name in self.figures else None
+        figure = self.figures.get(OURS.name)
+        return None if figure is None or figure.failure else figure.median
 
     @property
     def floor(self) -> float | None:
-        return _median(self.figures[OURS.name].floors) if self.ours else None
+        floors = self.figures[OURS.name].floors if self.ours else []
+        return statistics.median(floors) if floors else None
 
     @property
     def over_floor(self) -> float | None:
@@ -30,53 +34,48 @@ class Score:
         if not self.floor:
             return None
         figure = self.figures[OURS.name]
-        return _median([a / b for a, b in zip(figure.repeats, figure.floors, strict=True)])
+        pairs = zip(chain.from_iterable(figure.rounds), figure.floors, strict=True)
+        return statistics.median(ours / floor for ours, floor in pairs)
 
-    @property
-    def lead(self) -> float | None:
-        """The best peer's figure over ours."""
-        return self.lead_over(self.row.case.peers)
+    def ranking(self, peers: Peers = ()) -> list[str]:
+        """Those of `peers`, or of all, that have a figure, best first. A bound counts as it is."""
+        names = [peer.name for peer in peers or self.row.case.peers]
+        medians = [(self.figures[name].median, name) for name in names if name in self.figures]
+        return [name for _, name in sorted(pair for pair in medians if pair[0] is not None)]
 
-    def lead_over(self, peers: Peers) -> float | None:
+    def lead(self, peers: Peers = ()) -> float | None:
+        """The figure of the best of `peers`, or of all, over ours."""
         ranking = self.ranking(peers)
-        return ranking[0][0] / self.ours if ranking and self.ours else None
+        best = self.figures[ranking[0]].median if ranking else None
+        return best / self.ours if best and self.ours else None
 
-    def lead_text(self, peers: Peers) -> str:
-        if (lead := self.lead_over(peers)) is None:
+    def lead_text(self, peers: Peers = ()) -> str:
+        if (lead := self.lead(peers)) is None:
             return ""
-        _, best = self.ranking(peers)[0]
-        return f"{'>' * self.figures[best].stopped}{number(lead)}x"
+        return f"{'>' * self.figures[self.ranking(peers)[0]].stopped}{number(lead)}x"
 
-    def ranking(self, peers: Peers) -> list[tuple[float, str]]:
-        """The figures and names of those that have one, best first. A bound counts as it is."""
-        medians = {p.name: self.figures[p.name].median for p in peers if p.name in self.figures}
-        return sorted((median, name) for name, median in medians.items() if median is not None)
+    def lead_range(self) -> tuple[float, float] | None:
+        """The lowest and the highest lead of a round, where there were several."""
+        if self.lead() is None:
+            return None
+        ours, best = self.figures[OURS.name], self.figures[self.ranking()[0]]
+        leads = [peer / us for peer, us in zip(best.medians, ours.medians, strict=False)]
+        return (min(leads), max(leads)) if len(leads) > 1 else None
 
-    def meets(self, target: Target) -> bool | None:
-        match target.against:
-            case "peers":
-                return _at_most(target.ratio, self.lead_over(target.peers))
-            case "floor":
-                return _at_most(self.over_floor, target.ratio)
-            case "limit":
-                return _at_most(self.ours, target.ratio)
-            case "general":
-                ways = {_at_most(GENERAL_LEAD, self.lead), _at_most(self.over_floor, GENERAL_FLOOR)}
-                return None if ways == {None} else True in ways
-
-    @property
-    def met(self) -> bool | None:
-        if OURS.name in self.figures and self.figures[OURS.name].failure:
-            return False
-        verdicts = set(map(self.meets, self.row.targets))
-        return False if False in verdicts else None if None in verdicts else True
+    def figure_text(self, name: str) -> str:
+        """Only ours says what the figure is for, such as a step."""
+        figure = self.figures[name]
+        if figure.failure or figure.median is None:
+            return "failed" if figure.failure else "stopped"
+        unit = self.row.unit if name == OURS.name else self.row.unit.partition("/")[0]
+        return ">" * figure.stopped + quantity(figure.median, unit)
 
 
 Sections = Mapping[str, Sequence[Score]]
 
 
 def score(results: Results, sections: Mapping[str, Iterable[Row]]) -> Sections:
-    """The rows that have figures, judged by the targets as they are now."""
+    """The rows that have figures."""
     scored = {
         title: [Score(row, results.rows[row.label]) for row in rows if row.label in results.rows]
         for title, rows in sections.items()
@@ -84,14 +83,5 @@ def score(results: Results, sections: Mapping[str, Iterable[Row]]) -> Sections:
     return {title: scores for title, scores in scored.items() if scores}
 
 
-def number(value: float) -> str:
-    decimals = 0 if value >= 100 or value == round(value) else 1 if value >= 10 else 2
-    return f"{value:,.{decimals}f}"
-
-
-def _median(values: Sequence[float]) -> float | None:
-    return statistics.median(values) if values else None
-
-
-def _at_most(value: float | None, limit: float | None) -> bool | None:
-    return None if value is None or limit is None else value <= limit
+def all_scores(sections: Sections) -> list[Score]:
+    return list(chain.from_iterable(sections.values()))

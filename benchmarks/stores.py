@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from enum import StrEnum
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -21,10 +21,7 @@ class StoreKind(StrEnum):
 
 @contextmanager
 def empty_store(store: StoreKind) -> Iterator[str]:
-    """Yield a server's address, or a directory for SQLite files.
-
-    Each contender gets its own server, so none pays for another's vacuum or snapshot.
-    """
+    """Yield a new server's address, or a directory for SQLite files."""
     match store:
         case StoreKind.MEMORY:
             yield ""
@@ -39,13 +36,34 @@ def empty_store(store: StoreKind) -> Iterator[str]:
                 yield redis.url
 
 
+class EmptyStores(ExitStack):
+    """Gives each contender a store of its own, so none pays for another's vacuum or snapshot.
+
+    Postgres keeps its cluster and gets a new database, as a cluster takes seconds to make.
+    """
+
+    _postgres: str | None = None
+
+    @contextmanager
+    def open(self, store: StoreKind) -> Iterator[str]:
+        if store is not StoreKind.POSTGRES:
+            with empty_store(store) as address:
+                yield address
+            return
+        self._postgres = self._postgres or self.enter_context(empty_store(store))
+        _psql(self._postgres, "CREATE DATABASE measured")
+        try:
+            yield f"{self._postgres.rpartition('/')[0]}/measured"
+        finally:
+            _psql(self._postgres, "DROP DATABASE measured WITH (FORCE)")
+
+
 def stored_bytes(store: StoreKind, address: str) -> int:
     """The size of a SQLite file without its log, or of Postgres's tables with their indexes."""
     if store is StoreKind.SQLITE:
         return os.path.getsize(address)
     query = "SELECT sum(pg_total_relation_size(relid)) FROM pg_statio_user_tables"
-    psql = servers.postgres_program().with_name("psql")
-    return int(subprocess.check_output([str(psql), "-XAtc", query, address]).strip() or 0)
+    return int(_psql(address, query) or 0)
 
 
 def count_connections(store: StoreKind, address: str) -> int:
@@ -56,3 +74,8 @@ def count_connections(store: StoreKind, address: str) -> int:
     port, established = f":{urlsplit(address).port:04X}", "01"
     sockets = map(str.split, Path("/proc/self/net/tcp").read_text().splitlines())
     return sum(peer.endswith(port) and state == established for _, _, peer, state, *_ in sockets)
+
+
+def _psql(dsn: str, statement: str) -> str:
+    psql = servers.postgres_program().with_name("psql")
+    return subprocess.check_output([str(psql), "-XAtc", statement, dsn], text=True).strip()

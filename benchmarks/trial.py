@@ -4,11 +4,13 @@ import pkgutil
 import reprlib
 import uuid
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 
 from benchmarks.contenders import OURS
 from benchmarks.job import Job
 from benchmarks.libraries import App, Library, Setup, State
 from benchmarks.meter import Meter
+from benchmarks.stores import StoreKind
 
 
 class WrongResultError(Exception):
@@ -20,6 +22,7 @@ class Trial:
         self._adapter: Callable[[Setup], Library] = pkgutil.resolve_name(
             f"benchmarks.libraries.{job.adapter}"
         )
+        self._near_address = job.address if job.network else setup.address
         self.setup = setup
         self.meter = meter
         self.size = job.warm_up_size if warm_up else job.size
@@ -32,10 +35,15 @@ class Trial:
     def is_ours(self) -> bool:
         return self.setup.contender is OURS
 
-    def open(self) -> Library:
+    def open(self) -> None:
         """Make `library` one with a new saver. `setup.cleanup` closes it."""
         self.library = self._adapter(self.setup)
-        return self.library
+
+    def another_library(self) -> Library:
+        """One whose saver shares only the store with `library`, and never goes through a relay."""
+        if self.setup.store is StoreKind.MEMORY:
+            return self.library
+        return self._adapter(replace(self.setup, address=self._near_address))
 
     def verify(self, app: App, thread: str, state: State, expected: State, steps: int) -> None:
         expect("the returned state", state, expected)

@@ -27,7 +27,7 @@ from benchmarks.workloads.threads import PUTS
 _USUAL_REPEATS, _MOST_REPEATS = 3, 21
 _ENOUGH_SECONDS = 0.4
 # No repeat starts after this long. A peer that needs more is too far behind for noise to matter.
-_OUR_PATIENCE_SECONDS, _PEER_PATIENCE_SECONDS = 2.5, 0.8
+_OUR_PATIENCE_SECONDS, _PEER_PATIENCE_SECONDS = 1.5, 0.8
 
 
 def main(job_json: str) -> None:

@@ -16,6 +16,7 @@ from benchmarks.stores import StoreKind
 State = dict[str, Any]
 Node = Callable[..., Any]
 Router = Callable[[State], str]
+Codec = tuple[Callable[[Any], bytes], Callable[[bytes], Any]]
 Channels = Mapping[str, Literal["last_value", "append"]]
 
 START, END = "__start__", "__end__"
@@ -110,7 +111,8 @@ class App(ABC):
 class Library(ABC):
     """A graph library with an open saver. It need only implement what its rows call."""
 
-    # A program that imports the library, runs one node in memory, and sets `step` to its result, 1.
+    # A program that imports the library and compiles one node, with a saver in memory. Its last
+    # line runs the node, and sets `step` to the result, 1.
     first_run = ""
 
     @abstractmethod
@@ -147,11 +149,16 @@ class Library(ABC):
     def list_threads(self, limit: int, after: str) -> list[str]:
         raise NotImplementedError
 
-    def prune(self, thread: str) -> None:
-        """Drop all but the newest step."""
+    def prune(self, thread: str, keep: int) -> None:
+        """Drop all but that many of the newest steps."""
         raise NotImplementedError
 
-    def codec(self) -> tuple[Callable[[Any], bytes], Callable[[bytes], Any]]:
+    def codec(self) -> Codec:
+        """What a saver calls to store a whole state, and to load it."""
+        raise NotImplementedError
+
+    def value_codec(self) -> Codec:
+        """The same for a bare value. Its decoding is the floor of a load."""
         raise NotImplementedError
 
     def router(self, route: Router) -> Callable[[State], Any]:

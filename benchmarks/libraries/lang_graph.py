@@ -124,7 +124,8 @@ from langgraph.graph import START, StateGraph
 graph = StateGraph(TypedDict("Count", {"step": int}))
 graph.add_node("work", lambda state: {"step": state["step"] + 1}).add_edge(START, "work")
 config = {"configurable": {"thread_id": "first"}}
-step = graph.compile(InMemorySaver()).invoke({"step": 0}, config, durability="sync")["step"]
+app = graph.compile(InMemorySaver())
+step = app.invoke({"step": 0}, config, durability="sync")["step"]
 """
 
     def __init__(self, setup: Setup) -> None:

@@ -43,7 +43,8 @@ graph = StateGraph()
 graph.add_node("work", lambda state: {"step": state["step"] + 1})
 graph.add_edge(START, "work")
 graph.add_edge("work", END)
-step = graph.compile().invoke({"step": 0}, "first")["step"]
+app = graph.compile()
+step = app.invoke({"step": 0}, "first")["step"]
 """
 
     def __init__(self, setup: Setup) -> None:

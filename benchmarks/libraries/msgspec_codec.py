@@ -1,11 +1,8 @@
 """msgspec's MessagePack, which the codec is held to."""
 
-from collections.abc import Callable
-from typing import Any
-
 from msgspec import msgpack
 
-from benchmarks.libraries import Library, Setup
+from benchmarks.libraries import Codec, Library, Setup
 
 
 class Msgspec(Library):
@@ -15,5 +12,5 @@ class Msgspec(Library):
     def describe(self) -> str:
         return "a reused Encoder and Decoder, untyped"
 
-    def codec(self) -> tuple[Callable[[Any], bytes], Callable[[bytes], Any]]:
+    def codec(self) -> Codec:
         return self._encoder.encode, self._decoder.decode

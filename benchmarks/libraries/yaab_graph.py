@@ -16,6 +16,7 @@ from benchmarks.libraries import (
     App,
     Builder,
     Channels,
+    Codec,
     Library,
     Node,
     Setup,
@@ -178,10 +179,19 @@ step = app.invoke({"step": 0}, thread_id="first").state["step"]
     def list_threads(self, limit: int, after: str) -> list[str]:
         return [thread.thread_id for thread in self._saver.threads("done", limit, after)]
 
-    def prune(self, thread: str) -> None:
-        self._saver.prune(thread, keep_last=1)
+    def prune(self, thread: str, keep: int) -> None:
+        self._saver.prune(thread, keep_last=keep)
 
-    def codec(self) -> tuple[Callable[[Any], bytes], Callable[[bytes], Any]]:
+    def codec(self) -> Codec:
+        first_frame, replay = _core.engine.first_frame, _core.engine.replay
+
+        def decode(frame: bytes) -> object:
+            _, _, _, state, *_ = replay("thread", [frame])
+            return state
+
+        return lambda state: first_frame("thread", 0, 0, state), decode
+
+    def value_codec(self) -> Codec:
         return _core.encode_checkpoint, _core.decode_checkpoint
 
     def register(self, *classes: type) -> None:

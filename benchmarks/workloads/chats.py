@@ -111,7 +111,7 @@ def _time_turns(trial: Trial, savers: int) -> None:
             answers = [_answer(next(apps).invoke(script.question(at), thread)) for at in positions]
         return partial(script.verify, trial, next(apps), thread, answers)
 
-    libraries = [trial.library, *(trial.open() for _ in range(savers - 1))]
+    libraries = [trial.library, *(trial.another_library() for _ in range(savers - 1))]
     time_turns(libraries, Metric.TIME)()
     if (idle := trial.library.with_idle_saver()) is not None:
         time_turns([idle], Metric.TIME.floor)

@@ -54,17 +54,23 @@ def replying(message_for: Callable[[int], object], key: str = "messages") -> Nod
 
 def chat_graph(trial: Trial, message_for: Callable[[int], object]) -> App:
     trial.meter.payload_bytes = trial.size * payloads.MESSAGE_BYTES
-    return loop(trial.library, replying(message_for), trial.size, {"messages": "append"})
+    return growing_graph(trial.library, trial.size, message_for)
 
 
-def sliding_graph(trial: Trial) -> App:
-    script = payloads.messages(trial.size)
+def growing_graph(
+    library: Library, steps: int, message_for: Callable[[int], object] = payloads.message
+) -> App:
+    return loop(library, replying(message_for), steps, {"messages": "append"})
+
+
+def sliding_graph(library: Library, steps: int) -> App:
+    script = payloads.messages(steps)
 
     def reply(state: State) -> State:
         step = state["step"]
         return {"messages": [*state["messages"], script[step]][-WINDOW:], "step": step + 1}
 
-    return loop(trial.library, reply, trial.size, {"messages": "last_value"})
+    return loop(library, reply, steps, {"messages": "last_value"})
 
 
 def time_loop(trial: Trial, app: App, inputs: State, expected: State, steps: int = 0) -> None:

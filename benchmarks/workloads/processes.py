@@ -13,15 +13,21 @@ from benchmarks.workloads.graphs import chat_graph
 _TIMED = """
 from time import perf_counter
 started = perf_counter()
-{program}
-print(step, perf_counter() - started)
+{preparation}
+prepared = perf_counter()
+{call}
+ended = perf_counter()
+print(step, ended - started, ended - prepared)
 """
 
 
 def first_run(trial: Trial) -> None:
-    step, seconds = _python(trial, "-c", _TIMED.format(program=trial.library.first_run)).split()
+    preparation, _, call = trial.library.first_run.strip().rpartition("\n")
+    program = _TIMED.format(preparation=preparation, call=call)
+    step, in_all, in_call = _python(trial, "-c", program).split()
     expect("the result", step, "1")
-    trial.meter.add(float(seconds), 1)
+    trial.meter.add(float(in_all), 1)
+    trial.meter.add(float(in_call), 1, Metric.FIRST_CALL)
 
 
 def command(trial: Trial) -> None:

@@ -206,7 +206,7 @@ def late_steps(trial: Trial) -> None:
 
 
 def sliding_chat(trial: Trial) -> None:
-    app = sliding_graph(trial)
+    app = sliding_graph(trial.library, trial.size)
     time_loop(trial, app, {"messages": []}, {"messages": payloads.messages(trial.size)[-WINDOW:]})
 
 

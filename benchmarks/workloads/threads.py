@@ -6,14 +6,18 @@ from itertools import pairwise
 
 from benchmarks import payloads
 from benchmarks.contenders import UPSTREAMS
+from benchmarks.floors import time_fetches
 from benchmarks.libraries import END, App, Library, State
 from benchmarks.meter import Metric
+from benchmarks.stores import StoreKind
 from benchmarks.trial import Checks, Trial, expect, new_threads
 from benchmarks.workloads.graphs import (
     WINDOW,
     add_loop,
     chat_graph,
+    growing_graph,
     increment,
+    loop,
     replying,
     sequence,
     sliding_graph,
@@ -24,7 +28,9 @@ HISTORY_STEPS = 10
 PAGE = 100
 PUTS = 30
 _CALLS = 5
-_ROUNDS = 4
+_PASSES = 4
+
+_Build = Callable[[Library, int], App]
 
 
 def put_and_get(trial: Trial) -> None:
@@ -43,12 +49,11 @@ def put_and_get(trial: Trial) -> None:
 def operate_on_chat(trial: Trial) -> None:
     """Every operation on one thread, since for a peer the thread takes far longer to make."""
     script = payloads.messages(trial.size)
-    app = chat_graph(trial, payloads.message)
 
     def state_at(step: int) -> State:
         return {"messages": script[:step], "step": step}
 
-    thread = _run_and_load(trial, app, state_at)
+    app, thread = _run_and_load(trial, growing_graph, state_at)
     if trial.setup.contender in UPSTREAMS:
         return
     with trial.meter.timing(1, Metric.HISTORY):
@@ -68,7 +73,7 @@ def operate_on_chat(trial: Trial) -> None:
 
     if trial.is_ours:
         with trial.meter.timing(1, Metric.PRUNE):
-            trial.library.prune(thread)
+            trial.library.prune(thread, keep=1)
         expect("the pruned history", app.history(thread, HISTORY_STEPS), [edited])
 
 
@@ -76,8 +81,8 @@ async def load_from_a_loop(trial: Trial) -> Checks:
     app, [thread] = chat_graph(trial, payloads.message), new_threads(1)
     expected = await app.ainvoke({"messages": [], "step": 0}, thread)
     await app.asaved_state(thread)
-    with trial.meter.timing(_CALLS * _ROUNDS):
-        for _ in range(_CALLS * _ROUNDS):
+    with trial.meter.timing(_CALLS * _PASSES):
+        for _ in range(_CALLS * _PASSES):
             state = await app.asaved_state(thread)
     return partial(expect, "the loaded state", state, expected)
 
@@ -145,7 +150,27 @@ def load_from_window(trial: Trial) -> None:
     def state_at(step: int) -> State:
         return {"messages": script[:step][-WINDOW:], "step": step}
 
-    _run_and_load(trial, sliding_graph(trial), state_at)
+    _run_and_load(trial, sliding_graph, state_at)
+
+
+def load_newest(trial: Trial) -> None:
+    app, thread = _run_elsewhere(trial, growing_graph, {"messages": [], "step": 0})
+    newest = [{"messages": payloads.messages(trial.size), "step": trial.size}]
+    _time_loads(trial, Metric.TIME, lambda: [app.saved_state(thread)], newest)
+
+
+def load_after_pruning(trial: Trial) -> None:
+    """The oldest ninth of a counter's steps is dropped, and one that was near them is loaded."""
+
+    def counter(library: Library, steps: int) -> App:
+        return loop(library, increment, steps, {})
+
+    app, thread = _run_elsewhere(trial, counter, {"step": 0})
+    dropped = trial.size // 9
+    trial.another_library().prune(thread, keep=trial.size - dropped)
+    step = dropped + dropped // 10 + 1
+    bookmark = app.bookmark(thread, step)
+    _time_loads(trial, Metric.TIME, lambda: [app.state_at(thread, bookmark)], [{"step": step}])
 
 
 def cold_resume(trial: Trial) -> None:
@@ -184,10 +209,16 @@ def list_threads(trial: Trial) -> None:
     expect("the pages", pages, [threads[:PAGE]] * _CALLS)
 
 
-def _run_and_load(trial: Trial, app: App, state_at: Callable[[int], State]) -> str:
-    """Time loading the newest step, and old ones spread over the history."""
+def _run_elsewhere(trial: Trial, build: _Build, inputs: State) -> tuple[App, str]:
+    """A finished thread, and an app whose saver has not seen it and so cannot have cached it."""
     [thread] = new_threads(1)
-    app.invoke(state_at(0), thread)
+    build(trial.another_library(), trial.size).invoke(inputs, thread)
+    return build(trial.library, trial.size), thread
+
+
+def _run_and_load(trial: Trial, build: _Build, state_at: Callable[[int], State]) -> tuple[App, str]:
+    """Time loading the newest step, and old ones spread over the history."""
+    app, thread = _run_elsewhere(trial, build, state_at(0))
     newest = [state_at(trial.size)] * _CALLS
     _time_loads(trial, Metric.READ_TIME, lambda: [app.saved_state(thread) for _ in newest], newest)
     if trial.setup.contender not in UPSTREAMS:
@@ -199,7 +230,7 @@ def _run_and_load(trial: Trial, app: App, state_at: Callable[[int], State]) -> s
             lambda: [app.state_at(thread, bookmark) for bookmark in bookmarks],
             list(map(state_at, steps)),
         )
-    return thread
+    return app, thread
 
 
 def _time_loads(
@@ -207,16 +238,19 @@ def _time_loads(
 ) -> None:
     def measure(name: str, produce: Callable[[], list[State]]) -> None:
         produce()  # Otherwise only the floor would find its bytes in the processor's cache.
-        with trial.meter.timing(len(expected) * _ROUNDS, name):
-            for _ in range(_ROUNDS):
+        with trial.meter.timing(len(expected) * _PASSES, name):
+            for _ in range(_PASSES):
                 states = produce()
         expect("the loaded states", states, expected)
 
     measure(metric, load)
     if trial.is_ours:
-        encode, decode = trial.library.codec()
+        encode, decode = trial.library.value_codec()
         frames = list(map(encode, expected))
         measure(metric.floor, lambda: list(map(decode, frames)))
+        if trial.setup.store in (StoreKind.POSTGRES, StoreKind.REDIS):
+            seconds = time_fetches(trial.setup.store, trial.setup.address, frames, _PASSES)
+            trial.meter.add(seconds, len(frames) * _PASSES, metric.floor)
 
 
 def _chat_with_questions(library: Library, messages: int) -> App:

@@ -9,7 +9,7 @@ from benchmarks.trial import Trial, expect, new_threads
 from benchmarks.workloads.graphs import loop
 
 EDITS = 20
-_CODEC_CALLS = 30
+_CODEC_CALLS = 10
 
 
 def edit_shape(trial: Trial) -> None:
@@ -31,10 +31,11 @@ def edit_shape(trial: Trial) -> None:
 
 
 def encode_and_decode(trial: Trial) -> None:
+    """Each call gets new objects, since a str can keep the UTF-8 that an encoder made of it."""
     encode, decode = trial.library.codec()
-    state = {"value": SHAPES[trial.variant].make(trial.size)}
+    states = [{"value": SHAPES[trial.variant].make(trial.size)} for _ in range(_CODEC_CALLS)]
     with trial.meter.timing(_CODEC_CALLS):
-        for _ in range(_CODEC_CALLS):
+        for state in states:
             blob = encode(state)
     with trial.meter.timing(_CODEC_CALLS, Metric.READ_TIME):
         for _ in range(_CODEC_CALLS):
