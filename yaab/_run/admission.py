@@ -56,7 +56,8 @@ class Admission:
 
 def decide(stored: Checkpoint, status: str, call: Call, program: Program | None) -> Action:
     """Raises if the call does not fit the thread, or if that is another graph's or newer."""
-    fields = stored.fields()
+    if "started" not in (fields := stored.fields()):
+        stored.refuse_langgraphs()
     if program is not None:
         check_graph(stored, program.name)
         if "versions" in fields:
@@ -74,6 +75,7 @@ def bring_up_to_date(program: Program, stored: Checkpoint, snapshot: Any) -> Non
 
 def check_graph(stored: Checkpoint, name: str | None) -> None:
     if name is not None and (owner := stored.fields().get("graph")) not in (None, name):
+        stored.refuse_langgraphs()
         raise ThreadStateError(
             f"thread {stored.thread_id!r} belongs to the graph {owner!r}, not {name!r}; "
             "use that graph, or another thread id"

@@ -152,6 +152,12 @@ class DurableStorage(Storage):
         )
         return bool(self.connection.run(StoreRequest("commit", write)))
 
+    def append_all(
+        self, thread_id: str, frames: Sequence[bytes], status: str, step: int, graph: str
+    ) -> bool:
+        write = (thread_id, tuple(frames), status, step, 0, "", graph, False)
+        return bool(self.connection.run(StoreRequest("commit", write)))
+
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         return self.connection.threads(status, after, limit)
 

@@ -9,7 +9,7 @@ from uuid import UUID
 from .._core import Tracker, decode_upstream, engine
 from .._layout import ENCRYPTED, ENCRYPTED_VALUE, NOT_AUTHENTIC, VERSION_AT, is_encrypted
 from .._stores import Segment
-from .._thread.lifecycle import status_of
+from .._thread.lifecycle import LANGGRAPH, status_of
 from ..exceptions import (
     CorruptCheckpointError,
     EncryptionError,
@@ -145,8 +145,16 @@ class Checkpoint(NamedTuple):
     def state_in(self, snapshot: dict[Any, Any]) -> dict[str, Any]:
         state = snapshot.get("state")
         if type(state) is not dict:
+            self.refuse_langgraphs()
             raise ThreadStateError(f"thread {self.thread_id!r} does not hold a graph's snapshot")
         return state
+
+    def refuse_langgraphs(self) -> None:
+        if type(self.raw) is dict and LANGGRAPH in self.raw:
+            raise ThreadStateError(
+                f"thread {self.thread_id!r} is a LangGraph graph's; use it through "
+                "LangGraphSaver, or use another thread id"
+            )
 
     def _with_notes(self, snapshot: dict[Any, Any]) -> dict[Any, Any]:
         for note in self.notes:

@@ -8,8 +8,7 @@ from typing import Any, cast
 
 from .._layout import checksum_of
 from .._needs import Waiter
-from .._stores import Store
-from .._thread.lifecycle import status_of
+from .._thread.lifecycle import LANGGRAPH, status_of
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from .frames import base_for, is_progress, stamp_of
 from .loading import EPOCH, damage_in, moment_at, replay
@@ -66,7 +65,7 @@ def prune_threads(
     for thread_id in threads_to_prune(storage, keep_last, cutoff) if only is None else [only]:
         try:
             if keep_last is not None:
-                if _trim(storage.store, thread_id, keep_last, cutoff, dry_run):
+                if _trim(storage, thread_id, keep_last, cutoff, dry_run):
                     pruned.trimmed.append(thread_id)
             elif cutoff is not None and _expire(storage, thread_id, cutoff, dry_run, own_get):
                 pruned.deleted.append(thread_id)
@@ -132,14 +131,19 @@ def _expire_despite_inbox(storage: Storage, thread_id: str, head: int, dry_run: 
 
 
 def _trim(
-    store: Store, thread_id: str, keep_last: int, cutoff: datetime | None, dry_run: bool
+    storage: Storage, thread_id: str, keep_last: int, cutoff: datetime | None, dry_run: bool
 ) -> bool:
     """Keep the last `keep_last` steps, and any others from `cutoff` on."""
-    records = RecordReader(store, thread_id)
+    records = RecordReader(store := storage.store, thread_id)
     try:
         number = _oldest_to_keep(records, keep_last, cutoff)
         if number is not None and (chain := records.chain(number)):
             raw = replay(thread_id, (chain, 0, 0, 0)).raw
+            if type(raw) is dict and LANGGRAPH in raw:
+                from .langgraph_threads.rewriting import prune
+                from .langgraph_threads.threads import threads_of
+
+                return prune(threads_of(storage), thread_id, keep_last, cutoff, dry_run=dry_run)
             return dry_run or store.trim(
                 thread_id, number, checksum_of(chain[-1]), base_for(thread_id, chain[-1], raw)
             )

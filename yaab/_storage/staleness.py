@@ -36,6 +36,7 @@ def check_put(storage: Storage, head: Checkpoint, step: int, given: Any, *, is_c
     `given` is a snapshot or its outline. `is_copy` if the head is a running thread's, and came from
     `put` too, so that no run is behind it.
     """
+    head.refuse_langgraphs()
     fields = head.fields()
     looks_like_a_graphs = is_a_graphs(given) or {"state", "frontier"} <= given.keys()
     if not is_a_graphs(fields) or not looks_like_a_graphs:

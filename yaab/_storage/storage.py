@@ -165,6 +165,12 @@ class Storage(ABC):
         frames = filter(None, (frame, note))
         return all(self.store.append(thread_id, each, status, step) for each in frames)
 
+    def append_all(
+        self, thread_id: str, frames: Sequence[bytes], status: str, step: int, graph: str
+    ) -> bool:
+        """Add records in one commit, if the first follows the head. Returns whether it did."""
+        return all(self.store.append(thread_id, frame, status, step) for frame in frames)
+
     def amend(self, stored: Checkpoint, note: dict[str, Any]) -> bool:
         """Add a note to a thread that nobody is running, as `append` adds a record."""
         thread_id, step = stored.thread_id, stored.step

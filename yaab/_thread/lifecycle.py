@@ -39,6 +39,9 @@ from .waits import open_waits
 #: The statuses that are stored.
 STATUSES: Final = FILTERS
 
+#: The field that marks the snapshot of a thread which `LangGraphSaver` keeps.
+LANGGRAPH: Final = "__langgraph__"
+
 #: A thread that has lost this many more workers at one and the same point is likely the cause.
 MAX_RECOVERIES: Final = 3
 

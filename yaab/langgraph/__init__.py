@@ -11,3 +11,7 @@ if find_spec("langgraph") is None or find_spec("langgraph.pregel") is None:
         "`pip install langgraph`",
         name="langgraph",
     )
+
+from .saver import LangGraphSaver
+
+__all__ = ["LangGraphSaver"]
