@@ -3,12 +3,10 @@
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
-from time import time_ns
 from typing import Any, Final
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
-    WRITES_IDX_MAP,
     BaseCheckpointSaver,
     ChannelVersions,
     Checkpoint,
@@ -22,17 +20,16 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from .._needs import Work
 from .._run.drivers import LoopDriver, drive
 from .._storage.langgraph_threads import rewriting
-from .._storage.langgraph_threads.layout import Event, Form
+from .._storage.langgraph_threads.layout import Form
 from .._storage.langgraph_threads.listing import listed
 from .._storage.langgraph_threads.reading import Found, View
 from .._storage.langgraph_threads.threads import Threads, threads_of
 from .._storage.loading import check_thread_id
 from .._storage.saver import Saver, overrides
 from ..exceptions import InvalidArgumentError
+from .events import checkpoint_event, writes_event
 from .forms import Forms
 
-#: The fields of a checkpoint that are stored under names of their own.
-_APART: Final = ("id", "channel_values", "channel_versions", "updated_channels")
 _LISTED_AT_ONCE: Final = 16
 
 
@@ -271,8 +268,7 @@ class LangGraphSaver(BaseCheckpointSaver[str]):
         new_versions: ChannelVersions,
     ) -> Work[RunnableConfig]:
         thread_id, namespace, parent = _place_in(config)
-        threads, forms, id_ = self._threads, self._forms, str(checkpoint["id"])
-        versions = dict(checkpoint["channel_versions"])
+        threads, versions = self._threads, checkpoint["channel_versions"]
         unchanged: dict[str, Form] = {}
         if (earlier := threads.body_at_hand(thread_id, namespace, parent)) is not None:
             unchanged = {
@@ -282,22 +278,9 @@ class LangGraphSaver(BaseCheckpointSaver[str]):
                 and versions.get(channel, ...) == earlier["versions"].get(channel)
             }
         metadata = get_checkpoint_metadata(config, metadata)
-        updated, run = checkpoint.get("updated_channels"), metadata.get("run_id")
-        body = {
-            "parent": parent,
-            "run": None if run is None else str(run),
-            "time": time_ns() // 1000,
-            "versions": versions,
-            "updated": None if updated is None else [*updated],
-            "values": {
-                channel: unchanged.get(channel) or forms.dump(value)
-                for channel, value in checkpoint["channel_values"].items()
-            },
-            "metadata": forms.dump(metadata),
-            "rest": forms.dump_open({k: v for k, v in checkpoint.items() if k not in _APART}),
-        }
-        yield from threads.add(thread_id, Event("checkpoint", namespace, id_, body))
-        return _config(config["configurable"]["thread_id"], namespace, id_)
+        event = checkpoint_event(self._forms, namespace, parent, checkpoint, metadata, unchanged)
+        yield from threads.add(thread_id, event)
+        return _config(config["configurable"]["thread_id"], namespace, event.id)
 
     def _put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str
@@ -305,13 +288,8 @@ class LangGraphSaver(BaseCheckpointSaver[str]):
         thread_id, namespace, id_ = _place_in(config)
         if id_ is None:
             raise InvalidArgumentError("put_writes needs a checkpoint_id in its config")
-        dump = self._forms.dump
-        stored = [
-            [WRITES_IDX_MAP.get(channel, index), channel, dump(value)]
-            for index, (channel, value) in enumerate(writes)
-        ]
-        if stored:
-            event = Event("writes", namespace, id_, [str(task), path, stored])
+        if writes:
+            event = writes_event(self._forms, namespace, id_, task, path, writes)
             yield from self._threads.add(thread_id, event)
 
     def _tuple(self, view: View, found: Found, thread_id: Any) -> CheckpointTuple:

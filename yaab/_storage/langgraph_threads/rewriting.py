@@ -6,7 +6,7 @@ to be freed by the next pruning.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Final
@@ -17,7 +17,7 @@ from ..loading import moment_at, replay
 from ..records import RecordReader, ThreadGone
 from .layout import Event, Past, Scribe
 from .reading import Found, View
-from .threads import Threads
+from .threads import Threads, Tip
 
 #: LangGraph's own channels, none of which is a delta channel.
 _BUILT_IN: Final = ("__", "branch:", "join:")
@@ -78,11 +78,10 @@ def _remove(
     choose: Callable[[View, list[Found]], Iterator[Found]],
     dry_run: bool,
 ) -> bool:
-    storage = threads.storage
     while True:
         if (tip := threads.load(thread_id)).stored is None:
             return False
-        view = View(storage.store, tip.origin, list(tip.tail))
+        view = View(threads.storage.store, tip.origin, list(tip.tail))
         with suppress(ThreadGone):
             everything = list(view.everything())
             removed = set(choose(view, [found for found in everything if found.record]))
@@ -91,15 +90,22 @@ def _remove(
             if not removed:
                 _trim(threads, thread_id, tip.origin.since + tip.origin.offset)
                 return False
-            scribe = Scribe(thread_id, tip.stored, afresh=True)
-            frames = [scribe.write(event)[0] for event in _events(view, everything, removed)]
-            if not frames and storage.delete(thread_id, tip.stored.head):
-                break
-            if frames and threads.append_all(thread_id, frames, scribe):
-                _trim(threads, thread_id, tip.stored.step + 1 + tip.origin.offset)
-                break
-    threads.forget(thread_id)
-    return True
+            if replace(threads, tip, _events(view, everything, removed)):
+                return True
+
+
+def replace(threads: Threads, tip: Tip, events: Iterable[Event]) -> bool:
+    """Makes them all that the thread holds, in one commit. False if it has moved since `tip`."""
+    thread_id, stored = tip.origin.thread_id, tip.stored
+    scribe = Scribe(thread_id, stored, afresh=True)
+    frames = [scribe.write(event)[0] for event in events]
+    if not frames:
+        is_done = stored is None or threads.storage.delete(thread_id, stored.head)
+    elif (is_done := threads.append_all(thread_id, frames, scribe)) and stored is not None:
+        _trim(threads, thread_id, stored.step + 1 + tip.origin.offset)
+    if is_done:
+        threads.forget(thread_id)
+    return is_done
 
 
 def _events(view: View, everything: list[Found], removed: Collection[Found]) -> Iterator[Event]:
