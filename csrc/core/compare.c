@@ -1,8 +1,9 @@
 #include "compare.h"
 
+#include "collections.h"
 #include "structures.h"
 
-enum { FEW_POINTERS = 4, POINTER_BLOCK = 64, LOOK_AHEAD = 16 };
+enum { FEW_POINTERS = 4, LOOK_AHEAD = 16 };
 
 typedef enum {
     EQUAL,
@@ -24,21 +25,6 @@ static inline int children_intact(Core *core, Shadow *shadow) {
         }
     }
     return 1;
-}
-
-/* How many of the first `count` pointers are the same before one differs. */
-static inline Py_ssize_t common_prefix(PyObject *const *left, PyObject *const *right,
-                                       Py_ssize_t count) {
-    Py_ssize_t same = 0;
-    while (count - same >= POINTER_BLOCK &&
-           memcmp((const void *)(left + same), (const void *)(right + same),
-                  POINTER_BLOCK * sizeof(void *)) == 0) {
-        same += POINTER_BLOCK;
-    }
-    while (same < count && left[same] == right[same]) {
-        same++;
-    }
-    return same;
 }
 
 static inline bool same_pointers(PyObject *list, PyObject *const *pointers, Py_ssize_t count) {
@@ -67,20 +53,17 @@ bool walk_entries(Shadow *shadow, PyObject *dict) {
     return true;
 }
 
-Py_NO_INLINE static int same_members(PyObject *members, PyObject *collection) {
-    PyObject *now = PySequence_List(collection);
-    if (now == NULL) {
-        return -1;
-    }
-    bool same = same_pointers(now, list_items(members), PyList_GET_SIZE(members));
-    Py_DECREF(now);
-    return same;
-}
+int members_intact(Core *core, Shadow *shadow) { return children_intact(core, shadow); }
 
-int flatten_like(Core *core, const Shadow *shadow, PyObject *value, PyObject **parts) {
+int flatten_like(Core *core, PyObject *live, const Shadow *shadow, PyObject *value,
+                 PyObject **parts) {
     if (is_leaf(value) || PyList_CheckExact(value) ||
         (PyDict_CheckExact(value) && has_plain_keys(value))) {
         return 0;
+    }
+    int status = collection_flatten(core, shadow, live, value, parts);
+    if (status != 0) {
+        return status;
     }
     *parts = flatten_object(core, value);
     if (*parts == NULL) {
@@ -130,9 +113,10 @@ static int compare_entries(Core *core, Shadow *shadow, PyObject *dict, Demand de
     return 0;
 }
 
-Py_NO_INLINE static int compare_parts(Core *core, Shadow *shadow, PyObject *value, Demand demand) {
+Py_NO_INLINE static int compare_parts(Core *core, PyObject *live, Shadow *shadow, PyObject *value,
+                                      Demand demand) {
     PyObject *parts;
-    int matches = flatten_like(core, shadow, value, &parts);
+    int matches = flatten_like(core, live, shadow, value, &parts);
     if (matches > 0) {
         matches = compare_items(core, shadow, parts, demand);
         Py_DECREF(parts);
@@ -154,7 +138,7 @@ int object_holds_parts(Core *core, Shadow *shadow, PyObject *live) {
             return 0;
         }
     }
-    return compare_parts(core, shadow, live, EQUAL_AND_OWN);
+    return compare_parts(core, live, shadow, live, EQUAL_AND_OWN);
 }
 
 static inline int same_structure(const Core *core, const Shadow *shadow, PyObject *live) {
@@ -175,8 +159,10 @@ static inline Py_ALWAYS_INLINE int same_children(const Core *core, Shadow *shado
     switch (shadow->proof) {
     case PROOF_VERSION:
         return shadow_version_holds(shadow);
-    case PROOF_MEMBERS:
-        return same_members(shadow->witness, live);
+    case PROOF_CONTENTS:
+        return collection_holds(core, shadow, live);
+    case PROOF_SLOTS:
+        return structure_holds_slots(shadow, live);
     case PROOF_STRUCTURE:
         return same_structure(core, shadow, live);
     default:
@@ -191,7 +177,7 @@ int container_intact(Core *core, PyObject *live, Shadow *shadow) {
     }
     /* Where there was a proof, the object is built again, and so gets a new one. */
     if (same == 0 && shadow->kind == SHADOW_OBJECT && shadow->proof == PROOF_NONE) {
-        return compare_parts(core, shadow, live, EQUAL_AND_OWN);
+        return compare_parts(core, live, shadow, live, EQUAL_AND_OWN);
     }
     return same;
 }
@@ -220,7 +206,7 @@ static int compare(Core *core, PyObject *live, Shadow *shadow, PyObject *value, 
         } else if (shadow->kind == SHADOW_DICT) {
             matches = PyDict_CheckExact(value) ? compare_entries(core, shadow, value, demand) : 0;
         } else {
-            matches = compare_parts(core, shadow, value, demand);
+            matches = compare_parts(core, live, shadow, value, demand);
         }
         Py_DECREF(value);
     }

@@ -20,6 +20,7 @@ static inline int clamp_depth(Py_ssize_t depth) { return (int)Py_MIN(Py_MAX(dept
     X(overwrite_type, "._values", "Overwrite")                                                     \
     X(flatten, "._values", "flatten")                                                              \
     X(rebuild, "._values", "rebuild")                                                              \
+    X(rank, "._values", "rank")                                                                    \
     X(locate, "._values", "locate")                                                                \
     X(catalog, "._values", "CATALOG")                                                              \
     X(model_slots, "._values", "MODEL_SLOTS")                                                      \
@@ -31,11 +32,13 @@ static inline int clamp_depth(Py_ssize_t depth) { return (int)Py_MIN(Py_MAX(dept
 #define SNAPSHOT_NAMES(X) X(state) X(tasks) X(graph) X(frontier) X(arg)
 #define OTHER_NAMES(X)                                                                             \
     X(value) X(path) X(last_value) X(append) X(add) X(bit_length) X(to_bytes) X(from_bytes)
+#define COLLECTION_NAMES(X) X(copy) X(default_factory) X(dtype) X(maxlen)
 #define CATALOG_NAMES(X) X(shapes) X(send) X(throw)
 #define LOOP_NAMES(X) X(plain) X(updates) X(step) X(progress) X(is_stored) X(last_frame)
 #define STATUS_NAMES(X) X(status) X(running) X(done)
 #define CORE_NAMES(X)                                                                              \
-    SNAPSHOT_NAMES(X) OTHER_NAMES(X) CATALOG_NAMES(X) LOOP_NAMES(X) STATUS_NAMES(X)
+    SNAPSHOT_NAMES(X)                                                                              \
+    OTHER_NAMES(X) COLLECTION_NAMES(X) CATALOG_NAMES(X) LOOP_NAMES(X) STATUS_NAMES(X)
 
 typedef struct {
 #define DECLARE_IMPORT(field, module, name) PyObject *field;

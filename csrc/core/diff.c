@@ -1,11 +1,11 @@
-#include "diff.h"
+#include "diff_parts.h"
 
 #include "compare.h"
 #include "copy.h"
 #include "decode.h"
 #include "encode.h"
 #include "operation.h"
-#include "text.h"
+#include "settle.h"
 
 enum {
     /* By how much a container's operations may exceed the container itself. */
@@ -14,14 +14,6 @@ enum {
     MAX_SPLICES = 256,
     SEARCH_STEPS_PER_ITEM = 4,
 };
-
-/* The way to a container; the root's has depth 0 and no step. */
-typedef struct Path {
-    const struct Path *parent;
-    PyObject *key; /* NULL in a list */
-    Py_ssize_t index;
-    int depth;
-} Path;
 
 static Patch patch(Differ *differ, PyObject **live, Shadow *shadow, PyObject *value,
                    const Path *path);
@@ -46,8 +38,7 @@ static int begin_operation(Differ *differ, Operation operation, const Path *path
     return write_path(out, path);
 }
 
-/* Writes all of a SPLICE but what it adds. */
-static int begin_splice(Differ *differ, const Path *path, Py_ssize_t start, Py_ssize_t removed) {
+int begin_splice(Differ *differ, const Path *path, Py_ssize_t start, Py_ssize_t removed) {
     if (begin_operation(differ, OP_SPLICE, path, 3) < 0 || pack_int64(&differ->out, start) < 0) {
         return -1;
     }
@@ -85,25 +76,6 @@ int adopt(Buffer *out, PyObject **live, Shadow **shadow, PyObject *value, int de
     *shadow = built;
     Py_XSETREF(*live, copy);
     return 0;
-}
-
-/* For a slot that is empty or holds a leaf. Only a long str or bytes can be patched. */
-static Patch patch_leaf(Differ *differ, PyObject **live, PyObject *value, const Path *path) {
-    Splice change;
-    if (*live == NULL || !is_text(value) || Py_TYPE(*live) != Py_TYPE(value) ||
-        !text_find_splice(*live, value, &change)) {
-        return PATCH_GAVE_UP;
-    }
-    PyObject *piece = text_slice(value, change.start, change.start + change.added);
-    bool written = piece != NULL && begin_splice(differ, path, change.start, change.removed) == 0 &&
-                   encode_value(&differ->out, piece, 0) == 0;
-    Py_XDECREF(piece);
-    if (!written) {
-        return PATCH_FAILED;
-    }
-    differ->copying_cost += text_splice_cost(*live, change);
-    Py_SETREF(*live, Py_NewRef(value));
-    return PATCH_DONE;
 }
 
 /* Makes a slot of `parent`, filled or empty, describe `value`. */
@@ -455,28 +427,23 @@ static Patch patch_dict(Differ *differ, PyObject **live, Shadow *shadow, PyObjec
 
 /* ---- Any container ---- */
 
-/* An object is never edited. It stays if it is ours and holds its patched parts, so that a
- * reference to it stays good. Otherwise it is built again from them. */
 static Patch patch_object(Differ *differ, PyObject **live, Shadow *shadow, PyObject *value,
                           const Path *path) {
     Core *core = differ->out.core;
+    Patch patched = tag_code(shadow->values[0]) == CODE_SET
+                        ? patch_set(differ, live, shadow, value, path)
+                        : PATCH_GAVE_UP;
+    if (patched != PATCH_GAVE_UP) {
+        return patched;
+    }
     PyObject *parts;
-    int alike = flatten_like(core, shadow, value, &parts);
+    int alike = flatten_like(core, *live, shadow, value, &parts);
     if (alike <= 0) {
         return alike < 0 ? PATCH_FAILED : PATCH_GAVE_UP;
     }
-    Patch patched = patch_items(differ, shadow, parts, path);
-    if (patched == PATCH_DONE) {
-        int stays = value == *live ? object_holds_parts(core, shadow, value) : 0;
-        PyObject *rebuilt = stays > 0    ? Py_NewRef(value)
-                            : stays == 0 ? rebuild_object(core, parts)
-                                         : NULL;
-        if (rebuilt == NULL || shadow_attach(core, shadow, rebuilt) < 0) {
-            Py_XDECREF(rebuilt);
-            patched = PATCH_FAILED;
-        } else {
-            Py_SETREF(*live, rebuilt);
-        }
+    patched = patch_items(differ, shadow, parts, path);
+    if (patched == PATCH_DONE && settle_object(core, live, shadow, value) < 0) {
+        patched = PATCH_FAILED;
     }
     Py_DECREF(parts);
     return patched;

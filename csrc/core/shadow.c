@@ -1,5 +1,6 @@
 #include "shadow.h"
 
+#include "collections.h"
 #include "encode.h"
 #include "structures.h"
 #include "watch.h"
@@ -134,24 +135,15 @@ static void watch(const Core *core, Shadow *shadow, PyObject *dict) {
 static int choose_proof(Core *core, Shadow *shadow, PyObject *live) {
     int code = tag_code(shadow->values[0]);
     shadow->proof = PROOF_NONE;
+    shadow->version = NULL;
     if (code < CODE_FIRST_MUTABLE) {
         if (code != CODE_NAMED_TUPLE || is_just_its_fields(shadow, live)) {
             shadow->proof = PROOF_IMMUTABLE;
         }
-    } else if ((code == CODE_PAIRS || code == CODE_COUNTER) && PyDict_Check(live)) {
-        watch(core, shadow, live);
-        shadow->proof = shadow->version == NULL ? PROOF_NONE : PROOF_VERSION;
-    } else if (code == CODE_SET || code == CODE_DEQUE) {
-        shadow->proof = PROOF_MEMBERS;
-        Py_XSETREF(shadow->witness, PySequence_List(live));
-        return shadow->witness == NULL ? -1 : 0;
+    } else if (is_collection_code(code) || is_array_code(code)) {
+        return collection_choose_proof(core, shadow, live);
     } else if (is_structure_code(code)) {
-        int ordinary = structure_is_ordinary(core, live, shadow->values, shadow->count);
-        if (ordinary <= 0 || shadow->children[PART_FIELDS]->kind != SHADOW_DICT) {
-            return Py_MIN(ordinary, 0);
-        }
-        shadow->proof = PROOF_STRUCTURE;
-        Py_XSETREF(shadow->witness, Py_NewRef(Py_TYPE(live)));
+        return structure_choose_proof(core, shadow, live);
     }
     return 0;
 }

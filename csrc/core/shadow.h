@@ -19,8 +19,9 @@ typedef enum {
     PROOF_NONE,
     PROOF_IMMUTABLE,
     PROOF_VERSION,
-    PROOF_MEMBERS,   /* the witness is a list of them, in the live object's order */
+    PROOF_CONTENTS,  /* see collections.c */
     PROOF_STRUCTURE, /* the witness is its class */
+    PROOF_SLOTS,     /* the witness is its Shape */
 } Proof;
 
 typedef struct Shadow {

@@ -5,7 +5,7 @@
 #include "objects.h"
 
 /* The fields of yaab._values.catalog.Shape. */
-enum { SHAPE_CLASS, SHAPE_TAG, SHAPE_FIELDS, SHAPE_SORTED_FIELDS, SHAPE_HAS_PRIVATE };
+enum { SHAPE_CLASS, SHAPE_TAG, SHAPE_FIELDS, SHAPE_SORTED_FIELDS, SHAPE_HAS_PRIVATE, SHAPE_SLOTS };
 
 int structures_start(Core *core) {
     for (Py_ssize_t i = 0; i < MODEL_SLOTS; i++) {
@@ -44,6 +44,10 @@ static Py_ssize_t part_count(PyObject *tag) {
     return is_model(tag) ? MODEL_PARTS : DATACLASS_PARTS;
 }
 
+static bool has_slots(PyObject *shape) {
+    return PyTuple_GET_SIZE(PyTuple_GET_ITEM(shape, SHAPE_SLOTS)) > 0;
+}
+
 static bool has_fields(PyObject *shape, PyObject *dict) {
     PyObject *names = PyTuple_GET_ITEM(shape, SHAPE_FIELDS), *key;
     if (!PyDict_CheckExact(dict) || PyDict_GET_SIZE(dict) != PyTuple_GET_SIZE(names)) {
@@ -78,9 +82,41 @@ static int list_given(PyObject *shape, PyObject *given, PyObject **part) {
     return found == count;
 }
 
+/* Returns 0 if a slot is not set. */
+static int take_slots(PyObject *shape, PyObject *value, PyObject *fields) {
+    PyObject *names = PyTuple_GET_ITEM(shape, SHAPE_FIELDS);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); i++) {
+        PyObject *name = PyTuple_GET_ITEM(names, i);
+        PyObject *field = PyObject_GenericGetAttr(value, name);
+        if (field == NULL && PyErr_ExceptionMatches(PyExc_AttributeError)) {
+            PyErr_Clear();
+            return 0;
+        }
+        int status = field == NULL ? -1 : PyDict_SetItem(fields, name, field);
+        Py_XDECREF(field);
+        if (status < 0) {
+            return -1;
+        }
+    }
+    return 1;
+}
+
+static int put_slots(PyObject *value, PyObject *fields) {
+    PyObject *name, *field;
+    int status = 0;
+    for (Py_ssize_t position = 0; status == 0 && PyDict_Next(fields, &position, &name, &field);) {
+        status = PyObject_GenericSetAttr(value, name, field);
+    }
+    return status;
+}
+
 /* Fills in `parts`, and leaves them to the caller to release whatever the outcome. */
 static int take_parts(const Core *core, PyObject *shape, PyObject *value, PyObject **parts) {
     parts[PART_TAG] = Py_NewRef(PyTuple_GET_ITEM(shape, SHAPE_TAG));
+    if (has_slots(shape)) {
+        parts[PART_FIELDS] = PyDict_New();
+        return parts[PART_FIELDS] == NULL ? -1 : take_slots(shape, value, parts[PART_FIELDS]);
+    }
     if ((parts[PART_FIELDS] = PyObject_GenericGetDict(value, NULL)) == NULL) {
         return -1;
     }
@@ -120,8 +156,8 @@ static bool is_names_or_none(PyObject *part) {
     return names || part == Py_None;
 }
 
-static bool parts_fit(PyObject *shape, PyObject *const *parts, Py_ssize_t count) {
-    if (count != part_count(parts[PART_TAG]) || !has_fields(shape, parts[PART_FIELDS])) {
+static bool parts_are_sound(PyObject *shape, PyObject *const *parts, Py_ssize_t count) {
+    if (count != part_count(parts[PART_TAG]) || !PyDict_CheckExact(parts[PART_FIELDS])) {
         return false;
     }
     return !is_model(parts[PART_TAG]) ||
@@ -131,7 +167,10 @@ static bool parts_fit(PyObject *shape, PyObject *const *parts, Py_ssize_t count)
                                             : PyDict_CheckExact(parts[PART_PRIVATE])));
 }
 
-static int put_parts(const Core *core, PyObject *value, PyObject *const *parts) {
+static int put_parts(const Core *core, PyObject *shape, PyObject *value, PyObject *const *parts) {
+    if (has_slots(shape)) {
+        return put_slots(value, parts[PART_FIELDS]);
+    }
     if (is_model(parts[PART_TAG])) {
         PyObject *given = PySet_New(parts[parts[PART_GIVEN] == Py_None ? PART_FIELDS : PART_GIVEN]);
         if (given == NULL) {
@@ -150,11 +189,12 @@ int structure_rebuild(Core *core, PyObject *parts, PyObject **value) {
     if (shape == NULL) {
         return PyErr_Occurred() ? -1 : 0;
     }
-    int status = parts_fit(shape, list_items(parts), PyList_GET_SIZE(parts));
+    int status = parts_are_sound(shape, list_items(parts), PyList_GET_SIZE(parts)) &&
+                 has_fields(shape, PyList_GET_ITEM(parts, PART_FIELDS));
     if (status > 0) {
         PyTypeObject *cls = (PyTypeObject *)PyTuple_GET_ITEM(shape, SHAPE_CLASS);
         *value = cls->tp_alloc(cls, 0);
-        if (*value == NULL || put_parts(core, *value, list_items(parts)) < 0) {
+        if (*value == NULL || put_parts(core, shape, *value, list_items(parts)) < 0) {
             Py_CLEAR(*value);
             status = -1;
         }
@@ -163,15 +203,52 @@ int structure_rebuild(Core *core, PyObject *parts, PyObject **value) {
     return status;
 }
 
-int structure_is_ordinary(Core *core, PyObject *value, PyObject *const *parts, Py_ssize_t count) {
-    PyObject *shape = find_shape(core, (PyObject *)Py_TYPE(value));
+/* An instance with more attributes than its fields can have a proof, if they are all saved. */
+static int is_provable(const Core *core, PyObject *shape, const Shadow *shadow, PyObject *live) {
+    PyObject *const *parts = shadow->values;
+    if (!leaf_equal(PyTuple_GET_ITEM(shape, SHAPE_TAG), parts[PART_TAG]) ||
+        !parts_are_sound(shape, parts, shadow->count)) {
+        return 0;
+    }
+    const Shadow *fields = shadow->children[PART_FIELDS];
+    if (fields->kind != SHADOW_DICT) {
+        return 0;
+    }
+    if (has_slots(shape)) {
+        return has_fields(shape, parts[PART_FIELDS]) &&
+               fields->count == PyDict_GET_SIZE(parts[PART_FIELDS]);
+    }
+    return has_fields(shape, parts[PART_FIELDS])
+               ? 1
+               : structure_holds(core, live, parts, fields->keys, fields->count);
+}
+
+int structure_choose_proof(Core *core, Shadow *shadow, PyObject *live) {
+    PyObject *shape = find_shape(core, (PyObject *)Py_TYPE(live));
     if (shape == NULL) {
         return PyErr_Occurred() ? -1 : 0;
     }
-    bool ordinary = leaf_equal(PyTuple_GET_ITEM(shape, SHAPE_TAG), parts[PART_TAG]) &&
-                    parts_fit(shape, parts, count);
+    int provable = is_provable(core, shape, shadow, live);
+    if (provable > 0) {
+        shadow->proof = has_slots(shape) ? PROOF_SLOTS : PROOF_STRUCTURE;
+        Py_XSETREF(shadow->witness,
+                   Py_NewRef(has_slots(shape) ? shape : (PyObject *)Py_TYPE(live)));
+    }
     Py_DECREF(shape);
-    return ordinary;
+    return Py_MIN(provable, 0);
+}
+
+bool structure_holds_slots(const Shadow *shadow, PyObject *live) {
+    PyObject *slots = PyTuple_GET_ITEM(shadow->witness, SHAPE_SLOTS);
+    const Shadow *fields = shadow->children[PART_FIELDS];
+    bool same = (PyObject *)Py_TYPE(live) == PyTuple_GET_ITEM(shadow->witness, SHAPE_CLASS);
+    for (Py_ssize_t i = 0; same && i < fields->count; i++) {
+        Py_ssize_t offset = ((PyMemberDescrObject *)PyTuple_GET_ITEM(slots, i))->d_member->offset;
+        PyObject *value = *(PyObject **)((char *)live + offset);
+        same = value == fields->values[i] || (value != NULL && fields->children[i] == NULL &&
+                                              leaf_equal(fields->values[i], value));
+    }
+    return same;
 }
 
 /* Finds the very object, a str, near where its hash points: most often it is there. */

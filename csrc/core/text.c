@@ -53,10 +53,31 @@ static inline Py_ALWAYS_INLINE Py_ssize_t count_shared(Items left, Items right, 
     return shared;
 }
 
+Py_ssize_t text_least_shared(Py_ssize_t length) {
+    return Py_MAX(LEAST_SHARED, length / LEAST_SHARED_PART);
+}
+
+bool text_next_run(PyObject *old, PyObject *bytes, Splice *run) {
+    const char *before = PyBytes_AS_STRING(old), *after = PyBytes_AS_STRING(bytes);
+    Py_ssize_t start = run->start + run->added, length = PyBytes_GET_SIZE(bytes);
+    start += count_shared((Items){before + start, 1, length - start},
+                          (Items){after + start, 1, length - start}, length - start, false);
+    Py_ssize_t end = start;
+    while (end < length &&
+           memcmp(before + end, after + end, (size_t)Py_MIN(LEAST_SHARED, length - end)) != 0) {
+        end = Py_MIN(end + LEAST_SHARED, length);
+    }
+    while (end > start && before[end - 1] == after[end - 1]) {
+        end--;
+    }
+    *run = (Splice){start, end - start, end - start};
+    return end > start;
+}
+
 bool text_find_splice(PyObject *old, PyObject *text, Splice *splice) {
     Items before = items_of(old), after = items_of(text);
     Py_ssize_t most = Py_MIN(before.length, after.length);
-    Py_ssize_t least = Py_MAX(LEAST_SHARED, after.length / LEAST_SHARED_PART);
+    Py_ssize_t least = text_least_shared(after.length);
     if (most < least) {
         return false;
     }

@@ -21,6 +21,13 @@ typedef struct {
     Py_ssize_t added;
 } Splice;
 
+/* How many items splices must spare to be worthwhile, in a text of this length. */
+Py_ssize_t text_least_shared(Py_ssize_t length);
+
+/* For two bytes of one length. Moves `run`, which starts empty, to the next place where they
+ * differ, if there is one. */
+bool text_next_run(PyObject *old, PyObject *bytes, Splice *run);
+
 /* The splice that turns `old` into `text`, which is of its type, if they share enough at their
  * start and end to make it worthwhile. Reads no further than they are alike. */
 bool text_find_splice(PyObject *old, PyObject *text, Splice *splice);

@@ -10,6 +10,8 @@ from .codec import pack
 
 # A splice of text must spare this many items, and one part in this many of the new text.
 _LEAST_SHARED, _LEAST_SHARED_PART = 64, 8
+# Bytes that keep their length are compared in this many pieces, of at least this size.
+_PIECES, _LEAST_PIECE = 256, 1024
 
 
 def diff(old: Any, new: Any, path: list[Any]) -> Iterator[list[Any]]:
@@ -36,17 +38,26 @@ def diff(old: Any, new: Any, path: list[Any]) -> Iterator[list[Any]]:
             for old_index, index in zip(removed, added, strict=True):
                 yield from diff(old[old_index], new[index], [*path, index])
     elif old is not new and pack(old) != pack(new):
-        splice = _text_splice(old, new) if type(old) is type(new) in (str, bytes) else None
-        yield [SET, *path, new] if splice is None else [SPLICE, *path, *splice]
+        splices = _text_splices(old, new) if type(old) is type(new) in (str, bytes) else []
+        yield from [[SPLICE, *path, *splice] for splice in splices] or [[SET, *path, new]]
 
 
-def _text_splice(old: Any, new: Any) -> tuple[int, int, Any] | None:
-    """The operands that turn one str or bytes into another, if the two share enough."""
+def _text_splices(old: Any, new: Any) -> list[tuple[int, int, Any]]:
+    """The operands that turn one str or bytes into another, or none if the two share too little."""
+    if type(old) is bytes and len(old) == len(new):  # An array's changes may lie far apart.
+        size = max(_LEAST_PIECE, len(new) // _PIECES)
+        pieces = [(at, old[at : at + size], new[at : at + size]) for at in range(0, len(new), size)]
+        splices = [_splice(at, before, after) for at, before, after in pieces if before != after]
+    else:
+        splices = [_splice(0, old, new)]
+    shared = len(new) - sum(len(added) for _, _, added in splices)
+    return splices if shared >= max(_LEAST_SHARED, len(new) // _LEAST_SHARED_PART) else []
+
+
+def _splice(offset: int, old: Any, new: Any) -> tuple[int, int, Any]:
     start = _shared_length(old, new)
     end = _shared_length(old[start:][::-1], new[start:][::-1])
-    if start + end < max(_LEAST_SHARED, len(new) // _LEAST_SHARED_PART):
-        return None
-    return start, len(old) - start - end, new[start : len(new) - end]
+    return offset + start, len(old) - start - end, new[start : len(new) - end]
 
 
 def _shared_length(old: Any, new: Any) -> int:

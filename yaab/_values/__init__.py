@@ -6,7 +6,7 @@ keyed by str or int. Any other value is flattened here into `[Tag, part, ...]`, 
 
 from .catalog import CATALOG
 from .classes import register_annotations, register_type
-from .convert import flatten, locate, rebuild
+from .convert import flatten, locate, rank, rebuild
 from .errors import SavedException
 from .modules import allow_imports
 from .reducers import Overwrite, RemoveMessage, add_numbers, fold_error, unknown_reducer
@@ -25,6 +25,7 @@ __all__ = [
     "flatten",
     "fold_error",
     "locate",
+    "rank",
     "rebuild",
     "register_annotations",
     "register_type",

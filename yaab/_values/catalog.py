@@ -33,6 +33,7 @@ class Shape(NamedTuple):
     fields: tuple[str, ...]
     sorted_fields: tuple[str, ...]
     has_private: bool
+    slots: tuple[Any, ...]
 
 
 class Known(NamedTuple):
@@ -175,7 +176,8 @@ class Catalog:
         self._known[key] = known
         if (fields := known.form.fields) is not None:
             has_private = bool(getattr(cls, "__private_attributes__", None))
-            self.shapes[key] = Shape(cls, known.tag, fields, tuple(sorted(fields)), has_private)
+            in_order, slots = tuple(sorted(fields)), known.form.slots
+            self.shapes[key] = Shape(cls, known.tag, fields, in_order, has_private, slots)
         return known
 
     def _form_of(self, cls: type) -> Form | None:

@@ -159,10 +159,11 @@ def _is_numpy(cls: type) -> bool:
 
 def _in_fixed_order(members: set[Any] | frozenset[Any]) -> list[Any]:
     sortable = len(members) < 2 or set(map(type, members)) in ({str}, {int})
-    return sorted(members, key=None if sortable else _rank)
+    return sorted(members, key=None if sortable else rank)
 
 
-def _rank(value: Any) -> tuple[str, Any]:
+def rank(value: Any) -> tuple[str, Any]:
+    """The key by which the members of a set are put in their fixed order."""
     cls = type(value)
     if cls in (str, int, bytes, Tag):
         return cls.__name__, value
@@ -172,6 +173,6 @@ def _rank(value: Any) -> tuple[str, Any]:
         return "float", struct.pack(">d", value)
     # Flattening a set would rank its members a second time, at every level of nesting.
     if cls is set or cls is frozenset:
-        return cls.__name__, sorted([*map(_rank, value)])
+        return cls.__name__, sorted([*map(rank, value)])
     parts = value if cls is list else interleave(value) if cls is dict else flatten(value)
-    return _rank(parts) if type(parts) is str else ("parts", [*map(_rank, parts)])
+    return rank(parts) if type(parts) is str else ("parts", [*map(rank, parts)])

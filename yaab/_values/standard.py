@@ -21,6 +21,8 @@ class Form(NamedTuple):
     join: Callable[..., Any]
     #: The keys of an ordinary instance's `__dict__`, if the native engine may use that directly.
     fields: tuple[str, ...] | None = None
+    #: If it has slots in place of a `__dict__`, the descriptor of each of those fields.
+    slots: tuple[Any, ...] = ()
 
 
 #: By name, the modules of classes that are slow to import. Only a value of one has it imported.

@@ -89,11 +89,10 @@ def _defines(cls: type, member: str) -> bool:
 
 
 def _is_ordinary(cls: Any) -> bool:
-    """Whether making an instance and reading its `__dict__` involve no code of the class's own."""
+    """Whether making an instance and reading its attributes involve no code of the class's own."""
     return (
         cls.__new__ is object.__new__
         and cls.__getattribute__ is object.__getattribute__
-        and type(members_of(cls).get("__dict__")) is GetSetDescriptorType
         and not isabstract(cls)
     )
 
@@ -220,8 +219,13 @@ def _dataclass_form(cls: Any, is_trusted: bool) -> Form:
                 vars(value)[name] = attribute
         return value
 
+    if slots and not has_dict and _is_ordinary(cls):
+        # The native engine reads at their offsets, so they must be the class's own.
+        own = tuple(members[n] for n in slots if members[n].__objclass__ in cls.__mro__)
+        if len(own) == len(slots) and all(field.name in slots for field in expected):
+            return Form(Code.DATACLASS, split, join, tuple(slots), own)
     fields = tuple(f.name for f in dataclasses.fields(cls) if f in expected or f.default is MISSING)
-    ordinary = _is_ordinary(cls) and not slots and derived.isdisjoint(fields)
+    ordinary = _is_ordinary(cls) and has_only_a_dict and derived.isdisjoint(fields)
     return Form(Code.DATACLASS, split, join, fields if ordinary else None)
 
 
@@ -281,6 +285,8 @@ def _has_model_layout(cls: type) -> bool:
     from pydantic import BaseModel
 
     members = members_of(cls)
+    if type(members.get("__dict__")) is not GetSetDescriptorType:
+        return False
     for name in _MODEL_SLOT_NAMES:
         slot = members.get(name)
         if type(slot) is not MemberDescriptorType or slot is not vars(BaseModel).get(name):
