@@ -153,9 +153,15 @@ class DurableStorage(Storage):
         return bool(self.connection.run(StoreRequest("commit", write)))
 
     def append_all(
-        self, thread_id: str, frames: Sequence[bytes], status: str, step: int, graph: str
+        self,
+        thread_id: str,
+        frames: Sequence[bytes],
+        status: str,
+        step: int,
+        graph: str,
+        labels: str | None,
     ) -> bool:
-        write = (thread_id, tuple(frames), status, step, 0, "", graph, False)
+        write = (thread_id, tuple(frames), status, step, 0, "", graph, False, labels)
         return bool(self.connection.run(StoreRequest("commit", write)))
 
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:

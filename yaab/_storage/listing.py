@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from .._stores import ThreadRow
+from .._thread.lifecycle import LANGGRAPH
 from ..exceptions import InvalidArgumentError
 from .loading import EPOCH, moment_at
 from .owner import current_status
@@ -70,7 +71,7 @@ def name_for_row(graph: object) -> str:
 
 def labels_for_row(snapshot: Any) -> str | None:
     """A graph's snapshot's, if it has any. `put` stores any dict, so they are checked."""
-    if "labels" in snapshot and "started" in snapshot:
+    if "labels" in snapshot and ("started" in snapshot or LANGGRAPH in snapshot):
         from .._thread.labels import check_labels, text_of
 
         with suppress(InvalidArgumentError):

@@ -166,7 +166,13 @@ class Storage(ABC):
         return all(self.store.append(thread_id, each, status, step) for each in frames)
 
     def append_all(
-        self, thread_id: str, frames: Sequence[bytes], status: str, step: int, graph: str
+        self,
+        thread_id: str,
+        frames: Sequence[bytes],
+        status: str,
+        step: int,
+        graph: str,
+        labels: str | None,
     ) -> bool:
         """Add records in one commit, if the first follows the head. Returns whether it did."""
         return all(self.store.append(thread_id, frame, status, step) for frame in frames)

@@ -6,7 +6,8 @@ from typing import Any, Final
 
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, CheckpointMetadata
 
-from .._storage.langgraph_threads.layout import Event, Form
+from .._storage.langgraph_threads.layout import Event
+from .._storage.langgraph_threads.sharing import Form
 from .forms import Forms
 
 #: The fields of a checkpoint that are stored under names of their own.

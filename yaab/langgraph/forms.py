@@ -10,15 +10,16 @@ import msgpack
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.types import Send
 
 from .._core import engine
-from .._storage.langgraph_threads.layout import Form
+from .._storage.langgraph_threads.sharing import Form
 from .._values.catalog import Catalog, Known
 from ..exceptions import SerializationError
 
 _SCALARS: Final = (type(None), bool, float)
 _MAX_SPLIT_DEPTH: Final = 3
-_GENERATION_BYTES: Final = 64 << 20
+_GENERATION_BYTES: Final = 48 << 20
 #: About what an entry takes besides its bytes.
 _ENTRY_BYTES: Final = 100
 
@@ -80,6 +81,10 @@ class Forms:
                 return form
             if cls is dict and depth < _MAX_SPLIT_DEPTH and {*map(type, value)} == {str}:
                 return ["dict", {key: self.dump(item, depth + 1) for key, item in value.items()}]
+            if cls is Send and value.timeout is None and type(value.node) is str:
+                return ["send", [value.node, self.dump(value.arg)]]
+            if cls is list and type(value[0]) is Send:
+                return ["items", list(map(self.dump, value))]
         elif cls is list and not value:
             return ["data", []]
         with _MESSAGES.in_use():
@@ -97,13 +102,18 @@ class Forms:
             return engine.materialize(content)
         if kind == "dict":
             return {key: self.load(item) for key, item in content.items()}
+        if kind == "items":
+            return list(map(self.load, content))
+        if kind == "send":
+            return Send(content[0], self.load(content[1]))
         with _MESSAGES.in_use():
             if kind == "blob":
                 return self._load_item(content)
-            encodings: list[Any] = list(map(self._encodings.young.get, content))
-            if all(encodings):
-                return list(map(engine.decode_checkpoint, encodings))
-            return list(map(self._load_item, content))
+            decode, known = engine.decode_checkpoint, map(self._encodings.young.get, content)
+            return [
+                decode(encoding) if encoding else self._load_item(blob)
+                for encoding, blob in zip(known, content, strict=True)
+            ]
 
     def _dump_items(self, items: list[Any]) -> list[bytes]:
         if not self._is_remembered(items[0]):

@@ -20,12 +20,13 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from .._needs import Work
 from .._run.drivers import LoopDriver, drive
 from .._storage.langgraph_threads import rewriting
-from .._storage.langgraph_threads.layout import Form
 from .._storage.langgraph_threads.listing import listed
 from .._storage.langgraph_threads.reading import Found, View
+from .._storage.langgraph_threads.sharing import Form
 from .._storage.langgraph_threads.threads import Threads, threads_of
 from .._storage.loading import check_thread_id
 from .._storage.saver import Saver, overrides
+from .._thread.labels import Labels, check_labels, with_added
 from ..exceptions import InvalidArgumentError
 from .events import checkpoint_event, writes_event
 from .forms import Forms
@@ -69,6 +70,7 @@ class LangGraphSaver(BaseCheckpointSaver[str]):
         thread_id, namespace, id_ = _place_in(config)
 
         def read(view: View) -> CheckpointTuple | None:
+            with_added(thread_id, view.labels, _labels_in(config))
             if (found := view.get(namespace, id_)) is None:
                 return None
             return self._tuple(view, found, config["configurable"]["thread_id"])
@@ -93,8 +95,12 @@ class LangGraphSaver(BaseCheckpointSaver[str]):
         """
         given = (config or {}).get("configurable", {})
         shown_id = given.get("thread_id")
+        labels = {} if config is None else _labels_in(config)
 
         def load(view: View, found: Found) -> CheckpointTuple | None:
+            if shown_id is None and not labels.items() <= view.labels.items():
+                return None
+            with_added(view.origin.thread_id, view.labels, labels)
             if filter:
                 metadata = self._forms.load(view.body(found)["metadata"])
                 if any(metadata.get(key) != value for key, value in filter.items()):
@@ -136,7 +142,7 @@ class LangGraphSaver(BaseCheckpointSaver[str]):
     ) -> Mapping[str, DeltaChannelHistory]:
         """Return each channel's last stored value before a checkpoint, and the writes since."""
         thread_id, namespace, id_ = _place_in(config)
-        past = self._threads.reading(thread_id, lambda view: view.past(namespace, id_, channels))
+        past = self._threads.past(thread_id, namespace, id_, channels)
         load, histories = self._forms.load, {}
         for channel, stored in past.items():
             writes = [(task, channel, load(form)) for task, form in stored["writes"]]
@@ -279,7 +285,7 @@ class LangGraphSaver(BaseCheckpointSaver[str]):
             }
         metadata = get_checkpoint_metadata(config, metadata)
         event = checkpoint_event(self._forms, namespace, parent, checkpoint, metadata, unchanged)
-        yield from threads.add(thread_id, event)
+        yield from threads.add(thread_id, event, _labels_in(config))
         return _config(config["configurable"]["thread_id"], namespace, event.id)
 
     def _put_writes(
@@ -290,7 +296,7 @@ class LangGraphSaver(BaseCheckpointSaver[str]):
             raise InvalidArgumentError("put_writes needs a checkpoint_id in its config")
         if writes:
             event = writes_event(self._forms, namespace, id_, task, path, writes)
-            yield from self._threads.add(thread_id, event)
+            yield from self._threads.add(thread_id, event, _labels_in(config))
 
     def _tuple(self, view: View, found: Found, thread_id: Any) -> CheckpointTuple:
         body, load = view.body(found), self._forms.load
@@ -323,6 +329,11 @@ def _place_in(config: RunnableConfig) -> tuple[str, str, str | None]:
             'the config names no thread; pass {"configurable": {"thread_id": ...}}'
         )
     return _text_of(given["thread_id"]), given.get("checkpoint_ns") or "", _id_in(config)
+
+
+def _labels_in(config: RunnableConfig) -> Labels:
+    labels = config.get("configurable", {}).get("yaab_labels")
+    return {} if labels is None else check_labels(labels)
 
 
 def _id_in(config: RunnableConfig | None) -> str | None:

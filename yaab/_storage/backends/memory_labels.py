@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..._locks import brief
 from ..._stores import Operation, Store, ThreadRow
 from ..._thread.labels import labels_in, text_of
-from ..._thread.lifecycle import has_open_wait, status_of
+from ..._thread.lifecycle import LANGGRAPH, has_open_wait, status_of
 from ..frames import stamp_of
 from ..listing import labels_for_row, name_for_row
 from ..loading import replay
@@ -120,13 +120,14 @@ class LabelsInMemory:
             is_quiet = status in MAY_BE_QUIET and not (
                 is_outlined(fields) or (is_graphs and has_open_wait(fields))
             )
+            has_name = is_graphs or LANGGRAPH in fields
             labels = labels_for_row(fields) or ""
             if thread_id in self._extended:
                 labels = text_of(labels_in(labels) | labels_in(self._extended[thread_id]))
             thread = self._threads[thread_id] = _Thread(
                 (stamp_of(thread_id, segment[0][-1]).time, thread_id),
                 *(segment[2], status, status + QUIET * is_quiet),
-                *((is_graphs and name_for_row(fields.get("graph"))) or None, labels),
+                *((has_name and name_for_row(fields.get("graph"))) or None, labels),
             )
         return thread
 

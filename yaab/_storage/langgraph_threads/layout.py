@@ -1,24 +1,24 @@
 """The records of a LangGraph thread. docs/format.md describes them."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import urandom
 from typing import Any, Final, Literal, NamedTuple, TypeAlias
 
 from ..._core import Tracker, engine
 from ..._layout import Kind
+from ..._thread.labels import Labels
 from ..._thread.lifecycle import LANGGRAPH, status_of
 from ...exceptions import ThreadStateError
 from ..loading import Checkpoint
+from .sharing import Form, resolved, shared
 
 #: The graph's name in the rows of these threads.
 GRAPH: Final = "langgraph"
 _VERSION: Final = 1
 
-#: A stored value: `["data", plain data]`, `["blob", bytes]`, `["list", blobs]` or
-#: `["dict", {key: form}]`. A blob is what LangGraph's serializer gave: its type, NUL, its bytes.
-Form: TypeAlias = list[Any]
-#: A checkpoint's "parent", "run", "versions", "values", "metadata" and "rest".
+#: A checkpoint's "parent", "run", "time", "versions", "updated", "values", "metadata" and "rest".
 Body: TypeAlias = dict[str, Any]
 #: By channel, the "seed" and the "writes" (each a task and a form) that a delta channel replays.
 Past: TypeAlias = dict[str, dict[str, Any]]
@@ -29,6 +29,8 @@ _MAX_SLOTS: Final = 32
 _CHAIN_SLACK: Final = 64 << 10
 _CHAIN_FACTOR: Final = 3
 _FRAME_COST: Final = 64
+#: About what a Record takes besides its content.
+_RECORD_BYTES: Final = 400
 _TRIGGERS: Final = ("branch:to:", "__start__", "__pregel_tasks")
 _NO_SENDS: Final = ["data", []]
 
@@ -54,12 +56,16 @@ class Record:
     namespace: str
     id: str
     content: Any
+    #: About how much memory it takes.
+    size: int
     #: Of a checkpoint: its parent's id, its run's, and the channels that have a value in it.
     parent: str | None = None
     run: str | None = None
     channels: tuple[str, ...] = ()
     #: The name of its frame, if this process made it or found it to be the head.
     name: int = 0
+    #: Its values that delta channels have started from.
+    seeds: dict[str, Form] | None = None
 
 
 def is_langgraphs(raw: Any) -> bool:
@@ -82,23 +88,27 @@ def slot_of(namespace: str) -> str:
     return _TASK_IDS.sub("", namespace) if namespace else ""
 
 
-def record_in(step: int, snapshot: dict[str, Any]) -> Record:
-    """The record that left the snapshot as it is. It shares no container with that."""
+def record_in(step: int, snapshot: dict[str, Any], size: int, *, with_body: bool = False) -> Record:
+    """The record that left the snapshot as it is. It shares no container with that.
+
+    `size` is that of its frame.
+    """
     kind, namespace = snapshot["kind"], snapshot["namespace"]
-    if kind != "checkpoint":
-        content = engine.materialize(snapshot["content"])
-        return Record(step, snapshot["newest"], kind, namespace, snapshot["id"], content)
-    body = snapshot["slots"][slot_of(namespace)]["body"]
-    return Record(
-        *(step, snapshot["newest"], kind, namespace, snapshot["id"], None),
-        *(body["parent"], body["run"], tuple(body["values"])),
-    )
+    content = content_in(snapshot) if with_body or kind != "checkpoint" else None
+    size += _RECORD_BYTES
+    record = Record(step, snapshot["newest"], kind, namespace, snapshot["id"], content, size)
+    if kind == "checkpoint":
+        _outline(record, snapshot["slots"][slot_of(namespace)]["body"])
+    return record
 
 
-def body_in(snapshot: dict[str, Any], namespace: str) -> Body:
-    """A copy of the checkpoint that was last put in the namespace's slot."""
-    body: Body = engine.materialize(snapshot["slots"][slot_of(namespace)]["body"])
-    return body
+def content_in(snapshot: dict[str, Any]) -> Any:
+    """A copy of the content of the snapshot's last event."""
+    kind, namespace, content = snapshot["kind"], snapshot["namespace"], snapshot["content"]
+    if kind == "checkpoint":
+        content = snapshot["slots"][slot_of(namespace)]["body"]
+    event = Event(kind, namespace, "", engine.materialize(content))
+    return _changing_forms(resolved, event, snapshot)
 
 
 class Scribe:
@@ -131,8 +141,8 @@ class Scribe:
         return snapshot
 
     @property
-    def head(self) -> int:
-        return self._tracker.head
+    def labels(self) -> Labels:
+        return dict(self._tracker.snapshot.get("labels", ()))
 
     @property
     def size(self) -> int:
@@ -142,6 +152,11 @@ class Scribe:
     def status(self) -> str:
         return status_of(self._tracker.snapshot)
 
+    def label(self, labels: Labels) -> None:
+        """They go with the next frame."""
+        if labels:
+            self._tracker.snapshot["labels"] = dict(labels)
+
     def write(self, event: Event) -> tuple[bytes, Record]:
         """After a failure it must not be used again."""
         kind, namespace, id_, content = event
@@ -149,23 +164,24 @@ class Scribe:
         newest = snapshot["newest"] = max(snapshot["newest"], id_)
         snapshot["kind"], snapshot["namespace"], snapshot["id"] = kind, namespace, id_
         snapshot["namespaces"].setdefault(namespace, step)
-        record = Record(step, newest, kind, namespace, id_, content)
+        record = Record(step, newest, kind, namespace, id_, content, _RECORD_BYTES)
+        stored = _changing_forms(shared, event, snapshot)
         if kind == "checkpoint":
             snapshot["content"] = None
-            _fill_slot(snapshot, event, step)
-            record.parent, record.run = content["parent"], content["run"]
-            record.channels = tuple(content["values"])
+            _fill_slot(snapshot, namespace, id_, stored, step)
+            _outline(record, content)
         else:
-            snapshot["content"] = content
-        frame = self._frame(step)
+            snapshot["content"] = stored
+        frame = self._frame(record)
         self.step, record.name = step, self._tracker.head
         return frame, record
 
-    def _frame(self, step: int) -> bytes:
-        tracker = self._tracker
+    def _frame(self, record: Record) -> bytes:
+        tracker, step = self._tracker, record.step
         if not tracker.size:
             return tracker.record(step)
         changes = tracker.changes()
+        record.size += len(changes)
         self._cost += len(changes) + _FRAME_COST
         if self._cost <= _CHAIN_FACTOR * tracker.size + _CHAIN_SLACK:
             return tracker.amend(Kind.DELTA, step, (changes,))
@@ -173,13 +189,38 @@ class Scribe:
         return tracker.whole(step, tracker.raw())
 
 
-def _fill_slot(snapshot: dict[str, Any], event: Event, step: int) -> None:
+def _outline(record: Record, body: Body) -> None:
+    record.parent, record.run, record.channels = body["parent"], body["run"], tuple(body["values"])
+
+
+def _changing_forms(
+    change: Callable[[Form, Mapping[str, Form]], Form], event: Event, snapshot: dict[str, Any]
+) -> Any:
+    """The event's content, with `change` applied to all but the lists that others refer to."""
+    kind, namespace, _, content = event
+    if kind == "checkpoint" and not slot_of(namespace):
+        values = content["values"]
+        changed = {
+            c: form if form[0] == "list" else change(form, values) for c, form in values.items()
+        }
+        return content | {"values": changed}
+    if kind == "past" or (root := snapshot["slots"].get("")) is None:
+        return content
+    channels = root["body"]["values"]
+    if kind == "checkpoint":
+        changed = {c: change(form, channels) for c, form in content["values"].items()}
+        return content | {"values": changed}
+    task, path, writes = content
+    return [task, path, [[index, c, change(form, channels)] for index, c, form in writes]]
+
+
+def _fill_slot(snapshot: dict[str, Any], namespace: str, id_: str, body: Body, step: int) -> None:
     slots = snapshot["slots"]
-    slots[slot_of(event.namespace)] = {"step": step, "body": event.content}
+    slots[slot_of(namespace)] = {"step": step, "body": body}
     if len(slots) > _MAX_SLOTS:
-        del slots[min(slots, key=lambda slot: slots[slot]["step"])]
-    if not event.namespace and event.id >= snapshot.get("latest", ""):
-        snapshot["latest"], snapshot["frontier"] = event.id, _frontier_of(event.content)
+        del slots[min(filter(None, slots), key=lambda slot: slots[slot]["step"])]
+    if not namespace and id_ >= snapshot.get("latest", ""):
+        snapshot["latest"], snapshot["frontier"] = id_, _frontier_of(body)
 
 
 def _frontier_of(body: Body) -> list[str]:

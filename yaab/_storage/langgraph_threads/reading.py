@@ -1,14 +1,16 @@
 """Gathers a thread's records into checkpoints, going back no further than it must."""
 
 from bisect import insort
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
 from ..._stores import Store
+from ..._thread.labels import Labels
 from ...exceptions import CorruptCheckpointError
 from ..loading import damage_in, newest, replay
 from ..records import RecordReader, ThreadGone
-from .layout import Body, Form, Past, Record, body_in, is_langgraphs, record_in
+from .layout import Body, Past, Record, content_in, is_langgraphs, record_in
+from .sharing import Form
 
 #: The bodies of this many records are loaded together. All of a chain's might not fit in memory.
 _WINDOW: Final = 64
@@ -61,9 +63,14 @@ class View:
     Its methods raise ThreadGone if they need older ones, and the thread has since been rewritten.
     """
 
-    def __init__(self, store: Store, origin: Origin, tail: Sequence[Record]) -> None:
+    def __init__(
+        self, store: Store, origin: Origin, tail: Sequence[Record], labels: Labels
+    ) -> None:
         self.origin = origin
-        self.tail = tail
+        self.labels = labels
+        #: The records that the last search has gone through, newest first.
+        self.passed: list[Record] = []
+        self._tail = tail
         self._store = store
         self._frames = RecordReader(store, origin.thread_id)
         self._bodies: dict[int, Body] = {}
@@ -131,17 +138,24 @@ class View:
                 if channel in unseeded:
                     unseeded[channel]["writes"].append([task, form])
             for channel in unseeded.keys() & found.record.channels:
-                unseeded.pop(channel)["seed"] = self.body(found)["values"][channel]
+                unseeded.pop(channel)["seed"] = self._seed(found, found.record, channel)
         for each in past.values():
             each["writes"].reverse()
         return past
 
+    def _seed(self, found: Found, record: Record, channel: str) -> Form:
+        if channel not in (seeds := record.seeds or {}):
+            seeds = record.seeds = seeds | {channel: self.body(found)["values"][channel]}
+        return seeds[channel]
+
     def _backwards(self, first: int) -> Iterator[Record]:
-        records = self.tail
+        records, self.passed = self._tail, []
+        passed = self.passed
         while records:
             for record in reversed(records):
                 if record.step < first:
                     return
+                passed.append(record)
                 yield record
             if records[0].step == first:
                 return
@@ -149,34 +163,35 @@ class View:
 
     def _records_up_to(self, last: int) -> list[Record]:
         records: list[Record] = []
-        self._replay(last, lambda step, raw: records.append(record_in(step, raw)))
+        self._replay(last, lambda step, raw, size: records.append(record_in(step, raw, size)))
         return records
 
     def _load_window(self, wanted: int) -> None:
         start = wanted - wanted % _WINDOW
         bodies = self._bodies = {}
 
-        def keep(step: int, raw: Any) -> None:
+        def keep(step: int, raw: Any, size: int) -> None:
             if step >= start and raw["kind"] == "checkpoint":
-                bodies[step] = body_in(raw, raw["namespace"])
+                bodies[step] = content_in(raw)
 
-        last = min(start + _WINDOW - 1, self.tail[-1].step)
+        last = min(start + _WINDOW - 1, self._tail[-1].step)
         while last >= wanted:
             last -= self._replay(last, keep)
 
-    def _replay(self, last: int, visit: Any) -> int:
+    def _replay(self, last: int, visit: Callable[[int, Any, int], None]) -> int:
         """Visits the records of the chain that ends at step `last`, and returns how many."""
         thread_id, epoch = self.origin[:2]
 
         def visit_ours(step: int, raw: Any) -> None:
             if not is_langgraphs(raw) or raw.get("epoch") != epoch:
                 raise self._why_missing()
-            visit(step, raw)
+            visit(step, raw, next(sizes))
 
         try:
             chain = self._frames.chain(last + self.origin.offset)
         except CorruptCheckpointError:
             chain = []
+        sizes = map(len, chain)
         if not chain or replay(thread_id, (chain, 0, 0, 0), visit_ours).step != last:
             raise self._why_missing()
         return len(chain)

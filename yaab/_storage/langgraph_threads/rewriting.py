@@ -17,7 +17,8 @@ from ..loading import moment_at, replay
 from ..records import RecordReader, ThreadGone
 from .layout import Event, Past, Scribe
 from .reading import Found, View
-from .threads import Threads, Tip
+from .threads import Threads
+from .tip import Tip
 
 #: LangGraph's own channels, none of which is a delta channel.
 _BUILT_IN: Final = ("__", "branch:", "join:")
@@ -26,10 +27,12 @@ _Key = tuple[str, str | None]
 
 
 def copy(threads: Threads, source: str, target: str) -> None:
-    """Adds all of one thread's checkpoints and writes to another."""
+    """Adds all of one thread's checkpoints, writes and labels to another."""
 
     def attempt(view: View) -> bool:
         scribe = threads.load(target).scribe
+        if view.labels:
+            scribe.label(threads.storage.labels.add(target, view.labels) or view.labels)
         frames = [scribe.write(event)[0] for event in _events(view, list(view.everything()), ())]
         return not frames or threads.append_all(target, frames, scribe)
 
@@ -81,7 +84,7 @@ def _remove(
     while True:
         if (tip := threads.load(thread_id)).stored is None:
             return False
-        view = View(threads.storage.store, tip.origin, list(tip.tail))
+        view = tip.view()
         with suppress(ThreadGone):
             everything = list(view.everything())
             removed = set(choose(view, [found for found in everything if found.record]))
@@ -98,6 +101,7 @@ def replace(threads: Threads, tip: Tip, events: Iterable[Event]) -> bool:
     """Makes them all that the thread holds, in one commit. False if it has moved since `tip`."""
     thread_id, stored = tip.origin.thread_id, tip.stored
     scribe = Scribe(thread_id, stored, afresh=True)
+    scribe.label(tip.scribe.labels)
     frames = [scribe.write(event)[0] for event in events]
     if not frames:
         is_done = stored is None or threads.storage.delete(thread_id, stored.head)

@@ -7,116 +7,38 @@ them, and each is made again after a load. Storing an event twice changes nothin
 
 import os
 import threading
-from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, Final, TypeVar
+from dataclasses import dataclass
+from typing import Final, TypeVar
 
 from ..._needs import Work
+from ..._thread.labels import Labels, with_added
 from ...exceptions import CorruptCheckpointError, ThreadBusyError
-from ..frames import stamp_of
 from ..journal import Journal
-from ..loading import Checkpoint, newest
+from ..listing import labels_for_row
 from ..records import ThreadGone
 from ..storage import Storage
-from .layout import (
-    GRAPH,
-    Body,
-    Event,
-    Record,
-    Scribe,
-    body_in,
-    check_snapshot,
-    is_langgraphs,
-    record_in,
-    slot_of,
-)
-from .reading import Origin, View
+from .layout import GRAPH, Body, Event, Past, Scribe, is_langgraphs
+from .reading import View
+from .tip import Tip
 
 T = TypeVar("T")
 
-_TAIL_RECORDS: Final = 32
-_MAX_REMEMBERED_BYTES: Final = 64 << 20
-#: About what a remembered thread takes besides its data.
-_OVERHEAD_BYTES: Final = 16 << 10
+_MAX_REMEMBERED_BYTES: Final = 128 << 20
 _PAGE: Final = 500
 
 
-class Tip:
-    """The end of a thread's chain, with the frames that are on their way."""
-
-    def __init__(self, storage: Storage, thread_id: str) -> None:
-        self.tail: deque[Record] = deque(maxlen=_TAIL_RECORDS)
-        segment = storage.store.read(thread_id)
-        is_ours = segment is not None and segment[2] and segment[0]
-        last = stamp_of(thread_id, segment[0][-1]).step if segment and is_ours else 0
-
-        def keep(step: int, raw: Any) -> None:
-            if step > last - _TAIL_RECORDS and is_langgraphs(raw) and step >= raw["since"]:
-                self.tail.append(record_in(step, raw))
-
-        stored = newest(thread_id, segment, keep)
-        #: By slot, the record whose body is at hand.
-        self._filled: dict[str, Record] = {}
-        offset = 1
-        if stored is not None and segment is not None:
-            check_snapshot(stored)
-            self._fill_bodies(stored)
-            self.tail[-1].name = stored.head
-            offset = segment[1] + len(segment[0]) - 1 - stored.step
-        #: As it was loaded, without its snapshot.
-        self.stored = stored and stored._replace(raw=None)
-        self.scribe = Scribe(thread_id, stored)
-        snapshot = self.scribe.snapshot
-        self._namespaces: dict[str, int] = dict(snapshot["namespaces"])
-        self.origin = Origin(
-            thread_id, snapshot["epoch"], snapshot["since"], offset, self._namespaces
-        )
-        #: Open while any of `writers` waits for a commit.
-        self.journal: Journal | None = None
-        self.writers = 0
-        #: What it counts for among the remembered threads.
-        self.weight = 0
-        self._frame_sizes: deque[int] = deque(maxlen=_TAIL_RECORDS)
-
-    def size(self) -> int:
-        return self.scribe.size + sum(self._frame_sizes) + _OVERHEAD_BYTES
-
-    def write(self, event: Event) -> bytes:
-        frame, record = self.scribe.write(event)
-        self._namespaces.setdefault(record.namespace, record.step)
-        if record.kind == "checkpoint":
-            if superseded := self._filled.get(slot := slot_of(record.namespace)):
-                superseded.content = None
-            self._filled[slot] = record
-        if len(self.tail) == _TAIL_RECORDS and self.tail[0].kind == "checkpoint":
-            self._forget_body(self.tail[0])
-        self.tail.append(record)
-        self._frame_sizes.append(len(frame))
-        return frame
-
-    def body_of(self, namespace: str, id_: str) -> Body | None:
-        record = self._filled.get(slot_of(namespace))
-        is_it = record is not None and (record.namespace, record.id) == (namespace, id_)
-        return record.content if record and is_it else None
-
-    def tail_up_to(self, head: int) -> list[Record] | None:
-        """None if the store's head is nothing that this knows."""
-        tail = list(self.tail)
-        while tail and tail[-1].name != head:
-            tail.pop()
-        return tail if tail or (not head and self.stored is None and not self.tail) else None
-
-    def _forget_body(self, record: Record) -> None:
-        if self._filled.get(slot := slot_of(record.namespace)) is record:
-            del self._filled[slot]
-
-    def _fill_bodies(self, stored: Checkpoint) -> None:
-        slots = {each["step"]: slot for slot, each in stored.raw["slots"].items()}
-        for record in self.tail:
-            if record.step in slots:
-                record.content = body_in(stored.raw, record.namespace)
-                self._filled[slots[record.step]] = record
+@dataclass(slots=True)
+class _Remembered:
+    thread_id: str
+    tip: Tip
+    #: What it counts for among the remembered threads.
+    weight: int = 0
+    #: Open while any of `writers` waits for a commit.
+    journal: Journal | None = None
+    writers: int = 0
 
 
 class Threads:
@@ -125,7 +47,7 @@ class Threads:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
         self.pid = os.getpid()
-        self._tips: OrderedDict[str, Tip] = OrderedDict()
+        self._known: OrderedDict[str, _Remembered] = OrderedDict()
         self._weight = 0
         #: Nothing waits for a database while it is held.
         self._lock = threading.RLock()
@@ -134,48 +56,56 @@ class Threads:
             self._lock if storage.journal("", "sync").is_in_memory else nullcontext()
         )
 
-    def add(self, thread_id: str, event: Event) -> Work[None]:
-        """Ends once the event is durable."""
+    def add(self, thread_id: str, event: Event, labels: Labels) -> Work[None]:
+        """Ends once the event is durable. The thread gets those of `labels` that it lacks."""
         while True:
-            tip: Tip = self._tips.get(thread_id) or (
+            known: _Remembered = self._known.get(thread_id) or (
                 yield self.storage.calling(self._remembered_or_loaded, thread_id)
             )
-            journal = None
+            scribe, journal = known.tip.scribe, None
+            is_new, added = scribe.step < 0, None
+            if labels and not labels.items() <= scribe.labels.items():
+                # An older thread's row gets them first, so that they find all of its data.
+                index = self.storage.labels
+                added = (
+                    labels if is_new else (yield self.storage.calling(index.add, thread_id, labels))
+                )
+                if added is None:
+                    self._forget(known)
             try:
                 with self._lock:
-                    if self._tips.get(thread_id) is tip:
-                        journal = self._join(tip)
-                        self._write(tip, journal, event)
-                if journal is not None:
-                    if (commit := journal.flush()) is not None:
-                        yield commit
-                    return
+                    is_overtaken = added is not None and is_new and scribe.step >= 0
+                    if self._known.get(thread_id) is not known or is_overtaken:
+                        continue
+                    journal = self._join(known)
+                    self._write(known, journal, event, added)
+                if (commit := journal.flush()) is not None:
+                    yield commit
+                return
             except BaseException as error:
-                self._forget(tip)
+                self._forget(known)
                 if not isinstance(error, ThreadBusyError):
                     raise
             finally:
                 if journal is not None:
-                    self._leave(tip, journal)
+                    self._leave(known, journal)
 
     def body_at_hand(self, thread_id: str, namespace: str, id_: str | None) -> Body | None:
         """A checkpoint's body, if that takes no reading."""
-        tip = self._tips.get(thread_id)
-        return tip.body_of(namespace, id_) if tip and id_ else None
+        known = self._known.get(thread_id)
+        return known.tip.body_of(namespace, id_) if known and id_ else None
 
     def view(self, thread_id: str) -> View:
         """The thread as the store has it now. An unknown one has no checkpoints."""
-        store = self.storage.store
         with self._between_rewrites:
-            if (tip := self._tips.get(thread_id)) is not None:
-                _, _, head, _ = store.read(thread_id, 0) or ([], 0, 0, 0)
+            if (known := self._known.get(thread_id)) is not None:
+                _, _, head, _ = self.storage.store.read(thread_id, 0) or ([], 0, 0, 0)
                 with self._lock:
-                    tail = tip.tail_up_to(head)
-                if tail is not None:
-                    return View(store, tip.origin, tail)
-            loaded = self.load(thread_id)
-        view = View(store, loaded.origin, list(loaded.tail))
-        self._remember(loaded, instead_of=tip)
+                    if (view := known.tip.view_at(head)) is not None:
+                        return view
+            tip = self.load(thread_id)
+        view = tip.view()
+        self._remember(tip, instead_of=known)
         return view
 
     def reading(self, thread_id: str, read: Callable[[View], T]) -> T:
@@ -186,15 +116,27 @@ class Threads:
             except ThreadGone:
                 continue
 
+    def past(
+        self, thread_id: str, namespace: str, id_: str | None, channels: Iterable[str]
+    ) -> Past:
+        """As `View.past`. The records that it takes are remembered for the next call."""
+        past, view = self.reading(thread_id, lambda v: (v.past(namespace, id_, channels), v))
+        with self._lock:
+            if (known := self._known.get(thread_id)) and known.tip.origin is view.origin:
+                known.tip.keep_back_to(view.passed)
+                self._weigh(known)
+        return past
+
     def load(self, thread_id: str) -> Tip:
         """A tip that is the caller's own."""
         with self._between_rewrites:
-            return Tip(self.storage, thread_id)
+            return Tip(self.storage.store, thread_id)
 
     def append_all(self, thread_id: str, frames: list[bytes], scribe: Scribe) -> bool:
         """All or none. False if the thread has moved since `scribe` began."""
+        status, labels = scribe.status, labels_for_row(scribe.snapshot)
         with self._between_rewrites:
-            return self.storage.append_all(thread_id, frames, scribe.status, scribe.step, GRAPH)
+            return self.storage.append_all(thread_id, frames, status, scribe.step, GRAPH, labels)
 
     def delete(self, thread_id: str) -> None:
         """Raises if it is not LangGraph's. A damaged one is deleted."""
@@ -204,8 +146,8 @@ class Threads:
         self.forget(thread_id)
 
     def forget(self, thread_id: str) -> None:
-        if (tip := self._tips.get(thread_id)) is not None:
-            self._forget(tip)
+        if (known := self._known.get(thread_id)) is not None:
+            self._forget(known)
 
     def ids(self) -> Iterator[tuple[str, str]]:
         """Every LangGraph thread's id, and the highest id of its checkpoints."""
@@ -217,56 +159,64 @@ class Threads:
                 if (stored := self.storage.load(thread_id)) and is_langgraphs(stored.raw):
                     yield thread_id, stored.raw["newest"]
 
-    def _remembered_or_loaded(self, thread_id: str) -> Tip:
-        return self._tips.get(thread_id) or self._remember(self.load(thread_id), instead_of=None)
+    def _remembered_or_loaded(self, thread_id: str) -> _Remembered:
+        return self._known.get(thread_id) or self._remember(self.load(thread_id), instead_of=None)
 
-    def _remember(self, tip: Tip, instead_of: Tip | None) -> Tip:
-        """Returns the one that is remembered, which another caller may have loaded meanwhile."""
+    def _remember(self, tip: Tip, instead_of: _Remembered | None) -> _Remembered:
+        """Another caller may have loaded the thread meanwhile. Then that tip stays."""
+        thread_id = tip.origin.thread_id
         with self._lock:
             if instead_of is not None:
                 self._forget(instead_of)
-            tip = self._tips.setdefault(tip.origin.thread_id, tip)
-            self._weigh(tip)
-            return tip
+            known = self._known.setdefault(thread_id, _Remembered(thread_id, tip))
+            self._weigh(known)
+            return known
 
-    def _weigh(self, tip: Tip) -> None:
-        tips, size = self._tips, tip.size()
-        self._weight += size - tip.weight
-        tip.weight = size
-        tips.move_to_end(tip.origin.thread_id)
+    def _weigh(self, known: _Remembered) -> None:
+        size = known.tip.size
+        self._weight += size - known.weight
+        known.weight = size
+        self._known.move_to_end(known.thread_id)
         while self._weight > _MAX_REMEMBERED_BYTES:
-            if (oldest := next(iter(tips.values()))) is tip or oldest.writers:
+            if (oldest := next(iter(self._known.values()))) is known or oldest.writers:
                 break
             self._forget(oldest)
 
-    def _forget(self, tip: Tip) -> None:
+    def _forget(self, known: _Remembered) -> None:
         with self._lock:
-            if self._tips.get(tip.origin.thread_id) is tip:
-                del self._tips[tip.origin.thread_id]
-                self._weight -= tip.weight
+            if self._known.get(known.thread_id) is known:
+                del self._known[known.thread_id]
+                self._weight -= known.weight
 
-    def _write(self, tip: Tip, journal: Journal, event: Event) -> None:
+    def _write(
+        self, known: _Remembered, journal: Journal, event: Event, labels: Labels | None
+    ) -> None:
+        scribe = known.tip.scribe
         try:
-            journal.add(tip.write(event), tip.scribe.status, tip.scribe.step)
+            if labels is not None:
+                scribe.label(with_added(known.thread_id, scribe.labels, labels))
+                journal.label(scribe.snapshot)
+            frame = known.tip.write(event)
+            self._weigh(known)
+            journal.add(frame, scribe.status, scribe.step)
         except BaseException:
-            self._forget(tip)  # Before the next writer gets the lock.
+            self._forget(known)  # Before the next writer gets the lock.
             raise
-        self._weigh(tip)
 
-    def _join(self, tip: Tip) -> Journal:
-        if tip.journal is None:
-            journal = self.storage.journal(tip.origin.thread_id, "sync")
+    def _join(self, known: _Remembered) -> Journal:
+        if known.journal is None:
+            journal = self.storage.journal(known.thread_id, "sync")
             journal.begin(GRAPH, None)
-            tip.journal = journal
-        tip.writers += 1
-        return tip.journal
+            known.journal = journal
+        known.writers += 1
+        return known.journal
 
-    def _leave(self, tip: Tip, journal: Journal) -> None:
+    def _leave(self, known: _Remembered, journal: Journal) -> None:
         with self._lock:
-            tip.writers -= 1
-            if tip.writers:
+            known.writers -= 1
+            if known.writers:
                 return
-            tip.journal = None
+            known.journal = None
         journal.close()
 
 
