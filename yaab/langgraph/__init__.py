@@ -12,6 +12,7 @@ if find_spec("langgraph") is None or find_spec("langgraph.pregel") is None:
         name="langgraph",
     )
 
+from .importing import Imported, aimport_threads, import_threads
 from .saver import LangGraphSaver
 
-__all__ = ["LangGraphSaver"]
+__all__ = ["Imported", "LangGraphSaver", "aimport_threads", "import_threads"]
