@@ -13,7 +13,7 @@ from yaab._values import modules
 #: What `--quick` leaves out of this folder. It runs everything else, so new tests join it.
 SLOW = {
     *("cli", "fuzz", "memory", "migrations", "operating", "packaging", "postgres", "redis"),
-    *("retries", "safety", "savers", "signals", "torture"),
+    *("langgraph_node", "retries", "safety", "savers", "signals", "torture"),
     *("test_benchmarks.py", "test_docs.py", "test_examples.py"),
 }
 

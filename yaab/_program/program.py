@@ -11,6 +11,7 @@ from .callables import is_runnable
 from .channels import Channels
 from .commands import START
 from .definition import Definition
+from .guests import Guest
 from .nodes import Node
 from .roster import Roster
 from .topology import Topology
@@ -40,6 +41,9 @@ class Program(Channels):
     ) -> None:
         super().__init__(graph, engine)
         self.subgraphs = subgraphs
+        self.guests = {name: body for name, body in graph.nodes.items() if isinstance(body, Guest)}
+        for node, guest in self.guests.items():
+            guest.check(self, node)
         self.name = name
         self.multi_turn = multi_turn
         self.is_inline = is_inline

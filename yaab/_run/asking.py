@@ -19,7 +19,7 @@ log = logging.getLogger("yaab.graph")
 class Questions:
     """Those of one attempt of the task `task`. Any OS thread may ask."""
 
-    __slots__ = ("_asked", "_node", "_refused", "_scope", "_task", "_unclaimed", "new")
+    __slots__ = ("_asked", "_last", "_node", "_refused", "_scope", "_task", "_unclaimed", "new")
 
     def __init__(self, scope: Scope, node: Node, task: str) -> None:
         self._scope, self._node, self._task = scope, node, task
@@ -47,10 +47,16 @@ class Questions:
             if (at := self._match(value, key, position, is_typed=expects is not None)) is None:
                 self.new.append((self._wait_for(value, key, position, expects), term))
                 return UNSET
-            wait = self._unclaimed.pop(at)
+            wait, self._last = self._unclaimed.pop(at), at
         if "is_timed_out" in wait:
             return TIMED_OUT
         return self._take(at, wait, value, expects) if "answer" in wait else UNSET
+
+    def refuse_last(self, problem: str) -> None:
+        """The answer that `ask` gave last has turned out to be of no use."""
+        question, advice = self._about(self._waits()[self._last])
+        error = InvalidAnswerError(f"the answer to {question} is not valid ({problem}){advice}")
+        self._refused[self._last] = error
 
     def leave_open(self) -> None:
         """The attempt is over, and the task waits. That is stored when the run pauses or fails."""

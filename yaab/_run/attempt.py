@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from .._needs import Work
 from .._program.nodes import Node
 from .._thread.snapshot import Wait
-from .._thread.waits import TIMED_OUT, UNSET, check_topic
+from .._thread.waits import TIMED_OUT, UNSET, check_topic, is_waiting
 from ..exceptions import Interrupt, InvalidArgumentError, SerializationError, ThreadStateError
 from .asking import Questions
 from .context import GraphContext, after_timeout
@@ -146,6 +146,14 @@ class AttemptContext(GraphContext):
             await astore_progress(self._scope.run.recorder)
         return self._recall(name)
 
+    def for_caller(self) -> GraphContext[Any]:
+        """What `current_context` gives."""
+        return self
+
+    def is_waiting(self) -> bool:
+        """After `open_waits`."""
+        return is_waiting(self._scope.progress_of(self._key))
+
     def end_plainly(self) -> bool:
         """Ends an attempt that has returned. False if there is more to do, through `end`."""
         self._has_ended = True
@@ -262,6 +270,41 @@ class AttemptContext(GraphContext):
             recorder.changing().remember(self._key, str.__str__(name), result)
 
 
+class GuestContext(AttemptContext):
+    """That of a task or a question of a guest. hosting.py makes it, and sets its attributes."""
+
+    signal: Callable[[], BaseException]
+    emitter: Callable[[Any], None]
+    #: Which try this is by the guest's own retry policy.
+    inner_attempt: int
+    has_acted = False
+
+    def emit(self, data: Any) -> None:
+        self.emitter(data)
+
+    def refuse(self, problem: str) -> NoReturn:
+        """Open the question again whose answer `interrupt` has just returned."""
+        assert self._questions is not None
+        self._questions.refuse_last(problem)
+        self._stop(None)
+
+    def close_to_corrections(self) -> None:
+        super()._may_act()
+
+    def _stop(self, shown: Any) -> NoReturn:
+        self.pause = self.pause or Interrupt(shown)
+        raise self.signal()
+
+    def _begin(self, effect: Effect) -> bool:
+        if self.pause is not None:
+            raise self.signal()
+        return super()._begin(effect)
+
+    def _may_act(self) -> None:
+        self.has_acted = True
+        super()._may_act()
+
+
 def current_context() -> GraphContext[Any]:
     """Return the GraphContext of the task that the calling code is a part of, at any depth.
 
@@ -292,5 +335,5 @@ def current_context() -> GraphContext[Any]:
             running[CONTEXT] = made
     if running[CONTEXT] is None:
         raise asyncio.CancelledError("the task that this code was started by has ended")
-    context: GraphContext[Any] = running[CONTEXT]
+    context: GraphContext[Any] = running[CONTEXT].for_caller()
     return context

@@ -32,10 +32,13 @@ def checked_answer(expects: Any, answer: Any, question: str, advice: str = "") -
     try:
         return validator_for(expects).validate_python(answer)
     except pydantic.ValidationError as error:
-        problems = "; ".join(
-            ": ".join([*filter(None, [".".join(map(str, problem["loc"]))]), problem["msg"]])
-            for problem in error.errors()[:_PROBLEMS_SHOWN]
-        )
         raise InvalidAnswerError(
-            f"the answer to {question} is not a valid {error.title} ({problems}){advice}"
+            f"the answer to {question} is not a valid {error.title} ({problems_in(error)}){advice}"
         ) from None
+
+
+def problems_in(error: "pydantic.ValidationError") -> str:
+    return "; ".join(
+        ": ".join([*filter(None, [".".join(map(str, problem["loc"]))]), problem["msg"]])
+        for problem in error.errors()[:_PROBLEMS_SHOWN]
+    )

@@ -215,11 +215,18 @@ class Progress:
                 else:
                     self._drop(key)
             for key in in_scheduled_order(kept)[:-KEPT_TASKS] if len(kept) > KEPT_TASKS else ():
-                for around in self._subgraphs_around(key):
-                    if "forgetful" not in self.tasks[around]:
-                        self._set(around, {"forgetful": True})
+                self._mark_forgetful(self._subgraphs_around(key))
                 kept.remove(key)
                 self._drop(key)
+
+    def forget_effects(self, key: str) -> None:
+        """The task has effects that are not on record, so it must never start over."""
+        self._mark_forgetful([key, *self._subgraphs_around(key)])
+
+    def _mark_forgetful(self, keys: list[str]) -> None:
+        for key in keys:
+            if "forgetful" not in self.tasks[key]:
+                self._set(key, {"forgetful": True})
 
     def _set(self, key: str, fields: TaskProgress) -> TaskProgress:
         if (task := self.tasks.get(key)) is None:

@@ -12,7 +12,6 @@ from .._program.commands import Command, Outcome, Update
 from .._program.nodes import Node
 from .._program.retry import AnyRetryPolicy, RetryPolicy
 from .._program.states import changed_keys
-from .._thread.waits import is_waiting
 from .._values import CATALOG
 from ..exceptions import (
     Interrupt,
@@ -184,7 +183,7 @@ class Task:
 
     def _is_wait_over(self) -> bool:
         """As that for a timer may be, as soon as it is opened."""
-        return self._context is not None and not is_waiting(self._scope.progress_of(self._key))
+        return self._context is not None and not self._context.is_waiting()
 
     def _leave(self) -> AttemptContext | None:
         running, self._running, self._context = self._running, None, None

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._core import encode_checkpoint
 from .._program.commands import Outcome, name_of
+from .._program.guests import Seat
 from .._program.program import Program
 from .._program.states import State
 from .._program.violations import SchemaViolation
@@ -78,6 +79,9 @@ class _Folder:
                 )
                 self.fold_finished(inner, task["graph"], key, own)
                 outcomes[index] = outcome_of(task)
+            elif "guest" in task.get("graph", ()) and (guest := program.guests.get(name_of(entry))):
+                seat = Seat(program, graph["state"], type(entry) is dict, len(frontier) > 1)
+                outcomes[index] = Outcome(guest.updates_so_far(seat, task["graph"]))
         self._fold_all(program, graph, outcomes, writes)
         if handoffs := [outcome.handoff for outcome in outcomes.values() if outcome.handoff]:
             keep_handoffs(graph, handoffs)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._program.commands import name_of
+from .._program.guests import Seat
 from .._program.messages import REMOVE_ALL_MESSAGES, add_messages, amend, as_list, id_of, is_removal
 from .._program.program import Program
 from .._program.states import State, marked
@@ -53,6 +54,16 @@ class _Graph:
         self.snapshot["state"] |= state
         for subgraph in subgraphs:
             subgraph._follow(self, edit)
+        self._tell_guests(edit)
+
+    def _tell_guests(self, edit: State) -> None:
+        """As with subgraphs, not those that work on a Send's argument."""
+        has_siblings = len(self.snapshot.get("frontier") or ()) > 1
+        seat = Seat(self.program, self.snapshot["state"], False, has_siblings)
+        for key, entry in self._scheduled() if self.program.guests else ():
+            snapshot = self.tasks[key].get("graph", {})
+            if type(entry) is str and "guest" in snapshot and entry in self.program.guests:
+                self.program.guests[entry].follow_edit(seat, snapshot, edit, entry)
 
     def _put_last(
         self, edit: State, key: str, finished: list[TaskProgress], subgraphs: list["_Graph"]
@@ -146,6 +157,7 @@ class _Graph:
         program, state = self.program, self.snapshot["state"]
         update = {key: Overwrite(program.engine.copy_value(value))}
         state |= program.folded(state, [marked(update, program.levels_of(parent.program))])
+        self._tell_guests(update)
         for inner in self._subgraphs():
             if inner._takes(self, key) and key not in inner.snapshot.get("writes", ()):
                 inner._show(self, key, state[key])

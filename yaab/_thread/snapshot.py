@@ -50,6 +50,11 @@ class SubgraphSnapshot(GraphSnapshot, total=False):
     deleted: list[str]
     #: There once it has folded a superstep in which a node handed off. That was its last.
     handoff: Handoff
+    #: Only of a guest (_run/hosting.py): what it keeps for itself, the names of the questions that
+    #: its current step has asked, and the keys of the tasks that it has stopped for.
+    guest: dict[str, Any]
+    asked: list[str]
+    waiting: list[str]
 
 
 class Wait(TypedDict, total=False):

@@ -40,6 +40,11 @@ def subgraphs_in(
     def inside(parent: Program, graph: Any, path: str, prefix: str) -> Iterator[SubgraphState]:
         for key, entry in _scheduled(graph, path):
             task, name = tasks.get(key, {}), name_of(entry)
+            if "guest" in task.get("graph", ()) and name in parent.guests:
+                with suppress(YaabError):
+                    yield SubgraphState(
+                        prefix + name, *parent.guests[name].view(parent, task["graph"])
+                    )
             if "graph" not in task or is_finished(task) or name not in parent.subgraphs:
                 continue
             inner, own = parent.subgraphs[name], task["graph"]

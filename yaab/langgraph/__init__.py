@@ -12,7 +12,8 @@ if find_spec("langgraph") is None or find_spec("langgraph.pregel") is None:
         name="langgraph",
     )
 
+from ._node.node import as_node
 from .importing import Imported, aimport_threads, import_threads
 from .saver import LangGraphSaver
 
-__all__ = ["Imported", "LangGraphSaver", "aimport_threads", "import_threads"]
+__all__ = ["Imported", "LangGraphSaver", "aimport_threads", "as_node", "import_threads"]
