@@ -5,6 +5,7 @@ import os
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -192,8 +193,8 @@ def test_a_forked_child_gets_a_loop_and_threads_of_its_own(spawn):
 
 
 class TiedToItsThread:
-    def __init__(self):
-        self._connection, self._saver = sqlite3.connect(":memory:"), MemorySaver()
+    def __init__(self, connection):
+        self._connection, self._saver = connection, MemorySaver()
 
     def put(self, *arguments):
         self._connection.execute("SELECT 1")
@@ -217,8 +218,10 @@ def test_a_checkpointer_of_ones_own_is_used_only_on_the_callers_thread(invoke, m
 
     graph = chain(a=pay, b=apay, c=siblings(x=apay, y=pay), d=(Logs("d", 1), AT_ONCE))
     graph.add_node("e", Logs("e", 9), on_error=lambda s, error: None).add_edge("d", "e")
-    app = graph.add_conditional_edges("e", lambda s: str(END)).compile(TiedToItsThread())
-    log = invoke(app, {}, thread_id="t", max_concurrency=max_concurrency).state["log"]
+    graph.add_conditional_edges("e", lambda s: str(END))
+    with closing(sqlite3.connect(":memory:")) as connection:
+        app = graph.compile(TiedToItsThread(connection))
+        log = invoke(app, {}, thread_id="t", max_concurrency=max_concurrency).state["log"]
     assert log == ["sync", "async", "tip", "async", "tip", "sync", "d"]
 
 

@@ -12,6 +12,8 @@
 static __typeof__(malloc) *next_malloc;
 static __typeof__(calloc) *next_calloc;
 static __typeof__(realloc) *next_realloc;
+static __typeof__(aligned_alloc) *next_aligned_alloc;
+static __typeof__(posix_memalign) *next_posix_memalign;
 static __typeof__(free) *next_free;
 
 /* All at once, because dlsym may itself have something to free later on. */
@@ -21,6 +23,8 @@ static void find_next(void) {
         next_malloc = dlsym(RTLD_NEXT, "malloc");
         next_calloc = dlsym(RTLD_NEXT, "calloc");
         next_realloc = dlsym(RTLD_NEXT, "realloc");
+        next_aligned_alloc = dlsym(RTLD_NEXT, "aligned_alloc");
+        next_posix_memalign = dlsym(RTLD_NEXT, "posix_memalign");
     }
 }
 
@@ -72,6 +76,19 @@ void *realloc(void *block, size_t size) {
         bytes_in_use -= old_size;
     }
     return counted(moved);
+}
+
+/* Uncounted, these two would make `free` hide a leak. They are never refused. */
+void *aligned_alloc(size_t alignment, size_t size) {
+    find_next();
+    return counted(next_aligned_alloc(alignment, size));
+}
+
+int posix_memalign(void **block, size_t alignment, size_t size) {
+    find_next();
+    int error = next_posix_memalign(block, alignment, size);
+    counted(error == 0 ? *block : NULL);
+    return error;
 }
 
 void free(void *block) {
