@@ -35,9 +35,9 @@ def losses(scores: Iterable[Score]) -> list[Score]:
 
 
 def worst_losses(scores: Sequence[Score]) -> list[Score]:
-    """A workload stands once, with the saver on which it does worst."""
-    by_title: dict[str, Score] = {}
+    """A program stands once, with the size, saver and reading on which it does worst."""
+    by_program: dict[object, Score] = {}
     for score in losses(scores):
         if score.row.label not in WORKLOADS:
-            by_title.setdefault(score.row.title, score)
-    return list(by_title.values())[:_LOSSES]
+            by_program.setdefault((score.row.case.workload, score.row.case.variant), score)
+    return list(by_program.values())[:_LOSSES]

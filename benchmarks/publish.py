@@ -45,10 +45,11 @@ def published(results: Results, checkout: Path) -> dict[Path, str]:
     scores, docs = all_scores(sections), checkout / "docs"
     workloads, losses = headlines.workloads(scores), headlines.worst_losses(scores)
     in_readme = [each for each in workloads if headlines.WORKLOADS[each.row.label]]
+    in_readme += [each for each in headlines.losses(scores)[:1] if each not in in_readme]
     machine = _machine(results.machine)
     blocks = {
         checkout / "README.md": [
-            score_table([*in_readme, *losses[:1]], BRIEF),
+            score_table(in_readme, BRIEF),
             f"{_tally(scores)} {machine}",
         ],
         docs / "benchmarks.md": [

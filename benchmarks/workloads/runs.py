@@ -63,6 +63,8 @@ async def crowd(trial: Trial) -> Checks:
 def chain(trial: Trial) -> None:
     nodes = dict.fromkeys(["first", "second", "third"], increment)
     app = sequence(trial.library, nodes, {"step": "last_value"})
+    for thread in _uncounted(trial):
+        app.invoke({"step": 0}, thread)
     threads = new_threads(trial.size)
     with trial.meter.timing(trial.size):
         states = [app.invoke({"step": 0}, thread) for thread in threads]
@@ -80,6 +82,8 @@ def build(trial: Trial) -> None:
 async def async_chain(trial: Trial) -> Checks:
     nodes = dict.fromkeys(["first", "second", "third"], trial.library.async_node(increment))
     app = sequence(trial.library, nodes, {"step": "last_value"})
+    for thread in _uncounted(trial):
+        await app.ainvoke({"step": 0}, thread)
     threads = new_threads(trial.size)
     with trial.meter.timing(trial.size):
         states = [await app.ainvoke({"step": 0}, thread) for thread in threads]
@@ -214,6 +218,9 @@ def pause_and_resume(trial: Trial) -> None:
     ask = trial.library.asking_node("Send it?", "answer")
     nodes = {"draft": increment, "approve": ask, "send": increment}
     app = sequence(trial.library, nodes, {"step": "last_value", "answer": "last_value"})
+    for thread in _uncounted(trial):
+        app.invoke({"step": 0}, thread)
+        app.resume("yes", thread)
     threads = new_threads(trial.size)
     with trial.meter.timing(trial.size):
         paused = [app.invoke({"step": 0}, thread) for thread in threads]
@@ -221,6 +228,11 @@ def pause_and_resume(trial: Trial) -> None:
     expect("the paused states", paused, [{"step": 1}] * trial.size)
     for thread, state in zip(threads, states, strict=True):
         trial.verify(app, thread, state, {"step": 2, "answer": "yes"}, steps=3)
+
+
+def _uncounted(trial: Trial) -> list[str]:
+    """A thread to run before round trips are counted, as a connection's first takes a few more."""
+    return new_threads(1 if trial.meter.traffic else 0)
 
 
 async def _call_beside(trial: Trial, app: App, floor: App) -> Checks:
