@@ -9,6 +9,7 @@ from benchmarks.scores import Score
 
 _LOSSES = 3
 _TURN = "a turn of a tool-calling chat at 1,000 messages"
+_ON_OUR_SAVER = "LangGraph on our saver"
 
 #: Each row's label, and whether the README has it too.
 WORKLOADS = {
@@ -16,6 +17,8 @@ WORKLOADS = {
     f"{_TURN} (Postgres)": False,
     f"{_TURN}, 2 ms away (Postgres)": True,
     "a whole tool-calling chat of 600 messages: bytes stored (SQLite)": False,
+    f"{_ON_OUR_SAVER}: a turn at 600 messages (Postgres)": True,
+    f"{_ON_OUR_SAVER}: a chat of 600 messages: bytes stored (SQLite)": True,
     "pause and resume (Postgres)": False,
     "200 concurrent `ainvoke` of 10 steps (Postgres)": True,
     "1,000 `Send` items (SQLite)": False,

@@ -12,6 +12,7 @@ from benchmarks.cases import GENERAL, Case, Peers, Row, Target
 from benchmarks.contenders import (
     BURR,
     DBOS,
+    DELTAS_ON_OUR_SAVER,
     GRAPH_PEERS,
     LANGGRAPH,
     LANGGRAPH_DELTA,
@@ -21,6 +22,7 @@ from benchmarks.contenders import (
     LITGRAPH,
     MSGSPEC,
     NEOGRAPH,
+    ON_OUR_SAVER,
     OURS_WITH_LANGCHAIN,
     PYDANTIC_GRAPH,
     UPSTREAM,
@@ -32,7 +34,7 @@ from benchmarks.network import ROUND_TRIP_SECONDS
 from benchmarks.payloads import MESSAGE_BYTES
 from benchmarks.shapes import SHAPES
 from benchmarks.stores import StoreKind
-from benchmarks.trial import SyncWorkload
+from benchmarks.trial import AsyncWorkload, SyncWorkload
 from benchmarks.workloads import chats, processes, runs, threads, values, workflows
 from benchmarks.workloads.graphs import WINDOW
 
@@ -101,6 +103,32 @@ def _chat_turns() -> Iterator[Row]:
     yield from _whole_chat("a whole tool-calling chat of 600 messages", case)
 
 
+def _langgraph_on_our_savers() -> Iterator[Row]:
+    """The peer is the same program on LangGraph's own saver."""
+
+    def case(workload: SyncWorkload | AsyncWorkload, store: StoreKind, **options: Any) -> Case:
+        usual = Case(workload, store, 600, (LANGGRAPH,), cap=30, ours=ON_OUR_SAVER)
+        return replace(usual, **options)
+
+    on_ours = "LangGraph on our saver"
+    title = f"{on_ours}: a turn at 600 messages"
+    for store in (SQLITE, POSTGRES, REDIS):
+        targets = () if store is REDIS else (Target(2, (LANGGRAPH,)),)
+        yield Row(title, case(chats.turns, store), targets, _PER_TURN)
+    deltas = case(chats.turns, POSTGRES, peers=(LANGGRAPH_DELTA,), ours=DELTAS_ON_OUR_SAVER)
+    yield Row(f"{title}, with `DeltaChannel`", deltas, unit=_PER_TURN)
+    for store in (SQLITE, POSTGRES):
+        whole = case(chats.whole_chat, store, once=True)
+        yield from _whole_chat(f"{on_ours}: a chat of 600 messages", whole, Target(30, whole.peers))
+    peers = (LANGGRAPH, LANGGRAPH_POOL)
+    title, targets = f"{on_ours}: {chats.CONCURRENT_CHATS}", (Target(2, peers, floor=1.3),)
+    crowd = case(chats.concurrent_turns, POSTGRES, peers=peers, size=4, small_size=4)
+    yield Row(f"{title} concurrent first turns", crowd, targets, _PER_TURN)
+    # On one connection LangGraph is slower still, and would add half a minute to a run.
+    crowd = replace(crowd, peers=(LANGGRAPH_POOL,), size=600, small_size=8, once=True)
+    yield Row(f"{title} concurrent turns at 600 messages", crowd, targets, _PER_TURN)
+
+
 def _over_a_network() -> Iterator[Row]:
     def rows(what: str, case: Case, unit: str, trips: int = 0, floor: float = 0) -> Iterator[Row]:
         case, title = replace(case, network=True), f"{what}, {_AWAY}"
@@ -126,7 +154,7 @@ def _over_a_network() -> Iterator[Row]:
         case = Case(threads.load_after_pruning, store, 9000, (), once=True)
         yield from rows("`get_state` of an old step after `prune`", case, _PER_CALL, trips=3)
     peers = (UPSTREAM, LANGGRAPH_POOL, NEOGRAPH)
-    case = Case(runs.concurrent_counters, POSTGRES, 200, peers, 5, cap=6, network=True)
+    case = Case(runs.concurrent_counters, POSTGRES, 200, peers, 5, cap=3, network=True)
     yield Row(f"200 concurrent `ainvoke` of {runs.CONCURRENT_STEPS} steps, {_AWAY}", case)
 
 
@@ -341,6 +369,7 @@ def _processes() -> Iterator[Row]:
 
 SECTIONS = {
     "Chat turns": tuple(_chat_turns()),
+    "LangGraph on our savers": tuple(_langgraph_on_our_savers()),
     "Over a network": tuple(_over_a_network()),
     "Runs": tuple(_runs()),
     "Runs at ten times the size": tuple(_large_runs()),

@@ -25,9 +25,9 @@ from benchmarks.trial import Trial
 from benchmarks.workloads.threads import PUTS
 
 _USUAL_REPEATS, _MOST_REPEATS = 3, 21
-_ENOUGH_SECONDS = 0.4
+_ENOUGH_SECONDS = 0.25
 # No repeat starts after this long. A peer that needs more is too far behind for noise to matter.
-_OUR_PATIENCE_SECONDS, _PEER_PATIENCE_SECONDS = 1.5, 0.8
+_OUR_PATIENCE_SECONDS, _PEER_PATIENCE_SECONDS = 1.0, 0.5
 
 
 def main(job_json: str) -> None:

@@ -1,6 +1,5 @@
 """LangGraph's own loop on our savers, and on a saver that does nothing as its floor."""
 
-import pkgutil
 from copy import copy
 from typing import Any, Self
 
@@ -8,6 +7,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from benchmarks.libraries import Setup, lang_graph
 from benchmarks.libraries.yaab_graph import open_saver
+from yaab.langgraph import LangGraphSaver
 
 
 class IdleSaver(BaseCheckpointSaver[int]):
@@ -45,7 +45,7 @@ class LangGraph(lang_graph.LangGraph):
         return f"LangGraph on LangGraphSaver, {super().describe()}"
 
     def open_saver(self, setup: Setup) -> Any:
-        return pkgutil.resolve_name("yaab.langgraph:LangGraphSaver")(open_saver(setup))
+        return LangGraphSaver(open_saver(setup))
 
     def with_idle_saver(self) -> Self | None:
         idle = copy(self)

@@ -82,8 +82,7 @@ async def concurrent_turns(trial: Trial) -> Checks:
             return _answer(await app.ainvoke(inputs, thread))
 
         if before:
-            for thread in threads:
-                await turn(script.opening(before), thread)
+            await asyncio.gather(*(turn(script.opening(before), thread) for thread in threads))
         with trial.meter.timing(len(threads), metric):
             question = partial(script.question, before)
             return app, await asyncio.gather(*(turn(question(), thread) for thread in threads))
