@@ -1,6 +1,9 @@
 import pytest
 
 from tests.langgraph_saver.helpers import checkpointer_on
+from tests.processes import ledger, spawn
+
+__all__ = ["ledger", "spawn"]
 
 
 @pytest.fixture
@@ -13,3 +16,9 @@ def checkpointer(saver):
 def local(new_place):
     """A store for what does not depend on its kind."""
     return new_place("sqlite")
+
+
+@pytest.fixture
+def on_sqlite(local):
+    with local.open() as saver:
+        yield checkpointer_on(saver)

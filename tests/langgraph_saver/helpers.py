@@ -73,3 +73,27 @@ def approval_graph(checkpointer):
 
     builder = StateGraph(State).add_node("ask", lambda s: {"approved": interrupt(s["amount"])})
     return builder.add_edge(START, "ask").compile(checkpointer)
+
+
+def chat(count):
+    from langchain_core.messages import HumanMessage
+
+    return [HumanMessage(f"message {number} " * 40, id=str(number)) for number in range(count)]
+
+
+def stored_bytes(checkpointer, thread_id="t"):
+    return sum(map(len, checkpointer.saver.storage.read_whole(thread_id)[0]))
+
+
+def count_reads(checkpointer, monkeypatch):
+    """A list that gets the bytes of each read from now on. Not for a MemorySaver."""
+    store, sizes = checkpointer.saver.storage.store, []
+    read = store.read
+
+    def counting(*arguments, **options):
+        segment = read(*arguments, **options)
+        sizes.append(sum(map(len, segment[0])) if segment else 0)
+        return segment
+
+    monkeypatch.setattr(store, "read", counting)
+    return sizes

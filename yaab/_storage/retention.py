@@ -136,14 +136,14 @@ def _trim(
     """Keep the last `keep_last` steps, and any others from `cutoff` on."""
     records = RecordReader(store := storage.store, thread_id)
     try:
-        number = _oldest_to_keep(records, keep_last, cutoff)
+        if (last := records.last()) and _is_langgraphs(records, last):
+            from .langgraph_threads.rewriting import prune
+            from .langgraph_threads.threads import threads_of
+
+            return prune(threads_of(storage), thread_id, keep_last, cutoff, dry_run=dry_run)
+        number = _oldest_to_keep(records, last, keep_last, cutoff)
         if number is not None and (chain := records.chain(number)):
             raw = replay(thread_id, (chain, 0, 0, 0)).raw
-            if type(raw) is dict and LANGGRAPH in raw:
-                from .langgraph_threads.rewriting import prune
-                from .langgraph_threads.threads import threads_of
-
-                return prune(threads_of(storage), thread_id, keep_last, cutoff, dry_run=dry_run)
             return dry_run or store.trim(
                 thread_id, number, checksum_of(chain[-1]), base_for(thread_id, chain[-1], raw)
             )
@@ -155,11 +155,17 @@ def _trim(
     return False
 
 
-def _oldest_to_keep(records: RecordReader, keep_last: int, cutoff: datetime | None) -> int | None:
+def _is_langgraphs(records: RecordReader, last: int) -> bool:
+    return LANGGRAPH in replay(records.thread_id, (records.chain(last)[:1], 0, 0, 0)).fields()
+
+
+def _oldest_to_keep(
+    records: RecordReader, last: int, keep_last: int, cutoff: datetime | None
+) -> int | None:
     """The number of that step's last frame that is not progress. None if no step is to go."""
     kept: set[int] = set()
     oldest = None
-    for number, frame in records.walk(records.last()):
+    for number, frame in records.walk(last):
         step, time = stamp_of(records.thread_id, frame)
         if is_progress(frame) or step in kept:
             continue

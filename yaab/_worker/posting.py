@@ -57,6 +57,7 @@ def load_ours(runtime: Runtime, delivery: Delivery) -> Work[Checkpoint | None]:
     if stored is not None:
         check_graph(stored, runtime.program.name)
         if not stored.head or "started" not in stored.fields():
+            stored.refuse_langgraphs()
             raise ThreadStateError(
                 f"thread {stored.thread_id!r} was stored by upstream or by put, and has no inbox "
                 "yet; call invoke or update_state on it first"
