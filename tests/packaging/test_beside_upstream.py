@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sysconfig
 import tarfile
 import zipfile
 from pathlib import Path
@@ -27,6 +28,18 @@ from yaab.graph import Send, SQLiteSaver, StateGraph
 USE_BOTH = Path(__file__).with_name("use_both.py")
 PAGE = ROOT / "docs" / "from-upstream.md"
 PROJECT = "packaging/yaab-graph"
+ON_LANGGRAPH = """
+from langgraph.graph import START, MessagesState, StateGraph
+from yaab_graph.graph import SQLiteSaver
+from yaab_graph.langgraph import LangGraphSaver
+
+builder = StateGraph(MessagesState).add_node("a", lambda state: None).add_edge(START, "a")
+for _ in range(2):
+    with SQLiteSaver(sys.argv[1]) as saver:
+        graph = builder.compile(LangGraphSaver(saver))
+        state = graph.invoke({"messages": ["hi"]}, {"configurable": {"thread_id": "chat"}})
+print(len(state["messages"]), "yaab" in sys.modules)
+"""
 
 
 class State(TypedDict):
@@ -56,6 +69,10 @@ def test_each_installs_from_git_and_reads_the_others_store(tmp_path):
     assert environment.extensions("yaab_graph").keys() == EXTENSIONS
     check_that_both_work(environment, store, "native")
     assert "serve" in environment.yaab("--help")
+
+    # The test tools' LangGraph, without their yaab.
+    code = f"import sys; sys.path += {[sysconfig.get_path('purelib')]!r}\n{ON_LANGGRAPH}"
+    assert run(environment.python, "-c", code, store, cwd=tmp_path).stdout == "2 False\n"
 
     command = environment.folder / "bin" / "yaab-graph"
     assert run(command, "--help", cwd=tmp_path).stdout.startswith("usage: yaab-graph ")

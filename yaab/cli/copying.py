@@ -11,6 +11,7 @@ from .._storage.durable import DurableSaver
 from .._storage.durable_event_store import copy_logs
 from .._storage.durable_mailbox import EXPORT, RESTORE, Restore
 from .._storage.frames import is_base
+from .._storage.langgraph_threads.layout import GRAPH, is_langgraphs
 from .._storage.listing import name_for_row
 from .._storage.loading import Checkpoint
 from .._storage.records import RecordReader
@@ -114,7 +115,7 @@ class _Copier:
             warn(f"thread {thread_id!r} is being run; a worker on the target would run it too")
         is_upstreams, frames = not frames, frames or _converted(thread_id, older)
         fields = newest.fields()
-        graph = name_for_row(run_fields(fields).get("graph"))
+        graph = GRAPH if is_langgraphs(fields) else name_for_row(run_fields(fields).get("graph"))
         status, step = status_of(fields), newest.step
         self._batch.append(_Thread(thread_id, frames, status, step, graph, is_upstreams))
         self._size += sum(map(len, frames))

@@ -1,21 +1,22 @@
 """Tells a thread's history as events, in one pass over its records."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from .._distribution import COMMAND
 from .._layout import Kind, is_full
 from .._reference.frame import open_frame
 from .._reference.operations import apply_in_order
 from .._reference.records import body_of
 from .._storage.durable import DurableSaver
 from .._storage.frames import is_note, is_progress
+from .._storage.langgraph_threads.layout import is_langgraphs
 from .._storage.loading import Checkpoint, replay
 from .._thread.lifecycle import has_open_wait, status_of
 from ..exceptions import CorruptCheckpointError
 from .changes import Change, Render, apply_to_state, changes_between
 from .damage import survey
 from .fetching import upstream_steps, whole_thread
+from .langgraph_threads.showing import readable
+from .langgraph_threads.telling import events_of
 from .snapshots import (
     error_of,
     is_graphs,
@@ -23,56 +24,12 @@ from .snapshots import (
     state_of,
     waiting_tasks,
 )
-from .terminal import Exit, progress, warn
-from .waits import Described, WaitWatcher, questions_of, waits_of
+from .stories import Event, Story, Task
+from .terminal import progress
+from .waits import WaitWatcher, questions_of, waits_of
 
 _STOPS = ("paused", "waiting")
 _AFTER = {"paused": "resumed", "waiting": "woke", "running": "recovered", "abandoned": "recovered"}
-
-
-class Task(NamedTuple):
-    node: str
-    #: In microseconds, like all times here. None where the store does not say.
-    start: int | None
-    duration: int | None
-
-
-@dataclass(slots=True)
-class Event:
-    """A pause or a failure has the number of the step before it."""
-
-    step: int
-    #: docs/cli.md lists them.
-    kind: str
-    #: When it was recorded. 0 where the store does not say.
-    time: int
-    status: str
-    #: How long its tasks took together, with their routers and retries.
-    duration: int | None = None
-    tasks: list[Task] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
-    retries: dict[str, int] = field(default_factory=dict)
-    interrupts: list[Described] = field(default_factory=list)
-    answers: list[Described] = field(default_factory=list)
-    waits: list[Described] = field(default_factory=list)
-    #: The waits that ended otherwise than by an answer.
-    endings: list[Described] = field(default_factory=list)
-    error: str | None = None
-
-
-class Story(NamedTuple):
-    #: Oldest first.
-    events: list[Event]
-    #: Where they lead.
-    last: Checkpoint
-    #: Why some events are missing, if they are.
-    damage: str | None = None
-
-    def verdict(self) -> Exit:
-        if self.damage is None:
-            return Exit.OK
-        warn(f"{self.damage}; only the readable steps are shown, see `{COMMAND} verify`")
-        return Exit.FAILED
 
 
 def story_of(saver: DurableSaver, thread_id: str, render: Render) -> Story:
@@ -83,11 +40,17 @@ def story_of(saver: DurableSaver, thread_id: str, render: Render) -> Story:
     except CorruptCheckpointError as error:
         if not (parts := survey(saver.storage.store, thread_id).parts):
             raise
+        last = replay(thread_id, (parts[-1][0], 0, 0, 0))
+        if is_langgraphs(last.raw):  # Its checkpoints cannot be gathered across a gap.
+            raise
         for frames, follows_a_gap in parts:
             if follows_a_gap:
                 teller.lose_track()
             teller.take_frames(frames)
-        return Story(teller.events, replay(thread_id, (parts[-1][0], 0, 0, 0)), str(error))
+        return Story(teller.events, last, str(error))
+    if is_langgraphs(whole.newest.raw):
+        events = events_of(saver.storage, thread_id, render)
+        return Story(events, readable(saver.storage, whole.newest))
     for old in older:
         teller.take_snapshot(old)
     teller.take_frames(whole.frames)

@@ -15,6 +15,7 @@ from .._storage.upstream import upstream_checkpoints
 from .._stores import Segment
 from .._thread.lifecycle import status_of
 from ..exceptions import CorruptCheckpointError, EncryptionError
+from .langgraph_threads.showing import readable
 from .stores import Place
 from .terminal import CommandError, progress, warn
 
@@ -61,7 +62,7 @@ def checkpoint_at(saver: DurableSaver, thread_id: str, step: int | None) -> Chec
     except CorruptCheckpointError as error:
         raise CommandError(f"{error}; `{COMMAND} verify` lists the readable steps") from None
     if found is not None:
-        return found
+        return readable(saver.storage, found)
     if step is None:
         raise UnknownThread(thread_id)
     last = checkpoint_at(saver, thread_id, None).step

@@ -9,9 +9,10 @@ from itertools import chain
 from typing import Any
 
 from .._storage.loading import moment_at
-from .events import Event, story_of
+from .events import story_of
 from .snapshots import if_any
 from .stores import open_store
+from .stories import Event
 from .terminal import NAMES_SHOWN, Exit, clock, say_json_list, say_table, tally
 from .values import as_json, as_text
 from .waits import ending_text, until, wait_text
@@ -39,6 +40,7 @@ def _event_json(event: Event) -> dict[str, Any]:
         "step": event.step,
         "event": event.kind,
         "status": event.status,
+        **({"checkpoint_id": event.checkpoint_id} if event.checkpoint_id else {}),
         "created_at": _moment(event.time),
         "seconds": _seconds(event.duration),
         "tasks": [

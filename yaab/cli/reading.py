@@ -8,12 +8,14 @@ from itertools import chain, compress, islice
 from typing import Any
 
 from .._storage.durable import DurableSaver
+from .._storage.langgraph_threads.layout import is_langgraphs
 from .._storage.loading import Checkpoint, check_thread_id
 from .._storage.storage import Storage
 from ..exceptions import CorruptCheckpointError
 from .changes import Render, changes_between, sign_of
 from .fetching import Listed, checkpoint_at, listing
 from .inbox import inbox_of, message_text, request_text
+from .langgraph_threads.showing import readable
 from .snapshots import if_any, labels_text, run_fields, state_of, summary_of
 from .stores import Place, open_store
 from .terminal import clock, counted, say, say_json, say_json_list, say_table, tally, warn
@@ -75,7 +77,8 @@ def _found(place: Place, saver: DurableSaver, arguments: Namespace) -> Iterator[
 def _pending(saver: DurableSaver, thread: Listed, render: Render) -> dict[str, Any]:
     """What the thread waits for, and what waits for the thread."""
     try:
-        checkpoint = saver.storage.load(thread.thread_id)
+        stored = saver.storage.load(thread.thread_id)
+        checkpoint = stored and readable(saver.storage, stored)
     except CorruptCheckpointError as error:
         warn(str(error))
         return {}
@@ -128,6 +131,7 @@ def say_summary(summary: dict[str, Any], in_json: bool) -> None:
         "labels": labels_text(summary.get("labels", {})),
         "status": summary["status"],
         "step": str(summary.get("step", "")),
+        "checkpoint": summary.get("checkpoint_id"),
         "saved": summary.get("created_at") and clock(summary["created_at"]),
         "next": tally(Counter(summary.get("next", ())), None),
         "retries": ", ".join(f"{node} {count}" for node, count in summary["retries"].items()),
@@ -167,11 +171,17 @@ def _say_section(title: str, lines: Iterable[str]) -> None:
         say(f"  {line}")
 
 
+def _before(storage: Storage, new: Checkpoint) -> Checkpoint | None:
+    step = new.raw["parent_step"] if is_langgraphs(new.raw) else new.step - 1
+    old = None if step is None else next(storage.backwards(new.thread_id, step), None)
+    return old and readable(storage, old)
+
+
 def diff(arguments: Namespace) -> None:
     with open_store(arguments) as saver:
         new = checkpoint_at(saver, arguments.thread, arguments.first)
         if arguments.second is None:
-            old = next(saver.storage.backwards(arguments.thread, new.step - 1), None)
+            old = _before(saver.storage, new)
         else:
             old, new = new, checkpoint_at(saver, arguments.thread, arguments.second)
     before = {} if old is None else state_of(old.raw)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._storage.langgraph_threads.layout import is_langgraphs
 from .._storage.loading import Checkpoint
 from .._thread.format2 import tasks_in
 from .._thread.lifecycle import status_of
@@ -55,6 +56,7 @@ def summary_of(checkpoint: Checkpoint, render: Render, *, is_newest: bool) -> di
         **if_any(labels=fields.get("labels", {})),
         "status": checkpoint.current_status() if is_newest else status_of(checkpoint.fields()),
         "step": checkpoint.step,
+        **({"checkpoint_id": fields["checkpoint_id"]} if is_langgraphs(fields) else {}),
         "created_at": checkpoint.created_at,
         "next": list(waiting_tasks(fields).values()),
         "retries": fields.get("retries", {}),

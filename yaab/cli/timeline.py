@@ -16,10 +16,11 @@ from typing import Any
 
 from .._distribution import COMMAND
 from ..exceptions import InvalidArgumentError
-from .events import Event, Story, story_of
+from .events import story_of
 from .inbox import inbox_of, message_text, request_text
 from .snapshots import state_of, summary_of
 from .stores import open_store
+from .stories import Event, Story
 from .terminal import CommandError, Exit, say, to_json
 from .values import as_lines, as_text
 from .waits import ending_text, until, wait_text

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
+from .._storage.langgraph_threads.layout import is_langgraphs
 from .._storage.loading import moment_at
 from .._thread.format2 import tasks_in
 from .._thread.snapshot import Wait
@@ -19,6 +20,8 @@ def moment_of(milliseconds: int) -> datetime:
 
 
 def questions_of(fields: dict[str, Any], render: Render) -> list[Described]:
+    if is_langgraphs(fields):
+        return [each | {"value": render(each["value"])} for each in fields["interrupts"]]
     return [
         {"id": wait["id"], "node": wait["node"], "value": render(wait["value"]), **_deadline(wait)}
         for _, _, wait in open_questions(tasks_in(fields))

@@ -1,0 +1,1 @@
+"""Shows the threads of LangGraphSaver. It needs neither LangGraph nor the user's classes."""
