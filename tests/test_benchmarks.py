@@ -174,6 +174,12 @@ def test_every_row_with_keys_passes_its_checks():
     assert subprocess.check_output(command, cwd=CHECKOUT, text=True).count("x |\n") == 5
 
 
+def test_both_agents_of_the_as_node_table_keep_their_chat():
+    from benchmarks import langgraph_node
+
+    assert len(list(langgraph_node.measure(8))) == 2
+
+
 def test_the_pages_of_tenants_are_full():
     assert len(list(tenants.measure(StoreKind.MEMORY, 1000, 1))) == 1 + len(tenants.PAGES)
 

@@ -158,6 +158,13 @@ def test_the_orchestrator_has_only_the_weak_section_written_again(start, ledger)
     assert calls(ledger, "outline", "draft") == [1, 4]
 
 
+def test_the_langgraph_agent_is_not_asked_again_after_a_kill_in_its_tool(start, ledger):
+    kill_at("refund", start, ledger, "langgraph_agent.py")
+    printed, _ = start("langgraph_agent.py").hear()
+    assert printed == ["agent: Done: refunded 20 EUR", "filed 4 messages"]
+    assert calls(ledger, "reply_to", "refund") == [2, 2]
+
+
 def test_the_demo_is_finished_by_another_process():
     command = [sys.executable, EXAMPLES / "demo.py"]
     printed = subprocess.check_output(command, text=True, timeout=PATIENCE)

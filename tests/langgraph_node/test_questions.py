@@ -1,6 +1,7 @@
 """LangGraph's interrupts are the thread's questions."""
 
 import operator
+import threading
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Literal, TypedDict
@@ -8,6 +9,7 @@ from typing import Annotated, Literal, TypedDict
 import pytest
 
 from tests.entry_points import ENTRY_POINTS
+from tests.waiting import PATIENCE
 from yaab.exceptions import (
     GraphBuildError,
     InvalidAnswerError,
@@ -108,6 +110,38 @@ def test_parallel_questions_are_answered_one_by_one(kit, call):
     answers = {questions[0].id: {"type": "reject"}, questions[1].id: {"type": "approve"}}
     results = call(app, thread_id="t", answers=answers).state["messages"][2:5]
     assert ([m.status for m in results], paid) == (["error", "success", "success"], [7, 5])
+
+
+@pytest.mark.parametrize("call", ENTRY_POINTS[:2])
+def test_tools_whose_answers_langgraph_would_mix_up_are_refused(kit, call):
+    from langchain_core.tools import StructuredTool
+    from langgraph.prebuilt import ToolNode
+
+    def app_that_asks_with(ask, calls):
+        have_begun = threading.Barrier(calls)
+
+        def pay(amount: int) -> str:
+            """Pay an amount."""
+            have_begun.wait(PATIENCE)
+            return f"{ask(amount)} to {amount}"
+
+        async def apay(amount: int) -> str:
+            return f"{ask(amount)} to {amount}"
+
+        def model(state):
+            return {"messages": kit.Model().invoke(state["messages"])}
+
+        tools = ToolNode([StructuredTool.from_function(pay, apay)])
+        return kit.around(kit.chain(kit.MessagesState, model, tools)).compile()
+
+    assert values(call(app_that_asks_with(kit.interrupt, 1), kit.saying("pay 5"))) == [5]
+    with pytest.raises(GraphBuildError, match="two tool calls of one LangGraph task"):
+        call(app_that_asks_with(kit.interrupt, 2), kit.saying("pay 5 7000"))
+
+    app = app_that_asks_with(lambda amount: current_context().interrupt(amount), 2)
+    questions = call(app, kit.saying("pay 5 7000")).interrupts
+    state = call(app, answers={q.id: "yes" if q.value == 5 else "no" for q in questions}).state
+    assert kit.texts(state)[2:] == ["yes to 5", "no to 7000"]
 
 
 def test_each_send_has_its_own_questions_and_one_that_waits_is_not_run(kit):

@@ -10,8 +10,8 @@ import pytest
 from tests.entry_points import ENTRY_POINTS
 from tests.stores import Keeper
 from tests.waiting import PATIENCE, forever, until
-from yaab.exceptions import GraphBuildError, NodeTimeoutError, RunCancelledError
-from yaab.graph import RetryPolicy, SQLiteSaver, current_context
+from yaab.exceptions import GraphBuildError, NodeTimeoutError, RunCancelledError, ThreadBusyError
+from yaab.graph import RetryPolicy, SQLiteSaver, StateGraph, current_context
 
 AGAIN = {"retry": RetryPolicy(max_attempts=2, backoff=0)}
 
@@ -104,6 +104,40 @@ def test_the_next_turn_keeps_what_a_cancelled_one_did(kit):
     texts = kit.texts(app.invoke(kit.saying("well?"), thread_id="t").state)
     assert texts[:3] + texts[4:] == ["pay 5 7", "On it.", "paid 5", "well?", "So: well?"]
     assert "may or may not have taken effect" in texts[3]
+
+
+def test_a_write_that_langgraph_refuses_does_not_wedge_a_chat(kit):
+    def reply(state):
+        is_bad = state["messages"][-1].text == "break"
+        return {"messages": kit.RemoveMessage("unknown") if is_bad else kit.AIMessage("fine")}
+
+    app = kit.around(kit.chain(kit.MessagesState, reply)).compile(multi_turn=True)
+    with pytest.raises(ValueError, match="unknown"):
+        app.invoke(kit.saying("break"), thread_id="t")
+    assert [inner.next for inner in app.get_state("t").subgraphs] == [["n0"]]
+    assert kit.texts(app.invoke(kit.saying("hi"), thread_id="t").state) == ["break", "hi", "fine"]
+
+
+@pytest.mark.parametrize("call", ENTRY_POINTS[:2])
+def test_a_runner_that_has_lost_its_thread_starts_no_further_step(kit, call, tmp_path):
+    model = kit.Model()
+    with SQLiteSaver(tmp_path / "db") as saver, SQLiteSaver(tmp_path / "db") as other:
+        app = kit.around(kit.agent(lambda _: other.delete_thread("t"), model=model)).compile(saver)
+        with pytest.raises(ThreadBusyError):
+            call(app, kit.saying("pay 5"), thread_id="t")
+        assert (model.calls, other.get("t")) == (["pay 5"], None)
+
+
+def test_a_paused_graph_goes_on_after_a_deploy_has_renamed_its_node_and_shared_a_key(kit):
+    class Newer(Log):
+        notes: Annotated[list, operator.add]
+
+    inner = kit.chain(Newer, lambda _: {"notes": ["a"]}, lambda _: {"notes": [kit.interrupt("?")]})
+    old = kit.around(inner, Log).compile()
+    old.invoke({}, thread_id="t")
+    graph = StateGraph(Newer).add_node("helper", kit.as_node(inner)).set_entry_point("helper")
+    new = graph.compile(old.checkpointer, renamed={"agent": "helper"})
+    assert new.invoke(thread_id="t", resume="b").state["notes"] == ["a", "b"]
 
 
 def test_on_error_and_timeout_are_the_nodes(kit):

@@ -10,13 +10,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, closing, contextmanager, suppress
+from functools import partial
 from typing import Any, Final, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
 from langgraph import types
 from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.errors import GraphDrained, GraphInterrupt, ParentCommand, is_invalid_resume
-from langgraph.runtime import RunControl, get_runtime
+from langgraph.runtime import get_runtime
 
 from ..._program.commands import Outcome, Send
 from ..._program.states import set_fields_of
@@ -32,6 +34,7 @@ from .decisions import problem_with
 from .packing import Packer
 from .saver import Raised, Saver
 from .sharing import Sharing, start_of
+from .tools import ToolWatcher
 from .updates import Updates
 
 #: LangGraph takes a dict with any other key for an answer, and not for a map of them.
@@ -66,12 +69,15 @@ class Attempt:
                 host.snapshot["guest"] = sharing.new_guest(host.snapshot["state"])
         self._start = start_of(host.snapshot)
         self._packer = Packer(self._start)
-        self._control = RunControl()
-        self._saver = Saver(host, self._packer, sharing.tracked(), self._stop_if_asked)
-        host.calling_task = self._calling_task
+        self._saver = Saver(host, self._packer, sharing.given_to(host.seat.parent))
+        host.calling_task = partial(_calling_task, self._saver.namespaces)
         self._graph = sharing.graph_for(host.seat.parent, self._start, self._saver)
-        configurable = {**options.config.get("configurable", {}), "thread_id": ctx.thread_id}
-        self._config: RunnableConfig = {**options.config, "configurable": configurable}
+        self._tools = ToolWatcher()
+        ours: RunnableConfig = {
+            "configurable": {"thread_id": ctx.thread_id},
+            "callbacks": [self._tools],
+        }
+        self._config = merge_configs(options.config, ours)
         self._context = ctx.deps if options.context is None else options.context(ctx.deps)
         self._is_interrupted = False
         self._handoff: types.Command[Any] | None = None
@@ -107,7 +113,7 @@ class Attempt:
             stream_mode=modes,
             subgraphs=True,
             durability="sync",
-            control=self._control,
+            control=self._saver.control,
         )
 
     def _passes(self) -> Iterator[tuple[Any, list[_Answered]]]:
@@ -117,6 +123,7 @@ class Attempt:
         while True:
             host.begin_pass()
             self._saver.begin_pass()
+            self._tools.begin_pass()
             step, self._is_interrupted = host.snapshot["steps"], False
             if not step:
                 yield self._packer.copy_of_start(), []
@@ -127,6 +134,7 @@ class Attempt:
                 resume = {key: resume[key] for key in filter(_INTERRUPT_ID.fullmatch, resume)}
                 yield types.Command(resume=resume) if resume else None, answered
 
+            self._tools.check(host.name)
             raised = self._saver.raised()
             was_refused = any(a.raised.interrupt.id in self._refusals for a in answered)
             if self._handoff or not (raised or self._is_interrupted or was_refused):
@@ -222,23 +230,6 @@ class Attempt:
         elif self._options.emit and (event := self._options.emit(*data)) is not None:
             self._host.emit(data[1]["langgraph_checkpoint_ns"].rpartition(OF_TASK)[2], event)
 
-    def _stop_if_asked(self) -> None:
-        if self._host.is_stopping():
-            self._control.request_drain()
-
-    def _calling_task(self) -> tuple[str, int] | None:
-        try:
-            info = get_runtime().execution_info
-        except (RuntimeError, KeyError, AttributeError):
-            return None
-        if info is None:
-            return None
-        # In a graph that keeps no checkpoints, a task has a new id each time.
-        namespace = info.checkpoint_ns
-        while (around := namespace.rpartition(INSIDE)[0]) not in (ROOT, *self._saver.namespaces):
-            namespace = around
-        return namespace.rpartition(OF_TASK)[2], info.node_attempt
-
     def _outcome(self) -> Outcome:
         host, checkpoints = self._host, self._saver.checkpoints
         values = checkpoints.packed_values()
@@ -256,6 +247,21 @@ class Attempt:
         targets = [goto] if isinstance(goto, str | types.Send) else goto
         entries = [Send(t.node, t.arg) if isinstance(t, types.Send) else t for t in targets]
         return host.outcome([*updates.for_parent(), written], entries)
+
+
+def _calling_task(namespaces: set[str]) -> tuple[str, int] | None:
+    """`namespaces` are those of the graphs that keep checkpoints."""
+    try:
+        info = get_runtime().execution_info
+    except (RuntimeError, KeyError, AttributeError):
+        return None
+    if info is None:
+        return None
+    # In any other graph, a task has a new id each time.
+    namespace = info.checkpoint_ns
+    while (around := namespace.rpartition(INSIDE)[0]) != ROOT and around not in namespaces:
+        namespace = around
+    return namespace.rpartition(OF_TASK)[2], info.node_attempt
 
 
 def breakpoint_refused(graph: str) -> GraphBuildError:

@@ -1,4 +1,4 @@
-"""The channels of the keys that a LangGraph graph shares with its parent."""
+"""The channels of a LangGraph graph's state, whose keys it may share with its parent."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -21,8 +21,8 @@ class Shared(BaseChannel[Any, Any, Any]):
     The checkpoint is {"value": ..., "writes": [...]}. LangGraph's pending writes would not do: a
     checkpoint may be stored before the writes that went into it, and a crash would lose those.
 
-    With `keeps_writes` off, "writes" only has a None, to say that there was one. With `is_input`,
-    the first write is the parent's own value, and does not count.
+    With `keeps_writes` off, "writes" is just True once there was one. With `is_input`, the first
+    write is the parent's own value, and does not count.
     """
 
     __slots__ = ("_inner", "_is_input", "_keeps_writes", "_writes")
@@ -32,7 +32,7 @@ class Shared(BaseChannel[Any, Any, Any]):
     ) -> None:
         super().__init__(inner.typ, inner.key)
         self._inner, self._keeps_writes, self._is_input = inner, keeps_writes, is_input
-        self._writes: list[Any] = []
+        self._writes: Any = []
 
     @property
     def ValueType(self) -> Any:
@@ -70,14 +70,20 @@ class Shared(BaseChannel[Any, Any, Any]):
             return self._inner.update(values)
         if self._is_input:
             self._is_input = False
-        else:
+        elif self._keeps_writes:
             # Copies, since a reducer may keep a write as its value and then change that in place.
-            self._writes = [*self._writes, *map(copy, values)] if self._keeps_writes else [None]
+            self._writes = [*self.writes(), *map(copy, values)]
+        else:
+            self._writes = True
         if isinstance(self._inner, DeltaChannel):  # LangGraph does this for one that it can see.
             for message in (message for value in values for message in as_list(value)):
                 if isinstance(message, BaseMessage) and message.id is None:
                     message.id = str(uuid4())
         return self._inner.update(values)
+
+    def writes(self) -> list[Any]:
+        """The value stands for those that were not kept."""
+        return [copy(self.get())] if self._writes is True else self._writes
 
     def consume(self) -> bool:
         return self._inner.consume()
@@ -85,7 +91,7 @@ class Shared(BaseChannel[Any, Any, Any]):
     def finish(self) -> bool:
         return self._inner.finish()
 
-    def _with(self, inner: BaseChannel[Any, Any, Any], writes: list[Any], is_input: bool) -> Self:
+    def _with(self, inner: BaseChannel[Any, Any, Any], writes: Any, is_input: bool) -> Self:
         made = type(self)(inner, self._keeps_writes, is_input)
         made._writes = writes  # noqa: SLF001
         return made

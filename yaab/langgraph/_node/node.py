@@ -1,6 +1,8 @@
 """`as_node`, and the node that it makes."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import filterfalse
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -130,7 +132,8 @@ class LangGraphNode(Guest):
             return []
         start, packer, checkpoints = self._open(snapshot)
         updates = Updates(self._sharing, seat, start, packer, checkpoints.packed_values())
-        updates.fold([(key, value) for _, key, value in checkpoints.pending_writes(ROOT)])
+        with suppress(Exception):  # One of the user's reducers may be why the run failed.
+            updates.fold([(key, value) for _, key, value in checkpoints.pending_writes(ROOT)])
         updates.answer_open_calls()
         return updates.for_parent()
 
@@ -142,7 +145,9 @@ class LangGraphNode(Guest):
             snapshot["guest"] = sharing.new_guest(snapshot["state"])
             return
         _, packer, checkpoints = self._open(snapshot)
-        for key in edit.keys() & sharing.tracked():
+        for key in filterfalse(
+            sharing.is_untracked, edit.keys() & {*sharing.takes, *sharing.gives}
+        ):
             is_reduced = key in seat.parent.reducers
             if key in sharing.chats or (is_reduced and type(edit[key]) is not Overwrite):
                 raise ThreadStateError(
@@ -158,7 +163,13 @@ class LangGraphNode(Guest):
             return parent.engine.copy_value(snapshot["state"]), []
         start, _, checkpoints = self._open(snapshot)
         graph = self._sharing.graph_for(parent, start, Reader(checkpoints))
-        shown = graph.get_state({"configurable": {"thread_id": ""}})
+        try:
+            shown = graph.get_state({"configurable": {"thread_id": ""}})
+        except (
+            Exception
+        ):  # A pending write may be refused. Those of a named checkpoint are left out.
+            names = {"thread_id": "", "checkpoint_id": checkpoints.id_of(ROOT)}
+            shown = graph.get_state({"configurable": names})
         return shown.values, list(shown.next)
 
     def _open(self, snapshot: Any) -> tuple[State, Packer, Checkpoints]:

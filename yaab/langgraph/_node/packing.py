@@ -32,6 +32,8 @@ from ..forms import Forms
 
 Packed: TypeAlias = Any
 
+EMPTY_LIST: Final = ["list"]
+
 _PLAIN: Final = frozenset({str, int, float, bool, type(None)})
 _MAX_DEPTH: Final = 4
 _FORMS: Final = Forms(JsonPlusSerializer())

@@ -1,6 +1,6 @@
 """The checkpointer that LangGraph is given for one attempt of a node."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from langchain_core.runnables import RunnableConfig
@@ -13,6 +13,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
 from langgraph.constants import START
+from langgraph.runtime import RunControl
 from langgraph.types import Interrupt
 
 from ..._run.hosting import Host
@@ -42,20 +43,18 @@ class Reader(BaseCheckpointSaver[int]):
 class Saver(BaseCheckpointSaver[int]):
     """A checkpoint is stored before LangGraph goes on. A task's writes are stored promptly.
 
-    LangGraph calls it from several OS threads. `shared` has the keys whose values the parent may
-    get. `after_step` is called once a checkpoint is stored.
+    LangGraph calls it from several OS threads. `shared` has the keys whose values the parent gets.
     """
 
-    def __init__(
-        self, host: Host, packer: Packer, shared: list[str], after_step: Callable[[], None]
-    ) -> None:
+    def __init__(self, host: Host, packer: Packer, shared: list[str]) -> None:
         super().__init__()
-        self._host, self._packer, self._after_step = host, packer, after_step
-        self._shared = shared
+        self._host, self._packer, self._shared = host, packer, shared
+        #: Stops LangGraph after a step, once the run is stopping.
+        self.control = RunControl()
         #: Those of the graphs that keep checkpoints here.
         self.namespaces: set[str] = set()
         self._superseded: set[str | None] = set()
-        #: By namespace, checkpoint and task, the answers that LangGraph has taken in this attempt.
+        #: By namespace and checkpoint, and then by task, the answers taken in this attempt.
         self._answers: dict[tuple[str, str], dict[str, list[Any]]] = {}
         self.begin_pass()
 
@@ -103,7 +102,7 @@ class Saver(BaseCheckpointSaver[int]):
     ) -> RunnableConfig:
         if self._keep(config, checkpoint, metadata, new_versions):
             self._host.store()
-            self._after_step()
+            self._stop_if_asked()
         return _config_of(config, checkpoint["id"])
 
     def put_writes(
@@ -153,7 +152,7 @@ class Saver(BaseCheckpointSaver[int]):
     ) -> RunnableConfig:
         if self._keep(config, checkpoint, metadata, new_versions):
             await self._host.astore()
-            self._after_step()
+            self._stop_if_asked()
         return _config_of(config, checkpoint["id"])
 
     async def aput_writes(
@@ -186,6 +185,10 @@ class Saver(BaseCheckpointSaver[int]):
             if has_stepped:
                 checkpoints.end_step(namespace)
         return has_stepped
+
+    def _stop_if_asked(self) -> None:
+        if self._host.is_stopping():
+            self.control.request_drain()
 
     def _note_interrupts(self, interrupts: Sequence[Interrupt], task: str, path: str) -> None:
         """A task raises those of the graphs that it runs too, after them."""

@@ -1,8 +1,9 @@
 """Which keys a LangGraph graph shares with its parent, and what it starts with."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import Any
-from uuid import UUID, uuid4, uuid5
+from uuid import uuid4
 
 from langchain_core.messages import convert_to_messages
 from langgraph.channels import BaseChannel, LastValue, UntrackedValue
@@ -48,13 +49,17 @@ class Sharing:
         return {"chats": chats, "graphs": {}, "writes": {}}
 
     def graph_for(self, parent: Channels, start: State, checkpointer: Any) -> Any:
-        """A copy whose shared channels keep what the parent needs of their writes."""
+        """A copy whose channels keep what the parent needs of their writes.
+
+        All of the state's do, so that a deploy may change which keys are shared.
+        """
         inputs = start.keys() & self.takes
-        shared = {key: self.shared_channel(parent, key, key in inputs) for key in self.tracked()}
+        keys = filterfalse(self.is_untracked, self._graph.builder.channels)
+        shared = {key: self.shared_channel(parent, key, key in inputs) for key in keys}
         return self._graph.copy({"channels": self.channels | shared, "checkpointer": checkpointer})
 
-    def tracked(self) -> list[str]:
-        return [key for key in {*self.takes, *self.gives} if not self.is_untracked(key)]
+    def given_to(self, parent: Channels) -> list[str]:
+        return list(filter(parent.has_key, self.gives))
 
     def shared_channel(self, parent: Channels, key: str, is_input: bool) -> Shared:
         keeps_writes = key in self.gives and key in parent.reducers and key not in self.chats
@@ -69,13 +74,15 @@ def start_of(snapshot: Any) -> State:
     """The graph's input. It is the same each time, also after a deploy has changed the graph."""
     state: State = snapshot["state"]
     chats = snapshot["guest"]["chats"].items()
-    return state | {key: _as_messages(state[key], UUID(seed)) for key, seed in chats}
+    return state | {key: _as_messages(state[key], seed) for key, seed in chats}
 
 
-def _as_messages(given: Any, seed: UUID) -> list[Any]:
+def _as_messages(given: Any, seed: str) -> list[Any]:
     """As LangGraph's reducer would make them, but that its ids would be new each time."""
-    messages: list[Any] = convert_to_messages(as_list(given))
+    originals = as_list(given)
+    messages: list[Any] = convert_to_messages(originals)
     for place, message in enumerate(messages):
         if message.id is None:
-            messages[place] = message.model_copy(update={"id": str(uuid5(seed, str(place)))})
+            own = messages[place] = message.model_copy() if message is originals[place] else message
+            own.id = f"{seed[:-8]}{place:08x}"
     return messages

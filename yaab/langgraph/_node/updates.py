@@ -16,8 +16,8 @@ from ..._program.guests import Seat
 from ..._program.messages import add_messages, as_list, id_of, without_handed_back
 from ..._program.states import State
 from ..._values import Overwrite
-from .channels import is_add_messages
-from .packing import Packed, Packer
+from .channels import Shared, is_add_messages
+from .packing import EMPTY_LIST, Packed, Packer
 from .sharing import Sharing
 
 _NO_RESULT = "The run was stopped before this call returned. It may or may not have taken effect."
@@ -34,11 +34,9 @@ class Updates:
 
     def fold(self, writes: Sequence[tuple[str, Any]]) -> None:
         """Take in writes that no checkpoint has."""
-        for key in self._sharing.gives:
+        for key in self._sharing.given_to(self._seat.parent):
             if values := [value for name, value in writes if name == key]:
-                channel = self._sharing.shared_channel(self._seat.parent, key, False)
-                held = self._values.get(key)
-                channel = channel.copy() if held is None else self._restored(channel, held)
+                channel = self._channel(key)
                 channel.update(values if self._sharing.reduces(key) else values[-1:])
                 self._values[key] = self._packer.pack(channel.checkpoint())
 
@@ -63,26 +61,29 @@ class Updates:
         """In as few updates as hold them."""
         first: State = {}
         later: list[Update] = []
-        for key in filter(self._seat.parent.has_key, self._written()):
+        for key in self._written():
             if writes := self._writes_to(key):
                 first[key] = writes[0]
                 later += [{key: write} for write in writes[1:]]
         return [first, *later]
 
-    def _restored(self, channel: Any, held: Packed) -> Any:
-        return channel.from_checkpoint(self._packer.unpack(held))
+    def _channel(self, key: str) -> Shared:
+        channel = self._sharing.shared_channel(self._seat.parent, key, False)
+        if key not in self._values:
+            return channel.copy()
+        return channel.from_checkpoint(self._packer.unpack(self._values[key]))
 
     def _written(self) -> list[str]:
-        values = self._values
-        return [key for key in self._sharing.gives if key in values and values[key]["writes"][1:]]
+        held = filter(self._values.__contains__, self._sharing.given_to(self._seat.parent))
+        return [key for key in held if self._values[key]["writes"] != EMPTY_LIST]
 
     def _writes_to(self, key: str) -> list[Any]:
-        held, parent = self._values[key], self._seat.parent
+        parent = self._seat.parent
         if key not in parent.reducers:
-            return [self._restored(self._sharing.shared_channel(parent, key, False), held).get()]
+            return [self._channel(key).get()]
         if key in self._sharing.chats:
-            return self._changes_to_chat(key, held["value"])
-        writes = list(map(_as_ours, self._packer.unpack(held["writes"])))
+            return self._changes_to_chat(key, self._values[key]["value"])
+        writes = list(map(_as_ours, self._channel(key).writes()))
         if key in parent.chats and not self._sharing.reduces(key):
             # A graph that has no reducer for a chat writes all of it each time.
             return list(map(_new_in, [self._start.get(key), *writes], writes))
