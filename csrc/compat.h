@@ -26,6 +26,10 @@ static inline void PyErr_SetRaisedException(PyObject *error) {
 }
 #endif
 
+#if PY_VERSION_HEX < 0x030D0000
+#define PyObject_GetOptionalAttr _PyObject_LookupAttr
+#endif
+
 /* What `from source import name` would give in `importer`, as a new reference. A source such as
  * ".exceptions" is in the importer's own package, whatever that is called. Others need no importer.
  */

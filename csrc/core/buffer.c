@@ -4,6 +4,13 @@
 
 enum { MAPPED_SIZE = 128 << 10, SLACK_DIVISOR = 32 };
 
+/* For a buffer whose bytes are no longer its own. */
+static void empty(Buffer *buffer) {
+    PyObject *heavy = buffer->repeats.heavy;
+    buffer_init(buffer, buffer->core);
+    Py_XDECREF(heavy);
+}
+
 int buffer_grow(Buffer *buffer, size_t extra) {
     if (extra > FRAME_MAX_SIZE - buffer->size) {
         PyErr_SetString(buffer->core->serialization_error,
@@ -22,7 +29,7 @@ int buffer_grow(Buffer *buffer, size_t extra) {
         memcpy(PyBytes_AS_STRING(buffer->bytes), buffer->data, buffer->size);
     }
     if (buffer->bytes == NULL) {
-        buffer_init(buffer, buffer->core);
+        empty(buffer);
         return -1;
     }
     buffer->data = PyBytes_AS_STRING(buffer->bytes);
@@ -49,6 +56,6 @@ PyObject *buffer_take(Buffer *buffer) {
         buffer->core->expected_size = buffer->size + buffer->size / SLACK_DIVISOR / 2;
         trim(&bytes, buffer->size);
     }
-    buffer_init(buffer, buffer->core);
+    empty(buffer);
     return bytes;
 }

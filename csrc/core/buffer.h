@@ -6,6 +6,19 @@
 
 enum { BUFFER_INLINE_SIZE = 2048 };
 
+/* What the encoder knows of containers that are held more than once. A weight stands for the memory
+ * that a copy takes, and is 1 for an item. */
+typedef struct {
+    size_t weight;   /* of all that was written */
+    size_t repeated; /* the part of that which had been written before */
+    PyObject
+        *heavy; /* owned, or NULL: a dict from an address to its container and that one's weight */
+    bool is_inside; /* a container that is being written again */
+} Repeats;
+
+/* Up to this weight, nothing is kept of the containers that are written. */
+enum { UNWATCHED_WEIGHT = 1 << 20 };
+
 /* It may point into itself, so it cannot be copied. */
 typedef struct {
     Core *core;
@@ -13,9 +26,7 @@ typedef struct {
     char *data;
     size_t size;
     size_t capacity;
-    /* Whether a str that is not ASCII may keep its UTF-8. That is quick if it is encoded again, but
-     * a thread's state would hold all such text twice. */
-    bool caches_utf8;
+    Repeats repeats;
     bool takes_tags;  /* for raw values; a Tag in a live one is refused */
     bool has_objects; /* whether anything was written that has to be rebuilt on loading */
     char inline_data[BUFFER_INLINE_SIZE];
@@ -26,7 +37,8 @@ static inline void buffer_init(Buffer *buffer, Core *core) {
     buffer->bytes = NULL;
     buffer->data = buffer->inline_data;
     buffer->size = 0;
-    buffer->caches_utf8 = buffer->takes_tags = buffer->has_objects = false;
+    buffer->repeats = (Repeats){0};
+    buffer->takes_tags = buffer->has_objects = false;
     buffer->capacity = BUFFER_INLINE_SIZE;
 }
 
@@ -36,7 +48,10 @@ __attribute__((cold)) int buffer_grow(Buffer *buffer, size_t extra);
 /* Gives up the contents, and leaves the buffer empty. */
 PyObject *buffer_take(Buffer *buffer);
 
-static inline void buffer_release(Buffer *buffer) { Py_CLEAR(buffer->bytes); }
+static inline void buffer_release(Buffer *buffer) {
+    Py_CLEAR(buffer->bytes);
+    Py_CLEAR(buffer->repeats.heavy);
+}
 
 static inline int buffer_reserve(Buffer *buffer, size_t extra) {
     return extra > buffer->capacity - buffer->size ? buffer_grow(buffer, extra) : 0;

@@ -14,6 +14,7 @@ static inline int clamp_depth(Py_ssize_t depth) { return (int)Py_MIN(Py_MAX(dept
 /* X(field, module, name) */
 #define CORE_IMPORTS(X)                                                                            \
     X(operator_add, "operator", "add")                                                             \
+    X(operator_or, "operator", "or_")                                                              \
     X(serialization_error, ".exceptions", "SerializationError")                                    \
     X(corrupt_error, ".exceptions", "CorruptCheckpointError")                                      \
     X(tag_type, "._values", "Tag")                                                                 \
@@ -25,6 +26,7 @@ static inline int clamp_depth(Py_ssize_t depth) { return (int)Py_MIN(Py_MAX(dept
     X(catalog, "._values", "CATALOG")                                                              \
     X(model_slots, "._values", "MODEL_SLOTS")                                                      \
     X(add_numbers, "._values", "add_numbers")                                                      \
+    X(too_repetitive, "._values", "too_repetitive")                                                \
     X(fold_error, "._values", "fold_error")                                                        \
     X(unknown_reducer, "._values", "unknown_reducer")
 
@@ -32,7 +34,7 @@ static inline int clamp_depth(Py_ssize_t depth) { return (int)Py_MIN(Py_MAX(dept
 #define SNAPSHOT_NAMES(X) X(state) X(tasks) X(graph) X(frontier) X(arg)
 #define OTHER_NAMES(X)                                                                             \
     X(value) X(path) X(last_value) X(append) X(add) X(bit_length) X(to_bytes) X(from_bytes)
-#define COLLECTION_NAMES(X) X(copy) X(default_factory) X(dtype) X(maxlen)
+#define COLLECTION_NAMES(X) X(copy) X(default_factory) X(dtype) X(maxlen) X(id) X(get)
 #define CATALOG_NAMES(X) X(shapes) X(send) X(throw)
 #define LOOP_NAMES(X) X(plain) X(updates) X(step) X(progress) X(is_stored) X(last_frame)
 #define STATUS_NAMES(X) X(status) X(running) X(done)
@@ -48,6 +50,7 @@ typedef struct {
     CORE_NAMES(DECLARE_NAME)
 #undef DECLARE_NAME
     PyObject *dict_attribute; /* "__dict__" */
+    PyObject *getattribute;   /* "__getattribute__" */
     /* Short strings and Tags that were decoded lately, so that many values share them. */
     PyObject *strings[STRING_CACHE_SIZE];
     PyObject *tags[TAG_CACHE_SIZE];

@@ -51,7 +51,10 @@ static bool outgrown(const Differ *differ, const Shadow *shadow, size_t start) {
 
 PyObject *encode_and_copy(Buffer *out, PyObject *value, int depth) {
     size_t start = out->size;
-    PyObject *raw = is_leaf(value) ? Py_NewRef(value) : copy_if_plain(value, depth);
+    /* A copy would hide from the encoder that many values hold the same container. */
+    PyObject *raw = is_leaf(value)                           ? Py_NewRef(value)
+                    : out->repeats.weight > UNWATCHED_WEIGHT ? NULL
+                                                             : copy_if_plain(value, depth);
     if ((raw == NULL && PyErr_Occurred()) ||
         encode_value(out, raw == NULL ? value : raw, depth) < 0) {
         Py_XDECREF(raw);
@@ -117,6 +120,21 @@ static void put_item(PyObject *list, Py_ssize_t index, PyObject *item, PyObject 
     }
 }
 
+/* Encodes items for nothing, so that one which is there too often is refused before it is copied.
+ */
+static int try_items(Core *core, PyObject *list, Py_ssize_t start, Py_ssize_t end, int depth) {
+    Buffer trial;
+    buffer_init(&trial, core);
+    int status = 0;
+    for (Py_ssize_t i = start; status == 0 && i < Py_MIN(end, PyList_GET_SIZE(list)); i++) {
+        if ((status = encode_value(&trial, PyList_GET_ITEM(list, i), depth)) < 0) {
+            error_within_item(core, list, i);
+        }
+    }
+    buffer_release(&trial);
+    return status;
+}
+
 static int splice(Differ *differ, Shadow *shadow, PyObject *list, const Path *path,
                   Py_ssize_t start, Py_ssize_t removed, Py_ssize_t added) {
     Buffer *out = &differ->out;
@@ -124,13 +142,20 @@ static int splice(Differ *differ, Shadow *shadow, PyObject *list, const Path *pa
         shadow_splice(shadow, start, removed, added) < 0) {
         return -1;
     }
+    int depth = differ->depth + path->depth + 1;
+    bool is_tried = false;
     for (Py_ssize_t slot = start; slot < start + added; slot++) {
+        if (!is_tried && out->repeats.weight > UNWATCHED_WEIGHT) {
+            is_tried = true;
+            if (try_items(out->core, list, slot, start + added, depth) < 0) {
+                return -1;
+            }
+        }
         if (slot >= PyList_GET_SIZE(list)) {
             return changed_while_saving(out);
         }
         PyObject *item = Py_NewRef(PyList_GET_ITEM(list, slot));
-        int status = adopt(out, &shadow->values[slot], &shadow->children[slot], item,
-                           differ->depth + path->depth + 1);
+        int status = adopt(out, &shadow->values[slot], &shadow->children[slot], item, depth);
         if (status == 0) {
             shadow_include(shadow, slot);
             put_item(list, slot, item, shadow->values[slot]);

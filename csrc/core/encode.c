@@ -3,6 +3,8 @@
 #include "objects.h"
 
 enum { MAX_HEADER_SIZE = 6, UNCOMMON = 1 };
+/* As in yaab/_reference/codec.py. */
+enum { CONTAINER_WEIGHT = 16, HEAVY = 128, MOST_REPEATED = 1 << 24 };
 
 void error_within_key(Core *core, PyObject *key) {
     if (!PyErr_ExceptionMatches(core->serialization_error)) {
@@ -120,12 +122,8 @@ static int encode_wide_str(Buffer *out, PyObject *text) {
     if (buffer_reserve(out, (size_t)PyUnicode_GET_LENGTH(text)) < 0) {
         return -1;
     }
-    Py_ssize_t size;
-    const char *cached = out->caches_utf8 ? PyUnicode_AsUTF8AndSize(text, &size) : NULL;
-    if (cached != NULL) {
-        return encode_utf8(out, cached, (size_t)size);
-    }
-    PyObject *utf8 = out->caches_utf8 ? NULL : PyUnicode_AsUTF8String(text);
+    /* A str could keep its UTF-8, but a thread's state would then hold all such text twice. */
+    PyObject *utf8 = PyUnicode_AsUTF8String(text);
     if (utf8 != NULL) {
         int status = encode_utf8(out, PyBytes_AS_STRING(utf8), (size_t)PyBytes_GET_SIZE(utf8));
         Py_DECREF(utf8);
@@ -188,6 +186,7 @@ int changed_while_saving(Buffer *out) {
 
 static int encode_list(Buffer *out, PyObject *list, bool tagged, int depth) {
     Py_ssize_t count = PyList_GET_SIZE(list);
+    out->repeats.weight += CONTAINER_WEIGHT + (size_t)count;
     if (pack_array(out, (size_t)count) < 0 ||
         (tagged && encode_tag(out, PyList_GET_ITEM(list, 0)) < 0)) {
         return -1;
@@ -251,6 +250,7 @@ static bool starts_array(char first) {
 static int encode_dict(Buffer *out, PyObject *dict, int depth) {
     Py_ssize_t count = PyDict_GET_SIZE(dict), written = 0, position = 0;
     size_t start = out->size;
+    out->repeats.weight += CONTAINER_WEIGHT + 2 * (size_t)count;
     if (pack_map(out, (size_t)count) < 0) {
         return -1;
     }
@@ -275,6 +275,7 @@ static int encode_dict(Buffer *out, PyObject *dict, int depth) {
 
 static int encode_tuple(Buffer *out, PyObject *tuple, int depth) {
     Py_ssize_t count = PyTuple_GET_SIZE(tuple);
+    out->repeats.weight += CONTAINER_WEIGHT + (size_t)count;
     if (pack_array(out, (size_t)count + 1) < 0 || pack_ext(out, 0, CODE_TUPLE) < 0) {
         return -1;
     }
@@ -287,7 +288,7 @@ static int encode_tuple(Buffer *out, PyObject *tuple, int depth) {
     return 0;
 }
 
-static int encode_container(Buffer *out, PyObject *value, int depth) {
+static int encode_contents(Buffer *out, PyObject *value, int depth) {
     if (depth >= MAX_DEPTH) {
         PyErr_SetString(out->core->serialization_error,
                         "the value is nested more than 500 deep, or contains itself");
@@ -311,6 +312,53 @@ static int encode_container(Buffer *out, PyObject *value, int depth) {
                                           : encode_item(out, parts, depth);
     Py_DECREF(parts);
     return status;
+}
+
+static int encode_again(Buffer *out, PyObject *value, int depth, PyObject *known) {
+    Repeats *repeats = &out->repeats;
+    repeats->repeated += PyLong_AsSize_t(PyTuple_GET_ITEM(known, 1));
+    if (repeats->repeated > MOST_REPEATED) {
+        PyObject *error = PyObject_CallNoArgs(out->core->too_repetitive);
+        if (error != NULL) {
+            PyErr_SetRaisedException(error);
+        }
+        return -1;
+    }
+    repeats->is_inside = true;
+    int status = encode_contents(out, value, depth);
+    repeats->is_inside = false;
+    return status;
+}
+
+/* Each place that holds a container gets a copy of it, so a few that hold each other many times
+ * over would fill the memory long before they filled a record. */
+Py_NO_INLINE static int encode_shared(Buffer *out, PyObject *value, int depth) {
+    Repeats *repeats = &out->repeats;
+    if (repeats->heavy == NULL && (repeats->heavy = PyDict_New()) == NULL) {
+        return -1;
+    }
+    PyObject *address = PyLong_FromVoidPtr(value);
+    if (address == NULL) {
+        return -1;
+    }
+    size_t before = repeats->weight;
+    PyObject *known = PyDict_GetItem(repeats->heavy, address);
+    int status =
+        known != NULL ? encode_again(out, value, depth, known) : encode_contents(out, value, depth);
+    if (status == 0 && known == NULL && repeats->weight - before >= HEAVY) {
+        known = Py_BuildValue("(On)", value, (Py_ssize_t)(repeats->weight - before));
+        status = known == NULL ? -1 : PyDict_SetItem(repeats->heavy, address, known);
+        Py_XDECREF(known);
+    }
+    Py_DECREF(address);
+    return status;
+}
+
+/* One reference to `value` is its holder's, and one is the encoder's. */
+static inline int encode_container(Buffer *out, PyObject *value, int depth) {
+    bool is_watched = out->repeats.weight > UNWATCHED_WEIGHT && !out->repeats.is_inside;
+    return is_watched && Py_REFCNT(value) > 2 ? encode_shared(out, value, depth)
+                                              : encode_contents(out, value, depth);
 }
 
 static int encode_other(Buffer *out, PyObject *value, int depth) {

@@ -77,23 +77,37 @@ PyObject *reduce_channel(Core *core, PyObject *reducer, PyObject *current, PyObj
     return kind == UNKNOWN ? NULL : reduce(core, kind, reducer, current, update);
 }
 
-/* Whether only the caller, the state and its shadow hold `list`, so that growing it in place cannot
- * be told from making a longer copy. */
-static int is_private(const Fold *fold, PyObject *key, PyObject *list) {
-    if (!PyList_CheckExact(list) || Py_REFCNT(list) > 3) {
+/* Whether only the caller, the state and its shadow hold `value`, so that growing it in place
+ * cannot be told from making a larger copy. */
+static int is_private(const Fold *fold, PyObject *key, PyObject *value) {
+    if (Py_REFCNT(value) > 3) {
         return 0;
     }
-    if (Py_REFCNT(list) <= 2 || fold->saved == NULL) {
-        return Py_REFCNT(list) == 2;
+    if (Py_REFCNT(value) <= 2 || fold->saved == NULL) {
+        return Py_REFCNT(value) == 2;
     }
     Py_ssize_t slot = shadow_find(fold->saved, key);
-    return slot < 0 ? -1 : slot < fold->saved->count && fold->saved->values[slot] == list;
+    return slot < 0 ? -1 : slot < fold->saved->count && fold->saved->values[slot] == value;
 }
 
-/* Whether reducing a list with `update` gives that list with more items at its end. */
-static bool only_extends(const Core *core, Reducer kind, PyObject *reducer, PyObject *update) {
-    return kind == APPEND ? (PyObject *)Py_TYPE(update) != core->overwrite_type
-                          : reducer == core->operator_add && PyList_CheckExact(update);
+/* Whether the reducer would only make a copy of `current`, and put `update` into that. */
+static bool only_extends(const Core *core, Reducer kind, PyObject *reducer, PyObject *current,
+                         PyObject *update) {
+    if (PyList_CheckExact(current)) {
+        return kind == APPEND ? (PyObject *)Py_TYPE(update) != core->overwrite_type
+                              : reducer == core->operator_add && PyList_CheckExact(update);
+    }
+    return reducer == core->operator_or && Py_TYPE(current) == Py_TYPE(update) &&
+           (PyDict_CheckExact(current) || PySet_CheckExact(current));
+}
+
+static int grow(PyObject *current, PyObject *update) {
+    if (PyList_CheckExact(current)) {
+        return extend(current, update);
+    }
+    PyObject *same = PyNumber_InPlaceOr(current, update);
+    Py_XDECREF(same);
+    return same == NULL ? -1 : 0;
 }
 
 static void blame_update(Core *core, PyObject *key, Py_ssize_t index) {
@@ -125,10 +139,12 @@ static int fold_write(const Fold *fold, PyObject *key, PyObject *update, Py_ssiz
         if (current == NULL && PyErr_Occurred()) {
             goto done;
         }
-        if (current != NULL && only_extends(core, kind, reducer, update)) {
+        if (current != NULL && only_extends(core, kind, reducer, current, update)) {
             int private = is_private(fold, key, current);
             if (private != 0) {
-                status = private < 0 ? -1 : extend(current, update);
+                if (private > 0 && (status = grow(current, update)) < 0) {
+                    blame_update(core, key, index);
+                }
                 goto done;
             }
         }

@@ -1,5 +1,6 @@
 /* yaab._native. Each function is specified by its namesake in yaab._reference. */
 #include "../store/memory.h"
+#include "chats.h"
 #include "copy.h"
 #include "decode.h"
 #include "diff.h"
@@ -39,7 +40,6 @@ static PyObject *native_advance_superstep(PyObject *module, PyObject *const *arg
 static PyObject *native_encode_checkpoint(PyObject *module, PyObject *value) {
     Buffer out;
     buffer_init(&out, PyModule_GetState(module));
-    out.caches_utf8 = true;
     PyObject *frame = NULL;
     if (frame_begin(&out, FRAME_VALUE, 0) == 0 && encode_value(&out, value, 0) == 0) {
         frame = frame_seal(&out);
@@ -159,6 +159,15 @@ static PyObject *native_model_holding(PyObject *module, PyObject *const *args, P
     return model_holding(PyModule_GetState(module), args[0], args[1], args[2]);
 }
 
+static PyObject *native_find_messages(PyObject *module, PyObject *args) {
+    PyObject *messages, *wanted;
+    if (!PyArg_ParseTuple(args, "O!O!:find_messages", &PyList_Type, &messages, &PySet_Type,
+                          &wanted)) {
+        return NULL;
+    }
+    return find_messages(PyModule_GetState(module), messages, wanted);
+}
+
 static PyObject *native_call_plain(PyObject *Py_UNUSED(module), PyObject *const *args,
                                    Py_ssize_t count) {
     return call_plain(args, count);
@@ -192,7 +201,8 @@ static int native_exec(PyObject *module) {
         return -1;                                                                                 \
     }
     CORE_NAMES(INTERN)
-    if (structures_start(core) < 0 || add_type(module, &tracker_spec) < 0 ||
+    if ((core->getattribute = PyUnicode_InternFromString("__getattribute__")) == NULL ||
+        structures_start(core) < 0 || add_type(module, &tracker_spec) < 0 ||
         add_type(module, &stepping_spec) < 0) {
         return -1;
     }
@@ -215,6 +225,7 @@ static void native_free(void *module) {
 #define CLEAR_NAME(text) Py_CLEAR(core->text##_name);
     CORE_NAMES(CLEAR_NAME)
     Py_CLEAR(core->dict_attribute);
+    Py_CLEAR(core->getattribute);
     for (size_t i = 0; i < STRING_CACHE_SIZE; i++) {
         Py_CLEAR(core->strings[i]);
     }
@@ -239,6 +250,7 @@ static PyMethodDef native_functions[] = {
     {"first_frame", native_first_frame, METH_VARARGS, NULL},
     {"base_frame", native_base_frame, METH_VARARGS, NULL},
     {"model_holding", FASTCALL(native_model_holding), NULL},
+    {"find_messages", native_find_messages, METH_VARARGS, NULL},
     {"call_plain", FASTCALL(native_call_plain), NULL},
     {"take_plain_steps", FASTCALL(native_take_plain_steps), NULL},
     {"stamp", native_stamp, METH_O, NULL},

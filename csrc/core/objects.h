@@ -26,7 +26,9 @@ enum {
     CODE_NUMPY_ARRAY = 38,
     CODE_DATACLASS = 39,
     CODE_MODEL = 40,
+    CODE_CUSTOM = 41,
     CODE_DEFAULT_DICT = 42,
+    CODE_FIRST_TABLE = 43,
 };
 
 static inline bool is_plain_key(PyObject *key) {

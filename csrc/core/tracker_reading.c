@@ -1,5 +1,6 @@
 #include "tracker_parts.h"
 
+#include "collections.h"
 #include "compare.h"
 #include "operation.h"
 
@@ -75,20 +76,82 @@ static int begin_reading(Tracker *self, PyObject **live, Shadow **shadow) {
     return 0;
 }
 
-PyObject *tracker_changed(Tracker *self, PyObject *Py_UNUSED(ignored)) {
+static bool is_among(PyObject *key, PyObject *const *keys, Py_ssize_t count) {
+    while (count > 0 && !leaf_equal(key, keys[count - 1])) {
+        count--;
+    }
+    return count > 0;
+}
+
+/* For a state that still has the very values that were saved. */
+static int others_match(Core *core, Shadow *shadow, PyObject *const *skipped, Py_ssize_t count) {
+    int same = 1;
+    for (Py_ssize_t slot = 0; same > 0 && slot < shadow->count; slot++) {
+        PyObject *live = shadow->values[slot];
+        Shadow *child = shadow->children[slot];
+        if (shadow_can_change(child) && !is_among(shadow->keys[slot], skipped, count) &&
+            (same = slot_intact(core, live, child)) == 0) {
+            same = slot_matches(core, live, child, live);
+        }
+    }
+    return same;
+}
+
+static int state_matches(Core *core, PyObject *live, Shadow *shadow, PyObject *state,
+                         PyObject *const *skipped, Py_ssize_t count) {
+    if (count > 0 && state == live && shadow->kind == SHADOW_DICT && same_entries(shadow, state)) {
+        return others_match(core, shadow, skipped, count);
+    }
+    int same = state == live ? slot_intact(core, live, shadow) : 0;
+    return same == 0 ? slot_matches(core, live, shadow, state) : same;
+}
+
+PyObject *tracker_changed(Tracker *self, PyObject *const *skipped, Py_ssize_t count) {
     PyObject *live;
     Shadow *shadow;
     if (begin_reading(self, &live, &shadow) < 0) {
         return NULL;
     }
     PyObject *state = live_state(self);
-    int same = state == NULL ? -1 : state == live ? slot_intact(self->core, live, shadow) : 0;
-    if (same == 0) {
-        same = slot_matches(self->core, live, shadow, state);
-    }
+    int same = state == NULL ? -1 : state_matches(self->core, live, shadow, state, skipped, count);
     self->readers--;
     Py_XDECREF(state);
     return same < 0 ? NULL : PyBool_FromLong(!same);
+}
+
+static size_t bulk_of(const Shadow *shadow) {
+    if (!shadow_can_change(shadow)) {
+        return 0;
+    }
+    int code = shadow->kind == SHADOW_OBJECT ? tag_code(shadow->values[0]) : 0;
+    if (is_array_code(code) || code == CODE_CUSTOM || code >= CODE_FIRST_TABLE) {
+        return shadow->size;
+    }
+    size_t bulk = 0;
+    for (Py_ssize_t slot = 0; shadow->mutable_count > 0 && slot < shadow->count; slot++) {
+        bulk += bulk_of(shadow->children[slot]);
+    }
+    return bulk;
+}
+
+PyObject *tracker_bulk(Tracker *self, PyObject *Py_UNUSED(ignored)) {
+    PyObject *live;
+    Shadow *shadow;
+    if (begin_reading(self, &live, &shadow) < 0) {
+        return NULL;
+    }
+    PyObject *sizes = PyDict_New();
+    Py_ssize_t count = shadow != NULL && shadow->kind == SHADOW_DICT ? shadow->count : 0;
+    for (Py_ssize_t slot = 0; sizes != NULL && slot < count; slot++) {
+        size_t bulk = bulk_of(shadow->children[slot]);
+        PyObject *size = PyLong_FromSize_t(bulk);
+        if (size == NULL || (bulk > 0 && PyDict_SetItem(sizes, shadow->keys[slot], size) < 0)) {
+            Py_CLEAR(sizes);
+        }
+        Py_XDECREF(size);
+    }
+    self->readers--;
+    return sizes;
 }
 
 PyObject *tracker_saved(Tracker *self, PyObject *Py_UNUSED(ignored)) {

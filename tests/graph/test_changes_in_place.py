@@ -6,7 +6,7 @@ import pytest
 
 from tests.graphs import AT_ONCE, Asks, Boom, Logs, as_async, chain, noop, siblings, states, unwired
 from yaab.exceptions import InvalidUpdateError
-from yaab.graph import END, Channel
+from yaab.graph import END, Channel, register_type
 
 
 def inputs():
@@ -217,3 +217,45 @@ def test_a_key_added_beside_a_sibling_is_refused(engine):
     app = siblings(a=noop, b=lambda s: s.update(scratch=1)).compile(engine=engine)
     with pytest.raises(InvalidUpdateError, match="scratch"):
         app.invoke({})
+
+
+def big():
+    return {"array": bytearray(2 << 20), "notes": []}
+
+
+def test_a_change_of_a_large_array_beside_siblings_keeps_none_of_their_results(engine):
+    def spoil_once(state):
+        state["array"][-1] = first.calls == 1
+        return {"log": ["spoil"]}
+
+    first = Logs("first")
+    graph = siblings(first=first, spoil=spoil_once, last=lambda s: {"log": [s["array"][-1]]})
+    app = graph.compile(engine=engine)
+    with pytest.raises(InvalidUpdateError, match="or a sibling changed 'array' in place"):
+        app.invoke(big(), thread_id="t")
+    assert app.get_state("t").next == ["first", "spoil", "last"]
+    state = app.invoke(thread_id="t").state
+    assert (state["log"], any(state["array"])) == (["first", "spoil", 0], False)
+
+
+def test_a_change_of_another_key_beside_a_large_array_keeps_earlier_results(engine):
+    app = siblings(first=Logs("first"), spoil=lambda s: s["notes"].append(1)).compile(engine=engine)
+    with pytest.raises(InvalidUpdateError, match=r"'spoil'.* changed 'notes' in place"):
+        app.invoke(big(), thread_id="t")
+    assert app.get_state("t").next == ["spoil"]
+
+
+def test_a_large_value_is_looked_at_no_more_often_for_more_siblings():
+    class Blob:
+        def encode(self):
+            looks.append(1)
+            return bytes(2 << 20)
+
+    register_type(Blob, encode=Blob.encode, decode=lambda data: Blob())
+    counts = []
+    for width in (1, 2, 20):  # An encoder is tried out at its first use.
+        looks = []
+        nodes = {f"n{n}": noop if n % 2 else Asks("?") for n in range(width)}
+        siblings(**nodes).compile().invoke({"blob": Blob()}, thread_id="t")
+        counts.append(len(looks))
+    assert counts[1] == counts[2]

@@ -25,10 +25,12 @@ storable = (
     numbers
     | st.none()
     | st.lists(st.integers(), max_size=2)
-    | st.sampled_from(["", (1,), Decimal(1)])
+    | st.sampled_from(["", (1,), Decimal(1), {"a": 1}, {"a": 2, "b": 3}, {1}, {2, 3}])
 )
 values = storable | st.builds(Overwrite, storable) | st.builds(Lying, st.just([1, 2]))
-reducers = st.sampled_from(["last_value", "append", "append", "add", operator.add, max, "sum", 7])
+reducers = st.sampled_from(
+    ["last_value", "append", "append", "add", operator.add, operator.or_, max, "sum", 7]
+)
 states = st.dictionaries(keys, storable)
 updates = st.lists(st.dictionaries(keys, values) | st.sampled_from([None, Decimal(1)]), max_size=4)
 

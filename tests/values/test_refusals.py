@@ -183,6 +183,35 @@ def test_a_small_value_that_would_encode_to_terabytes_is_refused(codec):
             save(value)
 
 
+def doubled(levels, pair):
+    value = []
+    for _ in range(levels):
+        value = pair(value)
+    return value
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: doubled(23, lambda half: [half, half]),
+        lambda: doubled(40, lambda half: {"a": half, "b": half}),
+        lambda: doubled(23, lambda half: (half, half)),
+        lambda: [[0] * 1000] * 100_000,
+        lambda: [{"row": row} for row in [[0] * 1000] * 100_000],
+    ],
+)
+def test_a_value_whose_copy_would_fill_the_memory_is_refused_before_it_fills_a_record(codec, make):
+    tracker = codec.Tracker("t", 0, {"items": []})
+    tracker.snapshot["items"] = value = make()
+    for save in (codec.copy_value, lambda _: tracker.record(0)):
+        with pytest.raises(SerializationError, match="many times over"):
+            save(value)
+
+
+def test_a_value_may_hold_a_container_many_times_within_reason(codec):
+    assert codec.copy_value([[0] * 1000] * 2000) == [[0] * 1000] * 2000
+
+
 @pytest.mark.slow
 def test_a_record_stops_at_256_mib_in_both_directions(codec):
     header_and_checksum, bin_header = 26, 5

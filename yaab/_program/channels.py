@@ -16,7 +16,7 @@ from ..exceptions import GraphBuildError
 from .annotated import from_none
 from .commands import Command, Update
 from .definition import Definition
-from .messages import add_messages, without_handed_back
+from .messages import add_messages, for_many_updates, without_handed_back
 from .schema import OpenSchema, Schema, Writing
 from .states import CONVERTED, State, is_structure, set_fields_of
 from .violations import SchemaViolation
@@ -174,7 +174,8 @@ class Channels:
         writing = self.writing(state, are_copies=are_copies)
         updates = [update and writing.convert(update) for update in updates]
         writing.before_fold(updates)
-        folded: State = self.engine.advance_superstep(state, self.reducers, updates)
+        reducers = for_many_updates(self.reducers, len(updates))
+        folded: State = self.engine.advance_superstep(state, reducers, updates)
         writing.after_fold(folded)
         return folded
 

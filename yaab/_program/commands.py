@@ -33,6 +33,7 @@ else:
 Update: TypeAlias = dict[str, Any] | None
 
 #: A task as snapshots hold it: a node's name, or {"node": name, "arg": value} for a Send.
+#: sends.py says what that has if it shares a value with another.
 Entry: TypeAlias = str | dict[str, Any]
 
 

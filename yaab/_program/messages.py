@@ -1,17 +1,20 @@
 """A reducer for chat histories."""
 
 import sys
-from itertools import compress, count, repeat
-from operator import attrgetter, is_
+from itertools import repeat
+from operator import is_
 from typing import Any, Final
 
+from .._core import engine
 from .._values import RemoveMessage
+from .._values.reducers import id_of
 from ..exceptions import InvalidUpdateError
 
 #: As the id of a RemoveMessage, removes every message before it. LangGraph's has the same value.
 REMOVE_ALL_MESSAGES: Final = "__remove_all__"
 
-_get_id = attrgetter("id")
+# Up to here, looking through the chat for each update is quicker than making an index.
+_FEW_UPDATES: Final = 8
 # Two of these may be one object although they were written apart.
 _CONSTANTS: Final = (str, bytes, int, float, tuple)
 
@@ -23,17 +26,41 @@ def add_messages(current: Any, update: Any) -> list[Any]:
     node hands it back from the state. `RemoveMessage(id)`, ours or LangChain's, removes a message,
     and `RemoveMessage(REMOVE_ALL_MESSAGES)` removes all that come before it.
     """
-    messages = [] if current is None else [*as_list(current)]
-    incoming = as_list(update)
+    return _add([] if current is None else [*as_list(current)], as_list(update), None)
+
+
+class MessageAdder:
+    """`add_messages` for one key in one fold. It copies the chat and finds its ids only once."""
+
+    def __init__(self) -> None:
+        self._messages: list[Any] | None = None
+        self._places: dict[Any, int] = {}
+
+    def __call__(self, current: Any, update: Any) -> list[Any]:
+        if self._messages is None or current is not self._messages:
+            self._messages = add_messages(current, update)
+            self._places.clear()
+            return self._messages
+        return _add(self._messages, as_list(update), self._places)
+
+
+def for_many_updates(reducers: dict[str, Any], count: int) -> dict[str, Any]:
+    """`reducers`, for one fold of so many updates."""
+    if count <= _FEW_UPDATES or add_messages not in reducers.values():
+        return reducers
+    return {key: MessageAdder() if one is add_messages else one for key, one in reducers.items()}
+
+
+def _add(messages: list[Any], incoming: list[Any], index: dict[Any, int] | None) -> list[Any]:
+    """Changes `messages` in place. `index` is empty or has the places of all ids, and stays so."""
     if len(incoming) >= len(messages) and _hands_back_all(messages, incoming):
         incoming = incoming[len(messages) :]
     ids = [id_of(message) for message in incoming]
     if REMOVE_ALL_MESSAGES in ids:
         start = len(ids) - ids[::-1].index(REMOVE_ALL_MESSAGES)
         if is_removal(incoming[start - 1]):
-            messages, incoming, ids = [], incoming[start:], ids[start:]
-    wanted = {given for given in ids if given is not None}
-    places = _places(messages, wanted) if wanted else {}
+            return _add([], incoming[start:], None)
+    places = _places(messages, {given for given in ids if given is not None}, index)
     removed = set()
     for message, message_id in zip(incoming, ids, strict=True):
         place = places.get(message_id)
@@ -50,7 +77,16 @@ def add_messages(current: Any, update: Any) -> list[Any]:
             messages.append(message)
     for place in sorted(removed, reverse=True):
         del messages[place]
+        places.clear()
     return messages
+
+
+def _places(messages: list[Any], wanted: set[Any], index: dict[Any, int] | None) -> dict[Any, int]:
+    if index is None:
+        return engine.find_messages(messages, wanted) if wanted else {}
+    if wanted and not index:
+        index |= engine.find_messages(messages, {*map(id_of, messages)} - {None})
+    return index
 
 
 def is_removal(message: Any) -> bool:
@@ -129,20 +165,3 @@ def amend(current: Any, pending: list[dict[str, Any]], key: str, edit: Any) -> l
 
 def as_list(messages: Any) -> list[Any]:
     return messages if isinstance(messages, list) else [messages]
-
-
-def id_of(message: Any) -> Any:
-    return message.get("id") if isinstance(message, dict) else getattr(message, "id", None)
-
-
-def _places(messages: list[Any], wanted: set[Any]) -> dict[Any, int]:
-    """Each pass over a long chat stays inside C, unless its messages are of mixed kinds."""
-    is_dicts = bool(messages) and isinstance(messages[0], dict)
-    try:
-        ids = list(map(dict.get, messages, repeat("id")) if is_dicts else map(_get_id, messages))
-    except (AttributeError, TypeError):
-        ids = list(map(id_of, messages))
-    present = wanted.intersection(ids)
-    if not present:
-        return {}
-    return {ids[place]: place for place in compress(count(), map(present.__contains__, ids))}

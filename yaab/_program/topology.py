@@ -10,6 +10,7 @@ from .commands import END, START, Entry, Send, name_of
 from .definition import NO_OPTIONS, Branch, Definition
 from .nodes import Node
 from .placement import placement_for
+from .sends import Arguments, stored_once
 
 # Routers that return lists can make exponentially many different frontiers.
 _MAX_CACHED_FRONTIERS: Final = 1024
@@ -19,6 +20,7 @@ class Frontier:
     """The tasks of one superstep, in the order in which they were scheduled."""
 
     __slots__ = (
+        "_arguments",
         "entries",
         "has_routers",
         "has_sends",
@@ -35,6 +37,7 @@ class Frontier:
         self.entries = entries
         self.nodes = nodes
         self.has_sends = has_sends
+        self._arguments: Arguments | None = None
         distinct = dict.fromkeys(nodes)
         #: What a snapshot says between the fold of these tasks and their routers.
         self.unrouted: Any = {"frontier": [], "routing": [node.name for node in distinct]}
@@ -57,6 +60,13 @@ class Frontier:
                 *(entries, lone, fn, router, self.routes, offered, not has_policy),
                 *(lone.placement, lone.router_placement, only_computes(fn)),
             )
+
+    @property
+    def arguments(self) -> Arguments:
+        """For the Sends that share a value."""
+        if self._arguments is None:
+            self._arguments = Arguments(self.entries)
+        return self._arguments
 
 
 class Topology:
@@ -176,7 +186,7 @@ class Topology:
                     f"{chooser} chose {one!r:.200}, which is not a node"
                     + (f" or one of {list(mapping)!r:.200}" if mapping else "")
                 )
-        return entries
+        return stored_once(entries) if several else entries
 
     def targets_of(self, name: str) -> list[str]:
         """Where a node is declared to lead."""

@@ -4,6 +4,7 @@ It is the readable specification, the other side of the parity tests, and what r
 extension was not built. It favours being obviously right over being fast.
 """
 
+from .chats import find_messages
 from .codec import copy_value, materialize, to_raw
 from .digest import digest
 from .fold import advance_superstep, reduce_channel
@@ -23,6 +24,7 @@ __all__ = [
     "decode_checkpoint",
     "digest",
     "encode_checkpoint",
+    "find_messages",
     "first_frame",
     "materialize",
     "model_holding",

@@ -12,7 +12,7 @@ from typing import Any
 import msgpack
 
 from .._layout import MAX_FRAME_SIZE
-from .._values import Tag, flatten, locate, rebuild
+from .._values import Tag, flatten, locate, rebuild, too_repetitive
 from .._values.standard import interleave, pair_up
 from .._values.tags import Code
 from ..exceptions import CorruptCheckpointError, SerializationError
@@ -21,6 +21,10 @@ MAX_DEPTH = 500
 
 LEAVES = frozenset({type(None), bool, int, float, str, bytes})
 PLAIN_KEYS = frozenset({str, int})
+
+# A weight stands for the memory that a copy takes, and is 1 for an item. The copies of heavy
+# containers that are held more than once may weigh only so much.
+_CONTAINER_WEIGHT, _HEAVY, _MOST_REPEATED = 16, 128, 1 << 24
 
 _PAIRS = Tag.of(Code.PAIRS)
 
@@ -50,10 +54,10 @@ def checked_raw(raw: Any) -> Any:
 class _Flattener:
     def __init__(self, leaves: frozenset[type]) -> None:
         self._leaves = leaves
-        self._least_size = 0
+        self._least_size = self._weight = self._repeated = 0
         # A container that is referred to many times is walked once at each depth, so that a small
         # value which would encode to terabytes is refused before it fills the memory.
-        self._walked: dict[tuple[int, int], tuple[Any, Any, int]] = {}
+        self._walked: dict[tuple[int, int], tuple[Any, Any, int, int]] = {}
 
     def walk(self, value: Any, depth: int) -> Any:
         cls = type(value)
@@ -63,10 +67,15 @@ class _Flattener:
         if depth >= MAX_DEPTH:
             raise SerializationError("the value is nested more than 500 deep, or contains itself")
         if seen := self._walked.get((id(value), depth)):
-            self._count(seen[2])
-            return seen[1]
+            _, raw, size, weight = seen
+            self._count(size)
+            self._weight += weight
+            self._repeated += weight if weight >= _HEAVY else 0
+            if self._repeated > _MOST_REPEATED:
+                raise too_repetitive()
+            return raw
 
-        size_before = self._least_size
+        size_before, weight_before = self._least_size, self._weight
         if cls is list:
             parts = value.copy()
         else:
@@ -74,7 +83,8 @@ class _Flattener:
         if type(parts) is str:
             return self.walk(parts, depth)
         self._count(1)
-        raw: Any = parts.copy()
+        self._weight += _CONTAINER_WEIGHT + len(parts)
+        raw = parts.copy()
         for index in range(cls is not list, len(parts)):
             try:
                 raw[index] = self.walk(parts[index], depth + 1)
@@ -83,7 +93,8 @@ class _Flattener:
                 raise
         if cls is dict and PLAIN_KEYS.issuperset(map(type, raw[1::2])):
             raw = pair_up(*raw[1:])
-        self._walked[id(value), depth] = value, raw, self._least_size - size_before
+        size, weight = self._least_size - size_before, self._weight - weight_before
+        self._walked[id(value), depth] = value, raw, size, weight
         return raw
 
     def _count(self, size: int) -> None:

@@ -32,7 +32,7 @@ def advance_superstep(
     folded = dict(state)
     if not isinstance(reducers, dict) or not isinstance(updates, list):
         raise TypeError("a fold takes a dict of reducers and a list of updates")
-    # The keys whose list was made by this fold, and so can grow in place.
+    # The keys whose list, dict or set was made by this fold, and so can grow in place.
     private: set[str] = set()
     for index, update in enumerate(updates):
         if not isinstance(update, dict | None):
@@ -41,12 +41,14 @@ def advance_superstep(
             reducer = reducers.get(key, "last_value")
             _check(reducer)
             current = folded.get(key, _ABSENT)
-            extends = type(current) is list and _only_extends(reducer, value)
-            if extends and key in private:
-                current += _items(value)
-                continue
+            extends = _only_extends(reducer, current, value)
             try:
-                folded[key] = reduce_channel(reducer, current, value)
+                if not (extends and key in private):
+                    folded[key] = reduce_channel(reducer, current, value)
+                elif type(current) is list:
+                    current += _items(value)
+                else:
+                    current |= value
             except MemoryError:
                 raise
             except Exception as error:
@@ -55,7 +57,9 @@ def advance_superstep(
     return folded
 
 
-def _only_extends(reducer: Any, update: Any) -> bool:
+def _only_extends(reducer: Any, current: Any, update: Any) -> bool:
+    if type(current) is not list:
+        return reducer is operator.or_ and type(current) is type(update) in (dict, set)
     if reducer is operator.add:
         return type(update) is list
     return reducer == "append" and type(update) is not Overwrite

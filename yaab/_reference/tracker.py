@@ -7,11 +7,13 @@ from typing import Any
 
 from .._layout import DELTA_KINDS, MAX_FRAME_SIZE, WITHIN
 from .._values import Tag
+from .._values.tags import Code
 from ..exceptions import SerializationError
 from .codec import (
     PLAIN_KEYS,
     checked_raw,
     copy_raw,
+    is_tagged,
     materialize,
     pack,
     pack_array,
@@ -31,6 +33,10 @@ _AT_THE_ROOT = bytes([0x92, WITHIN, 0xDD])
 _CHAIN_SLACK = 2048
 # Room in a full frame for everything but the snapshot.
 _FULL_FRAME_MARGIN = 2048
+_BULKY = (
+    *(Code.BYTEARRAY, Code.NUMPY_ARRAY, Code.CUSTOM),
+    *(Code.PANDAS_INDEX, Code.SERIES, Code.DATA_FRAME),
+)
 
 
 class Tracker:
@@ -143,13 +149,29 @@ class Tracker:
         """A frame that holds `value` beside the snapshot, until the next record."""
         return self._chain(seal(Kind.NOTE, self.head, [*_stamp(step, None), to_raw(value)]))
 
-    def changed(self) -> bool:
-        """Whether the state differs from the last one recorded."""
-        saved = self._saved_state()
+    def changed(self, *skipped: str) -> bool:
+        """Whether the state differs from the last one recorded.
+
+        A change in place within the value of a `skipped` key may go unnoticed.
+        """
+        saved, state = self._saved_state(), self.state
+        if skipped and type(saved) is dict and self._held is not None:
+            held = self._held.children["state"].children
+            same = {k: None for k in skipped if k in held and state.get(k) is held[k].value}
+            saved, state = saved | same, state | same
         try:
-            return pack(to_raw(self.state, self._depth + 1)) != pack(saved)
+            return pack(to_raw(state, self._depth + 1)) != pack(saved)
         except SerializationError:
             return True
+
+    def bulk(self) -> dict[str, int]:
+        """By key of the saved state, about how many bytes of arrays and the like it holds, if any.
+
+        Those have to be read through to see whether they have changed.
+        """
+        saved = self._saved_state()
+        sizes = {key: _bulk_of(raw) for key, raw in saved.items()} if type(saved) is dict else {}
+        return {key: size for key, size in sizes.items() if size}
 
     def saved(self) -> Any:
         """A copy of the last state recorded."""
@@ -197,6 +219,14 @@ class Tracker:
         self.head = name_of(frame)
         self._cost = (0 if is_full(frame) else self._cost) + cost_of(frame)
         return frame
+
+
+def _bulk_of(raw: Any) -> int:
+    if is_tagged(raw) and raw[0][0] in _BULKY:
+        return len(pack(raw))
+    if type(raw) not in (dict, list):
+        return 0
+    return sum(map(_bulk_of, raw.values() if type(raw) is dict else raw))
 
 
 def _to_write(operations: Iterable[bytes]) -> list[bytes]:

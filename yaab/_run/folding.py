@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._program.commands import Entry, Outcome, Update
+from .._program.messages import for_many_updates
 from .._program.schema import Writing
 from .._program.states import CONVERTED, changed_keys
 from .._program.violations import SchemaViolation
@@ -55,7 +56,7 @@ def fold(scope: Scope) -> None:
         reduced = writes.before_fold(tracker.snapshot, updates, scope.shown)
 
     try:
-        tracker.fold(program.reducers, updates)
+        tracker.fold(for_many_updates(program.reducers, len(updates)), updates)
     except InvalidUpdateError as error:
         blame_reducer(scope, error)
         raise

@@ -98,6 +98,8 @@ class Scope:
     is_on_show = False
     #: What last ran its tasks side by side.
     workers: Sequence[Work[None]] = ()
+    #: While siblings run, the keys that are checked for changes in place only after the last.
+    bulky: Sequence[str] = ()
 
     #: What the superstep's tasks have returned, in order.
     updates: list[Update]
@@ -157,7 +159,10 @@ class Scope:
     def input_for(self, index: int) -> Any:
         """Every attempt gets its own copy of a Send's argument, to do with as it likes."""
         if self.frontier.has_sends and type(self.frontier.entries[index]) is dict:
-            return self.run.engine.copy_value(self.tracker.snapshot["frontier"][index]["arg"])
+            entries = self.tracker.snapshot["frontier"]
+            if "same" in entries[index]:
+                return self.run.engine.copy_value(self.frontier.arguments.whole(entries, index))
+            return self.run.engine.copy_value(entries[index]["arg"])
         return self.tracker.state
 
     def savable(self, value: Any, node: Node, place: str) -> Any:

@@ -6,8 +6,9 @@ unless `max_concurrency` asks for more.
 
 from asyncio import CancelledError
 from collections.abc import Iterator
+from functools import partial
 from time import monotonic, time
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from .._core import NATIVE, engine
 from .._needs import TIME_SLICE, Work
@@ -26,6 +27,9 @@ from .scope import Scope
 from .tasks import PAUSED, Task, call_node, changed_in_place
 
 Queue: TypeAlias = Iterator[tuple[int, Node]]
+
+#: If the state has more bytes of arrays and the like, they are not read again for each sibling.
+_MOST_BULK: Final = 1 << 20
 
 
 class Siblings:
@@ -48,9 +52,11 @@ class Siblings:
         scope, limit = self._scope, self._scope.max_concurrency
         nodes = scope.frontier.nodes
         queue: Queue = enumerate(nodes)
+        pending = None
         if scope.run.recorder.progress is not None:
             pending = self._pending()
             queue, nodes = iter(pending), tuple(node for _, node in pending)
+        readers = self._put_off_bulk(pending) if scope.tracker.size > _MOST_BULK else None
         width = min(limit or len(nodes), len(nodes))
         if width <= 1:
             yield from self._work(queue)
@@ -60,6 +66,8 @@ class Siblings:
             workers = [CATALOG.get().during(self._work(queue)) for _ in range(width)]
             is_all_sync = not any(node.is_async for node in nodes)
             yield self._together(workers, are_parallel=True, is_all_sync=is_all_sync)
+        if readers:
+            self._check_bulk(readers)
         if self._error is not None:
             raise self._error
         if self._timings and scope.outer is None and not self.is_paused:
@@ -76,6 +84,26 @@ class Siblings:
             else:
                 pending.append((index, node))
         return pending
+
+    def _put_off_bulk(self, pending: list[tuple[int, Node]] | None) -> list[tuple[int, Node]]:
+        """Returns the tasks that are given the state, if some of it is checked only after all."""
+        scope = self._scope
+        tasks = enumerate(scope.frontier.nodes) if pending is None else pending
+        readers = [(index, node) for index, node in tasks if not scope.is_send(index)]
+        if len(readers) < 2 or sum((bulk := scope.tracker.bulk()).values()) <= _MOST_BULK:
+            return []
+        scope.bulky = list(bulk)
+        return readers
+
+    def _check_bulk(self, readers: list[tuple[int, Node]]) -> None:
+        """Any of the nodes may have made a change or seen it, so none of their results is kept."""
+        scope = self._scope
+        if scope.tracker.changed(*scope.tracker.state.keys() - scope.bulky):
+            suspects = [(index, node) for index, node in readers if not node.is_subgraph] or readers
+            for index, _ in suspects:
+                scope.run.recorder.discard(scope.key, scope.step, index)
+            self._fail(changed_in_place(scope, suspects[0][1]))
+        scope.bulky = ()
 
     def _spread_when_waiting(self, queue: Queue) -> Work[None]:
         during = CATALOG.get().during
@@ -97,6 +125,8 @@ class Siblings:
         scope, results, unsaved = self._scope, self.results, self._arrived
         run, journal, has_sends = scope.run, scope.run.recorder.journal, scope.frontier.has_sends
         copy, changed = run.engine.copy_value, scope.tracker.changed
+        if scope.bulky:
+            changed = partial(changed, *scope.bulky)
         stopped, state = run.stopper.reasons, scope.tracker.state
         is_native = NATIVE and run.engine is engine and not scope.is_traced
         call_plain = engine.call_plain if is_native else None

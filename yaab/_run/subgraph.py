@@ -88,8 +88,13 @@ def _start(outer: Scope, program: Program, send: int | None, name: str) -> tuple
     """
     raw, keys = outer.tracker.raw, None
     source: list[Any] = ["state"]
+    argument, holder = None, send
     if send is not None:
-        source = ["frontier", send, "arg"]
+        entry: Any = outer.frontier.entries[send]
+        if "same" in entry:  # It is stored as its differences from the Send that holds the most.
+            argument = outer.input_for(send)
+            holder = outer.frontier.arguments.holder_of(entry, send)
+        source = ["frontier", holder, "arg"]
         shared = raw(*source)
     elif program.takes_all and not outer.program.withholds:
         shared = raw("state")
@@ -104,8 +109,9 @@ def _start(outer: Scope, program: Program, send: int | None, name: str) -> tuple
     except CorruptCheckpointError as error:
         raise SerializationError(f"the state is nested too deeply for subgraph {name!r}") from error
     state = tracker.state
-    argument = state if is_shared else outer.input_for(send or 0)
-    given = state if is_shared else fields_of(argument)
+    if holder == send:
+        argument = state if is_shared else outer.input_for(send or 0)
+    given = state if argument is state else fields_of(argument)
     if given is None:
         kind = type(argument).__name__
         raise InvalidUpdateError(f"a Send to subgraph {name!r} takes a dict, not {kind}")

@@ -320,7 +320,7 @@ class Task:
     def _undo(self) -> None:
         """Of changes in place."""
         scope = self._scope
-        if not scope.is_send(self._index) and scope.tracker.changed():
+        if not scope.is_send(self._index) and scope.tracker.changed(*scope.bulky):
             if scope.frontier.lone is None:
                 raise changed_in_place(scope, self._node)
             scope.tracker.snapshot["state"] = scope.tracker.saved()
@@ -329,11 +329,10 @@ class Task:
 def changed_in_place(scope: Scope, node: Node) -> InvalidUpdateError:
     """Beside siblings, that would be a race."""
     keys = ", ".join(map(repr, changed_keys(scope.tracker.saved(), scope.tracker.state)))
-    at_once = (scope.max_concurrency or 0) > 1 or any(
-        sibling.is_async for sibling in scope.frontier.nodes
-    )
+    is_unsure = bool(scope.bulky) or (scope.max_concurrency or 0) > 1
+    is_unsure = is_unsure or any(sibling.is_async for sibling in scope.frontier.nodes)
     return InvalidUpdateError(
-        f"node {scope.prefix + node.name!r}{' or a sibling' if at_once else ''} changed "
+        f"node {scope.prefix + node.name!r}{' or a sibling' if is_unsure else ''} changed "
         f"{keys or 'the state'} in place, while other nodes read the same state; return an update "
         "instead"
     )

@@ -10,11 +10,12 @@ from typing import Any
 
 from .._program.commands import name_of
 from .._program.guests import Seat
-from .._program.messages import REMOVE_ALL_MESSAGES, add_messages, amend, as_list, id_of, is_removal
+from .._program.messages import REMOVE_ALL_MESSAGES, add_messages, amend, as_list, is_removal
 from .._program.program import Program
 from .._program.states import State, marked
 from .._program.violations import SchemaViolation
 from .._values import Overwrite
+from .._values.reducers import id_of
 from ..exceptions import InvalidUpdateError
 from .outcomes import is_finished, replace_by_writes, writes_under
 from .snapshot import Snapshot, TaskProgress, task_key

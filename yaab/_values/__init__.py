@@ -6,7 +6,7 @@ keyed by str or int. Any other value is flattened here into `[Tag, part, ...]`, 
 
 from .catalog import CATALOG
 from .classes import register_annotations, register_type
-from .convert import flatten, locate, rank, rebuild
+from .convert import flatten, locate, rank, rebuild, too_repetitive
 from .errors import SavedException
 from .modules import allow_imports
 from .reducers import Overwrite, RemoveMessage, add_numbers, fold_error, unknown_reducer
@@ -29,5 +29,6 @@ __all__ = [
     "rebuild",
     "register_annotations",
     "register_type",
+    "too_repetitive",
     "unknown_reducer",
 ]

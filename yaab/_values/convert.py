@@ -78,6 +78,14 @@ def rebuild(parts: Parts) -> Any:
         raise CorruptCheckpointError(f"a stored value of type {tag[0]} is malformed") from cause
 
 
+def too_repetitive() -> SerializationError:
+    """The error for a value that is small only because its parts are shared."""
+    return SerializationError(
+        "the value holds the same containers many times over, and each place gets a copy, which "
+        "would take more than 256 MiB; keep each once, and refer to it by a key or an index"
+    )
+
+
 def locate(error: SerializationError, items: Sequence[Any], index: int) -> None:
     """Start the error's path with the user's name for `items[index]`, if there is one.
 

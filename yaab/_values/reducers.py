@@ -35,6 +35,10 @@ class RemoveMessage:
     id: Any
 
 
+def id_of(message: Any) -> Any:
+    return message.get("id") if isinstance(message, dict) else getattr(message, "id", None)
+
+
 def add_numbers(current: Any, update: Any) -> Any:
     if current is None:
         current = 0

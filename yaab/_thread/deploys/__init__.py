@@ -15,6 +15,7 @@ import logging
 from typing import Any
 
 from ..._program.program import Program
+from ..._program.sends import make_whole, stored_once
 from ...exceptions import MigrationError, ThreadStateError
 from .. import format2
 from ..graphs import is_migrated, stamp
@@ -34,11 +35,14 @@ def fit(program: Program, snapshot: Any, thread_id: str, *, is_left: bool = Fals
         format2.upgrade(snapshot)
     tasks = snapshot.get("tasks", {}) if "started" in snapshot else {}
     graph = Graph(program, snapshot, tasks, thread_id, versions, is_left)
+    had_shared = sum(map(make_whole, _lists_of_tasks(snapshot, tasks)))
     rename_nodes(graph)
     if any("replay" in task for task in tasks.values()):
         _replay(graph)
     carry_over(graph, None)
     drop_old_keys(graph)
+    for entries in _lists_of_tasks(snapshot, tasks) if had_shared else ():
+        entries[:] = stored_once(entries)
     if is_migrated(program, snapshot):
         snapshot["is_migrated"] = True
     snapshot.pop("versions", None)
@@ -56,6 +60,14 @@ def fit_for_next_turn(program: Program, snapshot: Any, thread_id: str, *, is_res
             if snapshot.pop("tasks", None):
                 log.warning("thread %r restarts without what its last superstep wrote", thread_id)
     fit(program, snapshot, thread_id, is_left=True)
+
+
+def _lists_of_tasks(snapshot: Any, tasks: dict[str, Any]) -> list[list[Any]]:
+    """All that may hold Sends, in any graph of the thread."""
+    holders = [snapshot, *tasks.values(), *(t["graph"] for t in tasks.values() if "graph" in t)]
+    holders += [holder["handoff"] for holder in holders if "handoff" in holder]
+    found = (holder.get(field) for holder in holders for field in ("frontier", "goto", "deferred"))
+    return [entries for entries in found if type(entries) is list]
 
 
 def _replay(graph: Graph) -> None:

@@ -13,9 +13,10 @@ from langgraph import types
 
 from ..._program.commands import Update
 from ..._program.guests import Seat
-from ..._program.messages import add_messages, as_list, id_of, without_handed_back
+from ..._program.messages import add_messages, as_list, without_handed_back
 from ..._program.states import State
 from ..._values import Overwrite
+from ..._values.reducers import id_of
 from .channels import Shared, is_add_messages
 from .packing import EMPTY_LIST, Packed, Packer
 from .sharing import Sharing
