@@ -13,7 +13,10 @@ from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 FILTERS = ("queued", "running", "paused", "waiting", "done", "failed", "cancelled", "abandoned")
 
 #: (thread id, the number of the last frame wanted or None for the newest, upstream's data only)
-Read: TypeAlias = tuple[str, int | None, bool]
+#:
+#: One more item may follow, in a read of the newest: the name of a frame that the reader knows, or
+#: 0. The store may then leave out that frame and all before it, and does if it is the head.
+Read: TypeAlias = tuple[str, int | None, bool, *tuple[int, ...]]
 
 #: (frames from the nearest full one on, the number of the first, the thread's head, milliseconds
 #: left on its lease or None if the store has no leases)
@@ -26,6 +29,7 @@ Segment: TypeAlias = tuple[list[bytes], int, int, int | None]
 #:
 #: `graph` is the graph's name for the thread's row, "" for no name, or None to leave the row's as
 #: it is. With `if_lapsed`, the write is refused while the row's lease lasts by the store's clock.
+#: A thread's first write is then refused unless it is certain that upstream has no such thread.
 #: One more item may follow: labels for the row, which count only if the write makes the thread.
 Write: TypeAlias = tuple[
     str, tuple[bytes, ...], str, int, int, str, str | None, bool, *tuple[str | None, ...]

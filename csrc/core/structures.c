@@ -298,6 +298,15 @@ int structure_holds(const Core *core, PyObject *value, PyObject *const *parts,
                : set_is(given, PySequence_Fast_ITEMS(listed), PyTuple_GET_SIZE(listed));
 }
 
+bool structure_is_unshared(const Core *core, PyObject *value, PyObject *tag) {
+    Py_ssize_t offset = Py_TYPE(value)->tp_weaklistoffset;
+    if (offset != 0 && *(PyObject **)((char *)value + offset) != NULL) {
+        return false;
+    }
+    PyObject *given = is_model(tag) ? *model_slot(core, value, PART_GIVEN) : NULL;
+    return given == NULL || Py_REFCNT(given) == 1;
+}
+
 PyObject *model_holding(const Core *core, PyObject *cls, PyObject *fields, PyObject *given) {
     PyTypeObject *type = (PyTypeObject *)cls;
     if (!PyType_Check(cls) || !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) ||

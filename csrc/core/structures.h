@@ -31,6 +31,9 @@ bool structure_holds_slots(const Shadow *shadow, PyObject *live);
 int structure_holds(const Core *core, PyObject *value, PyObject *const *parts,
                     PyObject *const *names, Py_ssize_t count);
 
+/* Whether nobody has a weak reference to an ordinary `value`, or a model's set of given fields. */
+bool structure_is_unshared(const Core *core, PyObject *value, PyObject *tag);
+
 /* An instance of `cls` whose __dict__ is `fields`. `given` is the set of its given fields. */
 PyObject *model_holding(const Core *core, PyObject *cls, PyObject *fields, PyObject *given);
 

@@ -8,6 +8,7 @@
 #include "encode.h"
 #include "fold.h"
 #include "operation.h"
+#include "reclaim.h"
 #include "tracker_parts.h"
 #include "whole.h"
 
@@ -172,6 +173,23 @@ static PyObject *tracker_fold_method(PyObject *self, PyObject *const *args, Py_s
         return NULL;
     }
     Py_RETURN_NONE;
+}
+
+static PyObject *tracker_reclaim(Tracker *self, PyObject *Py_UNUSED(ignored)) {
+    if (check_free(self, true) < 0 || check_saved(self) < 0) {
+        return NULL;
+    }
+    self->activity = SAVING;
+    forget_written(self);
+    Py_XSETREF(self->snapshot, Py_NewRef(self->live));
+    int status = reclaim(self->core, &self->live, self->shadow);
+    if (status < 0) {
+        forget_saved(self);
+    } else {
+        Py_XSETREF(self->snapshot, Py_NewRef(self->live));
+    }
+    self->activity = IDLE;
+    return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* ---- Writing frames ---- */
@@ -440,6 +458,7 @@ static PyMethodDef tracker_methods[] = {
     {"note", FASTCALL(tracker_note), NULL},
     {"changed", FASTCALL(tracker_changed), NULL},
     {"bulk", (PyCFunction)tracker_bulk, METH_NOARGS, NULL},
+    {"reclaim", (PyCFunction)tracker_reclaim, METH_NOARGS, NULL},
     {"saved", (PyCFunction)tracker_saved, METH_NOARGS, NULL},
     {"before_changes", (PyCFunction)tracker_before_changes, METH_NOARGS, NULL},
     {NULL},
@@ -447,6 +466,7 @@ static PyMethodDef tracker_methods[] = {
 
 static PyMemberDef tracker_members[] = {
     {"snapshot", T_OBJECT_EX, offsetof(Tracker, snapshot), 0, NULL},
+    {"cost", T_PYSSIZET, offsetof(Tracker, cost), 0, NULL},
     {"head", T_ULONGLONG, offsetof(Tracker, head), 0, NULL},
     {NULL},
 };

@@ -25,10 +25,12 @@ static int postgres_read(void *self, Call *call, Segment *segments, size_t count
     int thread_ids = add_array(&in, TYPE_BYTEA);
     int lasts = add_array(&in, TYPE_BIGINT);
     int upstream_only = add_array(&in, TYPE_BIGINT);
+    int known = add_array(&in, TYPE_BIGINT);
     for (size_t i = 0; i < count; i++) {
         push_bytes(&in, thread_ids, segments[i].thread_id);
         push_number(&in, lasts, segments[i].last);
         push_number(&in, upstream_only, segments[i].upstream);
+        push_number(&in, known, (int64_t)segments[i].known);
     }
     PGresult *rows = session_query(self, call, ((Session *)self)->read, &in);
     int status = rows == NULL ? -1 : 0;

@@ -3,13 +3,20 @@
 
 enum { LENGTH_SIZE = 4, FILTER_BITS = 8192 };
 
-static void add_name(Batch *batch, uint64_t name) {
+void add_name(Batch *batch, uint64_t name) {
     char bytes[FRAME_CHECKSUM_SIZE];
     store_big_endian(bytes, sizeof bytes, name);
     BATCH_ADD(batch, {bytes, sizeof bytes});
 }
 
+static bool asks_for_upstream(const Write *write) { return write->parent == 0 && write->if_lapsed; }
+
 static int take_verdict(Call *call, const redisReply *reply, Write *write) {
+    /* A cluster refuses a script whose keys lie apart. The caller then reads before it writes. */
+    if (reply->type == REDIS_REPLY_ERROR && asks_for_upstream(write)) {
+        write->accepted = write->is_postponed = false;
+        return 0;
+    }
     bool is_number = reply->type == REDIS_REPLY_INTEGER;
     write->accepted = reply->type == REDIS_REPLY_ARRAY || (is_number && reply->integer == 1);
     write->is_postponed = reply->type == REDIS_REPLY_ERROR; /* Any other fails the batch. */
@@ -46,7 +53,11 @@ static void add_term(const Redis *self, Batch *batch, int64_t now_ms) {
 static void add_write(Redis *self, const Write *write, int64_t now_us) {
     Batch *batch = &self->batch;
     int64_t now_ms = now_us / 1000;
-    begin_script(self, batch, SCRIPT_APPEND, write->thread_id);
+    if (asks_for_upstream(write)) {
+        begin_first_append(self, batch, write->thread_id);
+    } else {
+        begin_script(self, batch, SCRIPT_APPEND, write->thread_id);
+    }
     add_name(batch, write->parent);
     add_name(batch, write->head);
     BATCH_ADD(batch, write->status);

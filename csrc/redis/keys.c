@@ -58,6 +58,17 @@ void begin_upstream_probe(const Redis *self, Batch *batch, Bytes thread_id) {
     begin_upstream(self, batch, NULL, thread_id);
 }
 
+void begin_first_append(const Redis *self, Batch *batch, Bytes thread_id) {
+    const Bucket *bucket = bucket_of(self, thread_id);
+    batch_begin(batch, (Request){.script = &self->scripts[SCRIPT_APPEND],
+                                 .key_count = 3,
+                                 .slot = bucket->slot,
+                                 .flags = MAY_BE_REFUSED | MAY_BE_POSTPONED});
+    add_thread_key(self, batch, bucket, thread_id);
+    add_index_key(self, batch, bucket);
+    BATCH_ADD(batch, self->upstream_prefix, thread_id);
+}
+
 void begin_script(const Redis *self, Batch *batch, ScriptName name, Bytes thread_id) {
     const Script *script = &self->scripts[name];
     if (name == SCRIPT_READ_UPSTREAM) {

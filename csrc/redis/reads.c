@@ -143,8 +143,10 @@ static void ask(const Redis *self, Batch *batch, const Read *read) {
     }
     if (read->need == CHAIN_OR_RANGE) {
         BATCH_ADD(batch, LITERAL("range"));
-        /* It saves a new thread a round trip. In a cluster it would involve a second node. */
-        if (self->cluster.owners == NULL) {
+        if (segment->known != 0) {
+            add_name(batch, segment->known);
+        } else if (self->cluster.owners == NULL) {
+            /* It saves a new thread a round trip. In a cluster it would involve a second node. */
             begin_upstream_probe(self, batch, segment->thread_id);
         }
     }

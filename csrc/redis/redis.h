@@ -51,6 +51,8 @@ const Bucket *bucket_of(const Redis *self, Bytes thread_id);
 void add_thread_key(const Redis *self, Batch *batch, const Bucket *bucket, Bytes thread_id);
 /* Begins a request that asks whether upstream has a key for the thread. */
 void begin_upstream_probe(const Redis *self, Batch *batch, Bytes thread_id);
+/* Begins an append that is also given upstream's key for the thread. */
+void begin_first_append(const Redis *self, Batch *batch, Bytes thread_id);
 /* Begins a request for a script, with the keys that it takes. */
 void begin_script(const Redis *self, Batch *batch, ScriptName name, Bytes thread_id);
 
@@ -84,6 +86,7 @@ int messages_take(Cluster *cluster, Call *call, Pile *results);
 int reads_run(Redis *self, Call *call, Segment *segments, size_t count);
 
 /* commit.c */
+void add_name(Batch *batch, uint64_t name);
 int writes_commit(Redis *self, Call *call, Write *writes, size_t count);
 
 #endif

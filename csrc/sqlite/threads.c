@@ -1,5 +1,7 @@
 #include "threads.h"
 
+#include "../store/call.h"
+
 #include <time.h>
 
 typedef struct {
@@ -77,6 +79,16 @@ static int add_records(Sqlite *self, Call *call, const Thread *thread, const Wri
     return status;
 }
 
+static int read_segment(Sqlite *self, Call *call, Segment *segment);
+
+/* For a thread that has no row: 1 if a read would find it all the same, 0 if not, or -1. */
+static int is_found_elsewhere(Sqlite *self, Call *call, Bytes thread_id) {
+    Segment segment = {.thread_id = thread_id, .last = INT64_MAX};
+    int status = read_segment(self, call, &segment);
+    pile_free(&segment.frames);
+    return status < 0 ? -1 : segment.found;
+}
+
 static int apply_write(Sqlite *self, Call *call, Write *write) {
     Thread thread;
     if (find_thread(self, call, write, &thread) < 0) {
@@ -85,6 +97,11 @@ static int apply_write(Sqlite *self, Call *call, Write *write) {
     if (thread.head != write->parent || (write->if_lapsed && thread.lease_left_ms > 0)) {
         write->accepted = thread.head == write->head;
         return 0;
+    }
+    int is_taken =
+        thread.id == 0 && write->if_lapsed ? is_found_elsewhere(self, call, write->thread_id) : 0;
+    if (is_taken != 0) {
+        return Py_MIN(is_taken, 0);
     }
     write->accepted = true;
     return write_row(self, call, &thread, write) < 0 ? -1 : add_records(self, call, &thread, write);
@@ -99,7 +116,11 @@ int sqlite_commit(void *state, Call *call, Write *writes, size_t count) {
     return leave(state, true, is_well ? execute(state, call, COMMIT) : -1);
 }
 
-/* Takes (number, frame) rows up to the first full frame. */
+static bool follows(Bytes frame, uint64_t name) {
+    return name != 0 && frame.size >= FRAME_OVERHEAD && frame_parent(frame.data) == name;
+}
+
+/* Takes (number, frame) rows up to the first full frame, or to the one that the reader knows. */
 static int collect_frames(Sqlite *self, Call *call, Statement which, int64_t id, Segment *segment) {
     sqlite3_stmt *statement = prepare(self, call, which);
     if (statement == NULL) {
@@ -118,7 +139,8 @@ static int collect_frames(Sqlite *self, Call *call, Statement which, int64_t id,
             return -1;
         }
         segment->found = true;
-        if (frame_is_full(frame.bytes.data, frame.bytes.size)) {
+        if (frame_is_full(frame.bytes.data, frame.bytes.size) ||
+            follows(frame.bytes, segment->known)) {
             break;
         }
     }
@@ -165,6 +187,9 @@ static int read_segment(Sqlite *self, Call *call, Segment *segment) {
     segment->found = true;
     segment->head = thread.head;
     segment->lease_left_ms = thread.lease_left_ms;
+    if (segment->known != 0 && thread.head == segment->known) {
+        return 0;
+    }
     return collect_frames(self, call, READ_RECORDS, thread.id, segment);
 }
 

@@ -80,7 +80,7 @@ typedef struct {
     int64_t lease_ms;
     Bytes owner;
     Bytes graph;    /* the row keeps its own, if this one's data is NULL */
-    bool if_lapsed; /* it is refused while the row's lease lasts */
+    bool if_lapsed; /* refused while the row's lease lasts; a first one, if upstream has it */
     Bytes labels;   /* for the row, if the write makes the thread; NULL data for none */
     /* The backend sets the rest. */
     bool accepted;
@@ -93,6 +93,7 @@ typedef struct {
     Bytes thread_id;
     int64_t last; /* INT64_MAX for the newest */
     bool upstream;
+    uint64_t known; /* the frame of this name and those before it may be left out; 0 for none */
     /* The backend sets the rest. */
     bool found;
     int64_t first; /* the number of the oldest frame here, or the blob's step */

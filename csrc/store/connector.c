@@ -137,9 +137,12 @@ static int borrow_write(PyObject *tuple, Write *write) {
 static int borrow_read(PyObject *tuple, Segment *segment) {
     PyObject *last;
     int upstream;
-    if (!PyArg_ParseTuple(tuple, "O&Op:read", borrow_text, &segment->thread_id, &last, &upstream)) {
+    unsigned long long known = 0;
+    if (!PyArg_ParseTuple(tuple, "O&Op|K:read", borrow_text, &segment->thread_id, &last, &upstream,
+                          &known)) {
         return -1;
     }
+    segment->known = known;
     segment->upstream = upstream;
     segment->last = INT64_MAX;
     return last == Py_None || take_int64(last, &segment->last) ? 0 : -1;

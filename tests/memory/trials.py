@@ -173,6 +173,14 @@ def give_saved():
     return gives(tracker.saved, state())
 
 
+def reclaim():
+    tracker, chain = start(_native, state())
+    held = edited(tracker.state)
+    if (yield tracker.reclaim) is not FAILED:
+        assert exact(load(_native, [*chain, tracker.record(1)])["state"]) == exact(state())
+    assert exact(held) == exact(edited(state()))
+
+
 def _edited_chain():
     tracker, chain = start(_native, state())
     edited(tracker.state)
@@ -203,7 +211,7 @@ def resume():
 
 ENGINE = [
     *(encode, decode, copy, copy_plain, refuse, fold, fold_tracked, record_first, record_changes),
-    *(note, notice_no_change, notice_a_change, give_saved, replay, materialize, resume),
+    *(note, notice_no_change, notice_a_change, give_saved, reclaim, replay, materialize, resume),
     *(write_first_frame, write_base_frame, replay_onwards),
 ]
 

@@ -1,8 +1,10 @@
 """Builds a plan with yaab, and makes a scenario's calls through the public API."""
 
 import asyncio
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from copy import deepcopy
 
+from tests.cached import check_cache
 from tests.entry_points import ENTRY_POINTS
 from tests.oracle import plans
 from tests.oracle.reducers import USERS
@@ -236,6 +238,40 @@ class DeployingThread(ProductThread):
         is_broken = self._last.status in ("failed", "cancelled") and not self._last.interrupts
         if "refused" in outcome and is_broken:
             return self.restart(inputs, limit)
+        return outcome
+
+
+class CachedThread(ProductThread):
+    """Savers that stay open take turns. Graphs are compiled once, and results are defaced."""
+
+    def __init__(self, scenario, savers, random):
+        def pick():
+            if random.random() < 0.25:
+                savers.reverse()
+            return nullcontext(savers[0])
+
+        engines = random.choice([["native"], ["native"], ["python"], ["native", "python"]])
+        super().__init__(scenario, pick, random, engines)
+        self._savers, self._apps, self._results = savers, {}, []
+
+    def compile(self, **options):
+        if (key := tuple(options.values())) not in self._apps:
+            self._apps[key] = super().compile(**options)
+        return self._apps[key]
+
+    def _outcome(self, call):
+        results = []
+        outcome = deepcopy(super()._outcome(lambda app: results.append(call(app)) or results[0]))
+        for held, text in self._results:
+            assert repr(held) == text, "a call has changed an earlier result"
+        for result in filter(None, results):
+            for value in *result.state.values(), result.retries:
+                if isinstance(value, list | dict) and self._random.random() < 0.3:
+                    value.clear()
+            if self._random.random() < 0.5:
+                self._results.append((result, repr(result)))
+        for saver in self._savers:
+            check_cache(saver, self._id)
         return outcome
 
 

@@ -9,7 +9,14 @@ import pytest
 
 from tests.entry_points import ENTRY_POINTS
 from tests.oracle.plans import FUNCTION_TRAITS, TRAITS
-from tests.oracle.product import ERRORS, REDUCERS, DeployingThread, ProductThread, check
+from tests.oracle.product import (
+    ERRORS,
+    REDUCERS,
+    CachedThread,
+    DeployingThread,
+    ProductThread,
+    check,
+)
 from tests.oracle.scenarios import scenarios
 from tests.oracle.world import STOPS
 from tests.processes import run_python
@@ -35,6 +42,13 @@ def test_a_store_that_is_opened_anew_for_each_call_agrees_with_the_oracle(place)
     for scenario in scenarios(f"{SEED} {place.kind}", size(10, 500)):
         random = Random(scenario.seed)
         check(scenario, ProductThread(scenario, place.open, random, ["native", "python"]))
+
+
+def test_savers_that_take_turns_with_their_caches_agree_with_the_oracle(place):
+    count = size(40, 2000) if place.kind == "sqlite" else size(6, 300)
+    with place.open() as one, place.open() as other:
+        for scenario in scenarios(f"{SEED} cached {place.kind}", count):
+            check(scenario, CachedThread(scenario, [one, other], Random(scenario.seed)))
 
 
 def test_a_migration_before_each_call_loses_nothing():

@@ -7,6 +7,7 @@ from contextlib import aclosing, closing
 from itertools import count, islice
 from random import Random
 
+from tests.cached import check_cache
 from tests.entry_points import ENTRY_POINTS
 from tests.graphs import Boom
 from tests.oracle.world import CtrlC, Exit
@@ -23,7 +24,10 @@ MAX_CALLS_TO_FINISH = 150
 
 
 class Caller:
-    """`observer` is a second saver on the same store. Without one there are no crashes."""
+    """`observer` is a second saver on the same store. Without one there are no crashes.
+
+    The two change places now and then, so each finds its cache out of date.
+    """
 
     def __init__(self, seed, saver, observer=None):
         self._id, self._saver, self._observer = seed, saver, observer
@@ -47,7 +51,11 @@ class Caller:
             self._start()
             for _ in range(calls):
                 self._world.market += self._random.random() < 0.25
+                if self._observer and self._random.random() < 0.15:
+                    self._saver, self._observer = self._observer, self._saver
                 self._pick_move()()
+                if self._observer:
+                    check_cache(self._saver, self._id)
             self._finish()
         except BaseException as error:
             error.add_note("\n".join([f"on the thread {self._id!r}, after", *self.story]))
@@ -241,10 +249,11 @@ class Caller:
             "engine": self._random.choice(["native", "python"]),
             "durability": durability,
             "keeps_last": self._keeps_last,
+            "checkpointer": self._saver,
         }
         if (key := tuple(options.values())) not in self._apps:
             options |= {"name": self._id, "multi_turn": self.ledger.multi_turn}
-            self._apps[key] = build(self._stages, self._world, checkpointer=self._saver, **options)
+            self._apps[key] = build(self._stages, self._world, **options)
         return self._apps[key]
 
 

@@ -81,8 +81,8 @@ def test_callers_that_found_the_connection_held_go_back_to_sharing_commits(place
         app, connection = counter(10).compile(saver), saver.storage.connection
         with connection._lock:  # As a fork does.
             results = pool.map(lambda n: app.invoke({}, thread_id=f"t{n}"), range(16))
-            # The first waits for the lock with its own read, and the others queue theirs.
-            until(lambda: len(connection._queues["read"]) >= 15)
+            # The first waits for the lock with its own claim, and the others queue theirs.
+            until(lambda: len(connection._queues["commit"]) >= 15)
         assert [result.steps for result in results] == [10] * 16
     assert tap.commits < 16 * 11 / 3
 

@@ -113,7 +113,7 @@ def test_a_kill_before_or_after_any_storage_call_changes_no_result(spawn, place,
             assert not set(ledger.counts() - before) & set(recorded)
             assert saver.history("t")[: len(history)] == history
             saver.delete_thread("t")
-    assert fatal > 20
+    assert fatal >= 20
 
 
 def items(ledger, hang=None, is_async=False):

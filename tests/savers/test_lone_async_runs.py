@@ -41,6 +41,7 @@ def saver(proxy):
     """Connected, and with its statements or scripts loaded."""
     with proxy.place.open() as opened:
         counter(2).compile(opened).invoke({}, thread_id="warm")
+        opened.get("warm")
         yield opened
         proxy.resume()
 

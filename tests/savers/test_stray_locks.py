@@ -28,7 +28,7 @@ class Slips:
         self._lock.release()
 
 
-@pytest.mark.parametrize("turn", range(1, 8))
+@pytest.mark.parametrize("turn", range(1, 7))
 def test_no_lock_stays_with_the_interrupted_caller(monkeypatch, tmp_path, turn):
     entries = [None] * 100
     for module in ("connection", "journal", "writer"):

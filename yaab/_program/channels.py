@@ -73,6 +73,8 @@ class Channels:
 
         #: None unless values are validated.
         self.typed = _typed(schema, self.reducers, may_be_incomplete=self._inputs is not None)
+        #: Whether validators get a call's inputs.
+        self.converts_inputs = any(each and each.converts for each in (schema, self._inputs))
 
     def has_key(self, key: object) -> bool:
         return self.schema is None or self.schema.has(key)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
+from .._layout import CHECKSUM_SIZE, HEADER
 from .._stores import Read, Segment, Write
 from ..exceptions import CorruptCheckpointError, StorageError, YaabError
 from .frame import is_full, name_of, parent_of
@@ -16,6 +17,7 @@ from .frame import is_full, name_of, parent_of
 _WAIT_SECONDS = 0.05
 _LOCK_POLL_SECONDS = 0.0002
 _NEWEST = 2**63 - 1
+_PARENT_AT = HEADER.size - CHECKSUM_SIZE
 
 
 class _Thread(NamedTuple):
@@ -80,6 +82,8 @@ class SqliteConnector:
         thread, head = self._find(thread_id, status, graph), name_of(frames[-1])
         if thread.head != parent_of(frames[0]) or (if_lapsed and thread.lease_left_ms > 0):
             return thread.head == head
+        if if_lapsed and thread.id is None and self._read(thread_id, None, False):
+            return False
         written = self._execute(
             "add_thread" if thread.id is None else "move_head" if thread.is_listed else "relist",
             id=thread.id,
@@ -99,18 +103,22 @@ class SqliteConnector:
             self._execute("add_record", id=key, number=number, frame=frame)
         return True
 
-    def _read(self, thread_id: str, last: int | None, upstream: bool) -> Segment | None:
+    def _read(
+        self, thread_id: str, last: int | None, upstream: bool, known: int = 0
+    ) -> Segment | None:
         thread, last = self._find(thread_id), _NEWEST if last is None else last
         if thread.id is None and self._execute("find_by_status", thread_id=thread_id).fetchall():
             raise CorruptCheckpointError("the index of threads is damaged; run REINDEX on the file")
         if upstream or thread.id is None:
             return self._read_upstream(thread_id, last)
-        frames, first = [], 0
+        if known and thread.head == known:
+            return [], 0, thread.head, thread.lease_left_ms
+        frames, first, parent = [], 0, known.to_bytes(CHECKSUM_SIZE)
         with closing(self._execute("read_records", id=thread.id, last=last)) as newest_first:
             for number, frame in newest_first:
                 frames.append(frame if type(frame) is bytes else b"")  # Damage can change a type.
                 first = number
-                if is_full(frames[-1]):
+                if is_full(frames[-1]) or (known and frames[-1].startswith(parent, _PARENT_AT)):
                     break
         return frames[::-1], first, thread.head, thread.lease_left_ms
 

@@ -52,7 +52,8 @@ class Tracker:
         self._thread_id = thread_id
         self._saved = copy_raw(raw, depth)
         self._size = len(pack(raw))
-        self._cost = cost
+        #: Of loading the chain since the last full frame.
+        self.cost = cost
         self._depth = depth
         #: The checksum of the last record made, which the next one will name as its parent.
         self.head = head
@@ -76,6 +77,14 @@ class Tracker:
         """Advance the state. After a failure, the snapshot must not be recorded."""
         self.snapshot["state"] = advance_superstep(self.state, reducers, updates)
 
+    def reclaim(self) -> None:
+        """Make the snapshot what was last saved, in containers that nobody else can reach.
+
+        What others can reach stays as it is. The native engine copies only that, and what changed.
+        """
+        self._held = settle(self._saved_snapshot())
+        self.snapshot = self._held.value
+
     def record(
         self, step: int, time: int | None = None, operations: Iterable[bytes] = (), /
     ) -> bytes:
@@ -96,7 +105,7 @@ class Tracker:
             edits = list(diff(saved, raw, []))
             changes = list(map(pack, edits))
             if any(map(splices_text, edits)):
-                self._cost += apply_in_order(copy_raw(saved), edits)
+                self.cost += apply_in_order(copy_raw(saved), edits)
             body = pack_array([*map(pack, stamp), *given, *changes])
             if sum(map(len, changes)) < size and not self._is_too_costly(len(body), size):
                 frame = seal_packed(Kind.DELTA, self.head, body)
@@ -207,7 +216,7 @@ class Tracker:
 
     def _is_too_costly(self, more: int, size: int) -> bool:
         may_not_fit = size > MAX_FRAME_SIZE - _FULL_FRAME_MARGIN
-        return self._cost + more > 2 * size + _CHAIN_SLACK or may_not_fit
+        return self.cost + more > 2 * size + _CHAIN_SLACK or may_not_fit
 
     def _keep(self, raw: Any, size: int) -> None:
         held, self._held = self._held, None
@@ -217,7 +226,7 @@ class Tracker:
 
     def _chain(self, frame: bytes) -> bytes:
         self.head = name_of(frame)
-        self._cost = (0 if is_full(frame) else self._cost) + cost_of(frame)
+        self.cost = (0 if is_full(frame) else self.cost) + cost_of(frame)
         return frame
 
 

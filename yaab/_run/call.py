@@ -32,7 +32,7 @@ def run_call(
     events: EventQueue | None = None,
     tracing: Tracing | None = None,
 ) -> Work[GraphResult]:
-    if (stored := request.stored) is not None:
+    if (stored := request.stored) is not None or request.is_read:
         request.stored = None
     elif (segment := journal.read()) is not None:
         if isinstance(segment, Need):
@@ -64,7 +64,7 @@ def run_call(
         if request.used_steps is not None:
             scope.last_step -= request.used_steps[""]
         record: Save = recorder.restate if admitted.is_converted else recorder.record_within_step
-        owner = journal.begin(tracker.snapshot.get("graph"), stored)
+        owner = journal.begin(tracker.snapshot.get("graph"), stored, is_guess=request.is_guess)
         del stored, admitted, progress
         try:
             # Weakly, as the run refers to its task, which may be dropped with its loop.
@@ -75,12 +75,14 @@ def run_call(
                 if request.log is not None:
                     run.log = request.log
                     run.log.before_claim(scope)
-            if events is not None and events.on_claim is not None:
-                events.on_claim(journal, run.stopper)
+            if events is not None and not request.is_guess:
+                _tell_of_claim(events, run)
             if tracing is not None:
                 record = tracing.saving(record)
             if need := record(step, "running"):
                 yield need
+            if events is not None and request.is_guess:
+                _tell_of_claim(events, run)
             if delivery is not None:
                 yield from delivery.after_claim(tracker.snapshot, recorder.progress)
                 if run.log is not None:
@@ -112,11 +114,20 @@ def run_call(
         if run.invalid_answer is not None:
             raise run.invalid_answer
         step, progress = scope.step, recorder.progress
+    elif request.is_guess:
+        raise thread_taken(request.thread_id)
 
     result = result_of(program, step, tracker.snapshot, progress.tasks if progress else {})
     if events is not None:
         events.put_result(step, result)
+    if journal.is_cached:
+        recorder.leave_to_cache()
     return result
+
+
+def _tell_of_claim(events: EventQueue, run: Run) -> None:
+    if events.on_claim is not None:
+        events.on_claim(run.recorder.journal, run.stopper)
 
 
 def _heed_cancels(reference: ref[Run]) -> None:

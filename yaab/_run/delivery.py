@@ -78,6 +78,10 @@ class Delivery:
             segment = yield segment
         return newest(self.thread_id, segment)
 
+    def load_outline(self) -> Work[Checkpoint | None]:
+        """For one who needs the thread's state at most to run it. It may then read far less."""
+        return self.storage.journal(self.thread_id, "sync").load_outline()
+
     def live(self, snapshot: Snapshot) -> list[Letter]:
         return live_letters(snapshot, self.letters)
 

@@ -218,6 +218,16 @@ class Recorder:
                 self.send_waiting()
                 self._add_note(note, note["status"])
 
+    def leave_to_cache(self) -> None:
+        """The run's last record is stored, and the run has no more use for its tracker."""
+        if "inputs" not in self.tracker.snapshot:  # A retry of such a run is known by its state.
+            return
+        if (progress := self.progress) is None:
+            self.journal.keep(self.tracker, None)
+        elif progress.tasks and not (progress.operations or progress.withheld or self._offers):
+            with suppress(SerializationError):
+                self.journal.keep(self.tracker, progress.raw())
+
     def send_progress(self) -> None:
         """For the run's own code, which may also write a full record."""
         with self.lock:

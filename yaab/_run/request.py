@@ -28,7 +28,9 @@ class Request:
         "given",
         "head",
         "inputs",
+        "is_guess",
         "is_named",
+        "is_read",
         "labels",
         "log",
         "max_concurrency",
@@ -69,6 +71,8 @@ class Request:
         self.log: EventLog[Any] | None = None
         #: The thread, if the caller has just read it.
         self.stored: Checkpoint | None = None
+        #: Whether `stored` counts even if it is None, and whether it is only a guess. See warm.py.
+        self.is_read = self.is_guess = False
         #: For a stream that goes on: the head that it left the thread with.
         self.head: int | None = None
         #: A limit that is None here is filled in when the call is admitted.

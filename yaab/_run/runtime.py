@@ -16,6 +16,7 @@ from .call import run_call
 from .current import current_scope
 from .events import EventQueue
 from .request import Request
+from .warm import run_cached_call
 
 # An attribute of an Enum is slow to get.
 _RESTART: Final = Call.RESTART
@@ -54,10 +55,11 @@ class Runtime:
         catalog = program.catalog
         if storage.registered_only:
             catalog = catalog.for_saver(registered_only=True)
+        call: Any = run_cached_call if journal.has_cache else run_call
         if self.tracer is None:
-            return catalog.during(run_call(program, storage, request, journal, events), _STEPPING)
+            return catalog.during(call(program, storage, request, journal, events), _STEPPING)
         from .tracing import Spans
 
         spans = Spans(self.tracer, request.thread_id)
-        work = catalog.during(run_call(program, storage, request, journal, events, spans))
+        work = catalog.during(call(program, storage, request, journal, events, spans))
         return spans.run(program.name, work)

@@ -90,8 +90,8 @@ class SharedConnection:
         write = (thread_id, (frame,), status, step, 0, "", None, False)
         return bool(self.run(StoreRequest("commit", write)))
 
-    def read(self, thread_id: str, last: int | None = None, /) -> Segment | None:
-        segment: Segment | None = self.run(StoreRequest("read", (thread_id, last, False)))
+    def read(self, thread_id: str, last: int | None = None, /, known: int = 0) -> Segment | None:
+        segment: Segment | None = self.run(StoreRequest("read", (thread_id, last, False, known)))
         return segment
 
     def read_upstream(self, thread_id: str, last_step: int | None, /) -> Segment | None:
@@ -125,6 +125,10 @@ class SharedConnection:
     def is_interrupted(self) -> bool:
         """Whether the caller is a signal handler or a finalizer, inside a call to the database."""
         return threading.get_ident() in (self._leader, self._holder)
+
+    def is_ready(self) -> bool:
+        """Whether a new call of the caller's would be served, as far as is known."""
+        return not (self._pause or self.is_closing or self.is_interrupted())
 
     def refuse_if_interrupted(self) -> None:
         """For a call that needs other OS threads, which would wait for the interrupted one."""

@@ -13,12 +13,13 @@ from .._stores import Database, Operation, Segment, ThreadRow, Write
 from ..exceptions import CorruptCheckpointError, InvalidArgumentError
 from . import exiting  # noqa: F401  # It registers itself.
 from .alerts import Lookout
+from .cache import DEFAULT_BYTES, ThreadCache, forget_everywhere
 from .connection import SharedConnection
 from .dialing import Dialer
 from .durable_journal import DurableJournal
 from .journal import Durability, Journal
 from .listing import name_for_row
-from .loading import Checkpoint, is_lapsed
+from .loading import Checkpoint, check_count, is_lapsed
 from .operations import OperationRequest, Performing
 from .owner import identify
 from .pool import Pool
@@ -45,9 +46,15 @@ class DurableStorage(Storage):
     """Keeps threads in a database, over one connection that all its callers share."""
 
     def __init__(
-        self, database: Database, dialer: Dialer, lease_seconds: float, keys: "Keys | None" = None
+        self,
+        database: Database,
+        dialer: Dialer,
+        lease_seconds: float,
+        keys: "Keys | None" = None,
+        cache_bytes: int = DEFAULT_BYTES,
     ) -> None:
         self.keys = keys
+        self.cache = ThreadCache(cache_bytes)
         if keys is not None:
             from .encryption.database import encrypting
 
@@ -70,7 +77,7 @@ class DurableStorage(Storage):
         return self.request(EXCLUSIVELY, lambda database: database.thread_id_for(digest))
 
     def journal(self, thread_id: str, durability: Durability) -> Journal:
-        return DurableJournal(self._own_writer(), thread_id, durability)
+        return DurableJournal(self._own_writer(), self.cache, thread_id, durability)
 
     def open_signals(self) -> "Signals":
         if self.keys is not None:
@@ -137,6 +144,7 @@ class DurableStorage(Storage):
         # The fence alone would let a first record hide a thread of upstream's.
         if after is None and self.store.read(thread_id) is not None:
             return False
+        self.cache.doubt(thread_id)
         if_lapsed = after is not None and is_lapsed(after.lease_left_ms)
         name = None if graph is None else name_for_row(graph)
         write = (
@@ -163,6 +171,12 @@ class DurableStorage(Storage):
     ) -> bool:
         write = (thread_id, tuple(frames), status, step, 0, "", graph, False, labels)
         return bool(self.connection.run(StoreRequest("commit", write)))
+
+    def delete(self, thread_id: str, head: int = 0) -> bool:
+        try:
+            return super().delete(thread_id, head)
+        finally:
+            forget_everywhere(thread_id)
 
     def rows(self, status: str | None, after: str | None, limit: int) -> list[ThreadRow]:
         return self.connection.threads(status, after, limit)
@@ -202,6 +216,7 @@ class DurableStorage(Storage):
             self.shares.flush()
         if "signals" in vars(self):
             self.signals.close()
+        self.cache.close()
         self._writer.close()
 
     def _own_writer(self) -> Writer:
@@ -243,12 +258,14 @@ class DurableSaver(Saver):
         is_server: bool = True,
         registered_only: bool = False,
         keys: Sequence[bytes] | None = None,
+        cache_bytes: int = DEFAULT_BYTES,
     ) -> None:
+        check_count("cache_bytes", cache_bytes, least=0)
         check_seconds("lease_seconds", lease_seconds, _LONGEST_LEASE_SECONDS)
         check_seconds("timeout", timeout)
         self._name = name
         dialer = Dialer(name, timeout, open_another or (lambda _: database), is_server)
-        storage = DurableStorage(database, dialer, lease_seconds, check_keys(keys))
+        storage = DurableStorage(database, dialer, lease_seconds, check_keys(keys), cache_bytes)
         super().__init__(storage, registered_only=registered_only)
 
     def __repr__(self) -> str:

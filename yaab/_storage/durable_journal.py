@@ -10,14 +10,16 @@ from typing import Any, Final
 
 from .._core import Tracker
 from .._layout import checksum_of
-from .._needs import Need, Waiter, other_tasks
+from .._needs import Need, Waiter, Work, other_tasks
 from .._stores import Segment
 from .._thread import lifecycle
-from ..exceptions import StorageError, YaabError
+from ..exceptions import StorageError, ThreadBusyError, YaabError
 from . import loop_io
+from .cache import ThreadCache
+from .frames import is_progress
 from .journal import Durability, Journal
 from .listing import labels_for_row, name_for_row
-from .loading import Checkpoint, is_lapsed
+from .loading import Checkpoint, is_lapsed, newest
 from .requests import StoreRequest, WriteBuffer
 from .writer import HURRIED_SECONDS, TICK, Writer, wait_briefly
 
@@ -33,19 +35,27 @@ class DurableJournal(Journal):
         "_buffer",
         "_close_listeners",
         "_commit",
+        "_durability",
+        "_entry",
         "_hand_over_note",
         "_home",
         "_max_unstored",
         "_step_commit",
         "_writer",
+        "cache",
         "has_background",
+        "is_cached",
         "keeps_progress",
     )
 
     is_in_memory = False
+    has_cache = True
 
-    def __init__(self, writer: Writer, thread_id: str, durability: Durability) -> None:
+    def __init__(
+        self, writer: Writer, cache: ThreadCache, thread_id: str, durability: Durability
+    ) -> None:
         super().__init__(writer.connection, thread_id)
+        self.cache, self.is_cached, self._durability = cache, False, durability
         self.keeps_progress = self.has_background = durability != "exit"
         self._max_unstored = _MAX_UNSTORED_FRAMES[durability]
         self._writer = writer
@@ -58,14 +68,47 @@ class DurableJournal(Journal):
         #: What ends the run if it does not get to end itself.
         self._hand_over_note: dict[str, Any] = _HAND_OVER
 
-    def read(self) -> Need:
-        self._writer.connection.refuse_if_interrupted()
-        return _Read(self._writer, self)
+    def another(self) -> "DurableJournal":
+        """For a second try at the claim."""
+        return DurableJournal(self._writer, self.cache, self.thread_id, self._durability)
 
-    def begin(self, graph: str | None, stored: Checkpoint | None, owner: str = "") -> str:
+    def read(self, known: int = 0) -> Need:
+        self._writer.connection.refuse_if_interrupted()
+        return _Read(self._writer, self, known)
+
+    def load_outline(self) -> Work[Checkpoint | None]:
+        return self._load(is_to_run=False)
+
+    def load_to_run(self) -> Work[Checkpoint | None]:
+        """No other call can take the state of this one away."""
+        return self._load(is_to_run=True)
+
+    def may_skip_read(self) -> bool:
+        """False where a read would be refused, or would have to wait."""
+        writer = self._writer
+        return writer.connection.is_ready() and self.thread_id not in writer.unattended
+
+    def has_claimed(self) -> bool:
+        return self._buffer.done > 0
+
+    def has_stored_nothing(self) -> bool:
+        """Whether that is certain."""
+        buffer = self._buffer
+        return not buffer.asked or (not buffer.done and isinstance(buffer.error, ThreadBusyError))
+
+    def begin(
+        self,
+        graph: str | None,
+        stored: Checkpoint | None,
+        owner: str = "",
+        *,
+        is_guess: bool = False,
+    ) -> str:
+        if self.cache.max_bytes:
+            self._entry, self.is_cached = self.cache.reserve(self.thread_id), True
         buffer = self._buffer
         buffer.graph = name_for_row(graph)
-        buffer.if_lapsed = stored is not None and is_lapsed(stored.lease_left_ms)
+        buffer.if_lapsed = is_guess if stored is None else is_lapsed(stored.lease_left_ms)
         buffer.owner = super().begin(graph, stored, owner)
         return buffer.owner
 
@@ -153,6 +196,10 @@ class DurableJournal(Journal):
             self._commit if isinstance(error, Exception) else _HurriedCommit(self._writer, buffer)
         )
 
+    def keep(self, tracker: Tracker, tasks: Any) -> None:
+        if not is_progress(self.last_frame):
+            self.cache.keep(self._entry, tracker, self.last_frame, tasks)
+
     def close(self) -> None:
         if sys.is_finalizing():  # See exiting.py, which may yet have to find this run.
             return
@@ -193,11 +240,19 @@ class DurableJournal(Journal):
         if (everything or not is_awaited) and not buffer.is_settled(buffer.asked):
             self._writer.connection.enqueue(buffer)
 
+    def _load(self, *, is_to_run: bool) -> Work[Checkpoint | None]:
+        if (entry := self.cache.get(self.thread_id)) is not None and entry.is_warm():
+            with suppress(ThreadBusyError):  # Another call has taken the entry's tracker.
+                entry = entry.taken() if is_to_run else entry
+                return entry.followed_by((yield self.read(entry.head)))
+        return newest(self.thread_id, (yield self.read()))
+
 
 class _Read(Need):
-    __slots__ = ("_journal", "_writer")
+    __slots__ = ("_journal", "_known", "_writer")
 
-    def __init__(self, writer: Writer, journal: DurableJournal) -> None:
+    def __init__(self, writer: Writer, journal: DurableJournal, known: int) -> None:
+        self._known = known
         self._writer = writer
         self._journal = journal
 
@@ -205,14 +260,14 @@ class _Read(Need):
         if (earlier := self._earlier_write()) is not None:
             with _unless_refused(earlier):
                 self._writer.connection.run(earlier)
-        return self._writer.connection.read(self._journal.thread_id)
+        return self._writer.connection.read(self._journal.thread_id, known=self._known)
 
     async def suspend(self, driver: Waiter) -> Segment | None:
         writer, journal = self._writer, self._journal
         if (earlier := self._earlier_write()) is not None:
             with _unless_refused(earlier):
                 await writer.submit(earlier)
-        request = StoreRequest("read", (journal.thread_id, None, False))
+        request = StoreRequest("read", (journal.thread_id, None, False, self._known))
         try:
             writer.arriving.add(journal)
             if writer.has_one_run():

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
+from .._core import Tracker
 from .._locks import release_if_held
-from .._needs import Need
+from .._needs import Need, Work
 from .._stores import Segment, Store
 from ..exceptions import ThreadBusyError
-from .loading import Checkpoint
+from .loading import Checkpoint, newest
 from .owner import new_owner, retire_owner
 
 Durability = Literal["sync", "async", "exit"]
@@ -38,6 +39,8 @@ class Journal:
     has_background = False
     #: Whether a run has to call `poll` while it waits for nodes on other OS threads.
     needs_polling = False
+    #: Whether it is a DurableJournal, and whether a run has begun for which `keep` is of use.
+    has_cache = is_cached = False
 
     owner: str
     #: For a run that may be parked. Closing the saver calls it, on any OS thread, to have the run
@@ -57,8 +60,20 @@ class Journal:
     def read(self) -> Segment | Need | None:
         return self.store.read(self.thread_id)
 
-    def begin(self, graph: str | None, stored: Checkpoint | None, owner: str = "") -> str:
-        """Start a run, whose first record claims the thread as it was `stored`.
+    def load_outline(self) -> Work[Checkpoint | None]:
+        """The thread as it is now, for one who needs its state at most to run it."""
+        segment: Any = self.read()
+        return newest(self.thread_id, (yield segment) if isinstance(segment, Need) else segment)
+
+    def begin(
+        self,
+        graph: str | None,
+        stored: Checkpoint | None,
+        owner: str = "",
+        *,
+        is_guess: bool = False,
+    ) -> str:
+        """Start a run, whose first record claims the thread as it was `stored`, or is guessed.
 
         Returns the owner, which is at work until `close`. It is a new one, unless one is given.
         """
@@ -127,6 +142,9 @@ class Journal:
     def finish(self, error: BaseException) -> Need | None:
         """To wait for the records of a run that `error` stopped. A cancelled one waits briefly."""
         return None
+
+    def keep(self, tracker: Tracker, tasks: Any) -> None:
+        """After `close`, for the thread's next run. `tasks` are the stored ones, raw, or None."""
 
     def close(self) -> None:
         retire_owner(self.owner)

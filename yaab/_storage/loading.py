@@ -250,4 +250,4 @@ def _from_upstream(thread_id: str, segment: Segment) -> Checkpoint:
             raise CorruptCheckpointError("a record of upstream's does not hold a dict")
     except CorruptCheckpointError as error:
         raise damage_in(thread_id, error) from None
-    return Checkpoint(thread_id, 0, 0, step, 0, snapshot, [], 0, False)
+    return Checkpoint(thread_id, None, 0, step, 0, snapshot, [], 0, False)

@@ -46,7 +46,7 @@ class Catalog:
 
     __slots__ = (
         *("__weakref__", "_grounds", "_known", "_twin"),
-        *("namespaces", "own", "registered_only", "shapes"),
+        *("era", "namespaces", "own", "registered_only", "shapes"),
     )
 
     def __init__(
@@ -65,6 +65,8 @@ class Catalog:
         # What they rest on: a dict, a key, and what was there. It may differ by the next call.
         self._grounds: dict[tuple[int, str], tuple[Namespace, str, Any]] = {}
         self._twin: Catalog | None = None
+        #: Is another object whenever a stored name may have come to stand for another class.
+        self.era = object()
         _catalogs[self] = None
 
     def for_saver(self, registered_only: bool) -> "Catalog":
@@ -94,6 +96,7 @@ class Catalog:
         return self._stepping(work) if native is None else native(work, CATALOG, self)
 
     def forget(self) -> None:
+        self.era = object()
         self._grounds.clear()
         self._known.clear()
         self.shapes.clear()

@@ -73,7 +73,7 @@ class Attendance:
             )
         delivery.is_attended = True
         delivery.add((yield delivery.peek()) if mail is None else mail)
-        while stored := (yield from apply_cancels(delivery, (yield from delivery.load()))):
+        while stored := (yield from apply_cancels(delivery, (yield from delivery.load_outline()))):
             fields, status = stored.fields(), stored.current_status()
             now = yield from delivery.read_clock()
             if fields.get("graph") != self._graph:

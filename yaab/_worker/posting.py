@@ -53,7 +53,7 @@ def frame_of(value: Any, what: str, most: int) -> bytes:
 
 def load_ours(runtime: Runtime, delivery: Delivery) -> Work[Checkpoint | None]:
     """Raises for a thread that is not this graph's to post to."""
-    stored = yield from delivery.load()
+    stored = yield from delivery.load_outline()
     if stored is not None:
         check_graph(stored, runtime.program.name)
         if not stored.head or "started" not in stored.fields():

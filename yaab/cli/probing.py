@@ -58,7 +58,7 @@ class _UpstreamOnly:
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]:
         return [
             self._database.read_upstream(thread_id, _NEWEST if last is None else last)
-            for thread_id, last, _ in reads
+            for thread_id, last, *_ in reads
         ]
 
     def threads(self, *_: object) -> list[ThreadRow]:

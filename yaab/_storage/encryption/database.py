@@ -42,8 +42,8 @@ class EncryptedDatabase:
     def __init__(self, raw: VersionedDatabase, keys: Keys) -> None:
         raw.has_keys = True
         self.raw, self.keys, self.keyring = raw, keys, Keyring(raw, keys)
-        #: The write that an event loop left on its way, and what was sent for it.
-        self._under_way: tuple[Write, Write] | None = None
+        #: The write or the read that an event loop left on its way, and what was sent for it.
+        self._under_way: tuple[Any, Any] | None = None
 
     def connect(self) -> None:
         self.raw.connect()
@@ -51,23 +51,25 @@ class EncryptedDatabase:
     def commit(self, writes: Sequence[Write], /) -> Sequence[bool | None]:
         stored = []
         for write in writes:
-            codec = self.keyring.codec(writes=True, is_for_a_run=_follows_a_frame(write))
+            codec = self.keyring.codec(writes=True, is_for_a_run=_goes_on(write))
             stored.append(self._stored_write(codec, write))
         self._under_way = None
         return self.raw.commit(stored)
 
     def read(self, reads: Sequence[Read], /) -> list[Segment | None]:
         codec = self.keyring.codec()
+        stored = [self._stored_read(codec, read) for read in reads]
+        self._under_way = None
         return [
             segment and codec.clear_segment(read[0], segment)
-            for read, segment in zip(reads, self.raw.read(reads), strict=True)
+            for read, segment in zip(reads, self.raw.read(stored), strict=True)
         ]
 
     def try_nonblocking(self, operation: str, item: Write | Read, /) -> list[Any] | int | None:
         if operation == "read":
             return self._try_to_read(cast(Read, item))
         write = cast(Write, item)
-        codec = self.keyring.at_hand(writes=True, is_for_a_run=_follows_a_frame(write))
+        codec = self.keyring.at_hand(writes=True, is_for_a_run=_goes_on(write))
         if codec is None:
             return None
         self._under_way = write, self._stored_write(codec, write)
@@ -126,21 +128,30 @@ class EncryptedDatabase:
     def _stored_write(self, codec: Codec, write: Write) -> Write:
         """The database takes an exchange up again only for the very object that began it."""
         if (under_way := self._under_way) is not None and under_way[0] is write:
-            return under_way[1]
+            return cast(Write, under_way[1])
         return write[0], tuple(codec.stored_frames(write[0], write[1])), *write[2:]
+
+    def _stored_read(self, codec: Codec, read: Read) -> Read:
+        if (under_way := self._under_way) is not None and under_way[0] is read:
+            return cast(Read, under_way[1])
+        return read[0], read[1], read[2], *map(codec.secret.cipher.stored_name, read[3:])
 
     def _try_to_read(self, read: Read) -> list[Any] | int | None:
         if (codec := self.keyring.at_hand(writes=False, is_for_a_run=False)) is None:
             return None
-        outcome = self.raw.try_nonblocking("read", read)
+        self._under_way = read, self._stored_read(codec, read)
+        outcome = self.raw.try_nonblocking("read", self._under_way[1])
         if not isinstance(outcome, list) or outcome[0] is None:
             return outcome
         return [codec.clear_segment(read[0], outcome[0])]
 
 
-def _follows_a_frame(write: Write) -> bool:
-    """It is on the path of every step, where `parent_of` would cost more."""
-    return not write[1][0].startswith(_NO_PARENT, HEADER.size - CHECKSUM_SIZE)
+def _goes_on(write: Write) -> bool:
+    """Not a claim, which names its graph and may come without a read, nor a thread's first write.
+
+    It is on the path of every step, where `parent_of` would cost more.
+    """
+    return write[6] is None and not write[1][0].startswith(_NO_PARENT, HEADER.size - CHECKSUM_SIZE)
 
 
 def exclusively(perform: Perform, function: Callable[[EncryptedDatabase], T]) -> T:

@@ -18,6 +18,7 @@ from ..._thread.labels import Labels, check_labels, labels_in
 from ..._thread.letters import CANCEL, HEEDED
 from ...exceptions import CorruptCheckpointError, InvalidArgumentError, StorageError
 from ..alerts import alert_runner
+from ..cache import forget_everywhere
 from ..mailbox import Post
 from ..storage import Storage
 from .finding import Filter, walk
@@ -55,6 +56,7 @@ def erase(storage: Storage, given: object, forget: Callable[[str], None]) -> int
                 count += sum(are_gone)
                 for row in compress(rows, are_gone):
                     forget(row[0])
+                    forget_everywhere(row[0])
                 # These have gained a label since they were read.
                 batch = [row[0] for row, gone in zip(rows, are_gone, strict=True) if not gone]
     try:

@@ -6,6 +6,7 @@ from math import ceil
 
 from ...._core import extension, how_to_build
 from ....exceptions import StorageError
+from ...cache import DEFAULT_BYTES
 from ...durable import DurableSaver, check_seconds
 from ...passwords import Password, password_source
 from .database import PostgresDatabase
@@ -25,6 +26,7 @@ class PostgresSaver(DurableSaver):
     life. While the server is out of reach a call, this one too, tries for `timeout` seconds.
     With `registered_only`, it loads only the classes that were registered.
     With `keys`, a list of 32-byte keys with the newest first, it encrypts what it stores.
+    It keeps the threads that it ran last in memory, up to `cache_bytes` as they are stored.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class PostgresSaver(DurableSaver):
         timeout: float = 30.0,
         registered_only: bool = False,
         keys: Sequence[bytes] | None = None,
+        cache_bytes: int = DEFAULT_BYTES,
     ) -> None:
         new_database = partial(open_database, dsn, table, password)
         database = new_database(timeout)
@@ -49,6 +52,7 @@ class PostgresSaver(DurableSaver):
             new_database,
             registered_only=registered_only,
             keys=keys,
+            cache_bytes=cache_bytes,
         )
         self.table = table
         self.storage.connect()

@@ -35,7 +35,7 @@ INSERT INTO {records} SELECT id, sequence, $10 FROM moved;
 SELECT * FROM {append}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) WHERE {is_ours};
 
 -- name: read
-SELECT * FROM {load}($1, $2, $3) WHERE {is_ours};
+SELECT * FROM {load}($1, $2, $3, $4) WHERE {is_ours};
 
 -- name: renew
 SELECT * FROM {extend}($1, $2, $3) WHERE {is_ours};

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...._core import extension, how_to_build
 from ....exceptions import InvalidArgumentError, StorageError
+from ...cache import DEFAULT_BYTES
 from ...durable import DurableSaver, check_seconds
 from ...passwords import Password, is_text
 from ..database import VersionedDatabase
@@ -28,6 +29,7 @@ class RedisSaver(DurableSaver):
     keeps trying for `timeout` seconds.
     With `registered_only`, it loads only the classes that were registered.
     With `keys`, a list of 32-byte keys with the newest first, it encrypts what it stores.
+    It keeps the threads that it ran last in memory, up to `cache_bytes` as they are stored.
     """
 
     def __init__(
@@ -42,6 +44,7 @@ class RedisSaver(DurableSaver):
         timeout: float = 30.0,
         registered_only: bool = False,
         keys: Sequence[bytes] | None = None,
+        cache_bytes: int = DEFAULT_BYTES,
     ) -> None:
         if isinstance(ttl_seconds, timedelta):
             ttl_seconds = ttl_seconds.total_seconds()
@@ -64,6 +67,7 @@ class RedisSaver(DurableSaver):
             new_database,
             registered_only=registered_only,
             keys=keys,
+            cache_bytes=cache_bytes,
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...._core import extension
 from ....exceptions import InvalidArgumentError, StorageError
+from ...cache import DEFAULT_BYTES
 from ...durable import DurableSaver, check_keys
 from ..memory import MemorySaver
 from .addresses import IN_MEMORY, address_of
@@ -23,6 +24,7 @@ class SQLiteSaver(DurableSaver):
     `lease_seconds` after its process last showed life. While the file is locked by others, a call
     waits up to `timeout` seconds. Each is 30, unless it is given here or in the URL's query.
     With `keys`, a list of 32-byte keys with the newest first, it encrypts what it stores.
+    It keeps the threads that it ran last in memory, up to `cache_bytes` as they are stored.
     """
 
     def __new__(cls, path: Any = None, *arguments: Any, **options: Any) -> Any:
@@ -40,6 +42,7 @@ class SQLiteSaver(DurableSaver):
         timeout: float = _DEFAULT_SECONDS,
         registered_only: bool = False,
         keys: Sequence[bytes] | None = None,
+        cache_bytes: int = DEFAULT_BYTES,
     ) -> None:
         self.path, seconds, must_exist = address_of(path)
         if self.path == IN_MEMORY:
@@ -63,6 +66,7 @@ class SQLiteSaver(DurableSaver):
             is_server=False,
             registered_only=registered_only,
             keys=keys,
+            cache_bytes=cache_bytes,
         )
         self.storage.connect()
 

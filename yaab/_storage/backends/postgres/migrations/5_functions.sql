@@ -123,6 +123,10 @@ BEGIN
             RETURNING t.id, t.sequence,
                 CASE WHEN leases[i] = 0 OR graphs[i] IS NOT NULL THEN {refiled} END
             INTO key, newest, is_refiled;
+        ELSIF if_lapsed[i] <> 0 AND to_regclass({upstream_name}) IS NOT NULL AND EXISTS (
+            SELECT FROM {load}(ids[i:i], ARRAY[9223372036854775807], ARRAY[1::bigint], NULL)
+        ) THEN
+            key := NULL;
         ELSIF is_wary = 0 THEN
             key := {enlist}(ids[i], counts[i], heads[i], statuses[i], steps[i], owners[i],
                             graphs[i], leases[i], labels[i]);
@@ -184,8 +188,9 @@ EXCEPTION WHEN untranslatable_character THEN
 END $$;
 
 -- Each thread's frames, newest first. Being STABLE, it sees one snapshot throughout.
-CREATE OR REPLACE FUNCTION {load}(ids bytea[], lasts bigint[], upstream_only bigint[])
-RETURNS TABLE (item integer, head bigint, lease_left bigint, number bigint, frame bytea)
+CREATE OR REPLACE FUNCTION {load}(
+    ids bytea[], lasts bigint[], upstream_only bigint[], known bigint[]
+) RETURNS TABLE (item integer, head bigint, lease_left bigint, number bigint, frame bytea)
 STABLE SET enable_seqscan = off SET enable_sort = off SET jit = off LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -198,15 +203,17 @@ BEGIN
         SELECT t.id, t.head,
             ceil(date_part('epoch', t.lease_until - clock_timestamp()) * 1000)::bigint
         INTO key, head, lease_left FROM {threads} t WHERE t.thread_id = ids[i];
-        IF FOUND AND upstream_only[i] = 0 THEN
+        IF FOUND AND head = nullif(known[i], 0) THEN
+            RETURN NEXT;
+        ELSIF FOUND AND upstream_only[i] = 0 THEN
             RETURN QUERY
             SELECT i, head, lease_left, r.sequence, r.frame FROM {records} r
             WHERE r.thread = key AND r.sequence <= lasts[i] AND r.sequence >= coalesce((
                 SELECT r.sequence FROM {records} r
                 WHERE r.thread = key AND r.sequence <= lasts[i]
-                    AND substr(r.frame, 6, 1) IN (
+                    AND (substr(r.frame, 6, 1) IN (
                         decode('01', 'hex'), decode('04', 'hex'), decode('06', 'hex')
-                    )
+                    ) OR known[i] <> 0 AND substr(r.frame, 11, 8) = int8send(known[i]))
                 ORDER BY r.sequence DESC LIMIT 1
             ), 0)
             ORDER BY r.sequence DESC;

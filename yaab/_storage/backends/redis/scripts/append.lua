@@ -4,6 +4,7 @@
 -- the microseconds of the row's time in 3 digits, and then "=" and the graph's name, which may be
 -- empty, to replace the row's. `earlier` holds the frames before the last, each behind its length.
 -- `given` are the labels of a new thread. The last three may be missing.
+-- A third key is where upstream would keep the thread, which must then not be hidden by a new one.
 local parent, head, status, term, row, frame, options, earlier, given = unpack(ARGV)
 local old = call('HMGET', thread, 'head', 'count', 'status', 'term', 'labels')
 local count = old[2] and tonumber(old[2]:match('^%d+$') or '')
@@ -26,6 +27,8 @@ if (old[1] or NO_NAME) ~= parent then
   end
   return 0
 end
+
+if KEYS[3] and not old[1] and call('EXISTS', KEYS[3]) == 1 then return 0 end
 
 if options and old[1] and options:sub(1, 1) == '?' then
   local written, lease = (call('HGET', thread, 'row') or ''):match('^%S+ (%d+) (%d+) ')
