@@ -16,7 +16,7 @@ WORKLOADS = {
     f"{_TURN} (SQLite)": True,
     f"{_TURN} (Postgres)": False,
     f"{_TURN}, 2 ms away (Postgres)": True,
-    "a whole tool-calling chat of 600 messages: bytes stored (SQLite)": False,
+    "a whole tool-calling chat of 600 messages: bytes stored (SQLite)": True,
     f"{_ON_OUR_SAVER}: a turn at 600 messages (Postgres)": True,
     f"{_ON_OUR_SAVER}: a chat of 600 messages: bytes stored (SQLite)": True,
     "pause and resume (Postgres)": False,

@@ -70,7 +70,7 @@ def _tally(scores: Sequence[Score]) -> str:
 
 
 def _machine(facts: Mapping[str, str]) -> str:
-    return f"Measured with Python {facts['Python']} on: {facts['Hardware']}."
+    return f"All ran on Python {facts['Python']} ({facts['Hardware']})."
 
 
 def _with_results(page: Path, parts: Sequence[str]) -> str:

@@ -51,11 +51,11 @@ class EmptyStores(ExitStack):
                 yield address
             return
         self._postgres = self._postgres or self.enter_context(empty_store(store))
-        _psql(self._postgres, "CREATE DATABASE measured")
-        try:
-            yield f"{self._postgres.rpartition('/')[0]}/measured"
-        finally:
-            _psql(self._postgres, "DROP DATABASE measured WITH (FORCE)")
+        # What a failure leaves is dropped here, since Ctrl-C also stops the server.
+        drop = "DROP DATABASE IF EXISTS measured WITH (FORCE)"
+        _psql(self._postgres, drop, "CREATE DATABASE measured")
+        yield f"{self._postgres.rpartition('/')[0]}/measured"
+        _psql(self._postgres, drop)
 
 
 def stored_bytes(store: StoreKind, address: str) -> int:
@@ -76,6 +76,7 @@ def count_connections(store: StoreKind, address: str) -> int:
     return sum(peer.endswith(port) and state == established for _, _, peer, state, *_ in sockets)
 
 
-def _psql(dsn: str, statement: str) -> str:
+def _psql(dsn: str, *statements: str) -> str:
     psql = servers.postgres_program().with_name("psql")
-    return subprocess.check_output([str(psql), "-XAtc", statement, dsn], text=True).strip()
+    command = [str(psql), "-XAt", *(f"--command={each}" for each in statements), dsn]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
