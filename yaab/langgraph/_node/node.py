@@ -145,9 +145,8 @@ class LangGraphNode(Guest):
             snapshot["guest"] = sharing.new_guest(snapshot["state"])
             return
         _, packer, checkpoints = self._open(snapshot)
-        for key in filterfalse(
-            sharing.is_untracked, edit.keys() & {*sharing.takes, *sharing.gives}
-        ):
+        shared = edit.keys() & {*sharing.takes, *sharing.gives}
+        for key in filterfalse(sharing.is_untracked, shared):
             is_reduced = key in seat.parent.reducers
             if key in sharing.chats or (is_reduced and type(edit[key]) is not Overwrite):
                 raise ThreadStateError(
@@ -165,9 +164,8 @@ class LangGraphNode(Guest):
         graph = self._sharing.graph_for(parent, start, Reader(checkpoints))
         try:
             shown = graph.get_state({"configurable": {"thread_id": ""}})
-        except (
-            Exception
-        ):  # A pending write may be refused. Those of a named checkpoint are left out.
+        except Exception:
+            # A pending write may be refused. Those of a named checkpoint are left out.
             names = {"thread_id": "", "checkpoint_id": checkpoints.id_of(ROOT)}
             shown = graph.get_state({"configurable": names})
         return shown.values, list(shown.next)
