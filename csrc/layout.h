@@ -27,6 +27,9 @@ enum {
     FRAME_MAX_SIZE = 256 << 20,
 };
 
+/* In a read, stands for the number of the oldest frame that a thread still has. */
+enum { OLDEST_FRAME = -1 };
+
 static inline uint64_t load_big_endian(const char *from, int size) {
     uint64_t number = 0;
 #pragma GCC unroll 8

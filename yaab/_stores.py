@@ -12,6 +12,9 @@ from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 #: What threads can be listed by. A store indexes whatever status a write names.
 FILTERS = ("queued", "running", "paused", "waiting", "done", "failed", "cancelled", "abandoned")
 
+#: In a read of our own frames, stands for the number of the oldest that the thread still has.
+OLDEST: Final = -1
+
 #: (thread id, the number of the last frame wanted or None for the newest, upstream's data only)
 #:
 #: One more item may follow, in a read of the newest: the name of a frame that the reader knows, or

@@ -141,11 +141,12 @@ static PyObject *native_base_frame(PyObject *module, PyObject *args) {
     Heading heading;
     PyObject *raw;
     unsigned long long name;
-    if (!PyArg_ParseTuple(args, "ULLOK:base_frame", &heading.thread_id, &heading.step,
-                          &heading.time, &raw, &name)) {
+    int is_ordered = false;
+    if (!PyArg_ParseTuple(args, "ULLOK|p:base_frame", &heading.thread_id, &heading.step,
+                          &heading.time, &raw, &name, &is_ordered)) {
         return NULL;
     }
-    return raw_frame(PyModule_GetState(module), FRAME_BASE, name, heading, raw);
+    return base_frame(PyModule_GetState(module), name, heading, raw, is_ordered);
 }
 
 static PyObject *native_stamp(PyObject *module, PyObject *frame) {

@@ -27,6 +27,7 @@ static int corrupt(const Replay *state, const char *problem) {
 static int apply_body(Replay *state, FrameKind kind) {
     PyObject *body = state->body;
     Py_ssize_t size = PyList_CheckExact(body) ? PyList_GET_SIZE(body) : 0;
+    size -= kind == FRAME_FULL && size == 5 && PyList_GET_ITEM(body, 4) == Py_True;
     if ((state->is_delta ? size < 2 : size != (kind == FRAME_FULL ? 4 : 3)) ||
         !PyLong_CheckExact(PyList_GET_ITEM(body, 0)) ||
         !PyLong_CheckExact(PyList_GET_ITEM(body, 1))) {

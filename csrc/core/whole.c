@@ -22,13 +22,26 @@ PyObject *first_frame(Core *core, Heading heading, PyObject *snapshot) {
     return frame;
 }
 
-PyObject *raw_frame(Core *core, FrameKind kind, uint64_t parent, Heading heading, PyObject *raw) {
+static PyObject *sealed(Core *core, FrameKind kind, uint64_t parent, Heading heading, PyObject *raw,
+                        bool is_ordered) {
     Buffer out;
     buffer_init(&out, core);
     out.takes_tags = true;
     bool written =
         frame_begin_record(&out, kind, parent, heading) == 0 && encode_value(&out, raw, 0) == 0;
+    if (written && is_ordered) {
+        out.data[FRAME_HEADER_SIZE]++; /* the length of a short array */
+        written = encode_value(&out, Py_True, 0) == 0;
+    }
     PyObject *frame = written ? frame_seal(&out) : NULL;
     buffer_release(&out);
     return frame;
+}
+
+PyObject *raw_frame(Core *core, FrameKind kind, uint64_t parent, Heading heading, PyObject *raw) {
+    return sealed(core, kind, parent, heading, raw, false);
+}
+
+PyObject *base_frame(Core *core, uint64_t name, Heading heading, PyObject *raw, bool is_ordered) {
+    return sealed(core, FRAME_BASE, name, heading, raw, is_ordered);
 }

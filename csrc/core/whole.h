@@ -6,7 +6,10 @@
 
 PyObject *first_frame(Core *core, Heading heading, PyObject *snapshot);
 
-/* A full frame or a base, from a raw snapshot. For a base, `parent` is its name. */
+/* A full frame, from a raw snapshot. */
 PyObject *raw_frame(Core *core, FrameKind kind, uint64_t parent, Heading heading, PyObject *raw);
+
+/* `is_ordered` says that the steps of the frames after it never fall. */
+PyObject *base_frame(Core *core, uint64_t name, Heading heading, PyObject *raw, bool is_ordered);
 
 #endif

@@ -136,7 +136,8 @@ static PyObject *memory_read(MemoryStore *self, PyObject *const *args, Py_ssize_
         Py_XDECREF(frames);
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     }
-    Py_ssize_t end = Py_MAX(LOG_FRAMES, Py_MIN(index_of(log, last), PyList_GET_SIZE(log) - 1) + 1);
+    Py_ssize_t index = last == OLDEST_FRAME ? LOG_FRAMES : index_of(log, last);
+    Py_ssize_t end = Py_MAX(LOG_FRAMES, Py_MIN(index, PyList_GET_SIZE(log) - 1) + 1);
     Py_ssize_t start = Py_MAX(LOG_FRAMES, end - 1);
     while (start > LOG_FRAMES && !is_full(PyList_GET_ITEM(log, start))) {
         start--;

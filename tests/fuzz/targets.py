@@ -152,6 +152,7 @@ def frame_seeds():
         yield _SEPARATOR.join(frame[5:6] + _body(frame) for frame in frames)
         yield bytes([_AS_IT_IS]) + frames[0]
         yield bytes([Kind.BASE]) + _body(frames[0])
+        yield bytes([Kind.BASE]) + _body(_native.base_frame("t", 0, 0, tracker.raw(), 1, True))
 
 
 class Target(NamedTuple):

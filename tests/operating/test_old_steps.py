@@ -40,12 +40,14 @@ def test_every_step_is_found_among_notes(saver):
     ]
 
 
+@pytest.mark.parametrize("pruned", [0, 40])
 @pytest.mark.parametrize(("notes", "most"), [(0, 3), (3, 5)])
-def test_an_old_step_takes_few_reads(new_place, notes, most):
+def test_an_old_step_takes_few_reads(new_place, notes, most, pruned):
     with new_place("sqlite").open() as saver:
         app, reads = with_notes(saver, 300, lambda step: notes), []
+        saver.prune(keep_last=301 - pruned)
         Tap(saver, before=lambda: reads.append(1))
-        for step in range(0, 300, 7):
+        for step in range(pruned, 300, 7):
             reads.clear()
             assert app.get_state("t", step).state["n"] == step
             assert len(reads) <= most
@@ -137,6 +139,36 @@ def test_steps_put_in_any_order_load_as_history_shows_them(saver):
         for view in app.history("t"):
             assert app.get_state("t", view.step) == view
             assert view.state["mark"] == latest[view.step]
+
+
+def test_steps_put_in_any_order_between_prunes_load_as_history_shows_them(saver):
+    app, dice = counter(1).compile(saver), random.Random(0)
+    step = 0
+    for mark in range(120):
+        step += dice.choice([-4, 0, 1, 1, 1, 1, 1, 1, 1, 1, 2, 5])
+        put(saver, step, mark)
+        if dice.random() < 0.3:
+            saver.prune(keep_last=dice.randint(1, 8))
+        views = list(app.history("t"))
+        assert views[0].state["mark"] == mark
+        assert [app.get_state("t", view.step) for view in views] == views
+
+
+def test_a_step_that_is_put_again_during_a_prune_is_found(new_place, monkeypatch):
+    with new_place("sqlite").open() as saver:
+        app, trim = counter(1).compile(saver), saver.storage.store.trim
+        for step in range(31):
+            put(saver, step, "first")
+
+        def go_back_first(store, *arguments):
+            monkeypatch.undo()
+            put(saver, 15, "again")
+            return trim(*arguments)
+
+        monkeypatch.setattr(type(saver.storage.store), "trim", go_back_first)
+        saver.prune(keep_last=20)
+        assert steps_of(app.history("t")) == [15, 14, 13, 12, 11]
+        assert app.get_state("t", 15).state == {"mark": "again"}
 
 
 def test_a_run_from_a_step_put_again_replaces_the_steps_after_it():

@@ -5,6 +5,7 @@ import pytest
 from tests.operating.threads import STORES
 from tests.redis.frames import frames
 from yaab._reference.frame import Kind, name_of, seal
+from yaab._stores import OLDEST
 
 
 @pytest.fixture(params=STORES)
@@ -58,6 +59,14 @@ def test_a_trim_keeps_the_numbers_and_the_head(store, log):
     base = trim(store, log, 5)
     assert store.read("t", 4)[0] == []
     assert store.read("t")[:3] == ([base, log[5]], 5, name_of(log[-1]))
+
+
+def test_the_oldest_frame_is_read_without_its_number(store, log):
+    assert store.read("t", OLDEST)[:2] == (log[:1], 1)
+    for number in 2, 5, 6:
+        base = trim(store, log, number)
+        assert store.read("t", OLDEST)[:3] == ([base], number, name_of(log[-1]))
+    assert store.read("unknown", OLDEST) is None
 
 
 def test_the_fence_holds_after_a_trim_at_the_head(store, log):

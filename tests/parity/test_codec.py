@@ -28,12 +28,12 @@ def test_a_first_frame_is_what_a_new_tracker_records(value):
 
 
 @examples(200)
-@given(values)
-def test_a_base_holds_the_raw_value_that_it_was_given(value):
+@given(values, st.booleans())
+def test_a_base_holds_the_raw_value_that_it_was_given(value, is_ordered):
     raw = ENGINES[0].replay("t", [ENGINES[0].first_frame("t", 7, 9, value)])[3]
-    native, reference = (engine.base_frame("t", 7, 9, raw, 2**64 - 1) for engine in ENGINES)
+    native, reference = (each.base_frame("t", 7, 9, raw, 2**64 - 1, is_ordered) for each in ENGINES)
     assert native == reference
-    assert exact(load(ENGINES[0], [native])) == exact(value)
+    assert [exact(load(engine, [native])) for engine in ENGINES] == [exact(value)] * 2
 
 
 @examples(200)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .._locks import brief
-from .._stores import Segment
+from .._stores import OLDEST, Segment
 from .frame import is_full, name_of, parent_of
 
 
@@ -34,7 +34,7 @@ class MemoryStore:
         with brief:
             if (log := self._logs.get(thread_id)) is None:
                 return None
-            frames = log.frames
+            frames, last = log.frames, log.trimmed + 1 if last == OLDEST else last
             end = len(frames) if last is None else max(0, min(last - log.trimmed, len(frames)))
             start = next((index for index in reversed(range(end)) if is_full(frames[index])), 0)
             return frames[start:end], log.trimmed + start + 1, name_of(frames[-1]), 0

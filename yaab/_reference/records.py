@@ -21,9 +21,15 @@ def first_frame(thread_id: str, step: int, time: int, snapshot: Any, /) -> bytes
     return seal(Kind.FULL, 0, [int(step), int(time), thread_id, raw])
 
 
-def base_frame(thread_id: str, step: int, time: int, raw: Any, name: int, /) -> bytes:
-    """What stands in for the frame called `name` and all before it, which replay to `raw`."""
-    return seal(Kind.BASE, name, [int(step), int(time), thread_id, raw])
+def base_frame(
+    thread_id: str, step: int, time: int, raw: Any, name: int, is_ordered: bool = False, /
+) -> bytes:
+    """What stands in for the frame called `name` and all before it, which replay to `raw`.
+
+    `is_ordered` says that the steps of the frames after it never fall.
+    """
+    body = [int(step), int(time), thread_id, raw]
+    return seal(Kind.BASE, name, [*body, True] if is_ordered else body)
 
 
 def replay(
@@ -75,6 +81,8 @@ def body_of(frame: Frame) -> list[Any]:
     # A value in a delta may be in an operation in a WITHIN's list, but the path to it is not.
     body = unpack(frame.body, 4 if is_delta else 1)
     length = len(body) if type(body) is list else 0
+    if frame.kind is Kind.FULL and length == 5 and body[4] is True:
+        body, length = body[:4], 4
     fits = length >= 2 if is_delta else length == (4 if frame.kind is Kind.FULL else 3)
     if not fits or type(body[0]) is not int or type(body[1]) is not int:
         raise corrupt("has a malformed body")

@@ -4,11 +4,12 @@ import struct
 from typing import Any, NamedTuple
 
 from .._core import engine
-from .._layout import KIND_AT, Kind, is_full, name_of, parent_of
+from .._layout import HEADER, KIND_AT, Kind, is_full, name_of, parent_of
 from ..exceptions import CorruptCheckpointError
 from .loading import unreadable
 
 _PROGRESS_KINDS = (Kind.NOTE, Kind.PROGRESS, Kind.FULL_PROGRESS)
+_ARRAY_OF_FIVE = 0x95
 
 
 class Stamp(NamedTuple):
@@ -27,6 +28,11 @@ def stamp_of(thread_id: str, frame: bytes) -> Stamp:
 
 def is_base(frame: bytes) -> bool:
     return is_full(frame) and frame[KIND_AT] == Kind.BASE
+
+
+def vouches_for_order(oldest: bytes) -> bool:
+    """Whether the steps never fall in the thread whose oldest frame this is."""
+    return oldest[HEADER.size] == _ARRAY_OF_FIVE if is_base(oldest) else is_full(oldest)
 
 
 def is_first(frame: bytes) -> bool:
@@ -56,6 +62,7 @@ def follows(later: bytes, frame: bytes) -> bool:
         return False
 
 
-def base_for(thread_id: str, frame: bytes, raw: Any) -> bytes:
+def base_for(thread_id: str, frame: bytes, raw: Any, *, is_ordered: bool = False) -> bytes:
     """The frame that stands in for `frame` and all before it, which replay to `raw`."""
-    return engine.base_frame(thread_id, *stamp_of(thread_id, frame), raw, name_of(frame))
+    step, time = stamp_of(thread_id, frame)
+    return engine.base_frame(thread_id, step, time, raw, name_of(frame), is_ordered)

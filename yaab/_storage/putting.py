@@ -83,6 +83,7 @@ class SnapshotWriter:
         frame = self._record(thread_id, step, state, tracker, last_step)
         if not self._storage.store.append(thread_id, frame, status_of(state), step):
             return False
+        self._mark_if_lower(thread_id, step, last_step)
         self._remember(thread_id, tracker, step)
         return True
 
@@ -113,6 +114,8 @@ class SnapshotWriter:
         if not self._storage.append(thread_id, head, frame, status, step, graph, note, labels):
             return False
 
+        if head is not None:
+            self._mark_if_lower(thread_id, step, head.step)
         self._copied.pop(thread_id, None)
         if status == "running" and (head is None or not is_edit):
             self._copied[thread_id] = checksum_of(note or frame)
@@ -127,9 +130,13 @@ class SnapshotWriter:
     ) -> bytes:
         tracker.snapshot = state
         frame = tracker.record(step)
+        self._mark_if_lower(thread_id, step, last_step)
+        return frame
+
+    def _mark_if_lower(self, thread_id: str, step: int, last_step: int) -> None:
+        """Before the write, in case of a crash. After it too, as a prune may undo the mark."""
         if step < last_step:
             RecordReader(self._storage.store, thread_id).mark_unordered()
-        return frame
 
     def _remember(self, thread_id: str, tracker: Tracker, step: int) -> None:
         self._trackers[thread_id] = tracker, step

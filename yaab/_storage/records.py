@@ -1,19 +1,19 @@
 """Finds a thread's older records, reading no more of its history than it must.
 
 A graph's steps never fall, so a step can be found without looking at those after it. `put` takes
-steps in any order. Before it writes one that falls, it turns the thread's first frame into a base
-frame. A thread that starts with a base, as a pruned one does too, is searched from its head back.
+steps in any order. When it writes one that falls, it turns the thread's oldest frame into a base
+that does not vouch for the order. Such a thread is searched from its head back.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import count, takewhile
+from itertools import count, pairwise, takewhile
 from math import ceil
 from typing import NamedTuple
 
 from .._layout import checksum_of, is_full
-from .._stores import Store
+from .._stores import OLDEST, Store
 from .._thread.lifecycle import status_of
 from ..exceptions import CorruptCheckpointError
 from .frames import (
@@ -25,6 +25,7 @@ from .frames import (
     is_note,
     is_progress,
     stamp_of,
+    vouches_for_order,
 )
 from .loading import Checkpoint, damage_in, replay
 from .upstream import upstream_checkpoints
@@ -142,13 +143,20 @@ class RecordReader:
         _, _, head, _ = self.store.read(self.thread_id, 0) or ([], 0, 0, 0)
         return head != old_head and not self._holds(number, frame)
 
+    def falls_after(self, number: int) -> bool:
+        """Whether some frame after that one has a lower step than the frame before it."""
+        frames = takewhile(lambda numbered: numbered[0] >= number, self.walk(self.last()))
+        steps = (self._step_of(frame) for _, frame in frames)
+        return any(later < earlier for later, earlier in pairwise(steps))
+
     def mark_unordered(self) -> None:
         # Old damage is no reason to refuse a new step.
         with suppress(CorruptCheckpointError):
-            if (frame := self._first_frame()) and not is_base(frame):
+            number, frame = self._oldest()
+            if vouches_for_order(frame):
                 raw = replay(self.thread_id, ([frame], 1, 0, 0)).raw
                 base = base_for(self.thread_id, frame, raw)
-                self.store.trim(self.thread_id, 1, checksum_of(frame), base)
+                self.store.trim(self.thread_id, number, checksum_of(frame), base)
 
     def _load_step(
         self, number: int, frame: bytes, load: Callable[[int], Checkpoint]
@@ -228,9 +236,13 @@ class RecordReader:
         frames, _, head, _ = self.store.read(self.thread_id, 1) or ([], 0, 0, 0)
         return frames[0] if head and frames else None
 
-    def _is_ordered(self) -> bool:
-        frame = self._first_frame()
-        return frame is not None and is_full(frame) and not is_base(frame)
+    def _oldest(self) -> tuple[int, bytes]:
+        """The thread's first frame or its base, with its number. The chain that is kept stays."""
+        if self._frames and (self._first == 1 or is_base(self._frames[0])):
+            return self._first, self._frames[0]
+        frames, number, head, _ = self.store.read(self.thread_id, OLDEST) or ([], 0, 0, 0)
+        is_sound = head and frames and (number == 1 or is_base(frames[0]))
+        return (number, frames[0]) if is_sound else (0, b"")
 
     def _step_of(self, frame: bytes) -> int:
         return stamp_of(self.thread_id, frame).step
@@ -258,10 +270,21 @@ class RecordReader:
 
     def _search(self, step: int) -> int | None:
         """Takes few reads. None if the thread may be out of order, or lacks a frame."""
-        low, high = _Bound(0, -1, b""), _Bound(_MOST_FRAMES + 1, 0, b"")
-        low_chain = self._frames, self._first
         # Where the next step starts, if each from 0 on has a single record.
-        guess = step + 2
+        guess = min(max(step + 2, 1), _MOST_FRAMES)
+        if not self._is_kept(guess) and (number := self._read(guess)):
+            if number != guess and not self._is_head(number):
+                return None
+            guess = number
+        number, frame = self._oldest() if self.head else (0, b"")
+        if not vouches_for_order(frame):
+            return None
+        low, high = _Bound(number, self._step_of(frame), frame), _Bound(_MOST_FRAMES + 1, 0, b"")
+        if low.step > step:
+            return 0
+        if is_named(frame, self.head):
+            return number
+        low_chain = (self._frames, self._first) if self._is_kept(number) else ([frame], number)
         for probes in count():
             number = wanted = min(max(guess, low.number + 1), high.number - 1)
             if self._is_kept(high.number - 1):
@@ -270,8 +293,6 @@ class RecordReader:
                 number = self._read(wanted)
                 if not number or (number != wanted and not self._is_head(number)):
                     return None
-            if not probes and not self._is_ordered():
-                return None
             frame = self._frames[number - self._first]
             bound = _Bound(number, self._step_of(frame), frame)
             if bound.step > step:
@@ -284,7 +305,7 @@ class RecordReader:
                 break
             guess = _estimate(step, low, high) if probes < _ESTIMATES else _halfway(low, high)
         self._frames, self._first = low_chain
-        return low.number if not low.number or follows(high.frame, low.frame) else None
+        return low.number if follows(high.frame, low.frame) else None
 
     def _scan(self, step: int) -> int:
         """Looks at every frame from the newest back, past damage that cannot hide the step."""

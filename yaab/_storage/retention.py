@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from math import inf
 from typing import Any, cast
 
 from .._layout import checksum_of
@@ -134,19 +136,18 @@ def _trim(
     storage: Storage, thread_id: str, keep_last: int, cutoff: datetime | None, dry_run: bool
 ) -> bool:
     """Keep the last `keep_last` steps, and any others from `cutoff` on."""
-    records = RecordReader(store := storage.store, thread_id)
+    records = RecordReader(storage.store, thread_id)
     try:
         if (last := records.last()) and _is_langgraphs(records, last):
             from .langgraph_threads.rewriting import prune
             from .langgraph_threads.threads import threads_of
 
             return prune(threads_of(storage), thread_id, keep_last, cutoff, dry_run=dry_run)
-        number = _oldest_to_keep(records, last, keep_last, cutoff)
+        number, is_ordered = _oldest_to_keep(records, last, keep_last, cutoff)
         if number is not None and (chain := records.chain(number)):
             raw = replay(thread_id, (chain, 0, 0, 0)).raw
-            return dry_run or store.trim(
-                thread_id, number, checksum_of(chain[-1]), base_for(thread_id, chain[-1], raw)
-            )
+            base = base_for(thread_id, chain[-1], raw, is_ordered=is_ordered)
+            return dry_run or _put_base(records, last, number, chain[-1], base)
     except ThreadGone:
         pass
     except CorruptCheckpointError:
@@ -159,19 +160,36 @@ def _is_langgraphs(records: RecordReader, last: int) -> bool:
     return LANGGRAPH in replay(records.thread_id, (records.chain(last)[:1], 0, 0, 0)).fields()
 
 
+def _put_base(records: RecordReader, last: int, number: int, frame: bytes, base: bytes) -> bool:
+    """In place of `frame`. `last` was the newest frame's number when the base was made."""
+    store, thread_id, head = records.store, records.thread_id, records.head
+    if not store.trim(thread_id, number, checksum_of(frame), base):
+        return False
+    # A `put` may have gone back to a lower step meanwhile, and its mark is gone now.
+    if (now := store.read(thread_id, 0)) is not None and now[2] != head:
+        with suppress(ThreadGone):
+            if records.falls_after(last):
+                records.mark_unordered()
+    return True
+
+
 def _oldest_to_keep(
     records: RecordReader, last: int, keep_last: int, cutoff: datetime | None
-) -> int | None:
-    """The number of that step's last frame that is not progress. None if no step is to go."""
+) -> tuple[int | None, bool]:
+    """The number of that step's last frame that is not progress, or None if no step is to go.
+
+    With it, whether the steps never fall from there on.
+    """
     kept: set[int] = set()
-    oldest = None
+    oldest, later, is_ordered = None, inf, True
     for number, frame in records.walk(last):
         step, time = stamp_of(records.thread_id, frame)
+        later, is_ordered = step, is_ordered and step <= later
         if is_progress(frame) or step in kept:
             continue
         is_old = cutoff is None or moment_at(time) < cutoff
         if len(kept) >= keep_last and is_old:
-            return oldest
+            return oldest, is_ordered
         kept.add(step)
         oldest = number
-    return None
+    return None, False

@@ -110,9 +110,13 @@ UPDATE yaab_threads SET {set_head}, status = :status, graph = {new_graph} WHERE 
 INSERT INTO yaab_records (key, frame) VALUES ((:id << 32) + :number, :frame);
 
 -- name: read_records
--- The frame is left as it is, since any function of it would copy it.
+-- The frame is left as it is, since any function of it would copy it. -1 stands for the oldest.
 SELECT key & 0xFFFFFFFF, frame FROM yaab_records
-WHERE key BETWEEN :id << 32 AND (:id << 32) + max(0, min(:last, 0xFFFFFFFF)) ORDER BY key DESC;
+WHERE key BETWEEN :id << 32 AND (:id << 32) + max(0, min(0xFFFFFFFF, CASE :last
+    WHEN -1 THEN (SELECT min(key) - (:id << 32) FROM yaab_records WHERE key >= :id << 32)
+    ELSE :last
+END))
+ORDER BY key DESC;
 
 
 -- Everything else.

@@ -206,6 +206,9 @@ BEGIN
         IF FOUND AND head = nullif(known[i], 0) THEN
             RETURN NEXT;
         ELSIF FOUND AND upstream_only[i] = 0 THEN
+            IF lasts[i] = -1 THEN
+                lasts[i] := (SELECT min(r.sequence) FROM {records} r WHERE r.thread = key);
+            END IF;
             RETURN QUERY
             SELECT i, head, lease_left, r.sequence, r.frame FROM {records} r
             WHERE r.thread = key AND r.sequence <= lasts[i] AND r.sequence >= coalesce((

@@ -1,6 +1,6 @@
--- Takes the number of the last frame wanted. Returns nil for an unknown thread, else its head, its
--- row, the number of the oldest frame returned, and frames from the newest back. It stops at a gap,
--- which the reader then finds.
+-- Takes the number of the last frame wanted, or -1 for the oldest. Returns nil for an unknown thread,
+-- else its head, its row, the number of the oldest frame returned, and frames from the newest back.
+-- It stops at a gap, which the reader then finds.
 --
 -- Given a second argument, it may return just the numbers of a long chain's last and first frames.
 -- `full` is only a hint for that: the reader checks what it finds there.
@@ -9,6 +9,14 @@ local found = call('HMGET', thread, 'head', 'row', 'count', 'full')
 local count = found[3] and tonumber(found[3]:match('^%d+$') or '')
 if not count then return call('EXISTS', thread) == 1 and {} end
 local last = math.min(count, tonumber(ARGV[1]))
+if last == -1 then
+  local absent = 0
+  last = call('HEXISTS', thread, 1) == 1 and 1 or count
+  while last - absent > 1 do
+    local middle = math.floor((absent + last) / 2)
+    if call('HEXISTS', thread, middle) == 1 then last = middle else absent = middle end
+  end
+end
 local known = ARGV[3]
 if known then
   local newer = {found[1], found[2], 0}
