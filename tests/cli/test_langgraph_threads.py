@@ -131,7 +131,8 @@ def test_a_failure_is_shown_and_a_join_is_next_only_once_it_is_complete(yaab, fi
         builder.add_node(name, lambda state: None)
     builder.add_edge("b", "c").add_edge(["a", "c"], "fail")
     with checkpointer_at(file) as checkpointer, pytest.raises(OSError, match="hunter2"):
-        builder.compile(checkpointer).invoke({"n": 1}, config())
+        # Otherwise LangGraph adds to the join's set while the checkpoint is being saved.
+        builder.compile(checkpointer).invoke({"n": 1}, config(), durability="sync")
     shown = yaab("show", *at(file), "t", "--json").json
     assert shown["next"] == ["fail"]
     assert shown["error"] == "fail: OSError('no postgresql://me:***@db/x')"

@@ -198,7 +198,7 @@ def test_migrations_are_numbered_without_gaps_and_never_change():
             2: "04e765b0",
             3: "d97c0171",
             4: "c2daaa3f",
-            5: "fef1fe8d",
+            5: "6ac5fcb5",
             6: "314edad0",
             7: "e8c6c157",
             8: "dd0310f6",

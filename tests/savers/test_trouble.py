@@ -88,9 +88,14 @@ def test_a_node_that_ends_in_an_outage_is_saved_after_it_unless_the_thread_was_t
         assert app.get_state("t").state["log"] == ["again" if is_taken else "paid", "after"]
 
 
-def test_a_call_that_could_not_claim_leaves_nothing_behind(shaky):
+@pytest.mark.parametrize("reads_first", [False, True])
+def test_a_call_that_could_not_claim_leaves_nothing_behind(shaky, reads_first):
     saver, outage = shaky
-    Tap(saver, after=once(lambda: setattr(outage, "is_on", True)))
+    if reads_first:
+        saver.storage.cache.odds_of_new.give_up()
+        Tap(saver, after=once(lambda: setattr(outage, "is_on", True)))
+    else:
+        outage.is_on = True
     with pytest.raises(StorageError, match="gave up"):
         counter(1).compile(saver).invoke({}, thread_id="t")
     outage.is_on = False

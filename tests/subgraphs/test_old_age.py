@@ -115,7 +115,7 @@ def test_a_resume_reads_and_reduces_no_more_when_it_is_old(
     # Beside a sibling, every write to a key that the parent reduces has to be kept for it.
     graph = nest(ageing(channels), channels if is_reduced else {}, depth)
     read, reduced = {}, {}
-    with new_place("sqlite").open() as saver:
+    with new_place("sqlite").open(cache_bytes=0) as saver:
         tap, app = ReadTap(saver), graph.compile(saver, engine=engine)
         result = app.invoke({"n": 0}, thread_id="t")
         while result.interrupted:

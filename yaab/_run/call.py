@@ -118,10 +118,10 @@ def run_call(
         raise thread_taken(request.thread_id)
 
     result = result_of(program, step, tracker.snapshot, progress.tasks if progress else {})
+    if journal.is_cached:  # Before a reader can change the result's state.
+        recorder.leave_to_cache()
     if events is not None:
         events.put_result(step, result)
-    if journal.is_cached:
-        recorder.leave_to_cache()
     return result
 
 

@@ -87,6 +87,9 @@ def awaited_in(
                     resume, outcome = steps.send, (yield signal)
                     if events is not None and events.is_full():
                         yield from events.room().__await__()
+                except GeneratorExit:
+                    run(steps.close)  # The collector may have closed it first.
+                    raise
                 except BaseException as raised:
                     resume, outcome = steps.throw, raised
                 signal = run(resume, outcome)

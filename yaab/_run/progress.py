@@ -265,8 +265,10 @@ class Progress:
             self.add([DROP, "tasks", key])
 
     def _without_graphs(self) -> dict[str, Any]:
-        tasks = self.tasks.items()
-        return {key: {f: v for f, v in task.items() if f != "graph"} for key, task in tasks}
+        return self.tasks | {
+            key: {field: value for field, value in self.tasks[key].items() if field != "graph"}
+            for key in self.trackers
+        }
 
     def _subgraphs_around(self, key: str) -> list[str]:
         """Those that are under way, from the inside out."""

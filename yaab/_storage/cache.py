@@ -32,7 +32,7 @@ class Entry:
 
     __slots__ = ("_trackers", "era", "head", "is_behind", "outline", "since", "size", "thread_id")
 
-    #: A base frame of the snapshot with its tasks, but without its state.
+    #: A base frame of the snapshot with its tasks. Of its state it has only the keys.
     outline: bytes
 
     def __init__(self, thread_id: str) -> None:
@@ -55,6 +55,7 @@ class Entry:
     def fill(self, tracker: Tracker, last_frame: bytes, tasks: Any) -> None:
         """`tracker` has made `last_frame`. `tasks` are the stored snapshot's, raw, or None."""
         fields = {name: tracker.raw(name) for name in tracker.snapshot if name != "state"}
+        fields["state"] = dict.fromkeys(tracker.state)
         if tasks is not None:
             fields["tasks"] = tasks
         self.head = checksum_of(last_frame)
@@ -98,7 +99,7 @@ class Entry:
 
 
 class WarmCheckpoint(Checkpoint):
-    """Its `raw` and its `fields` lack the state, which is in the entry's tracker.
+    """Its `raw` and its `fields` lack the state's values, which are in the entry's tracker.
 
     `tracker` and `snapshot` raise ThreadBusyError if another call has taken that.
     """
@@ -115,12 +116,13 @@ class WarmCheckpoint(Checkpoint):
             return self.whole(tracker).tracker(make)
         tracker.reclaim()
         tracker.head, tracker.cost = self.head, self._cost_with(tracker)
-        self._with_notes(tracker.snapshot)
+        self.with_notes(tracker.snapshot)
         return tracker
 
     def whole(self, tracker: Tracker) -> Checkpoint:
         """What loading the thread would give."""
-        raw, cost = tracker.raw() | self.raw, self._cost_with(tracker)
+        saved, cost = tracker.raw(), self._cost_with(tracker)
+        raw = saved | self.raw | {"state": saved["state"]}
         return Checkpoint(*self)._replace(raw=raw, cost=cost, tagged=True)
 
     def _cost_with(self, tracker: Tracker) -> int:

@@ -126,7 +126,7 @@ class Checkpoint(NamedTuple):
         return runner_of(str(fields.get("owner")), self.lease_left_ms)
 
     def snapshot(self) -> dict[Any, Any]:
-        return self._with_notes(engine.materialize(self.raw) if self.tagged else self.raw)
+        return self.with_notes(engine.materialize(self.raw) if self.tagged else self.raw)
 
     def graph_snapshot(self) -> Any:
         """The same, for a caller who needs it to be a graph's."""
@@ -139,7 +139,7 @@ class Checkpoint(NamedTuple):
         else:
             tracker = make(self.thread_id)
             tracker.snapshot = self.raw
-        self._with_notes(tracker.snapshot)
+        self.with_notes(tracker.snapshot)
         return tracker
 
     def state_in(self, snapshot: dict[Any, Any]) -> dict[str, Any]:
@@ -156,7 +156,7 @@ class Checkpoint(NamedTuple):
                 "LangGraphSaver, or use another thread id"
             )
 
-    def _with_notes(self, snapshot: dict[Any, Any]) -> dict[Any, Any]:
+    def with_notes(self, snapshot: dict[Any, Any]) -> dict[Any, Any]:
         for note in self.notes:
             merge_note(snapshot, engine.materialize(note))
         return snapshot

@@ -34,7 +34,6 @@ from .._stores import FILTERS
 from ..exceptions import ThreadBusyError, ThreadStateError, YaabError
 from .format2 import tasks_in
 from .snapshot import Recoveries, Snapshot, supersteps_at
-from .waits import open_waits
 
 #: The statuses that are stored.
 STATUSES: Final = FILTERS
@@ -254,7 +253,8 @@ def status_of(snapshot: Any) -> str:
 
 
 def has_open_wait(snapshot: Any) -> bool:
-    return bool((tasks := tasks_in(snapshot)) and open_waits(tasks))
+    tasks = tasks_in(snapshot).values()
+    return any("answer" not in wait for task in tasks for wait in task.get("waits", ()))
 
 
 def situation_of(snapshot: Snapshot, status: str) -> Situation:

@@ -4,7 +4,7 @@ A snapshot is a plain dict, so that the engine can store just what changed in it
 give its fields their types. Any of them may be missing, except where a comment says otherwise.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from itertools import takewhile
 from typing import Any, Final, Literal, TypeAlias, TypedDict
 
@@ -255,7 +255,9 @@ def place_of(key: str) -> tuple[str, int]:
     return ("/".join(numbers[:-1]), int(numbers[-1])) if numbers else ("", 0)
 
 
-def in_scheduled_order(keys: Iterable[str]) -> list[str]:
+def in_scheduled_order(keys: Collection[str]) -> list[str]:
+    if all(map(str.isdecimal, keys)):  # None is in a subgraph, and this is far quicker.
+        return sorted(keys, key=int)
     return sorted(keys, key=schedule_of)
 
 

@@ -20,7 +20,9 @@ Render = Callable[[Any], Any]
 
 
 def changes_between(old: Any, new: Any, render: Render) -> list[Change]:
-    """Uses up `old`."""
+    """Uses up `old`. The order of a state's keys is no change."""
+    if type(old) is type(new) is dict:
+        new = {key: new[key] for key in old if key in new} | new
     return apply_to_state({"state": old}, [[SET, "state", new]], render)
 
 
