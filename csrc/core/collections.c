@@ -144,6 +144,26 @@ int collection_holds(const Core *core, const Shadow *shadow, PyObject *live) {
     }
 }
 
+static int has_lost_a_member(const Shadow *shadow, PyObject *set) {
+    int contains = 1;
+    for (Py_ssize_t slot = 1; contains > 0 && slot < shadow->count; slot++) {
+        contains = PySet_Contains(set, shadow->values[slot]);
+    }
+    return contains < 0 ? -1 : !contains;
+}
+
+int collection_differs(const Shadow *shadow, PyObject *live, PyObject *value) {
+    int code = tag_code(shadow->values[0]);
+    if (shadow->proof == PROOF_NONE || value != live || !is_collection_code(code)) {
+        return 0;
+    }
+    if (code == CODE_SET) {
+        return PySet_GET_SIZE(value) == shadow->count - 1 ? has_lost_a_member(shadow, value) : 1;
+    }
+    return shadow->count != (code == CODE_DEQUE ? DEQUE_FIRST_ITEM + PyObject_Size(value)
+                                                : 1 + 2 * PyDict_GET_SIZE(value));
+}
+
 /* Returns 0 if the dict's size is no longer what `parts` was made for. */
 static int put_entries(PyObject *parts, PyObject *dict) {
     if (PyList_GET_SIZE(parts) != 1 + 2 * PyDict_GET_SIZE(dict)) {

@@ -26,6 +26,9 @@ int collection_choose_proof(Core *core, Shadow *shadow, PyObject *live);
 /* Whether that proof shows `live` to have the same parts. Runs no Python. */
 int collection_holds(const Core *core, const Shadow *shadow, PyObject *live);
 
+/* Whether `value` is known, without flattening it, to have other parts than the slot. */
+int collection_differs(const Shadow *shadow, PyObject *live, PyObject *value);
+
 /* The parts of a mapping or a deque that is of the same kind as `live`, the slot's own. Returns 0
  * to leave `value` to Python. */
 int collection_flatten(Core *core, const Shadow *shadow, PyObject *live, PyObject *value,

@@ -115,6 +115,10 @@ static int compare_entries(Core *core, Shadow *shadow, PyObject *dict, Demand de
 
 Py_NO_INLINE static int compare_parts(Core *core, PyObject *live, Shadow *shadow, PyObject *value,
                                       Demand demand) {
+    int differs = collection_differs(shadow, live, value);
+    if (differs != 0) {
+        return Py_MIN(differs, 0);
+    }
     PyObject *parts;
     int matches = flatten_like(core, live, shadow, value, &parts);
     if (matches > 0) {

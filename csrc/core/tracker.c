@@ -460,7 +460,7 @@ static PyMethodDef tracker_methods[] = {
     {"bulk", (PyCFunction)tracker_bulk, METH_NOARGS, NULL},
     {"reclaim", (PyCFunction)tracker_reclaim, METH_NOARGS, NULL},
     {"saved", (PyCFunction)tracker_saved, METH_NOARGS, NULL},
-    {"before_changes", (PyCFunction)tracker_before_changes, METH_NOARGS, NULL},
+    {"before_changes", (PyCFunction)tracker_before_changes, METH_VARARGS, NULL},
     {NULL},
 };
 

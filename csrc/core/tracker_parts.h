@@ -57,6 +57,6 @@ PyObject *tracker_raw(Tracker *self, PyObject *const *path, Py_ssize_t length);
 PyObject *tracker_changed(Tracker *self, PyObject *const *skipped, Py_ssize_t count);
 PyObject *tracker_bulk(Tracker *self, PyObject *ignored);
 PyObject *tracker_saved(Tracker *self, PyObject *ignored);
-PyObject *tracker_before_changes(Tracker *self, PyObject *ignored);
+PyObject *tracker_before_changes(Tracker *self, PyObject *args);
 
 #endif

@@ -165,28 +165,35 @@ PyObject *tracker_saved(Tracker *self, PyObject *Py_UNUSED(ignored)) {
     return state;
 }
 
-/* The state's own value if the slot still describes it, and otherwise a copy of what was saved. */
-static PyObject *value_before(Core *core, Shadow *shadow, Py_ssize_t slot, PyObject *state) {
+/* The state's own value if the slot still describes it. Otherwise `stand_in`, or if that is None a
+ * copy of what was saved. */
+static PyObject *value_before(Core *core, Shadow *shadow, Py_ssize_t slot, PyObject *state,
+                              PyObject *stand_in) {
     PyObject *live = shadow->values[slot];
     Shadow *child = shadow->children[slot];
     PyObject *value = Py_XNewRef(PyDict_GetItemWithError(state, shadow->keys[slot]));
-    if (value == NULL) {
-        return PyErr_Occurred() ? NULL : shadow_value(core, live, child);
+    if (value == NULL && PyErr_Occurred()) {
+        return NULL;
     }
     int same = value == live ? slot_intact(core, live, child) : 0;
-    if (same == 0) {
+    if (same == 0 && value != NULL) {
         same = slot_matches(core, live, child, value);
     }
-    if (same <= 0) {
-        Py_SETREF(value, same < 0 ? NULL : shadow_value(core, live, child));
+    if (same > 0) {
+        return value;
     }
-    return value;
+    Py_XDECREF(value);
+    if (same < 0) {
+        return NULL;
+    }
+    return stand_in == Py_None ? shadow_value(core, live, child) : Py_NewRef(stand_in);
 }
 
-PyObject *tracker_before_changes(Tracker *self, PyObject *Py_UNUSED(ignored)) {
-    PyObject *live;
+PyObject *tracker_before_changes(Tracker *self, PyObject *args) {
+    PyObject *live, *stand_in = Py_None;
     Shadow *shadow;
-    if (begin_reading(self, &live, &shadow) < 0) {
+    if (!PyArg_ParseTuple(args, "|O:before_changes", &stand_in) ||
+        begin_reading(self, &live, &shadow) < 0) {
         return NULL;
     }
     PyObject *state = live_state(self), *before = NULL;
@@ -195,7 +202,7 @@ PyObject *tracker_before_changes(Tracker *self, PyObject *Py_UNUSED(ignored)) {
     } else if (state != NULL) {
         before = PyDict_New();
         for (Py_ssize_t slot = 0; before != NULL && slot < shadow->count; slot++) {
-            PyObject *value = value_before(self->core, shadow, slot, state);
+            PyObject *value = value_before(self->core, shadow, slot, state, stand_in);
             if (value == NULL || PyDict_SetItem(before, shadow->keys[slot], value) < 0) {
                 Py_CLEAR(before);
             }

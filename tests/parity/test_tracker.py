@@ -39,6 +39,9 @@ def play(engine, seed):
             for key in saved.keys() & tracker.state.keys():
                 is_unchanged = exact(saved[key]) == exact(tracker.state[key])
                 assert (before[key] is tracker.state[key]) == is_unchanged
+            own = {key: one for key, one in before.items() if one is tracker.state.get(key, ...)}
+            marked = tracker.before_changes(...)
+            assert [*map(id, marked.values())] == [id(own.get(key, ...)) for key in saved]
         assert set(mutable_ids(saved)).isdisjoint(mutable_ids(tracker.state))
         if editor.random.random() < 0.1:
             tracker.snapshot["state"], live = saved, states[-1]

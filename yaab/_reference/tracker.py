@@ -186,12 +186,14 @@ class Tracker:
         """A copy of the last state recorded."""
         return materialize(self._saved_state())
 
-    def before_changes(self) -> Any:
+    def before_changes(self, stand_in: object = None, /) -> Any:
         """As `saved`, but a key that is unchanged has the state's own value, and no copy.
 
-        Only a state whose keys are plain is looked into.
+        Any other has `stand_in`, if that is given. Only a state whose keys are plain is looked into.
         """
-        saved, state, before = self._saved_state(), self.state, self.saved()
+        saved, state = self._saved_state(), self.state
+        has_stand_ins = stand_in is not None and type(saved) is dict
+        before = dict.fromkeys(saved, stand_in) if has_stand_ins else self.saved()
         for key in saved.keys() & state.keys() if type(saved) is dict else ():
             with suppress(SerializationError):
                 if pack(to_raw(state[key], self._depth + 2)) == pack(saved[key]):

@@ -107,8 +107,9 @@ def _converted(scope: Scope, writing: Writing) -> list[Update]:
 
 
 def _take_changes_in_place(scope: Scope, writing: Writing | None) -> None:
-    before, state = scope.tracker.before_changes(), scope.tracker.state
-    keys = [key for key in changed_keys(before, state) if key != CONVERTED]
+    # Only validation needs the old values, and copying one costs as much as it is large.
+    before = scope.tracker.before_changes(object() if writing is None else None)
+    keys = [key for key in changed_keys(before, scope.tracker.state) if key != CONVERTED]
     if writing is not None:
         try:
             writing.take_changes_in_place(before, keys)
