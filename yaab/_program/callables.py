@@ -74,8 +74,10 @@ def own_name(given: Any) -> str:
     """A function's name, an object's `name`, or else the name of its class."""
     while isinstance(given, partial) and not hasattr(given, "__name__"):
         given = given.func
-    names = getattr(given, "__name__", None), getattr(given, "name", None)
-    return next((name for name in names if isinstance(name, str) and name), type(given).__name__)
+    for attribute in "__name__", "name":
+        if isinstance(name := getattr(given, attribute, None), str) and name:
+            return name
+    return type(given).__name__
 
 
 def as_node(name: str, fn: Callable[..., Any]) -> tuple[Callable[..., Any], bool]:

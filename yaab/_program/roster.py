@@ -1,7 +1,8 @@
 """Tells whether a stored thread's nodes are this graph's, for a graph that has no name."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from types import CodeType
 from typing import Any
 from zlib import crc32
 
@@ -45,9 +46,14 @@ def _name_of(fn: Any) -> str:
         fn = fn.func
     name = own_name(fn)
     if name == "<lambda>" and (code := getattr(fn, "__code__", None)):
-        # It has no name, so it goes by the words in it. They stay the same in another Python.
-        return repr(sorted({*code.co_names, *code.co_freevars, *_strings_in(code.co_consts)}))
+        return _words_in(code)
     return name
+
+
+@lru_cache(maxsize=1)  # Nodes that are made in a loop share their code.
+def _words_in(code: CodeType) -> str:
+    """A lambda goes by these. They stay the same in another Python."""
+    return repr(sorted({*code.co_names, *code.co_freevars, *_strings_in(code.co_consts)}))
 
 
 def _strings_in(constants: tuple[Any, ...]) -> Iterator[str]:
