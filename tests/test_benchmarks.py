@@ -7,12 +7,13 @@ import socket
 import subprocess
 import sys
 import threading
+from random import Random
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import headlines, schedule, servers, tenants
+from benchmarks import growth, headlines, schedule, servers, tenants
 from benchmarks.contenders import CHECKOUT, CONTENDERS, OURS
 from benchmarks.meter import Cap, Meter, Metric
 from benchmarks.network import slow_network
@@ -178,6 +179,14 @@ def test_both_agents_of_the_as_node_table_keep_their_chat():
     from benchmarks import langgraph_node
 
     assert len(list(langgraph_node.measure(8))) == 2
+
+
+@pytest.mark.slow
+def test_the_bytes_of_generated_edits_grow_no_faster_than_the_job():
+    sample = Random(0).sample(list(growth.cases()), 25)
+    for case, small, large in growth.measure(sample, growth.FACTOR):
+        # A job may end just before a full record, or just after one.
+        assert large.stored < 2 * growth.FACTOR * small.stored, str(case)
 
 
 def test_the_pages_of_tenants_are_full():
