@@ -5,10 +5,11 @@ from importlib.util import find_spec
 from .._distribution import DISTRIBUTION
 
 # LangGraph's packages share a namespace, so its top level can be there without the library.
-if find_spec("langgraph") is None or find_spec("langgraph.pregel") is None:
+# The last module is the newest that is used here.
+if not all(map(find_spec, ["langgraph", "langgraph.channels", "langgraph.channels.transcript"])):
     raise ModuleNotFoundError(
-        f"{__name__} needs LangGraph: install {DISTRIBUTION} with the extra [langgraph], or run "
-        "`pip install langgraph`",
+        f"{__name__} needs LangGraph 1.3.2 or later: install {DISTRIBUTION} with the extra "
+        "[langgraph], or run `pip install --upgrade langgraph`",
         name="langgraph",
     )
 
