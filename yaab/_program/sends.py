@@ -163,12 +163,12 @@ def _replaced(value: Any, path: Sequence[Any], new: Any) -> Any:
     """A copy of the containers along `path`, with `new` at its end."""
     if not path:
         return new
-    children = _children(value)
+    children: Any = _children(value)
     children = children.copy() if type(children) is dict else list(children)
     children[path[0]] = _replaced(children[path[0]], path[1:], new)
     if type(value) in (dict, list, tuple):
         return tuple(children) if type(value) is tuple else children
     if isinstance(value, tuple):
         return tuple.__new__(type(value), children.values())
-    tag, _, *others = flatten(value)
-    return rebuild([tag, children, *others])
+    parts = flatten(value)
+    return rebuild([parts[0], children, *parts[2:]])

@@ -189,7 +189,7 @@ class Tracker:
     def before_changes(self, stand_in: object = None, /) -> Any:
         """As `saved`, but a key that is unchanged has the state's own value, and no copy.
 
-        Any other has `stand_in`, if that is given. Only a state whose keys are plain is looked into.
+        Any other has `stand_in`, if given. Only a state whose keys are plain is looked into.
         """
         saved, state = self._saved_state(), self.state
         has_stand_ins = stand_in is not None and type(saved) is dict
