@@ -1,6 +1,6 @@
 """Copies all that a store holds into a file, and back, without the help of a saver.
 
-`dump` knows the tables and keys of release 0.5.0. On Postgres it takes the functions too.
+On Postgres that includes the functions.
 """
 
 import json
@@ -19,6 +19,8 @@ from tests.postgres.servers import sql
 FILES = {"sqlite": "threads.sqlite", "postgres": "postgres.sql", "redis": "redis.json"}
 #: The table and the prefix in the files.
 NAME = "golden"
+#: Of the encrypted stores.
+KEY = bytes(range(32))
 
 
 def folder_of(version):
@@ -40,18 +42,28 @@ def dump(place, folder):
         path.write_text(re.sub(r"(?m)^(SET \w+_timeout .*|\\(un)?restrict .*)\n", "", script))
     else:
         with redis.Redis.from_url(address) as client:
-            keys = {key.decode(): _contents(client, key) for key in sorted(client.keys())}
+            keys = {_text(key): _contents(client, key) for key in sorted(client.keys())}
         path.write_text(json.dumps(keys, indent=1) + "\n")
 
 
+def _text(name):
+    return name.decode(errors="surrogateescape")
+
+
+def _bytes(name):
+    return name.encode(errors="surrogateescape")
+
+
 def _contents(client, key):
-    """A sorted set's members, or a hash's fields in hex."""
+    """A sorted set's members, each with its score unless that is 0, or a hash's fields in hex."""
     if client.type(key) == b"zset":
-        return [member.decode() for member in client.zrange(key, 0, -1)]
+        members = client.zrange(key, 0, -1, withscores=True)
+        return [[_text(member), score] if score else _text(member) for member, score in members]
     fields = client.hgetall(key)
-    step, written_at, _, owner = fields[b"row"].split(b" ", 3)
-    fields[b"row"] = b" ".join([step, written_at, b"0", owner])
-    return {name.decode(): value.hex() for name, value in sorted(fields.items())}
+    if b"row" in fields:
+        step, written_at, _, owner = fields[b"row"].split(b" ", 3)
+        fields[b"row"] = b" ".join([step, written_at, b"0", owner])
+    return {_text(name): value.hex() for name, value in sorted(fields.items())}
 
 
 def restore(place, folder):
@@ -63,8 +75,10 @@ def restore(place, folder):
     else:
         with redis.Redis.from_url(address) as client:
             for stored_key, contents in json.loads(path.read_text()).items():
-                key = stored_key.replace(NAME, place.options["prefix"], 1)
+                key = _bytes(stored_key.replace(NAME, place.options["prefix"], 1))
                 if isinstance(contents, list):
-                    client.zadd(key, dict.fromkeys(contents, 0))
+                    members = ([each, 0] if isinstance(each, str) else each for each in contents)
+                    client.zadd(key, {_bytes(member): score for member, score in members})
                 else:
-                    client.hset(key, mapping={k: bytes.fromhex(v) for k, v in contents.items()})
+                    fields = {_bytes(name): bytes.fromhex(data) for name, data in contents.items()}
+                    client.hset(key, mapping=fields)

@@ -1,4 +1,4 @@
-"""Recorded the data in format-2: `python -m tests.golden.record`. It records no other format."""
+"""Recorded the data in format-3: `python -m tests.golden.record`. It records no other format."""
 
 import shutil
 import signal
@@ -7,14 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import servers
-from tests.golden.dumps import NAME, dump, folder_of
+from tests.golden import desk
+from tests.golden.dumps import KEY, NAME, dump, folder_of
+from tests.golden.later_values import LATER_EDITS, later_types
 from tests.golden.orders import LAST_ANSWERS, World, answer, build, call
 from tests.golden.values import EDITS, every_type
 from tests.processes import Child
 from tests.stores import Place
 from yaab._core import encode_checkpoint
 
-VERSION = 2
+VERSION = 3
 
 
 def pause(app, thread_id):
@@ -28,7 +30,7 @@ def crash(_, place, where):
     answer(app, thread_id, World(crashes_in=where), LAST_ANSWERS)
 
 
-def fill(place):
+def fill_with_orders(place):
     with place.open() as saver:
         saver.put("values {é}", 0, every_type())
         for thread_id in ("edits", "pruned"):
@@ -52,23 +54,42 @@ def fill(place):
                 assert child.exit_code() == -signal.SIGKILL
 
 
+def fill(place):
+    from tests.golden import agents
+
+    fill_with_orders(place)
+    with place.open() as saver:
+        saver.put("later values", 0, later_types())
+        for step, snapshot in enumerate(LATER_EDITS):
+            saver.put("later edits", step, snapshot)
+        desk.fill(saver)
+        agents.fill(saver)
+
+
+def record_stores(folder, **options):
+    folder.mkdir(parents=True)
+    with TemporaryDirectory() as scratch, servers.postgres() as postgres, servers.redis() as redis:
+        for place in (
+            Place("sqlite", "SQLiteSaver", (f"{scratch}/threads.db",), options),
+            Place("postgres", "PostgresSaver", (postgres.dsn,), {"table": NAME, **options}),
+            Place("redis", "RedisSaver", (redis.url,), {"prefix": NAME, **options}),
+        ):
+            fill(place)
+            dump(place, folder)
+
+
 def main():
     if folder_of(VERSION).exists():
         raise SystemExit(f"{folder_of(VERSION)} exists. Stored data is never recorded again.")
     if (written := encode_checkpoint(None)[4]) != VERSION:
         raise SystemExit(f"This code writes format {written}, and this script records {VERSION}.")
-    with TemporaryDirectory() as scratch, servers.postgres() as postgres, servers.redis() as redis:
+    with TemporaryDirectory() as scratch:
         folder = Path(scratch, "dumps")
-        folder.mkdir()
-        (folder / "value.frame").write_bytes(encode_checkpoint(every_type()))
-        for place in (
-            Place("sqlite", "SQLiteSaver", (f"{scratch}/threads.db",)),
-            Place("postgres", "PostgresSaver", (postgres.dsn,), {"table": NAME}),
-            Place("redis", "RedisSaver", (redis.url,), {"prefix": NAME}),
-        ):
-            fill(place)
-            dump(place, folder)
-        shutil.copytree(folder, folder_of(VERSION))
+        record_stores(folder / "clear")
+        record_stores(folder / "encrypted", keys=[KEY])
+        (folder / "value.frame").write_bytes(encode_checkpoint([every_type(), later_types()]))
+        folder_of(VERSION).mkdir()
+        shutil.make_archive(folder_of(VERSION) / "recorded", "zip", folder)
 
 
 if __name__ == "__main__":
