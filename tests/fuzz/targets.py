@@ -1,6 +1,7 @@
 """What the fuzzers call. Each target takes any bytes, and gives them a checksum that is right."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from functools import cache
 from random import Random
 from typing import NamedTuple
 from zlib import crc32
@@ -11,8 +12,9 @@ from tests.parity.operations import OPEN, SNAPSHOT, candidate
 from tests.parity.outcomes import chain, load, outcome, start
 from tests.values.exact import exact
 from tests.values.samples import Message, Task, samples
-from yaab import _native
+from yaab import _native, _native_cipher
 from yaab._layout import SPLICE
+from yaab._reference import cipher
 from yaab._reference.codec import pack
 from yaab._reference.frame import Kind, name_of, seal
 from yaab.exceptions import CorruptCheckpointError, SerializationError
@@ -155,9 +157,31 @@ def frame_seeds():
         yield bytes([Kind.BASE]) + _body(_native.base_frame("t", 0, 0, tracker.raw(), 1, True))
 
 
+_KEY, _KEY_ID, _NONCE = bytes(range(32)), b"kyid", bytes(12)
+_CIPHERS = {module: module.Cipher(_KEY) for module in (_native_cipher, cipher)}
+
+
+def check_encrypted(data):
+    """As a frame and as a value. Only what was encrypted is accepted, with not a bit changed."""
+    native, reference = (
+        (one.decrypt_frames(_KEY, _KEY_ID, (data,))[0], module.decrypt(_KEY, _NONCE, data, b""))
+        for module, one in _CIPHERS.items()
+    )
+    assert native == reference
+    assert (is_accepted := native != (None, None)) == (data in encrypted_seeds())
+    return is_accepted
+
+
+@cache
+def encrypted_seeds():
+    frames = tuple(_edited_thread(0, 2))
+    encrypted = _CIPHERS[cipher].encrypt_frames(_KEY, _KEY_ID, frames, _NONCE * len(frames))
+    return [*encrypted, *(cipher.encrypt(_KEY, _NONCE, clear, b"") for clear in (b"", frames[1]))]
+
+
 class Target(NamedTuple):
     check: Callable[[bytes], bool]
-    all_seeds: Callable[[], Iterator[bytes]]
+    all_seeds: Callable[[], Iterable[bytes]]
 
     def seeds(self):
         return [seed for seed in self.all_seeds() if len(seed) <= LONGEST_INPUT]
@@ -168,4 +192,5 @@ TARGETS = {
     "delta": Target(check_delta, delta_seeds),
     "progress": Target(check_progress, progress_seeds),
     "frame": Target(check_frames, frame_seeds),
+    "encrypted": Target(check_encrypted, encrypted_seeds),
 }

@@ -22,7 +22,9 @@ def test_a_target_accepts_its_seeds_and_refuses_some_of_their_mutations(name):
     seeds = target.seeds()
     assert all(map(target.check, seeds))
     mutations = (scrambled(random, random.choice(seeds)) for _ in range(size(300, 30_000)))
-    assert set(map(target.check, mutations)) == {True, False}
+    outcomes = set(map(target.check, mutations))
+    assert False in outcomes
+    assert True in outcomes or name == "encrypted"
 
 
 @pytest.mark.parametrize(
