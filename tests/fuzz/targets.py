@@ -168,7 +168,8 @@ def check_encrypted(data):
         for module, one in _CIPHERS.items()
     )
     assert native == reference
-    assert (is_accepted := native != (None, None)) == (data in encrypted_seeds())
+    is_accepted = native != (None, None)
+    assert is_accepted == (data in encrypted_seeds())
     return is_accepted
 
 
