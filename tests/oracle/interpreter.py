@@ -101,7 +101,10 @@ class Run:
         return fold(self.graph.channels, self.state, self.finished_writes())
 
     def finished_writes(self):
-        return [write for task in self.tasks for write in task.writes or []]
+        """A key that one sibling deletes and another writes is kept."""
+        writes = [write for task in self.tasks for write in task.writes or []]
+        channels = self.graph.channels
+        return sorted(writes, key=lambda write: write[1] != DELETE or reduces(channels, write[0]))
 
     def turn_state(self):
         """What a chat's next turn starts from: all finished work, at any depth."""
@@ -118,7 +121,8 @@ class Run:
         for task in self.tasks:
             for key, update in dict(task.writes).items():
                 value = update.value if isinstance(update, Replace) else update
-                if key not in self.graph.channels and values.setdefault(key, value) != value:
+                is_contested = key not in self.graph.channels and update != DELETE
+                if is_contested and values.setdefault(key, value) != value:
                     raise InvalidUpdateError(self, key)
 
     def handoffs(self):

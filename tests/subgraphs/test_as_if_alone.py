@@ -43,6 +43,13 @@ def test_beside_a_sibling_a_key_that_is_not_reduced_is_deleted(depth, engine):
     assert to_the_end(app, {"draft": "text"}) == {"log": ["yes"], "n": 0, "sibling": "done"}
 
 
+@pytest.mark.parametrize("writer", ["a", "z"])
+def test_a_key_that_a_sibling_writes_is_not_deleted(writer, engine):
+    nodes = {"child": chain(CHANNELS, delete=deletes("draft")), writer: lambda _: {"draft": "new"}}
+    app = siblings(CHANNELS, **dict(sorted(nodes.items()))).compile(engine=engine)
+    assert app.invoke({"draft": "old"}).state["draft"] == "new"
+
+
 def test_beside_a_sibling_a_reduced_key_cannot_be_deleted(engine):
     graph = siblings(CHANNELS, a=Logs("a"), child=chain(CHANNELS, delete=deletes("log")))
     with pytest.raises(InvalidUpdateError, match="'log'"):
