@@ -39,6 +39,19 @@ def test_a_worker_gets_what_is_left_of_the_callers_steps(saver, engine, shape):
     assert (type(app.recover_abandoned()["t"]), max(seen)) == (StepLimitError, 39)
 
 
+def test_a_recovered_run_charges_no_subgraph_with_the_steps_of_one_that_had_ended(saver):
+    crashes = [GeneratorExit]
+
+    def sibling(state):
+        if crashes:
+            raise crashes.pop()
+
+    graph = siblings(first=chain(a=Logs("a"), b=Logs("b")), sibling=sibling)
+    app = graph.add_node("next", chain(c=Logs("c"))).add_edge("first", "next").compile(saver)
+    crash(app.invoke, {}, thread_id="t", max_supersteps=2)
+    assert app.recover_abandoned()["t"].state["log"] == ["a", "b", "c"]
+
+
 def test_a_caller_who_continues_a_crashed_run_gets_a_fresh_allowance_of_its_size():
     seen = []
     app = agent(seen, {10}).compile()

@@ -97,6 +97,10 @@ class Run:
         children = [task.subgraph for task in self.tasks if task.subgraph]
         return [self, *(run for child in children for run in child.under_way())]
 
+    def check_channels(self):
+        if any(run.graph.channels.keys() - run.state.keys() for run in self.under_way()):
+            raise Unspecified("whether a channel that was deleted comes back at its default")
+
     def visible_state(self):
         return fold(self.graph.channels, self.state, self.finished_writes())
 
@@ -233,6 +237,8 @@ class Run:
     def _run_subgraph(self, task, given, attempt):
         if any(question.is_open for question in task.before):
             raise Paused
+        if attempt > 1 and task.subgraph:
+            task.subgraph.check_channels()
         task.subgraph = task.subgraph or Run(task.node.graph, given, self.world, self, task)
         task.subgraph.advance(self.limit)
         self._finish_subgraph(task)

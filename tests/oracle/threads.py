@@ -77,7 +77,7 @@ class OracleThread(Thread):
     def restart(self, inputs, limit=None):
         self.inputs = state = inputs
         if self.multi_turn and self.run:
-            self._check_channels()
+            self.run.check_channels()
             state = fold(self.graph.channels, self.run.turn_state(), list(inputs.items()))
         elif self.multi_turn:
             defaults = {key: default for key, (_, default) in self.graph.channels.items()}
@@ -87,7 +87,7 @@ class OracleThread(Thread):
 
     def proceed(self, limit=None):
         if self.status == "paused":
-            self._check_channels()
+            self.run.check_channels()
             return self._result()
         return self._go_on(limit)
 
@@ -147,7 +147,7 @@ class OracleThread(Thread):
         return self._view()
 
     def _advance(self, is_worker=False):
-        self._check_channels()
+        self.run.check_channels()
         self.conflict, self.run.has_refused = None, False
         if self.status == "abandoned":  # Nobody knows how far its nodes had got.
             for question in (it for task in self._unfinished_tasks() for it in task.asked):
@@ -172,10 +172,6 @@ class OracleThread(Thread):
 
     def _result(self):
         return self._view() | {"steps": self.run.steps, "retries": dict(self.run.retries)}
-
-    def _check_channels(self):
-        if any(run.graph.channels.keys() - run.state.keys() for run in self.run.under_way()):
-            raise Unspecified("whether a channel that was deleted comes back at its default")
 
     def _unfinished_tasks(self):
         return [task for run in self.run.under_way() for task in run.tasks if task.writes is None]

@@ -139,7 +139,9 @@ class Scope:
         self.max_supersteps = self.program.max_supersteps or outer.max_supersteps
         self.max_concurrency = self.program.max_concurrency or outer.max_concurrency
         used = self.run.request.used_steps
-        self.last_step = self.step + self.max_supersteps - (used.pop(key, 0) if used else 0)
+        # A subgraph that is just starting has used none, whatever had its key in an earlier step.
+        spent = min(used.pop(key, 0), self.step) if used else 0
+        self.last_step = self.step + self.max_supersteps - spent
 
     @property
     def thread_step(self) -> int:
