@@ -40,7 +40,7 @@ def test_a_worker_gets_what_is_left_of_the_callers_steps(saver, engine, shape):
 
 
 def test_a_recovered_run_charges_no_subgraph_with_the_steps_of_one_that_had_ended(saver):
-    crashes = [GeneratorExit]
+    crashes = [SystemExit]
 
     def sibling(state):
         if crashes:
@@ -48,7 +48,8 @@ def test_a_recovered_run_charges_no_subgraph_with_the_steps_of_one_that_had_ende
 
     graph = siblings(first=chain(a=Logs("a"), b=Logs("b")), sibling=sibling)
     app = graph.add_node("next", chain(c=Logs("c"))).add_edge("first", "next").compile(saver)
-    crash(app.invoke, {}, thread_id="t", max_supersteps=2)
+    with pytest.raises(SystemExit):
+        app.invoke({}, thread_id="t", max_supersteps=2)
     assert app.recover_abandoned()["t"].state["log"] == ["a", "b", "c"]
 
 

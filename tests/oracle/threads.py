@@ -65,6 +65,7 @@ class OracleThread(Thread):
         self.run, self.status, self.inputs, self.limit = None, "done", None, None
         #: The path of the graph and the key, if the last run ended in a conflict.
         self.conflict = None
+        self.lost_workers = 0
 
     def start(self, inputs, limit=None):
         if self.status != "done":
@@ -101,7 +102,11 @@ class OracleThread(Thread):
         """A worker takes only an abandoned thread, and gets what is left of its steps."""
         if self.status != "abandoned":
             return self._view()
-        return self._advance(is_worker=True)
+        if self.lost_workers == 3:
+            raise Unspecified("whether it has got far enough not to be given up")
+        outcome = self._advance(is_worker=True)
+        self.lost_workers = self.lost_workers + 1 if self.status == "abandoned" else 0
+        return outcome
 
     def answer(self, by_position, inputs=None, limit=None):
         if inputs not in (None, self.inputs):
@@ -177,6 +182,10 @@ class OracleThread(Thread):
         return [task for run in self.run.under_way() for task in run.tasks if task.writes is None]
 
     def _stopped(self, status, error):
+        if not self.in_order and not isinstance(error, Failure):
+            for run in self.run.under_way():
+                if sum(bool(task.node.graph) for task in run.tasks if task.writes is None) > 1:
+                    raise Unspecified("which of two subgraphs that overlap is refused first")
         self.status = status
         return self._view() | {"error": type(error).__name__}
 

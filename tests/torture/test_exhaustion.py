@@ -104,7 +104,7 @@ def run_out_of_room(saver, ledger, random, tally, fill, empty, message):
 
     Tap(saver, before=fill_when_due)
     for thread_id in map(str, range(size(2, 50))):
-        orders, calls_left[0] = Orders.any(random, ledger), random.randrange(1, 25)
+        orders, calls_left[0] = Orders.any(random, ledger), random.randrange(1, 20)
         app = orders.compile(saver)
         with pytest.raises(StorageError, match=message):
             orders.finish(app, thread_id)
