@@ -254,6 +254,10 @@ class CachedThread(ProductThread):
         super().__init__(scenario, pick, random, engines)
         self._savers, self._apps, self._results = savers, {}, []
 
+    def declare(self, path, key):
+        self._apps.clear()
+        return super().declare(path, key)
+
     def compile(self, **options):
         if (key := tuple(options.values())) not in self._apps:
             self._apps[key] = super().compile(**options)
