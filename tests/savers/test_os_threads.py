@@ -3,7 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Barrier
 
-from tests.graphs import Asks, Logs, chain, counter
+import pytest
+
+from tests.graphs import Asks, Gate, Logs, chain, counter
 from tests.waiting import PATIENCE
 from yaab.exceptions import ThreadBusyError, ThreadStateError
 
@@ -81,13 +83,18 @@ def test_of_simultaneous_resumes_one_runs(saver, invoke):
 
 
 def test_of_identical_simultaneous_starts_one_runs(saver):
-    ask = Asks("pay?")
-    app = chain(ask=ask).compile(saver)
+    # A call that came after the pause would be a retry, so the gate keeps the winner running.
+    gate, ask = Gate(), Asks("pay?")
+    app = chain(gate=gate, ask=ask).compile(saver)
 
     async def race():
         calls = [app.ainvoke({}, thread_id="t") for _ in range(WORKERS)]
-        return await asyncio.gather(*calls, return_exceptions=True)
+        *losers, winner = asyncio.as_completed(calls, timeout=PATIENCE)
+        for loser in losers:
+            with pytest.raises((ThreadBusyError, ThreadStateError)):
+                await loser
+        gate.opened.set()
+        return await winner
 
-    outcomes = asyncio.run(race())
-    refused = [each for each in outcomes if isinstance(each, ThreadBusyError | ThreadStateError)]
-    assert (len(refused), ask.calls) == (WORKERS - 1, 1)
+    assert asyncio.run(race()).state["log"] == ["gate"]
+    assert ask.calls == 1
