@@ -6,6 +6,7 @@ It takes one reading at each end, so a leak counts whenever it happens.
 import resource
 import sys
 import threading
+import time
 from array import array
 from pathlib import Path
 
@@ -46,6 +47,12 @@ def _read(allocator, reading):
     reading[:] = array("q", [*sizes, resident, *map(sys.getrefcount, WATCHED.values())])
 
 
+def _settle_interned_strings():
+    """Each new event loop interns a few names and drops them, and CPython's table grows once."""
+    for _ in range(100_000):
+        time.get_clock_info("monotonic")
+
+
 def measure(place, threads, leak=None):
     """The growth of each measure over `threads` threads. Call it through `watched`.
 
@@ -65,6 +72,7 @@ def measure(place, threads, leak=None):
         apps = [compile_on(saver, mode, at_each_step) for mode in ("sync", *["async"] * 4)]
         for number in range(-WARM_UP, threads):
             if number == 0:
+                _settle_interned_strings()
                 _read(allocator, first)
             live_and_die(apps[number % len(apps)], is_async=number % 4 == 1)
         _read(allocator, last)
