@@ -1,6 +1,7 @@
 """No effect under `once` is skipped, and none that has begun is forgotten."""
 
 import asyncio
+import sqlite3
 import threading
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from tests.graphs import AT_ONCE, Boom, chain
 from tests.waiting import PATIENCE, forever, soon
 from yaab.exceptions import InvalidArgumentError, NodeTimeoutError
-from yaab.graph import StateGraph
+from yaab.graph import SQLiteSaver, StateGraph, current_context
 
 
 def test_a_name_that_is_used_twice_raises_and_is_not_retried(invoke):
@@ -124,3 +125,46 @@ def test_a_timeout_and_a_cancellation_still_stop_an_async_effect():
         assert stopped == [1, 1]
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("comeback", ["retry", "async handler", "sync handler"])
+def test_a_result_whose_write_outlived_its_attempt_is_stored_before_it_is_given_again(
+    tmp_path, invoke, comeback
+):
+    path = tmp_path / "t.db"
+    rival = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    unlocking = threading.Timer(0.05, rival.close)
+
+    def pay_and_lock():
+        rival.execute("BEGIN IMMEDIATE")
+        return "the receipt"
+
+    async def fail():
+        raise Boom
+
+    def check(receipt):
+        return {"is_stored": receipt in repr(observer.get("t"))}
+
+    async def ask_again(state, error):
+        unlocking.start()
+        return check(await current_context().aonce("pay", pay_and_lock))
+
+    def ask_again_in_sync(state, error):
+        unlocking.start()
+        return check(current_context().once("pay", pay_and_lock))
+
+    async def pay(state, ctx):
+        if ctx.attempt == 1:
+            await asyncio.gather(ctx.aonce("pay", pay_and_lock), fail())
+        return await ask_again(state, None)
+
+    options = {
+        "retry": {"retry": AT_ONCE},
+        "async handler": {"on_error": ask_again},
+        "sync handler": {"on_error": ask_again_in_sync},
+    }
+    graph = StateGraph().add_node("pay", pay, **options[comeback]).set_entry_point("pay")
+    with SQLiteSaver(path) as saver, SQLiteSaver(path) as observer:
+        assert observer.threads() == []
+        assert invoke(graph.compile(saver), {}, thread_id="t").state == {"is_stored": True}
+    unlocking.join()

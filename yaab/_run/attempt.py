@@ -121,7 +121,7 @@ class AttemptContext(GraphContext):
             self._unstored.result()
         effect = Effect(name)
         try:
-            if is_new := self._begin(effect):
+            if self._begin(effect):
                 result = fn()
                 if isawaitable(result):
                     getattr(result, "close", lambda: None)()
@@ -133,7 +133,7 @@ class AttemptContext(GraphContext):
         except BaseException:
             effect.end(has_failed=True)
             raise
-        if is_new:
+        if self._may_be_unstored():
             self._unstored = store_progress(self._scope.run.recorder)
         value: T = self._recall(name)
         return value
@@ -143,6 +143,7 @@ class AttemptContext(GraphContext):
             await asyncio.wrap_future(self._unstored)
         if self._begin(effect := Effect(name)):
             await effect.perform(fn, partial(self._remember, name), self._is_pausing)
+        if self._may_be_unstored():
             await astore_progress(self._scope.run.recorder)
         return self._recall(name)
 
@@ -229,7 +230,7 @@ class AttemptContext(GraphContext):
                     recorder.progress.may_have_acted(self._key)
 
     def _begin(self, effect: Effect) -> bool:
-        """False if the result is stored already."""
+        """False if there is a result already."""
         name = effect.name
         with self._scope.run.recorder.lock:
             self._check_not_ended()
@@ -253,6 +254,11 @@ class AttemptContext(GraphContext):
             self._may_act()
             effect.begin(effects)
             return True
+
+    def _may_be_unstored(self) -> bool:
+        """An earlier attempt's result counts too, as it may have failed during the write."""
+        progress = self._scope.run.recorder.progress
+        return progress is not None and progress.has_new_results
 
     def _recall(self, name: str) -> Any:
         """A coroutine that was left behind goes no further."""

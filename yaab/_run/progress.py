@@ -35,6 +35,7 @@ class Progress:
         "_engine",
         "_inside",
         "_kept",
+        "has_new_results",
         "is_stored",
         "operations",
         "replay_cost",
@@ -55,6 +56,8 @@ class Progress:
         self.withheld: dict[str, list[bytes]] = {}
         #: Whether the stored snapshot has "tasks".
         self.is_stored = False
+        #: Whether this run has added the result of a `once`, whose write may be under way.
+        self.has_new_results = False
         #: What `measure` last found.
         self.size = 0
         #: The bytes of the progress records that this call has made since the last full record.
@@ -124,6 +127,7 @@ class Progress:
 
     def remember(self, key: str, name: str, result: Any) -> None:
         """The result of a `once`."""
+        self.has_new_results = True
         if (once := self.tasks.get(key, {}).get("once")) is None:
             self._set(key, {"once": {name: result}})
         else:
