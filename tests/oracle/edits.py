@@ -6,7 +6,7 @@ from tests.oracle.world import Replace
 
 def edit(run, key, update):
     """The edit reaches paused subgraphs, and wins over writes that have yet to be folded."""
-    run.state = fold(run.graph.channels, run.state, [(key, update)])
+    run.state = fold(run.graph.channels, run.state, [(key, _own_part(run, key, update))])
     for task in run.tasks:
         if task.subgraph:
             _edit_subgraph(run, task, key, update)
@@ -19,6 +19,21 @@ def loosen_questions(task):
     opened = [question for question in task.asked if question.is_open]
     for question in task.asked:
         question.is_loose = question.is_open and (question.is_loose or len(opened) == 1)
+
+
+def _own_part(run, key, update):
+    """A message that only a subgraph has so far is edited there, and comes out with it."""
+    if _replaces(run, key, update) or reducer_of(run.graph.channels, key) != "add_messages":
+        return update
+    elsewhere = _ids_in_subgraphs(run, key) - {it["id"] for it in run.state.get(key, [])}
+    return [message for message in update if message["id"] not in elsewhere]
+
+
+def _ids_in_subgraphs(run, key):
+    ids = set()
+    for child in (task.subgraph for task in run.tasks if task.subgraph and not task.arg):
+        ids |= {it["id"] for it in child.state.get(key, [])} | _ids_in_subgraphs(child, key)
+    return ids
 
 
 def _edit_subgraph(run, task, key, update):
