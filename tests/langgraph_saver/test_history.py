@@ -17,6 +17,7 @@ from tests.langgraph_saver.helpers import (
     values_in,
 )
 from tests.operating.damage import replace_record
+from tests.operating.threads import TOMORROW
 from yaab._storage.langgraph_threads import layout, rewriting
 from yaab.exceptions import CorruptCheckpointError
 
@@ -107,7 +108,7 @@ def test_a_thread_with_an_open_question_does_not_expire(checkpointer):
         graph.invoke({"amount": 100}, config(thread_id))
     graph.invoke(Command(resume=True), config("answered"))
     checkpointer.prune(["open", "answered"])
-    assert checkpointer.saver.prune(older_than=0).deleted == ["answered"]
+    assert checkpointer.saver.prune(older_than=TOMORROW).deleted == ["answered"]
     assert graph.invoke(Command(resume=True), config("open")) == {"amount": 100, "approved": True}
 
 

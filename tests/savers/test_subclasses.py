@@ -8,6 +8,7 @@ import pytest
 
 import yaab.graph
 from tests.graphs import Asks, Boom, Gate, Logs, chain, siblings
+from tests.operating.threads import TOMORROW
 from tests.savers.taps import Tap, once
 from tests.stores import ALL
 from tests.waiting import until
@@ -76,7 +77,7 @@ def test_threads_are_listed_and_pruned_by_their_real_statuses(new_place, kind, i
         paused = dict.fromkeys(["edited", "fork", "paused", "put"], "paused")
         assert statuses(saver) == {"asking": "failed", "done": "done", **paused}
         saver.prune(keep_last=1)
-        assert saver.prune(older_than=0).deleted == ["done"]
+        assert saver.prune(older_than=TOMORROW).deleted == ["done"]
         for thread_id in paused:
             assert invoke(app, thread_id=thread_id, resume="yes").state["log"] == ["yes"]
 
