@@ -36,8 +36,17 @@ size_t bytes_asked;
 static long first_refused, last_refused;
 static _Thread_local bool watching __attribute__((tls_model("initial-exec")));
 
+/* CPython 3.12 and 3.13 crash if they cannot make a function, as for a generator expression. And
+ * CPython tries for ever to make the int that it needs in order to unwind a long function. */
+static bool interpreter_must_have(size_t size) {
+    size_t header_for_the_collector = 2 * sizeof(void *);
+    return (PY_MINOR_VERSION == 12 || PY_MINOR_VERSION == 13) &&
+           (size == sizeof(PyFunctionObject) + header_for_the_collector ||
+            size == sizeof(PyLongObject));
+}
+
 static bool refuses(size_t size) {
-    if (!watching) {
+    if (!watching || interpreter_must_have(size)) {
         return false;
     }
     bytes_asked += size;

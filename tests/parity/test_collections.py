@@ -184,6 +184,7 @@ def test_a_set_that_grows_by_one_has_few_of_its_members_looked_at():
 
 
 @each_engine
+@pytest.mark.filterwarnings("ignore:Setting the (shape|dtype) on a NumPy array")
 @pytest.mark.parametrize(
     "change",
     [
