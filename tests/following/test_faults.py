@@ -190,11 +190,13 @@ def test_an_outage_of_the_log_hands_the_run_over(new_place, monkeypatch):
         return call(database, operation, arguments)
 
     monkeypatch.setattr(connection, "call", failing)
-    with new_place("sqlite").open(timeout=0.1) as saver:
+    place = new_place("sqlite")
+    # A read through the same saver would wait out its pauses, and could time out too.
+    with place.open(timeout=0.1) as saver, place.open() as observer:
         app = chain(a=says("a"), b=says("b")).compile(saver, name="job")
         app.submit({}, thread_id="t")
         with app.worker():
-            until(lambda: app.get_state("t").status == "abandoned" or saver.get("t")[0] > 1)
+            until(lambda: observer.threads("abandoned") or (observer.get("t") or [0])[0] > 1)
         outages.clear()
         with app.worker():
             until(lambda: let_pass(app, DAY / 1000) or app.get_state("t").status == "done")
