@@ -133,7 +133,7 @@ def test_a_result_whose_write_outlived_its_attempt_is_stored_before_it_is_given_
 ):
     path = tmp_path / "t.db"
     rival = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-    unlocking = threading.Timer(0.05, rival.close)
+    unlocking = threading.Timer(0.05, rival.rollback)
 
     def pay_and_lock():
         rival.execute("BEGIN IMMEDIATE")
@@ -168,3 +168,4 @@ def test_a_result_whose_write_outlived_its_attempt_is_stored_before_it_is_given_
         assert observer.threads() == []
         assert invoke(graph.compile(saver), {}, thread_id="t").state == {"is_stored": True}
     unlocking.join()
+    rival.close()

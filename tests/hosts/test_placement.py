@@ -231,10 +231,10 @@ def test_a_sync_once_does_not_hold_the_loop_up_for_a_store_that_is_stuck(tmp_pat
     async def pay(state, ctx):
         ctx.once("pay", lambda: rival.execute("BEGIN IMMEDIATE") and None)
         await asyncio.sleep(0)
-        rival.close()
+        rival.rollback()
         return {"log": [ctx.once("tip", lambda: "tipped")]}
 
-    with SQLiteSaver(tmp_path / "t.db") as saver:
+    with closing(rival), SQLiteSaver(tmp_path / "t.db") as saver:
         assert invoke(chain(pay=pay).compile(saver), {}).state["log"] == ["tipped"]
 
 

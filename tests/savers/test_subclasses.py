@@ -141,7 +141,7 @@ def test_a_subclass_that_could_not_keep_claims_is_refused():
     class Elsewhere(MemorySaver):
         def put(self, *arguments):
             with ThreadPoolExecutor(1) as pool:
-                pool.submit(super().put, *arguments).result()
+                pool.submit(Context().run, super().put, *arguments).result()
 
     node = Logs("a")
     with pytest.raises(InvalidArgumentError, match=r"super\(\).put directly"):
