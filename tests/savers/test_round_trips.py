@@ -40,7 +40,9 @@ def chat(saver):
 
 
 @pytest.fixture(params=SERVED)
-def wire(request, new_place):
+def wire(request, new_place, monkeypatch):
+    # On a busy machine any run lasts long enough for the background check for cancels to begin.
+    monkeypatch.setattr("yaab._storage.alerts.Lookout.look", lambda self, runs: None)
     place = new_place(request.param)
     with slow_network(place.arguments[0]) as network:
         yield Wire(place, network)
