@@ -15,6 +15,7 @@ _RELAY = Path(__file__).with_name("relay.py")
 class Traffic(NamedTuple):
     round_trips: int
     bytes_read: int
+    clock_trips: int  # Those of the round trips that only ask Redis for its time.
 
 
 class Network(NamedTuple):

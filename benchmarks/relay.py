@@ -1,8 +1,8 @@
 """A TCP relay on loopback that delays requests, and counts what passes. `network.py` runs it.
 
 Its arguments are the server's port and the delay in seconds. It prints its own port, and then
-answers each line of its input with the round trips and the server's bytes so far. It is a process
-of its own, so that it shares no interpreter lock with what is measured.
+answers each line of its input with the counts so far, in the order of `network.Traffic`. It is a
+process of its own, so that it shares no interpreter lock with what is measured.
 """
 
 import queue
@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 _HOST = "127.0.0.1"
 _CHUNK_BYTES = 1 << 18
+_REDIS_TIME = b"*1\r\n$4\r\nTIME\r\n"
 
 
 @dataclass
@@ -27,6 +28,7 @@ class _Connection:
     delay: float
     round_trips: int = 0
     bytes_read: int = 0
+    clock_trips: int = 0
     is_answered: bool = True
 
     def start(self) -> None:
@@ -41,6 +43,7 @@ class _Connection:
         with suppress(OSError):
             while data := self.client.recv(_CHUNK_BYTES):
                 self.round_trips += self.is_answered
+                self.clock_trips += self.is_answered and data == _REDIS_TIME
                 self.is_answered = False
                 self._under_way.put((time.monotonic() + self.delay, data))
         self._under_way.put((0, b""))
@@ -81,7 +84,8 @@ def main(server_port: int, delay: float) -> None:
     print(listener.getsockname()[1], flush=True)
     for _ in sys.stdin:
         round_trips = sum(each.round_trips for each in connections)
-        print(round_trips, sum(each.bytes_read for each in connections), flush=True)
+        bytes_read = sum(each.bytes_read for each in connections)
+        print(round_trips, bytes_read, sum(each.clock_trips for each in connections), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What a call costs on the wire, counted by a relay between the saver and a real server."""
 
 import asyncio
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -16,13 +17,14 @@ STEPS = 3
 
 class Wire:
     def __init__(self, place, network):
-        self.place, self._network = place, network
+        self.place, self.network = place, network
         self.open = replace(place, arguments=(network.address,)).open
 
     def cost(self, call, *arguments, **options):
-        before = self._network.traffic()
+        before = self.network.traffic()
         call(*arguments, **options)
-        return Traffic(*(now - then for now, then in zip(self._network.traffic(), before)))  # noqa: B905
+        cost = Traffic(*(now - then for now, then in zip(self.network.traffic(), before)))  # noqa: B905
+        return cost._replace(round_trips=cost.round_trips - cost.clock_trips)
 
     @contextmanager
     def chat(self, **options):
@@ -49,6 +51,7 @@ def wire(request, new_place, monkeypatch):
 
 
 def test_a_new_or_warm_thread_takes_a_trip_for_its_claim_and_one_for_each_step(wire):
+    started = time.monotonic()
     with wire.chat() as app:
         for call in ENTRY_POINTS:
             for _ in range(3):
@@ -56,6 +59,8 @@ def test_a_new_or_warm_thread_takes_a_trip_for_its_claim_and_one_for_each_step(w
                 cost = wire.cost(call, app, {"log": ["x" * 50_000]}, **options)
                 assert cost.round_trips == STEPS + 1
                 assert cost.bytes_read < 1000
+    # Redis's time is asked on connecting, and again a second after a slow answer.
+    assert wire.network.traffic().clock_trips <= 1 + time.monotonic() - started
 
 
 def test_an_answer_to_a_warm_thread_needs_no_read(wire):
