@@ -146,7 +146,10 @@ def test_the_relay_counts_round_trips_and_the_bytes_of_replies(addresses):
             for commands in (1, 3):
                 connection.sendall(b"PING\r\n" * commands)
                 assert connection.recv(7 * commands, socket.MSG_WAITALL) == b"+PONG\r\n" * commands
-        assert network.traffic() == (2, 28, 0)
+            assert network.traffic() == (2, 28, 0)
+            connection.sendall(b"*1\r\n$4\r\nTIME\r\n")
+            reply = connection.recv(100)
+        assert network.traffic() == (3, 28 + len(reply), 1)
 
 
 def test_each_contender_finds_postgres_empty():

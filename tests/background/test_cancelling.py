@@ -3,13 +3,16 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from tests.background.helpers import DAY, let_pass, letters, log_of, naps, reaches
 from tests.graphs import Asks, Gate, Logs, asked, chain, siblings
 from tests.waiting import PATIENCE, forever, until
+from yaab._storage import alerts
 from yaab.exceptions import RunCancelledError, RunFailedError, ThreadStateError
+from yaab.graph import MemorySaver
 
 
 def cancel_it(parent, place, name):
@@ -157,3 +160,14 @@ def test_a_node_that_raises_the_same_error_has_failed():
 def test_an_unknown_thread_is_refused():
     with pytest.raises(ThreadStateError, match="unknown"):
         chain(a=Logs("a")).compile().cancel("nobody")
+
+
+def test_cancels_are_asked_for_only_when_a_run_lasts_from_one_look_to_the_next(monkeypatch):
+    asks = []
+    monkeypatch.setattr(alerts, "_in_background", lambda ask, then: asks.append(ask))
+    lookout = alerts.Lookout(MemorySaver())
+    for owner in ("first", "second", "third"):
+        lookout.look([SimpleNamespace(owner=owner, thread_id="t")])
+    assert asks == []
+    lookout.look([SimpleNamespace(owner="third", thread_id="t")])
+    assert len(asks) == 1

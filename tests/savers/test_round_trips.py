@@ -44,7 +44,7 @@ def chat(saver):
 @pytest.fixture(params=SERVED)
 def wire(request, new_place, monkeypatch):
     # On a busy machine any run lasts long enough for the background check for cancels to begin.
-    monkeypatch.setattr("yaab._storage.alerts.Lookout.look", lambda self, runs: None)
+    monkeypatch.setattr("yaab._storage.writer.LOOK_SECONDS", 3600)
     place = new_place(request.param)
     with slow_network(place.arguments[0]) as network:
         yield Wire(place, network)
