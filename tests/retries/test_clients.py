@@ -10,6 +10,7 @@ from email.utils import format_datetime
 import aiohttp
 import httpx
 import pytest
+import urllib3
 
 from benchmarks.servers import HOST
 from tests.graphs import chain
@@ -136,6 +137,27 @@ def test_the_status_decides(client, service):
     assert retried(service_error_retry_on_any_5xx=False) == [409, 429]
     assert retried(recoverable_statuses={408: [], 501: []}) == [408, 500, 501, 502, 503, 529]
     assert retried(recoverable_statuses={503: []}, service_error_retry_on_any_5xx=False) == [503]
+
+
+@pytest.mark.parametrize("retries", [False, 0])
+@pytest.mark.parametrize("trouble", [hang_up, reset, raw(HALF_A_BODY), raw(HALF_A_CHUNK)])
+def test_a_connection_that_breaks_under_bare_urllib3_is_retried(service, trouble, retries):
+    with urllib3.PoolManager() as pool, pytest.raises(urllib3.exceptions.HTTPError) as caught:
+        pool.request("POST", service.will(trouble), retries=retries, timeout=PATIENCE)
+    assert POLICY.should_retry(caught.value)
+
+
+def test_only_googles_errors_have_their_status_as_a_code():
+    # In a child, since the package warns on import about versions that it will stop supporting.
+    program = """
+from google.api_core.exceptions import from_http_status
+from yaab.graph import RemoteRetryPolicy
+
+retries = RemoteRetryPolicy().should_retry
+print([code for code in (400, 403, 429, 501, 503, 504) if retries(from_http_status(code, "no"))])
+"""
+    assert run_python(program).strip() == "[429, 503, 504]"
+    assert not POLICY.should_retry(type("Declined", (Exception,), {"code": 503})())
 
 
 def test_a_gateways_page_is_judged_by_its_status(client, service):

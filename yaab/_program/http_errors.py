@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 _LONGEST_BODY = 1 << 16
 
-# Class names, matched against all of an exception's bases.
+# Class names, matched against all of an exception's bases. An ambiguous one has its module.
 _NETWORK_TROUBLE = frozenset(
     {
         *("ConnectionError", "TimeoutError", "gaierror", "IncompleteRead", "SSLEOFError"),  # Python
@@ -19,11 +19,13 @@ _NETWORK_TROUBLE = frozenset(
         *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
         *("ConnectionClosedError", "ResponseStreamingError"),  # botocore
         "APIConnectionError",  # OpenAI, Anthropic
+        "urllib3.exceptions.ProtocolError",
     }
 )
 _BAD_CERTIFICATE = frozenset(
     {"SSLCertVerificationError", "CertificateError", "ServerFingerprintMismatch"}
 )
+_STATUS_IS_CODE = frozenset({"GoogleAPICallError"})
 _UNREACHABLE = frozenset({errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH})
 
 # A stream has begun with status 200 by the time it fails, so only its error's code says what went
@@ -97,6 +99,7 @@ def reply_of(error: BaseException | None) -> Reply | None:
             _attribute(response, "status_code"),
             _attribute(link, "status"),
             _metadata(response).get("HTTPStatusCode"),
+            _attribute(link, "code") if _is_one_of(link, _STATUS_IS_CODE) else None,
         ):
             if isinstance(status, int) and 300 <= status <= 599:
                 return Reply(int(status), link)
@@ -153,7 +156,10 @@ def _chain(error: BaseException, links: tuple[str, ...]) -> Iterator[BaseExcepti
 
 
 def _is_one_of(error: BaseException, names: frozenset[str]) -> bool:
-    return any(base.__name__ in names for base in type(error).__mro__)
+    return any(
+        base.__name__ in names or f"{base.__module__}.{base.__name__}" in names
+        for base in type(error).__mro__
+    )
 
 
 def _attribute(holder: object, name: str) -> Any:
