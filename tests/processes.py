@@ -7,12 +7,13 @@ import subprocess
 import sys
 import traceback
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from tests.stores import DURABLE
-from tests.waiting import PATIENCE
+from tests.waiting import PATIENCE, until
 
 # Children of a fork server inherit no saver and no thread, and skip the cost of the imports.
 _context = multiprocessing.get_context("forkserver")
@@ -57,6 +58,17 @@ class Child(Line):
 
     def signal(self, number):
         os.kill(self.pid, number)
+
+    def freeze(self):
+        """On a busy machine, its OS threads run on for a while after the signal."""
+        self.signal(signal.SIGSTOP)
+        until(self._is_frozen)
+
+    def _is_frozen(self):
+        with suppress(FileNotFoundError, ProcessLookupError):  # An OS thread has just ended.
+            threads = Path(f"/proc/{self.pid}/task").iterdir()
+            return all("State:\tT" in (each / "status").read_text() for each in threads)
+        return False
 
     def exit_code(self):
         self._process.join(PATIENCE)

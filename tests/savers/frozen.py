@@ -1,6 +1,5 @@
 """A process that is stopped in the middle of a node, with its lease running out."""
 
-import signal
 from threading import Lock
 
 from tests.graphs import chain
@@ -27,7 +26,7 @@ def frozen_until_lapsed(spawn, place, ledger, lease_seconds):
     """Once woken, the child takes one check-in to renew again, and another to leave its node."""
     owner = spawn(_freeze_in_a_node, place, ledger, lease_seconds)
     owner.hear()
-    owner.signal(signal.SIGSTOP)
+    owner.freeze()
     with place.open() as saver:
         until(lambda: saver.threads("abandoned"))
     return owner

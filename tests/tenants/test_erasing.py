@@ -207,7 +207,7 @@ def test_the_late_writes_of_another_process_are_dropped(place, spawn, monkeypatc
 def freeze(child, place):
     """Not while it holds SQLite's locks."""
     while True:
-        child.signal(signal.SIGSTOP)
+        child.freeze()
         with suppress(StorageError), place.open(timeout=0.2) as saver:
             return saver.storage.labels.scrub()
         child.signal(signal.SIGCONT)
